@@ -1,0 +1,1 @@
+//! Connection management: one state machine with no I/O and no clock.

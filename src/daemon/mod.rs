@@ -1,0 +1,1 @@
+//! `mpxyd`, the proxy daemon.

@@ -1,0 +1,1 @@
+//! The datagram service that carries connection messages on any fabric.

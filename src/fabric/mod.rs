@@ -1,0 +1,207 @@
+//! A small verbs-shaped seam, implemented by [`shm`] and [`verbs`].
+//!
+//! Every object is thread-safe, keeps alive what it was made from, and is freed by `Drop`. An
+//! implementation finds its own types behind the traits through [`own`]. A fabric starts no
+//! thread: the owner of a [`Device`] sleeps on its descriptor and calls [`Device::service`].
+
+mod description;
+pub mod mailbox;
+mod memory;
+pub mod select;
+pub mod shm;
+pub mod thread;
+pub mod verbs;
+mod work;
+
+use std::any::Any;
+use std::net::Ipv4Addr;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use description::{DeviceInfo, Gid, Limits, LinkLayer, Mtu, Route};
+pub use memory::{Access, Buffer, Key, Mapping, Memory, RegisteredBuffer};
+pub use work::{
+    Arrival, Completion, GRH_LEN, Operation, PostError, RemoteAddress, Request, Segment, SendFlags,
+    Status,
+};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Chosen by the creator of an object, and given back in the events about it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Token(pub u64);
+
+/// One open port.
+pub trait Device: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+    fn create_zone(&self) -> Result<Arc<dyn Zone>>;
+    fn create_completion_queue(&self, depth: u32, token: Token)
+    -> Result<Arc<dyn CompletionQueue>>;
+
+    /// Lets a plain IPv4 address and `qualifier` find the management queue pair, until the result
+    /// is dropped. Best effort: a failure is only logged, at debug level.
+    fn advertise(&self, qualifier: u16) -> Option<Advertisement>;
+    /// Starts the look-up that `advertise` answers. It does not block, retries briefly, and ends
+    /// in one [`Event::Resolved`].
+    fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()>;
+
+    /// Readable when `service` has work.
+    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// Does the background work without blocking. Returns the longest that the owner may sleep on
+    /// `descriptor` before it calls again.
+    fn service(&self, events: &mut Vec<Event>) -> Option<Duration>;
+}
+
+pub type Advertisement = Box<dyn Send + Sync>;
+
+#[derive(Debug)]
+pub enum Event {
+    /// A queue that was [watched](CompletionQueue::watch) has a completion.
+    CompletionReady(Token),
+    /// A completion queue overflowed, and completions are lost.
+    CompletionOverflow(Token),
+    /// A queue pair entered the error state by no act of its owner: its peer died or broke a rule.
+    QueuePairFailed(Token),
+    /// No port answers at this route (on `shm`: it is absent, or on another host). Datagrams to it
+    /// are lost. The error says why.
+    Unreachable(Route, Error),
+    /// The outcome of [`Device::resolve`]. `Unreachable` means no such host, and `BadAddress`
+    /// that the host has no such listener.
+    Resolved(Token, Result<Route>),
+    PortDown,
+    PortUp,
+    /// The port's LID, GID, partition table or subnet manager changed.
+    PortChanged,
+    DeviceFailed,
+}
+
+/// A protection domain.
+pub trait Zone: Any + Send + Sync {
+    fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>>;
+    fn create_window(&self) -> Result<Box<dyn Window>>;
+    fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>>;
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>>;
+    fn create_address_handle(&self, route: &Route) -> Result<Arc<dyn AddressHandle>>;
+}
+
+/// Registered memory. Once it is dropped, no copy into it is under way or can start.
+pub trait Region: Any + Send + Sync {
+    fn local_key(&self) -> Key;
+    fn remote_key(&self) -> Key;
+}
+
+/// A memory window: remote rights to part of a region, given by [`QueuePair::bind`].
+pub trait Window: Any + Send + Sync {}
+
+pub struct Binding<'a> {
+    pub region: &'a dyn Region,
+    pub address: u64,
+    pub length: u64,
+    pub access: Access,
+}
+
+pub trait AddressHandle: Any + Send + Sync {}
+
+/// A shared receive queue. Its completions go to the queue of the queue pair that received.
+pub trait SharedQueue: Any + Send + Sync {
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError>;
+    fn resize(&self, depth: u32) -> Result<()>;
+}
+
+pub trait CompletionQueue: Any + Send + Sync {
+    /// True only if `poll` would find nothing and has nothing to do. It takes no lock.
+    fn is_quiet(&self) -> bool {
+        false
+    }
+    /// Takes the oldest completion.
+    fn poll(&self) -> Option<Completion>;
+    /// Keeps the completions that are queued.
+    fn resize(&self, depth: u32) -> Result<()>;
+
+    /// Prepares one thread to sleep. It then looks once more at everything that it waits for,
+    /// sleeps if there is nothing, and calls `disarm` either way. A sleep may end for no reason.
+    fn arm(&self) -> Result<Sleep>;
+    fn disarm(&self);
+    /// Ends the sleep of an armed thread, also if that has not begun yet.
+    fn wake(&self);
+
+    /// Asks for one [`Event::CompletionReady`] at the next completion. Poll once more afterwards:
+    /// completions that are already queued need not raise it.
+    fn watch(&self);
+}
+
+/// How to sleep. The caller does it, since a DAT wait must sleep in C to survive `pthread_cancel`.
+#[derive(Clone, Copy, Debug)]
+pub enum Sleep {
+    /// `FUTEX_WAIT`, without `FUTEX_PRIVATE_FLAG`, on the word at this address.
+    Futex { address: usize, expected: u32 },
+    /// `poll` for input. A negative descriptor is skipped.
+    Descriptors([RawFd; 2]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Reliable,
+    Datagram {
+        qkey: u32,
+    },
+    /// The datagram queue pair of connection management, one for each device. Its number is part
+    /// of the port's address, and it stays in partition 0.
+    Management {
+        qkey: u32,
+    },
+}
+
+#[derive(Clone)]
+pub struct QueuePairConfig {
+    pub service: Service,
+    pub token: Token,
+    pub send_queue: Arc<dyn CompletionQueue>,
+    pub receive_queue: Arc<dyn CompletionQueue>,
+    pub shared_queue: Option<Arc<dyn SharedQueue>>,
+    /// Either depth may be 0.
+    pub send_depth: u32,
+    pub receive_depth: u32,
+    pub send_segments: u32,
+    pub receive_segments: u32,
+}
+
+/// The far end of a reliable connection, and what was agreed with it.
+#[derive(Clone, Copy, Debug)]
+pub struct Path {
+    pub route: Route,
+    pub queue_pair: u32,
+    pub mtu: Mtu,
+    pub reads_in: u8,
+    pub reads_out: u8,
+}
+
+/// A reliable one takes receives at once, and sends after `connect`. A datagram one is born ready.
+///
+/// As in verbs, a failed request puts the queue pair in the error state, and in that state every
+/// request, old or new, signalled or not, completes as [`Status::Flushed`].
+pub trait QueuePair: Any + Send + Sync {
+    fn number(&self) -> u32;
+    fn connect(&self, path: &Path) -> Result<()>;
+    /// Enters the error state. What the peer saw completed is delivered first.
+    fn flush(&self);
+
+    fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError>;
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError>;
+    /// Posts a bind (`None` unbinds) on the send queue, and returns the window's new key.
+    fn bind(
+        &self,
+        id: u64,
+        flags: SendFlags,
+        window: &dyn Window,
+        binding: Option<Binding<'_>>,
+    ) -> std::result::Result<Key, PostError>;
+}
+
+/// The implementation's own type behind one of the traits above.
+pub fn own<T: Any>(object: &dyn Any) -> Result<&T> {
+    object
+        .downcast_ref()
+        .ok_or_else(|| Error::new(ErrorKind::Invalid, "the object belongs to another fabric"))
+}

@@ -1,0 +1,1 @@
+//! Chooses the fabric and port that a device name stands for.

@@ -1,0 +1,1 @@
+//! The fabric between processes of one user on one host.

@@ -1,0 +1,1 @@
+//! The fabric on InfiniBand and RoCE adapters.

@@ -1,0 +1,1 @@
+//! The C interface: three exports and the function table.

@@ -1,0 +1,1 @@
+//! The proxy protocols, with no I/O.

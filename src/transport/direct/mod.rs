@@ -1,0 +1,1 @@
+//! The transport of a process that owns its device.

@@ -1,0 +1,1 @@
+//! The transport of a client of `mpxyd`.

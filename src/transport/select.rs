@@ -1,0 +1,1 @@
+//! Chooses the transport that a dat.conf line stands for.
