@@ -9,6 +9,7 @@ pub mod mailbox;
 mod memory;
 pub mod select;
 pub mod shm;
+pub mod sigpipe;
 pub mod thread;
 pub mod verbs;
 mod work;
