@@ -5,8 +5,11 @@
 //! thread: the owner of a [`Device`] sleeps on its descriptor and calls [`Device::service`].
 
 mod description;
+pub mod fork;
+pub mod hand_over;
 pub mod mailbox;
 mod memory;
+pub mod remote_memory;
 pub mod select;
 pub mod shm;
 pub mod sigpipe;

@@ -1,0 +1,120 @@
+//! Descriptors that a forked child closes at once.
+//!
+//! A hang-up is how a peer learns of our death, so a child that lives on must not hold our sockets.
+
+use std::cell::UnsafeCell;
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::sync::Once;
+
+struct Registry {
+    /// A pthread mutex, since it is locked before a fork and unlocked in both processes after it.
+    lock: UnsafeCell<libc::pthread_mutex_t>,
+    contents: UnsafeCell<Contents>,
+}
+
+struct Contents {
+    descriptors: BTreeSet<RawFd>,
+    forks: u64,
+}
+
+// SAFETY: `contents` is touched only under `lock`.
+unsafe impl Sync for Registry {}
+
+static REGISTRY: Registry = Registry {
+    lock: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
+    contents: UnsafeCell::new(Contents {
+        descriptors: BTreeSet::new(),
+        forks: 0,
+    }),
+};
+
+extern "C" fn lock() {
+    // SAFETY: the mutex is static and initialised.
+    unsafe { libc::pthread_mutex_lock(REGISTRY.lock.get()) };
+}
+
+extern "C" fn unlock() {
+    // SAFETY: every caller holds the mutex.
+    unsafe { libc::pthread_mutex_unlock(REGISTRY.lock.get()) };
+}
+
+extern "C" fn close_inherited() {
+    // SAFETY: `lock` ran before the fork.
+    let contents = unsafe { &mut *REGISTRY.contents.get() };
+    contents.forks += 1;
+    for descriptor in std::mem::take(&mut contents.descriptors) {
+        // SAFETY: its owner sees the new fork count, and does not close it again.
+        unsafe { rustix::io::close(descriptor) };
+    }
+    unlock();
+}
+
+fn with_registry<T>(work: impl FnOnce(&mut Contents) -> T) -> T {
+    struct Unlock;
+    impl Drop for Unlock {
+        fn drop(&mut self) {
+            unlock();
+        }
+    }
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| {
+        // SAFETY: the library is never unmapped, so the handlers stay callable.
+        unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(close_inherited)) };
+    });
+    lock();
+    let _unlock = Unlock;
+    // SAFETY: the mutex is held.
+    work(unsafe { &mut *REGISTRY.contents.get() })
+}
+
+/// An owned descriptor that does not survive into a forked child.
+#[derive(Debug)]
+pub struct UnsharedFd {
+    descriptor: RawFd,
+    forks: u64,
+}
+
+impl UnsharedFd {
+    /// No fork can come between `open` and the registration. `open` must not block.
+    pub fn open<E>(open: impl FnOnce() -> Result<OwnedFd, E>) -> Result<Self, E> {
+        with_registry(|contents| {
+            let descriptor = open()?.into_raw_fd();
+            contents.descriptors.insert(descriptor);
+            let forks = contents.forks;
+            Ok(Self { descriptor, forks })
+        })
+    }
+}
+
+impl From<OwnedFd> for UnsharedFd {
+    fn from(descriptor: OwnedFd) -> Self {
+        let Ok(unshared) = Self::open(|| Ok::<_, std::convert::Infallible>(descriptor));
+        unshared
+    }
+}
+
+impl AsFd for UnsharedFd {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: it is open until the drop, and a child uses no object of its parent.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
+    }
+}
+
+impl AsRawFd for UnsharedFd {
+    fn as_raw_fd(&self) -> RawFd {
+        self.descriptor
+    }
+}
+
+impl Drop for UnsharedFd {
+    fn drop(&mut self) {
+        with_registry(|contents| {
+            if contents.forks == self.forks {
+                contents.descriptors.remove(&self.descriptor);
+                // SAFETY: we own it, and no fork has closed it.
+                unsafe { rustix::io::close(self.descriptor) };
+            }
+        });
+    }
+}
