@@ -11,6 +11,8 @@ mod receiver;
 mod ring;
 mod sender;
 mod space;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use descriptor::{Descriptor, Flags, INLINE_LIMIT, Source};
