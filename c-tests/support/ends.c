@@ -1,0 +1,78 @@
+/* The two ends that a case runs between. */
+#include "support.h"
+
+const char *near_name, *far_name;
+
+static unsigned features_of(const char *name)
+{
+    struct adapter *adapter = adapter_open(name);
+    unsigned features = adapter_features(adapter);
+    adapter_close(adapter);
+    return features;
+}
+
+bool provided(unsigned features)
+{
+    static unsigned common;
+    static bool known;
+    if (!known) {
+        common = features_of(near_name);
+        if (strcmp(far_name, near_name) != 0)
+            common &= features_of(far_name);
+        known = true;
+    }
+    return (common & features) == features;
+}
+
+struct pair pair_new(DAT_COUNT depth)
+{
+    struct endpoint *near = endpoint_new(adapter_open(near_name), depth);
+    return (struct pair){near, endpoint_new(adapter_open(far_name), depth)};
+}
+
+struct pair pair_connect(DAT_COUNT depth)
+{
+    struct pair pair = pair_new(depth);
+    connect_endpoints(pair.near, pair.far);
+    return pair;
+}
+
+struct far_side {
+    void (*body)(struct side);
+    DAT_COUNT depth;
+    bool meets_at_end;
+};
+
+static void run_far_side(struct peer parent, void *argument)
+{
+    const struct far_side *far = argument;
+    struct side side = {endpoint_new(adapter_open(far_name), far->depth), parent};
+    accept_from_peer(side.endpoint, parent);
+    MEET(parent);
+    far->body(side);
+    if (far->meets_at_end)
+        MEET(parent);
+}
+
+static struct side start(struct far_side far)
+{
+    struct side side = {.peer = peer_start(run_far_side, &far)};
+    side.endpoint = endpoint_new(adapter_open(near_name), far.depth);
+    connect_to_peer(side.endpoint, side.peer);
+    MEET(side.peer);
+    return side;
+}
+
+struct side side_start(void (*far)(struct side), DAT_COUNT depth)
+{
+    return start((struct far_side){far, depth, false});
+}
+
+void run_sides(void (*near)(struct side), void (*far)(struct side), DAT_COUNT depth)
+{
+    struct side side = start((struct far_side){far, depth, true});
+    near(side);
+    MEET(side.peer);
+    peer_finish(side.peer);
+    adapter_close(side.endpoint->adapter);
+}

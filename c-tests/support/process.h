@@ -1,0 +1,17 @@
+/* What this process holds, and its threads. */
+#pragma once
+
+int count_descriptors(void);
+int count_threads(void);
+int count_mappings(void);
+size_t resident_bytes(void);
+/* What malloc has handed out and not got back, the provider's share included. */
+size_t heap_bytes(void);
+/* The processor time of all threads. */
+double cpu_seconds(void);
+
+/* As `ulimit -n` does. */
+void limit_descriptors(unsigned limit);
+
+pthread_t thread_start(void *(*body)(void *), void *argument);
+void *thread_finish(pthread_t thread);
