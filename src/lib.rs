@@ -4,6 +4,8 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(test)]
+mod captures;
 pub mod cm;
 pub mod daemon;
 pub mod dat;

@@ -131,7 +131,7 @@ table! {
     "DAPL_UCM_CQ_SIZE" ucm_cq_size: Option<u32> = None => "500 (5000 in a large UCM job)",
         Number(1, 1 << 20), "The depth of its completion queues.";
     "DAPL_UCM_TX_BURST" ucm_tx_burst: Option<u32> = None => "50 (100 in a large UCM job)",
-        Number(1, 1 << 20), "Connection messages sent for each completion.";
+        Number(1, 1 << 20), "Connection messages sent before their completions are collected.";
     "DAPL_UCM_ENTRY_BITS" ucm_entry_bits: u8 = 11, Number(1, 24),
         "The port table grows by 2 to this power slots at a time.";
     "DAPL_UCM_ARRAY_BITS" ucm_array_bits: u8 = 18, Number(1, 24),

@@ -1,1 +1,23 @@
-//! Connection management: one state machine with no I/O and no clock.
+//! Connection management: the MCM and UCM wire formats, and one state machine for both.
+//!
+//! Nothing here does I/O or reads a clock. `docs/connections.md` describes the protocols.
+
+mod address;
+mod config;
+mod counters;
+mod machine;
+mod message;
+mod table;
+pub mod wire;
+
+pub use address::{Address, Side};
+pub use config::{Backoff, Config, Timers, agree_mtu};
+pub use counters::Counters;
+pub use machine::{CloseReason, Event, Machine, Offer, Target, Transmit};
+pub use message::{Message, Op, PrivateData, ProxyRings};
+pub use table::ConnectionId;
+
+/// The Q_Key of datagram endpoints, under both protocols.
+pub const DATAGRAM_QKEY: u32 = wire::UCM_QKEY;
+/// The base-2 logarithm of the proxy segment size that a side starts with.
+pub const DEFAULT_SEGMENT_BITS: u8 = 17;
