@@ -14,6 +14,7 @@ pub mod error;
 pub mod fabric;
 #[allow(unsafe_code)]
 pub mod ffi;
+pub mod layout;
 #[allow(unsafe_code)]
 pub mod link;
 pub mod logging;

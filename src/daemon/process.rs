@@ -1,0 +1,4 @@
+//! What makes mpxyd a well-behaved process: its lock file and its log.
+
+pub mod lock;
+pub mod log;
