@@ -1,0 +1,100 @@
+# make         the library, mpxyd, dapl-info and a dat.conf, under build/
+# make demo    dtest and dapltest over shared memory, with latency and bandwidth
+# make test    every check and test; SUITES="stock intel-mpi" narrows the C suites
+#
+# PROFILE=quick builds in seconds instead of minutes.
+
+PROFILE ?= release
+CARGO ?= cargo
+CFLAGS ?= -O2 -g
+
+CARGO_FLAGS := --locked --profile $(PROFILE)
+CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
+LIBRARY := build/lib/libdaplomcm.so.2
+PROGRAMS := mpxyd dapl-info
+STRICT_CC = $(CC) -std=gnu11 -Wall -Wextra -Werror -pthread $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+
+# The IA names that the stock clients open when none is given.
+CLIENT_DEFAULT_NAMES := ofa-v2-mlx4_0-1u ofa-v2-ib0
+
+BUILD_PACKAGES := gcc libc6-dev libclang-dev pkg-config libdapl-dev libibverbs-dev librdmacm-dev
+DEMO_PACKAGES := dapl2-utils
+TEST_PACKAGES := $(DEMO_PACKAGES) iproute2 procps shellcheck valgrind
+
+CASES := $(patsubst c-tests/cases/%.c,build/tests/%,$(wildcard c-tests/cases/*.c))
+SUPPORT := $(patsubst c-tests/%.c,build/tests/%.o,$(wildcard c-tests/support/*.c))
+SUPPORT_HEADERS := $(wildcard c-tests/support/*.h include/*.h include/*/*.h)
+
+# What the suites need beside `all`. The included files add to both lists and to TEST_PACKAGES.
+TEST_PROGRAMS := $(CASES)
+TEST_DOWNLOADS :=
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all rust demo test lint test-rust test-loom test-programs test-downloads clean \
+	build-packages demo-packages test-packages
+
+-include packaging/install.mk $(wildcard c-tests/*/*.mk)
+
+all: $(LIBRARY) build/dat.conf
+
+# Cargo knows what is stale. `install -C` keeps the date of a file that did not change.
+rust: | build-packages
+	$(CARGO) build $(CARGO_FLAGS)
+	@install -CD $(CARGO_OUTPUT)/libdaplomcm.so $(LIBRARY)
+	@for program in $(PROGRAMS); do \
+		[ ! -e $(CARGO_OUTPUT)/$$program ] || install -CD $(CARGO_OUTPUT)/$$program build/bin/$$program; \
+	done
+
+$(LIBRARY) $(PROGRAMS:%=build/bin/%): rust ;
+
+# Written every time, since it holds the path of a tree that may have moved.
+.PHONY: build/dat.conf
+build/dat.conf:
+	@mkdir -p $(@D)
+	@packaging/local-dat-conf $(LIBRARY) $(CLIENT_DEFAULT_NAMES) >$@
+
+build-packages:
+	@packaging/need-packages $(BUILD_PACKAGES)
+
+demo-packages:
+	@packaging/need-packages $(BUILD_PACKAGES) $(DEMO_PACKAGES)
+
+test-packages:
+	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+demo: demo-packages
+	@$(MAKE) --no-print-directory all
+	@c-tests/demo
+
+test: test-packages
+	@$(MAKE) --no-print-directory all test-programs test-downloads lint test-rust test-loom
+	@c-tests/run $(SUITES)
+
+lint: | build-packages
+	$(CARGO) fmt --check
+	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests packaging)
+	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+test-rust: | build-packages
+	$(CARGO) test $(CARGO_FLAGS)
+
+# The wrapper sets `--cfg loom` for this crate alone. RUSTFLAGS would rebuild every dependency.
+test-loom: | build-packages
+	RUSTC_WORKSPACE_WRAPPER="$$PWD/packaging/rustc-loom" $(CARGO) test $(CARGO_FLAGS) --features loom --lib loom_
+
+test-programs: $(TEST_PROGRAMS)
+
+test-downloads: $(TEST_DOWNLOADS)
+
+$(SUPPORT): build/tests/%.o: c-tests/%.c $(SUPPORT_HEADERS) | build-packages
+	@mkdir -p $(@D)
+	$(STRICT_CC) -Ic-tests -Ic-tests/support -Iinclude -c -o $@ $<
+
+$(CASES): build/tests/%: c-tests/cases/%.c $(SUPPORT) $(SUPPORT_HEADERS) | build-packages
+	@mkdir -p $(@D)
+	$(STRICT_CC) -Ic-tests -Ic-tests/support -Iinclude -o $@ $< $(SUPPORT) -ldat2 $(LDLIBS)
+
+clean:
+	rm -rf build
+	$(CARGO) clean
