@@ -107,6 +107,18 @@ impl AsRawFd for UnsharedFd {
     }
 }
 
+impl IntoRawFd for UnsharedFd {
+    fn into_raw_fd(self) -> RawFd {
+        let this = std::mem::ManuallyDrop::new(self);
+        with_registry(|contents| {
+            if contents.forks == this.forks {
+                contents.descriptors.remove(&this.descriptor);
+            }
+        });
+        this.descriptor
+    }
+}
+
 impl Drop for UnsharedFd {
     fn drop(&mut self) {
         with_registry(|contents| {

@@ -31,6 +31,7 @@ pub use work::{
 };
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::settings::Settings;
 
 /// Chosen by the creator of an object, and given back in the events about it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,6 +41,11 @@ pub struct Token(pub u64);
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
     fn create_zone(&self) -> Result<Arc<dyn Zone>>;
+    /// A zone whose queue pairs follow other settings than those of the open: the timers, routing,
+    /// partition and inline size of a client of `mpxyd`.
+    fn create_zone_with(&self, _settings: &Settings) -> Result<Arc<dyn Zone>> {
+        self.create_zone()
+    }
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
 

@@ -1,1 +1,22 @@
-//! The fabric on InfiniBand and RoCE adapters.
+//! InfiniBand and RoCE, through libibverbs and librdmacm.
+//!
+//! A post or a poll calls the adapter's driver directly, with no lock, copy or allocation of ours.
+
+pub(super) mod choice;
+mod completion_queue;
+mod context;
+mod device;
+mod directory;
+mod fork;
+mod handle;
+mod inline;
+mod machine;
+mod queue_pair;
+mod shared_queue;
+#[cfg(test)]
+pub(super) mod stub;
+mod work;
+mod zone;
+
+pub(super) use device::open;
+pub(super) use machine::Machine;

@@ -1,0 +1,410 @@
+//! Reliable and datagram queue pairs.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use rdma_sys::ibv_qp_attr_mask as Mask;
+use rdma_sys::ibv_qp_state::*;
+use rdma_sys::ibv_wr_opcode::*;
+use rdma_sys::*;
+
+use super::completion_queue::{CompletionQueue, Reservation};
+use super::context::Management;
+use super::handle::{Handle, blank, check};
+use super::shared_queue::SharedQueue;
+use super::work::{self, PostReceive, Posted, posted};
+use super::zone::{AddressHandle, Domain, Region, Window};
+use crate::error::{ErrorKind, Result};
+use crate::fabric::{
+    self, Access, Binding, Key, Operation, Path, PostError, QueuePairConfig, RemoteAddress,
+    Request, Segment, SendFlags, Service, Token, own,
+};
+
+/// Both ends start from it, so the connection protocols carry none.
+const FIRST_SEQUENCE_NUMBER: u32 = 1;
+const DEFAULT_INLINE_BYTES: u32 = 256;
+
+#[repr(u8)]
+enum Phase {
+    Unconnected,
+    Ready,
+    Flushing,
+}
+
+pub struct QueuePair {
+    pair: Handle<ibv_qp>,
+    send: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int,
+    receive: PostReceive<ibv_qp>,
+    phase: AtomicU8,
+    /// Set for the datagram services.
+    qkey: Option<u32>,
+    send_segments: usize,
+    receive_segments: usize,
+    longest_transfer: u32,
+    inline_bytes: u32,
+    domain: Arc<Domain>,
+    /// The pair's async events point to it.
+    _token: Box<Token>,
+    _reservations: [Reservation; 2],
+    _queues: QueuePairConfig,
+}
+
+impl QueuePair {
+    pub fn new(domain: &Arc<Domain>, config: &QueuePairConfig) -> Result<Self> {
+        let context = &domain.context;
+        let send_queue: &CompletionQueue = own(&*config.send_queue)?;
+        let receive_queue: &CompletionQueue = own(&*config.receive_queue)?;
+        let shared_queue = config
+            .shared_queue
+            .as_deref()
+            .map(|queue| own::<SharedQueue>(queue))
+            .transpose()?;
+        let qkey = match config.service {
+            Service::Reliable => None,
+            Service::Datagram { qkey } | Service::Management { qkey } => Some(qkey),
+        };
+        let token = Box::new(config.token);
+
+        // Some drivers refuse a queue of no entries or no segments.
+        let mut request = blank!(ibv_qp_init_attr);
+        request.qp_context = (&raw const *token).cast_mut().cast();
+        request.qp_type = qkey.map_or(ibv_qp_type::IBV_QPT_RC, |_| ibv_qp_type::IBV_QPT_UD);
+        request.send_cq = send_queue.raw();
+        request.recv_cq = receive_queue.raw();
+        request.cap.max_send_wr = config.send_depth.max(1);
+        request.cap.max_send_sge = config.send_segments.max(1);
+        if config.send_depth > 0 {
+            request.cap.max_inline_data = context
+                .inline_limit
+                .load(Relaxed)
+                .min(domain.settings.max_inline.unwrap_or(DEFAULT_INLINE_BYTES));
+        }
+        if let Some(shared_queue) = shared_queue {
+            request.srq = shared_queue.raw();
+            shared_queue.complete_into(receive_queue);
+        } else {
+            request.cap.max_recv_wr = config.receive_depth.max(1);
+            request.cap.max_recv_sge = config.receive_segments.max(1);
+        }
+        let (pair, inline_bytes) = create(domain, request)?;
+
+        // SAFETY: the device is open.
+        let operations = unsafe { &(*context.adapter.raw()).ops };
+        let receive_depth = shared_queue.map_or(config.receive_depth, |_| 0);
+        let created = Self {
+            pair,
+            send: operations
+                .post_send
+                .expect("libibverbs fills every operation"),
+            receive: operations
+                .post_recv
+                .expect("libibverbs fills every operation"),
+            phase: AtomicU8::new(Phase::Unconnected as u8),
+            qkey,
+            send_segments: config.send_segments as usize,
+            receive_segments: config.receive_segments as usize,
+            longest_transfer: qkey.map_or(context.info.limits.message_bytes, |_| {
+                context.info.mtu.bytes()
+            }),
+            inline_bytes,
+            domain: domain.clone(),
+            _token: token,
+            _reservations: [
+                send_queue.reserve(config.send_depth),
+                receive_queue.reserve(receive_depth),
+            ],
+            _queues: config.clone(),
+        };
+        created.initialise(config.service)?;
+        Ok(created)
+    }
+
+    fn initialise(&self, service: Service) -> Result<()> {
+        let context = &self.domain.context;
+        let mut attributes = blank!(ibv_qp_attr);
+        attributes.port_num = context.info.port;
+        if let Service::Management { qkey } = service {
+            let number = fabric::QueuePair::number(self);
+            let _ = context.management.set(Management { number, qkey });
+        } else {
+            attributes.pkey_index = self.domain.partition_index;
+        }
+        let placement = Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX;
+        let Some(qkey) = self.qkey else {
+            attributes.qp_access_flags = self.domain.supported(Access::all() - Access::BIND).bits();
+            return self.enter(
+                IBV_QPS_INIT,
+                &mut attributes,
+                placement | Mask::IBV_QP_ACCESS_FLAGS,
+            );
+        };
+        attributes.qkey = qkey;
+        attributes.sq_psn = FIRST_SEQUENCE_NUMBER;
+        self.enter(IBV_QPS_INIT, &mut attributes, placement | Mask::IBV_QP_QKEY)?;
+        self.enter(IBV_QPS_RTR, &mut attributes, Mask(0))?;
+        self.enter(IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN)?;
+        self.phase.store(Phase::Ready as u8, Release);
+        Ok(())
+    }
+
+    fn enter(
+        &self,
+        state: ibv_qp_state::Type,
+        attributes: &mut ibv_qp_attr,
+        mask: Mask,
+    ) -> Result<()> {
+        attributes.qp_state = state;
+        let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
+        // SAFETY: the pair is alive.
+        check("ibv_modify_qp", unsafe {
+            ibv_modify_qp(self.pair.raw(), attributes, mask)
+        })
+    }
+
+    #[cold]
+    fn enter_error_state(&self) {
+        if let Err(error) = self.enter(IBV_QPS_ERR, &mut blank!(ibv_qp_attr), Mask(0)) {
+            log::debug!("a queue pair cannot be flushed: {error}");
+        }
+    }
+
+    #[inline]
+    fn is(&self, phase: Phase) -> bool {
+        self.phase.load(Acquire) == phase as u8
+    }
+
+    #[inline]
+    fn inline_flag(&self, request: &Request<'_>) -> u32 {
+        let domain = &*self.domain;
+        let known = |segment| domain.context.regions.vouches_for(domain.tag, segment);
+        if request.length <= self.inline_bytes && request.segments.iter().all(known) {
+            ibv_send_flags::IBV_SEND_INLINE.0
+        } else {
+            0
+        }
+    }
+}
+
+/// Asks for less and less inline data until the device agrees, and returns what was granted.
+fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>, u32)> {
+    let mut inline_bytes = request.cap.max_inline_data;
+    loop {
+        let mut attempt = request;
+        attempt.cap.max_inline_data = inline_bytes;
+        // SAFETY: the domain and the queues are alive.
+        let pair = unsafe { ibv_create_qp(domain.raw(), &mut attempt) };
+        match Handle::new("ibv_create_qp", pair, ibv_destroy_qp) {
+            Ok(pair) => {
+                if 0 < inline_bytes && inline_bytes < request.cap.max_inline_data {
+                    log::debug!("the device takes only {inline_bytes} bytes inline");
+                    domain.context.inline_limit.fetch_min(inline_bytes, Relaxed);
+                }
+                return Ok((pair, inline_bytes));
+            }
+            Err(error) if error.kind == ErrorKind::Invalid && inline_bytes > 0 => {
+                inline_bytes = if inline_bytes > 32 {
+                    inline_bytes / 2
+                } else {
+                    0
+                };
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl fabric::QueuePair for QueuePair {
+    fn number(&self) -> u32 {
+        // SAFETY: the pair is alive, and its number never changes.
+        unsafe { (*self.pair.raw()).qp_num }
+    }
+
+    fn connect(&self, path: &Path) -> Result<()> {
+        let context = &self.domain.context;
+        let (settings, limits) = (&self.domain.settings, &context.info.limits);
+        let mut attributes = blank!(ibv_qp_attr);
+        attributes.ah_attr = self.domain.address_vector(&path.route)?;
+        attributes.dest_qp_num = path.queue_pair;
+        attributes.path_mtu = path.mtu.code().into();
+        attributes.rq_psn = FIRST_SEQUENCE_NUMBER;
+        attributes.max_dest_rd_atomic = path.reads_in.min(limits.reads_in);
+        attributes.min_rnr_timer = settings.rnr_timer;
+        let to_receive = Mask::IBV_QP_AV
+            | Mask::IBV_QP_DEST_QPN
+            | Mask::IBV_QP_PATH_MTU
+            | Mask::IBV_QP_RQ_PSN
+            | Mask::IBV_QP_MAX_DEST_RD_ATOMIC
+            | Mask::IBV_QP_MIN_RNR_TIMER;
+        self.enter(IBV_QPS_RTR, &mut attributes, to_receive)?;
+
+        attributes.sq_psn = FIRST_SEQUENCE_NUMBER;
+        attributes.max_rd_atomic = path.reads_out.min(limits.reads_out);
+        attributes.timeout = settings
+            .ack_timer
+            .max(context.adapter.attributes.local_ca_ack_delay);
+        attributes.retry_cnt = settings.ack_retry;
+        attributes.rnr_retry = settings.rnr_retry;
+        let to_send = Mask::IBV_QP_SQ_PSN
+            | Mask::IBV_QP_MAX_QP_RD_ATOMIC
+            | Mask::IBV_QP_TIMEOUT
+            | Mask::IBV_QP_RETRY_CNT
+            | Mask::IBV_QP_RNR_RETRY;
+        self.enter(IBV_QPS_RTS, &mut attributes, to_send)?;
+        self.phase.fetch_max(Phase::Ready as u8, Release);
+        Ok(())
+    }
+
+    fn flush(&self) {
+        self.phase.store(Phase::Flushing as u8, SeqCst);
+        self.enter_error_state();
+    }
+
+    fn post_send(&self, request: &Request<'_>) -> Posted {
+        if self.is(Phase::Unconnected) {
+            return Err(PostError::NotConnected);
+        }
+        if request.segments.len() > self.send_segments {
+            return Err(PostError::TooManySegments);
+        }
+        if request.length > self.longest_transfer {
+            return Err(PostError::TooLong);
+        }
+        let remote = |RemoteAddress { address, key }| wr_t {
+            rdma: rdma_t {
+                remote_addr: address,
+                rkey: key.0,
+            },
+        };
+        let atomic = |RemoteAddress { address, key }, compare_add, swap| wr_t {
+            atomic: atomic_t {
+                remote_addr: address,
+                compare_add,
+                swap,
+                rkey: key.0,
+            },
+        };
+        let mut work = MaybeUninit::<ibv_send_wr>::uninit();
+        let work = work.as_mut_ptr();
+        // SAFETY: drivers read only the members that belong to the opcode and the service, and
+        // those are written here. The adapter checks the keys of whatever is not inline.
+        unsafe {
+            let (opcode, may_inline) = match (request.operation, self.qkey) {
+                (Operation::Send, None) => (IBV_WR_SEND, true),
+                (Operation::Write(target), None) => {
+                    (*work).wr = remote(target);
+                    (IBV_WR_RDMA_WRITE, true)
+                }
+                (Operation::WriteWithImmediate(target, immediate), None) => {
+                    (*work).wr = remote(target);
+                    (*work).imm_data_invalidated_rkey_union.imm_data = immediate;
+                    (IBV_WR_RDMA_WRITE_WITH_IMM, true)
+                }
+                (Operation::Read(source), None) => {
+                    (*work).wr = remote(source);
+                    (IBV_WR_RDMA_READ, false)
+                }
+                (Operation::FetchAndAdd { target, add }, None) => {
+                    (*work).wr = atomic(target, add, 0);
+                    (IBV_WR_ATOMIC_FETCH_AND_ADD, false)
+                }
+                (
+                    Operation::CompareAndSwap {
+                        target,
+                        compare,
+                        swap,
+                    },
+                    None,
+                ) => {
+                    (*work).wr = atomic(target, compare, swap);
+                    (IBV_WR_ATOMIC_CMP_AND_SWP, false)
+                }
+                (Operation::Datagram { to, queue_pair }, Some(remote_qkey)) => {
+                    let to: &AddressHandle = own(to).map_err(|_| PostError::Unsupported)?;
+                    (*work).wr.ud = ud_t {
+                        ah: to.handle.raw(),
+                        remote_qpn: queue_pair,
+                        remote_qkey,
+                    };
+                    (IBV_WR_SEND, true)
+                }
+                _ => return Err(PostError::Unsupported),
+            };
+            (*work).wr_id = request.id;
+            (*work).next = ptr::null_mut();
+            (*work).sg_list = work::scatter_list(request.segments);
+            (*work).num_sge = request.segments.len() as c_int;
+            (*work).opcode = opcode;
+            (*work).send_flags = request.flags.bits()
+                | if may_inline {
+                    self.inline_flag(request)
+                } else {
+                    0
+                };
+            posted((self.send)(
+                self.pair.raw(),
+                work,
+                MaybeUninit::uninit().as_mut_ptr(),
+            ))
+        }
+    }
+
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+        if segments.len() > self.receive_segments {
+            return Err(PostError::TooManySegments);
+        }
+        // SAFETY: the pair is alive, and the function is its driver's.
+        unsafe { work::post_receive(self.receive, self.pair.raw(), id, segments) }?;
+        if self.is(Phase::Flushing) {
+            // Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
+            self.enter_error_state();
+        }
+        Ok(())
+    }
+
+    fn bind(
+        &self,
+        id: u64,
+        flags: SendFlags,
+        window: &dyn fabric::Window,
+        binding: Option<Binding<'_>>,
+    ) -> std::result::Result<Key, PostError> {
+        if self.is(Phase::Unconnected) {
+            return Err(PostError::NotConnected);
+        }
+        let window = own::<Window>(window)
+            .ok()
+            .filter(|_| self.qkey.is_none())
+            .ok_or(PostError::Unsupported)?;
+        let bind_info = match binding {
+            None => window.unbound(),
+            Some(binding) => ibv_mw_bind_info {
+                mr: own::<Region>(binding.region)
+                    .map_err(|_| PostError::Unsupported)?
+                    .region
+                    .raw(),
+                addr: binding.address,
+                length: binding.length,
+                mw_access_flags: self
+                    .domain
+                    .supported(binding.access - Access::LOCAL_WRITE - Access::BIND)
+                    .bits(),
+            },
+        };
+        let send_flags = (flags - SendFlags::SOLICITED).bits();
+        let mut request = ibv_mw_bind {
+            wr_id: id,
+            send_flags,
+            bind_info,
+        };
+        let window = window.window.raw();
+        // SAFETY: the pair, the window and the region are alive. The driver stores the new key.
+        unsafe {
+            posted(ibv_bind_mw(self.pair.raw(), window, &mut request))?;
+            Ok(Key((*window).rkey))
+        }
+    }
+}
