@@ -75,11 +75,20 @@ impl RemoteMemory {
             let cause = "the descriptor is not a process's /proc/self/mem";
             return Err(Error::new(ErrorKind::Invalid, cause));
         }
-        Ok(Self {
-            file: file.into(),
+        Ok(Self::by_file(file.into()))
+    }
+
+    /// This process, for copies that must not fault.
+    pub fn own() -> Result<Self> {
+        open_own().map(Self::by_file)
+    }
+
+    fn by_file(file: UnsharedFd) -> Self {
+        Self {
+            file,
             process: AtomicI32::new(0),
             witness: 0,
-        })
+        }
     }
 
     /// Lets large copies go by process id, for as long as the kernel allows it.
@@ -203,6 +212,12 @@ impl RemoteMemory {
             self.process.store(0, Relaxed);
         }
         (moved.max(1) - 1) as usize
+    }
+}
+
+impl AsFd for RemoteMemory {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }
 

@@ -1,1 +1,43 @@
 //! The fabric between processes of one user on one host.
+//!
+//! Each port has a *home*: one sealed memfd with its bell, its tables and an inbound ring for each
+//! peer ([`layout`]). A [`link`] to a peer is one Unix socket, over which each side hands the other
+//! its home and its `/proc/self/mem`. All private state is the [`engine`], under one lock.
+//!
+//! A request goes from [`objects`] through [`post`] to [`transfer`], which either copies straight
+//! into the peer or fills a [`ring`] slot and rings the [`bell`]. At the other end [`progress`]
+//! finds the slot and [`deliver`] acts on it.
+
+mod bell;
+mod closing;
+mod completions;
+mod datagram;
+mod deliver;
+mod device;
+mod directory;
+mod engine;
+mod handshake;
+mod layout;
+mod link;
+mod mappings;
+mod numbers;
+mod objects;
+mod offer;
+mod pair;
+mod post;
+mod progress;
+mod receives;
+mod regions;
+mod ring;
+mod segments;
+mod service;
+mod sync;
+#[cfg(any(test, fuzzing))]
+mod testing;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+pub use device::{copy_method, open};
+#[cfg(fuzzing)]
+pub use testing::fuzz;

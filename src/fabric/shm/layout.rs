@@ -1,0 +1,203 @@
+//! A port's home: the memory that its peers map.
+//!
+//! All of it is atomics, starts as zeros, and is sparse. A peer can write anything here, so a value
+//! is loaded once and then checked, and the owner keeps its own copy of what it relies on.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::mm::{Advice, madvise};
+
+use super::bell::{Bell, MOST_LINKS};
+use super::numbers::Numbering;
+use super::regions::RegionRecord;
+use super::ring::{RING_BYTES, Ring};
+use super::sync::{Line, WaitFlag};
+use crate::error::Result;
+use crate::fabric::fork::UnsharedFd;
+use crate::fabric::{Key, Mapping, hand_over};
+
+/// Raised with any change to what peers share. Ports of different versions refuse each other, so a
+/// release that raises it must go on speaking the old one too.
+pub const VERSION: u32 = 1;
+
+pub const KEYS: Numbering = Numbering { index_bits: 20 };
+pub const QUEUE_NUMBERS: Numbering = Numbering { index_bits: 19 };
+/// How many of a queue's next receives can be published.
+pub const PUBLISHED: usize = 4;
+
+/// Every part starts on a multiple of the largest page size in use.
+pub const PAGE: usize = 64 << 10;
+const REGIONS_AT: usize = PAGE;
+const QUEUES_AT: usize = REGIONS_AT + KEYS.capacity() * size_of::<RegionRecord>();
+const TABLE_BYTES: usize = QUEUES_AT + QUEUE_NUMBERS.capacity() * size_of::<QueueRecord>();
+const HOME_BYTES: usize = TABLE_BYTES + MOST_LINKS * RING_BYTES;
+
+#[repr(C)]
+pub struct Header {
+    pub bell: Bell,
+    /// One more than the link whose peer is inside an atomic operation on this port, or 0.
+    pub atomic_lock: Line<AtomicU32>,
+    pub management_qkey: AtomicU32,
+}
+
+/// A queue pair, or a shared receive queue.
+#[repr(C)]
+pub struct QueueRecord {
+    pub identity: Identity,
+    pub credit: Credit,
+    pub published: [PublishedReceive; PUBLISHED],
+}
+
+#[repr(C, align(64))]
+pub struct Identity {
+    /// The number and the [`Gate`], which change together.
+    pub gate: AtomicU64,
+    pub zone: AtomicU32,
+    pub peer_port: AtomicU32,
+    pub peer_number: AtomicU32,
+    /// The shared queue that it receives from, or 0.
+    pub shared_queue: AtomicU32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gate {
+    Unconnected = 1,
+    Open,
+    Closed,
+    /// Closed because a message did not fit its receive.
+    Refused,
+}
+
+impl Gate {
+    pub fn of(self, number: u32) -> u64 {
+        u64::from(number) << 32 | self as u64
+    }
+}
+
+#[repr(C, align(64))]
+pub struct Credit {
+    /// Receives ever posted.
+    pub posted: AtomicU64,
+    /// On a shared queue, receives ever promised to a message.
+    pub claimed: AtomicU64,
+    /// Messages ever received whole.
+    pub delivered: AtomicU64,
+    /// No receive was ever shorter.
+    pub smallest: AtomicU32,
+    pub starved: WaitFlag,
+}
+
+#[repr(C, align(32))]
+pub struct PublishedReceive {
+    /// One more than the message that it is for.
+    pub message: AtomicU64,
+    pub capacity: AtomicU32,
+    /// The first segment.
+    pub address: AtomicU64,
+    pub length: AtomicU32,
+    pub key: AtomicU32,
+}
+
+/// The part of a home that every peer maps.
+pub struct Tables(Mapping);
+
+impl Tables {
+    pub fn of_peer(file: BorrowedFd<'_>) -> Result<Self> {
+        hand_over::check_sealed(file, HOME_BYTES as u64)?;
+        map(file, 0, TABLE_BYTES).map(Self)
+    }
+
+    /// `T` must be atomics, and lie inside the mapping.
+    #[inline]
+    fn at<T>(&self, offset: usize) -> &T {
+        // SAFETY: the callers' offsets are aligned and masked to fit, and any bits are valid atomics.
+        unsafe { &*self.0.start().add(offset).cast() }
+    }
+
+    #[inline]
+    pub fn header(&self) -> &Header {
+        self.at(0)
+    }
+
+    #[inline]
+    pub fn region(&self, key: Key) -> &RegionRecord {
+        self.at(REGIONS_AT + KEYS.index(key.0) * size_of::<RegionRecord>())
+    }
+
+    #[inline]
+    pub fn queue(&self, number: u32) -> &QueueRecord {
+        self.at(QUEUES_AT + QUEUE_NUMBERS.index(number) * size_of::<QueueRecord>())
+    }
+}
+
+/// The ring that a peer's home keeps for us.
+pub struct RingMapping(Mapping);
+
+impl RingMapping {
+    /// `file` has passed [`Tables::of_peer`].
+    pub fn of_peer(file: BorrowedFd<'_>, link: usize) -> Result<Self> {
+        map(file, ring_offset(link), RING_BYTES).map(Self)
+    }
+
+    #[inline]
+    pub fn ring(&self) -> &Ring {
+        // SAFETY: the mapping is one ring, for which any bits are valid.
+        unsafe { &*self.0.start().cast() }
+    }
+}
+
+/// Our own home. Its rings stay mapped for its whole life, so a poll may look at them unlocked.
+pub struct Home {
+    pub tables: Tables,
+    file: UnsharedFd,
+}
+
+impl Home {
+    pub fn create() -> Result<Self> {
+        let file = UnsharedFd::open(|| hand_over::create_sealed("daplomcm", HOME_BYTES as u64))?;
+        let tables = Tables(map(file.as_fd(), 0, HOME_BYTES)?);
+        Ok(Self { tables, file })
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    #[inline]
+    pub fn bell(&self) -> &Bell {
+        &self.tables.header().bell
+    }
+
+    #[inline]
+    pub fn ring(&self, link: usize) -> &Ring {
+        self.tables.at(ring_offset(link))
+    }
+
+    /// Zeroes a ring, and gives its pages back.
+    pub fn clear_ring(&self, link: usize) -> rustix::io::Result<()> {
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        fallocate(&self.file, punch, ring_offset(link) as u64, RING_BYTES as u64)
+    }
+}
+
+#[inline]
+fn ring_offset(link: usize) -> usize {
+    TABLE_BYTES + link % MOST_LINKS * RING_BYTES
+}
+
+fn map(file: BorrowedFd<'_>, offset: usize, length: usize) -> Result<Mapping> {
+    let mapping = Mapping::shared(file, offset as u64, length)?;
+    // A core dump would fill in every sparse page.
+    // SAFETY: the advice changes nothing in a running process.
+    let _ = unsafe { madvise(mapping.start().cast(), length, Advice::LinuxDontDump) };
+    Ok(mapping)
+}
+
+#[cfg(not(loom))]
+const _: () = {
+    assert!(size_of::<Header>() <= PAGE && size_of::<Ring>() <= RING_BYTES);
+    assert!(size_of::<RegionRecord>() == 32 && size_of::<QueueRecord>() == 256);
+    assert!(TABLE_BYTES.is_multiple_of(PAGE) && RING_BYTES.is_multiple_of(PAGE));
+};

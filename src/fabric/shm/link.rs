@@ -1,0 +1,196 @@
+//! What a port keeps for each peer process.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use rustix::net::SendFlags;
+
+use super::bell::{Bell, MOST_LINKS, Wake};
+use super::datagram::Datagram;
+use super::layout::Tables;
+use super::ring::Producer;
+use crate::fabric::fork::UnsharedFd;
+use crate::fabric::remote_memory::RemoteMemory;
+
+/// After this many missed offers in a row, only one write in 2^n is offered.
+const MOST_MISSES: u32 = 10;
+
+pub struct Link {
+    pub socket: Arc<UnsharedFd>,
+    /// 0 until the peer that called us has said who it is.
+    pub port: u32,
+    /// `None` until the peer's greeting has come.
+    pub peer: Option<Peer>,
+    /// After a breach the link only waits for the peer to hang up, and so to let go of its ring.
+    pub cut: bool,
+    /// The position of the next inbound entry.
+    pub next: u64,
+    /// Whether data has come since the thread's last tick.
+    pub busy: bool,
+    /// Datagrams that wait for the greeting or for room.
+    pub backlog: VecDeque<Datagram>,
+}
+
+/// The way into a peer.
+pub struct Peer {
+    pub tables: Tables,
+    pub outbound: Producer,
+    pub memory: RemoteMemory,
+    /// The peer's number for this link.
+    pub our_link: usize,
+    /// How much it had consumed when we last gave up waiting for it.
+    pub stuck_at: Option<u64>,
+    socket: Arc<UnsharedFd>,
+    misses: u32,
+    offers_to_skip: u32,
+}
+
+impl Peer {
+    pub fn new(socket: Arc<UnsharedFd>, tables: Tables, outbound: Producer, memory: RemoteMemory, our_link: usize) -> Self {
+        Self { tables, outbound, memory, our_link, stuck_at: None, socket, misses: 0, offers_to_skip: 0 }
+    }
+
+    #[inline]
+    pub fn bell(&self) -> &Bell {
+        &self.tables.header().bell
+    }
+
+    /// Tells a polling peer of a new entry, and wakes nobody.
+    #[inline]
+    pub fn announce_quietly(&self) {
+        self.bell().announce(&self.outbound.ring().heat, self.our_link);
+    }
+
+    #[inline]
+    pub fn announce(&self) {
+        self.announce_quietly();
+        if let Some(sleeper) = self.bell().sleeper() {
+            self.wake(sleeper);
+        }
+    }
+
+    /// Tells the peer to try its stalled requests again.
+    pub fn give_notice(&self) {
+        self.bell().give_notice();
+        if let Some(sleeper) = self.bell().sleeper() {
+            self.wake(sleeper);
+        }
+    }
+
+    pub fn wake_thread(&self) {
+        if let Some(thread) = self.bell().sleeping_thread() {
+            self.wake(thread);
+        }
+    }
+
+    fn wake(&self, sleeper: Wake) {
+        match sleeper {
+            Wake::Waiters => wake_waiters(self.bell()),
+            Wake::Thread(seen) => {
+                // A full socket has woken it already, and a closed one is news for our own thread.
+                let _ = rustix::net::send(&*self.socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+                self.bell().thread_woken(seen);
+            }
+        }
+    }
+
+    /// A target that polls now and then, but waits for writes by watching memory, looks polled and
+    /// takes no offer. Backing off keeps such writes at the cost of their system call.
+    pub fn takes_offers(&mut self) -> bool {
+        let skip = self.offers_to_skip > 0;
+        self.offers_to_skip -= u32::from(skip);
+        !skip && self.bell().is_polled()
+    }
+
+    pub fn offer_taken(&mut self) {
+        self.misses = 0;
+    }
+
+    pub fn offer_missed(&mut self) {
+        self.bell().doubt_polling();
+        self.offers_to_skip = (1 << self.misses) - 1;
+        self.misses = (self.misses + 1).min(MOST_MISSES);
+    }
+}
+
+pub fn wake_waiters(bell: &Bell) {
+    // SAFETY: the word is mapped, and waking touches no memory.
+    unsafe { libc::syscall(libc::SYS_futex, bell.futex(), libc::FUTEX_WAKE, i32::MAX) };
+}
+
+/// Links by their number, which is also that of their inbound ring.
+#[derive(Default)]
+pub struct Links {
+    slots: Vec<Option<Link>>,
+    /// Two ports that call each other at once get two links. Each sends on the first that it knew.
+    by_port: HashMap<u32, Vec<usize>>,
+}
+
+impl Links {
+    pub fn vacancy(&self) -> Option<usize> {
+        let free = self.slots.iter().position(Option::is_none);
+        Some(free.unwrap_or(self.slots.len())).filter(|&number| number < MOST_LINKS)
+    }
+
+    pub fn insert(&mut self, number: usize, socket: UnsharedFd) {
+        if number == self.slots.len() {
+            self.slots.push(None);
+        }
+        self.slots[number] = Some(Link {
+            socket: Arc::new(socket),
+            port: 0,
+            peer: None,
+            cut: false,
+            next: 0,
+            busy: false,
+            backlog: VecDeque::new(),
+        });
+    }
+
+    pub fn identify(&mut self, number: usize, port: u32) {
+        if let Some(link) = self.get_mut(number).filter(|link| link.port == 0) {
+            link.port = port;
+            self.by_port.entry(port).or_default().push(number);
+        }
+    }
+
+    /// Stops a port from being found. Its links stay until they are removed.
+    pub fn forget(&mut self, port: u32) -> Vec<usize> {
+        self.by_port.remove(&port).unwrap_or_default()
+    }
+
+    pub fn remove(&mut self, number: usize) -> Option<Link> {
+        self.slots.get_mut(number)?.take()
+    }
+
+    /// The `nth` link with a port. We send on the first.
+    pub fn to_port(&self, port: u32, nth: usize) -> Option<usize> {
+        self.by_port.get(&port)?.get(nth).copied()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, number: usize) -> Option<&mut Link> {
+        self.slots.get_mut(number)?.as_mut()
+    }
+
+    #[inline]
+    pub fn peer(&mut self, number: usize) -> Option<&mut Peer> {
+        self.get_mut(number)?.peer.as_mut()
+    }
+
+    /// One more than the highest number in use.
+    pub fn span(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether any link has been busy since the last call.
+    pub fn take_busy(&mut self) -> bool {
+        let links = self.slots.iter_mut().flatten();
+        links.fold(false, |any, link| any | std::mem::take(&mut link.busy))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Link)> {
+        let slots = self.slots.iter().enumerate();
+        slots.filter_map(|(number, link)| Some((number, link.as_ref()?)))
+    }
+}

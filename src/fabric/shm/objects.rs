@@ -1,0 +1,278 @@
+//! The seam's objects: each is a number in the engine, which it frees when it is dropped.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::completions::{QUEUES, QueueId};
+use super::device::LIMITS;
+use super::engine::{Shared, exhausted};
+use super::layout::{Gate, KEYS};
+use super::mappings::Mappings;
+use super::progress::Drainer;
+use super::regions::{Grant, ZoneId};
+use super::transfer::{Action, Work};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::{
+    Access, AddressHandle, Binding, Completion, CompletionQueue, Key, Memory, Path, PostError, QueuePair,
+    QueuePairConfig, Region, Request, Route, Segment, SendFlags, Service, SharedQueue, Sleep, Status, Token,
+    Window, Zone, own,
+};
+
+type Posted<T = ()> = std::result::Result<T, PostError>;
+
+fn within(what: &str, asked: u32, limit: u32) -> Result<()> {
+    if asked <= limit {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Invalid, format!("{what} of {asked} is above shm's limit of {limit}")))
+}
+
+pub struct ShmZone {
+    pub shared: Arc<Shared>,
+    pub mappings: Arc<Mappings>,
+    pub id: ZoneId,
+}
+
+impl Zone for ShmZone {
+    fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
+        let (address, length) = (memory.address(), memory.length());
+        let writes = access.intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        self.mappings.check(address, length, writes)?;
+        let grant = Grant { zone: self.id, access, address, length };
+        let key = self.shared.lock().regions.add(&self.shared.port.home.tables, grant, None);
+        let key = key.ok_or_else(|| exhausted(format!("shm has {} keys", KEYS.capacity())))?;
+        Ok(Box::new(ShmRegion { shared: self.shared.clone(), key }))
+    }
+
+    fn create_window(&self) -> Result<Box<dyn Window>> {
+        Ok(Box::new(ShmWindow { zone: self.id, bound: Mutex::new(None) }))
+    }
+
+    fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
+        within("a depth", depth, LIMITS.shared_queue_depth)?;
+        within("a segment count", segments, LIMITS.shared_queue_segments)?;
+        let number = self.shared.lock().add_shared_queue(self.id, depth, segments)?;
+        Ok(Arc::new(ShmSharedQueue { shared: self.shared.clone(), number }))
+    }
+
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+        within("a depth", config.send_depth.max(config.receive_depth), LIMITS.queue_depth)?;
+        within("a segment count", config.send_segments.max(config.receive_segments), LIMITS.segments)?;
+        let queues = [own::<ShmQueue>(&*config.send_queue)?, own(&*config.receive_queue)?];
+        let shared_queue = config.shared_queue.as_deref().map(|queue| own::<ShmSharedQueue>(queue)).transpose()?;
+        let mut owners = queues.iter().map(|queue| &queue.shared).chain(shared_queue.map(|queue| &queue.shared));
+        if owners.any(|owner| !Arc::ptr_eq(owner, &self.shared)) {
+            return Err(Error::new(ErrorKind::Invalid, "a queue belongs to another device"));
+        }
+        let (queues, shared_queue) = (queues.map(|queue| queue.id), shared_queue.map(|queue| queue.number));
+        let number = self.shared.lock().add_pair(self.id, config, queues, shared_queue)?;
+        Ok(Box::new(ShmPair { shared: self.shared.clone(), number, zone: self.id, config: config.clone() }))
+    }
+
+    fn create_address_handle(&self, route: &Route) -> Result<Arc<dyn AddressHandle>> {
+        // An absent peer is reported when a datagram is sent, but a want of descriptors at once.
+        match self.shared.lock().reach(route, route.management_queue_pair) {
+            Err(error) if error.kind != ErrorKind::Unreachable => Err(error),
+            _ => Ok(Arc::new(ShmAddress(*route))),
+        }
+    }
+}
+
+pub struct ShmAddress(pub Route);
+
+impl AddressHandle for ShmAddress {}
+
+struct ShmRegion {
+    shared: Arc<Shared>,
+    key: Key,
+}
+
+impl Region for ShmRegion {
+    fn local_key(&self) -> Key {
+        self.key
+    }
+
+    fn remote_key(&self) -> Key {
+        self.key
+    }
+}
+
+impl Drop for ShmRegion {
+    fn drop(&mut self) {
+        self.shared.remove_key(self.key);
+    }
+}
+
+/// Each binding is a key of its own.
+struct ShmWindow {
+    zone: ZoneId,
+    bound: Mutex<Option<ShmRegion>>,
+}
+
+impl Window for ShmWindow {}
+
+struct ShmSharedQueue {
+    shared: Arc<Shared>,
+    number: u32,
+}
+
+impl SharedQueue for ShmSharedQueue {
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+        self.shared.lock().post_shared_receive(self.number, id, segments)
+    }
+
+    fn resize(&self, depth: u32) -> Result<()> {
+        within("a depth", depth, LIMITS.shared_queue_depth)?;
+        if self.shared.lock().queues.shared(self.number).is_some_and(|receives| receives.resize(depth)) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Exhausted, format!("the posted receives cannot be moved to a queue of {depth}")))
+    }
+}
+
+impl Drop for ShmSharedQueue {
+    fn drop(&mut self) {
+        self.shared.lock().queues.remove(self.number);
+    }
+}
+
+pub struct ShmQueue {
+    shared: Arc<Shared>,
+    id: QueueId,
+    filled: Arc<AtomicBool>,
+}
+
+impl ShmQueue {
+    pub fn new(shared: Arc<Shared>, token: Token) -> Result<Self> {
+        let filled = Arc::new(AtomicBool::new(false));
+        let id = shared.lock().completions.add(token, filled.clone());
+        let id = id.ok_or_else(|| exhausted(format!("shm has {} completion queues", QUEUES.capacity())))?;
+        Ok(Self { shared, id, filled })
+    }
+}
+
+impl CompletionQueue for ShmQueue {
+    fn is_quiet(&self) -> bool {
+        let port = &*self.shared.port;
+        port.home.bell().note_poll();
+        port.is_quiet() && !self.filled.load(Relaxed)
+    }
+
+    fn poll(&self) -> Option<Completion> {
+        let mut engine = self.shared.lock();
+        engine.completions.pop(self.id).or_else(|| {
+            engine.progress(Drainer::Consumer);
+            engine.completions.pop(self.id)
+        })
+    }
+
+    fn resize(&self, _depth: u32) -> Result<()> {
+        Ok(())
+    }
+
+    fn arm(&self) -> Result<Sleep> {
+        let bell = self.shared.port.home.bell();
+        let mut engine = self.shared.lock();
+        engine.completions.set_armed(self.id, true);
+        Ok(Sleep::Futex { address: bell.futex() as usize, expected: bell.add_waiter() })
+    }
+
+    fn disarm(&self) {
+        let mut engine = self.shared.lock();
+        engine.completions.set_armed(self.id, false);
+        self.shared.port.home.bell().remove_waiter(!engine.completions.any_armed());
+        // A sender that woke us has woken nobody else, whichever queue its entry is for.
+        engine.progress(Drainer::Consumer);
+    }
+
+    fn wake(&self) {
+        let mut engine = self.shared.lock();
+        engine.completions.wake_waiters |= engine.completions.is_armed(self.id);
+    }
+
+    fn watch(&self) {
+        let mut engine = self.shared.lock();
+        engine.completions.watch(self.id);
+        if engine.completions.any_watched() && engine.thread.attended {
+            self.shared.port.home.bell().thread_sleeps(true);
+        }
+    }
+}
+
+impl Drop for ShmQueue {
+    fn drop(&mut self) {
+        self.shared.lock().completions.remove(self.id);
+    }
+}
+
+struct ShmPair {
+    shared: Arc<Shared>,
+    number: u32,
+    zone: ZoneId,
+    /// Keeps the queues alive.
+    config: QueuePairConfig,
+}
+
+impl ShmPair {
+    /// `None` if the region does not allow it.
+    fn add_window(&self, binding: &Binding<'_>) -> Option<ShmRegion> {
+        let region = (binding.region as &dyn Any).downcast_ref::<ShmRegion>()?;
+        let grant = Grant { zone: self.zone, access: binding.access, address: binding.address, length: binding.length };
+        let writes = binding.access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        let need = Grant { access: if writes { Access::LOCAL_WRITE } else { Access::empty() }, ..grant };
+        let mut engine = self.shared.lock();
+        if !engine.regions.allows(region.key, &need) {
+            return None;
+        }
+        let key = engine.regions.add(&self.shared.port.home.tables, grant, Some(region.key))?;
+        Some(ShmRegion { shared: self.shared.clone(), key })
+    }
+}
+
+impl QueuePair for ShmPair {
+    fn number(&self) -> u32 {
+        match self.config.service {
+            Service::Management { .. } => self.shared.port.identity.number,
+            _ => self.number,
+        }
+    }
+
+    fn connect(&self, path: &Path) -> Result<()> {
+        self.shared.lock().connect_pair(self.number, path)
+    }
+
+    fn flush(&self) {
+        self.shared.lock().close_pair(self.number, Gate::Closed);
+    }
+
+    fn post_send(&self, request: &Request<'_>) -> Posted {
+        self.shared.lock().post_send(self.number, request)
+    }
+
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+        self.shared.lock().post_receive(self.number, id, segments)
+    }
+
+    fn bind(&self, id: u64, flags: SendFlags, window: &dyn Window, binding: Option<Binding<'_>>) -> Posted<Key> {
+        let window = (window as &dyn Any).downcast_ref::<ShmWindow>().ok_or(PostError::Unsupported)?;
+        self.shared.lock().check_post(self.number, 0, &[])?;
+        let fresh = binding.as_ref().and_then(|binding| self.add_window(binding));
+        let bound = window.zone == self.zone && fresh.is_some() == binding.is_some();
+        let key = fresh.as_ref().map_or(Key(0), |fresh| fresh.key);
+        if bound {
+            *window.bound.lock() = fresh;
+        }
+        let status = if bound { Status::Success } else { Status::BindFailed };
+        self.shared.lock().post(self.number, Work::new(id, Action::Complete(status), 0, flags), &[])?;
+        Ok(key)
+    }
+}
+
+impl Drop for ShmPair {
+    fn drop(&mut self) {
+        self.shared.remove_pair(self.number);
+    }
+}

@@ -1,0 +1,91 @@
+//! A queue pair's private state.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use super::completions::{Completions, QueueId};
+use super::receives::{Receive, Receives};
+use super::regions::ZoneId;
+use super::segments::WorkQueue;
+use super::transfer::Work;
+use crate::fabric::{Completion, Segment, Service, Status, Token};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Unconnected,
+    Ready,
+    /// In error, but a peer may still be filling a receive, which cannot be flushed until it stops.
+    Closing,
+    Closed,
+}
+
+pub struct Pair {
+    pub number: u32,
+    pub service: Service,
+    pub token: Token,
+    pub zone: ZoneId,
+    pub state: State,
+    pub send_queue: QueueId,
+    pub receive_queue: QueueId,
+    /// Requests that have had to wait. Most never get here.
+    pub sends: WorkQueue<Work>,
+    /// Whether it is on the engine's list of pairs to try again.
+    pub stalled: bool,
+    pub far: Far,
+    /// Empty if it receives from `shared_queue`.
+    pub receives: Receives,
+    pub shared_queue: Option<u32>,
+    pub delivered: u64,
+    pub partial: Option<Partial>,
+    pub partial_segments: Vec<Segment>,
+    /// Management datagrams that wait for a receive.
+    pub held: VecDeque<Vec<u8>>,
+}
+
+/// A send that has arrived in part.
+#[derive(Clone, Copy)]
+pub struct Partial {
+    pub receive: Receive,
+    pub zone: ZoneId,
+    pub length: usize,
+    pub filled: usize,
+}
+
+/// What we know of the queue pair at the other end.
+#[derive(Default)]
+pub struct Far {
+    pub port: u32,
+    pub link: usize,
+    pub number: u32,
+    /// Set once its record is seen to name us.
+    pub zone: Option<ZoneId>,
+    pub shared_queue: u32,
+    /// Messages sent, which is also the number of the next.
+    pub sent: u64,
+    /// Messages for which a receive is known to be posted, and the least that each holds.
+    pub credit: u64,
+    pub smallest: u32,
+    /// The ring position after our last entry that carries data, which no direct copy may overtake.
+    pub data_until: u64,
+    /// The ring position after our last entry that takes a receive.
+    pub messages_until: u64,
+    pub closed_since: Option<Instant>,
+}
+
+impl Pair {
+    /// The depth that it adds to its receive completion queue.
+    pub fn receive_depth(&self) -> usize {
+        self.receives.depth().max(1)
+    }
+
+    #[inline]
+    pub fn complete_send(&self, completions: &mut Completions, work: &Work, status: Status) {
+        if work.signalled || status != Status::Success {
+            completions.push(self.send_queue, Completion::plain(work.id, status, self.number));
+        }
+    }
+
+    pub fn fail_receive(&self, completions: &mut Completions, id: u64, status: Status) {
+        completions.push(self.receive_queue, Completion::plain(id, status, self.number));
+    }
+}

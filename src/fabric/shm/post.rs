@@ -1,0 +1,263 @@
+//! Posting, and what happens to a request that has to wait.
+
+use std::time::{Duration, Instant};
+
+use super::engine::{Engine, Locked};
+use super::layout::Gate;
+use super::pair::State;
+use super::progress::Drainer;
+use super::transfer::{Action, Stage, Step, Transfer, Wait, Work};
+use crate::fabric::{Operation, PostError, Request, Segment, SendFlags, Service, Status};
+
+pub const LONGEST_TRANSFER: u32 = 1 << 31;
+/// About what the system call would have cost.
+const OFFER_PATIENCE: Duration = Duration::from_micros(3);
+/// A peer that consumes nothing for this long is not polling.
+const RING_PATIENCE: Duration = Duration::from_micros(20);
+
+impl Work {
+    #[inline]
+    pub fn new(id: u64, action: Action, length: u32, flags: SendFlags) -> Self {
+        let signalled = flags.contains(SendFlags::SIGNALLED);
+        Self { id, action, length, signalled, stage: Stage::Fresh, done: 0 }
+    }
+}
+
+/// A short spin that reads the clock only now and then.
+#[derive(Default)]
+struct Spin {
+    turns: u32,
+    since: Option<Instant>,
+}
+
+impl Spin {
+    fn has_lasted(&mut self, patience: Duration) -> bool {
+        std::hint::spin_loop();
+        self.turns += 1;
+        self.turns.is_multiple_of(8) && self.since.get_or_insert_with(Instant::now).elapsed() > patience
+    }
+}
+
+impl Locked<'_> {
+    #[inline]
+    pub fn post_send(&mut self, number: u32, request: &Request<'_>) -> Result<(), PostError> {
+        let action = match request.operation {
+            Operation::Send => Action::Send,
+            Operation::Write(to) => Action::Write(to, None),
+            Operation::WriteWithImmediate(to, value) => Action::Write(to, Some(value)),
+            Operation::Read(from) => Action::Read(from),
+            Operation::FetchAndAdd { target, add } => Action::FetchAndAdd(target, add),
+            Operation::CompareAndSwap { target, compare, swap } => Action::CompareAndSwap(target, compare, swap),
+            Operation::Datagram { to, queue_pair } => return self.post_datagram(number, request, to, queue_pair),
+        };
+        self.post(number, Work::new(request.id, action, request.length, request.flags), request.segments)
+    }
+
+    #[inline]
+    pub fn post(&mut self, number: u32, mut work: Work, segments: &[Segment]) -> Result<(), PostError> {
+        self.check_post(number, work.length, segments)?;
+        let engine = &mut **self;
+        let pair = engine.queues.pair(number).expect("the caller owns the pair");
+        if pair.state != State::Ready {
+            pair.complete_send(&mut engine.completions, &work, Status::Flushed);
+            return Ok(());
+        }
+        if pair.sends.len() == 0 {
+            let step = engine.links.peer(pair.far.link).map_or(Err(Wait::Time), |peer| {
+                let (port, zone, regions) = (engine.port.identity.number, pair.zone, &engine.regions);
+                Transfer { port, number, zone, regions, far: &mut pair.far, peer, work: &mut work, segments }.step()
+            });
+            if let Ok(status) = step {
+                pair.complete_send(&mut engine.completions, &work, status);
+                if status != Status::Success {
+                    engine.close_pair(number, Gate::Closed);
+                }
+                return Ok(());
+            }
+        }
+        pair.sends.push(work, segments);
+        // A pair that waits for a receive gets notice. Looking for one now would only take the
+        // line from the receiver.
+        if !pair.stalled || pair.sends.len() == 1 {
+            self.drive_to_the_end(number);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn drive_to_the_end(&mut self, number: u32) {
+        while self.drive(number) == Some(Wait::Turn) {
+            self.give_turn();
+        }
+        // A notice that came while we spun has been taken from the bell.
+        while self.noticed {
+            self.retry_stalled();
+        }
+    }
+}
+
+impl Engine {
+    #[inline]
+    pub fn check_post(&mut self, number: u32, length: u32, segments: &[Segment]) -> Result<(), PostError> {
+        let pair = self.queues.pair(number).expect("the caller owns the pair");
+        if pair.service != Service::Reliable {
+            Err(PostError::Unsupported)
+        } else if pair.state == State::Unconnected {
+            Err(PostError::NotConnected)
+        } else if segments.len() > pair.sends.stride() {
+            Err(PostError::TooManySegments)
+        } else if length > LONGEST_TRANSFER || Segment::total(segments) != length.into() {
+            Err(PostError::TooLong)
+        } else if pair.sends.is_full() {
+            Err(PostError::QueueFull)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    pub fn post_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Result<(), PostError> {
+        let pair = self.queues.pair(number).expect("the caller owns the pair");
+        if pair.state == State::Closed {
+            pair.fail_receive(&mut self.completions, id, Status::Flushed);
+            return Ok(());
+        }
+        let awaited = pair.receives.post(self.port.home.tables.queue(number), id, segments)?;
+        if awaited
+            && pair.state == State::Ready
+            && let Some(peer) = self.links.peer(pair.far.link)
+        {
+            peer.give_notice();
+        }
+        if !pair.held.is_empty() {
+            self.deliver_held(number);
+        }
+        Ok(())
+    }
+
+    pub fn post_shared_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Result<(), PostError> {
+        let receives = self.queues.shared(number).expect("the caller owns the queue");
+        if receives.post(self.port.home.tables.queue(number), id, segments)? {
+            self.give_notice_to_all();
+        }
+        Ok(())
+    }
+
+    pub fn give_notice_to_all(&self) {
+        for peer in self.links.iter().filter_map(|(_, link)| link.peer.as_ref()) {
+            peer.give_notice();
+        }
+    }
+
+    /// Acts on the oldest waiting request of a pair, if there is one and its peer has greeted us.
+    pub fn with_oldest<T>(&mut self, number: u32, act: impl FnOnce(&mut Transfer<'_>) -> T) -> Option<T> {
+        let pair = self.queues.pair(number)?;
+        let (work, segments) = pair.sends.get_mut(0)?;
+        Some(act(&mut Transfer {
+            port: self.port.identity.number,
+            number,
+            zone: pair.zone,
+            regions: &self.regions,
+            peer: self.links.peer(pair.far.link)?,
+            far: &mut pair.far,
+            work,
+            segments,
+        }))
+    }
+
+    /// Works through a pair's waiting requests, and returns what the rest wait for.
+    fn drive(&mut self, number: u32) -> Option<Wait> {
+        while self.queues.pair(number)?.sends.len() > 0 {
+            let step = self.finish_oldest(number);
+            // Waiting drains our own rings, which may have closed the pair.
+            let pair = self.queues.pair(number).filter(|pair| pair.state == State::Ready)?;
+            match step {
+                Ok(status) => {
+                    let (work, _) = pair.sends.pop()?;
+                    pair.complete_send(&mut self.completions, &work, status);
+                    if status != Status::Success {
+                        self.close_pair(number, Gate::Closed);
+                    }
+                }
+                Err(wait) => {
+                    if !std::mem::replace(&mut pair.stalled, true) {
+                        self.stalled[0].push(number);
+                    }
+                    if matches!(wait, Wait::Turn | Wait::Lock) {
+                        self.port.home.bell().give_notice();
+                    }
+                    if !matches!(wait, Wait::Credit | Wait::Ring) {
+                        self.need_tick();
+                    }
+                    return Some(wait);
+                }
+            }
+        }
+        None
+    }
+
+    /// Steps a request, and spins for as long as its peer is about to answer.
+    fn finish_oldest(&mut self, number: u32) -> Step {
+        let mut spin = Spin::default();
+        let mut progress = None;
+        loop {
+            let turn = self.with_oldest(number, |transfer| {
+                let wait = match transfer.step() {
+                    Err(wait @ (Wait::Offer | Wait::Ring | Wait::Lock)) => wait,
+                    step => return Some(step),
+                };
+                if progress.replace(transfer.work.done) != Some(transfer.work.done) {
+                    spin = Spin::default();
+                }
+                match (wait, transfer.work.stage) {
+                    (Wait::Offer, Stage::Offered(position)) => {
+                        if spin.has_lasted(OFFER_PATIENCE) {
+                            transfer.withdraw(position);
+                        }
+                        None
+                    }
+                    (Wait::Ring, _) => await_ring(transfer, &mut spin),
+                    _ => spin.has_lasted(RING_PATIENCE).then_some(Err(wait)),
+                }
+            });
+            if let Some(step) = turn.unwrap_or(Some(Err(Wait::Time))) {
+                return step;
+            }
+            // The peer may be waiting for us in the same way.
+            self.drain(if self.thread.servicing { Drainer::Thread } else { Drainer::Consumer });
+        }
+    }
+
+    pub fn retry_stalled(&mut self) {
+        self.noticed = false;
+        let mut waiting = std::mem::take(&mut self.stalled[1]);
+        std::mem::swap(&mut waiting, &mut self.stalled[0]);
+        for number in waiting.drain(..) {
+            if let Some(pair) = self.queues.pair(number) {
+                pair.stalled = false;
+                self.drive(number);
+            }
+        }
+        self.stalled[1] = waiting;
+        if self.backlogged {
+            self.send_backlogs();
+        }
+    }
+}
+
+/// `None` to spin on. Else the peer's thread has been woken, and will give notice.
+fn await_ring(transfer: &mut Transfer<'_>, spin: &mut Spin) -> Option<Step> {
+    let consumed = Some(transfer.peer.outbound.refresh());
+    let hopeless = transfer.peer.stuck_at == consumed || !transfer.peer.bell().is_polled();
+    if !hopeless && !spin.has_lasted(RING_PATIENCE) {
+        return None;
+    }
+    transfer.peer.outbound.ring().awaited.raise();
+    let step = transfer.step();
+    if step == Err(Wait::Ring) {
+        transfer.peer.stuck_at = consumed;
+        transfer.peer.wake_thread();
+    }
+    // An offer is never left open.
+    Some(step).filter(|&step| step != Err(Wait::Offer))
+}

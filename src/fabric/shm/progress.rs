@@ -1,0 +1,192 @@
+//! Finding the inbound rings that have entries, and draining them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+use super::engine::{Engine, Port};
+use super::ring::{Breach, Kind, SLOTS};
+
+const MOST_HOT: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Drainer {
+    /// A call of the consumer, which answers for its memory being mapped.
+    Consumer,
+    /// The device's thread. It takes no offer, and copies through the kernel so that it cannot fault.
+    Thread,
+}
+
+#[derive(Default)]
+struct HotRing {
+    link: AtomicUsize,
+    stamp: AtomicPtr<AtomicU32>,
+    expected: AtomicU32,
+}
+
+/// Changed under the engine's lock and read without it. A reader that races a change is wrong for
+/// one poll, about a ring that the changer is draining.
+#[derive(Default)]
+pub struct HotRings {
+    count: AtomicUsize,
+    rings: [HotRing; MOST_HOT],
+}
+
+impl HotRing {
+    #[inline]
+    fn has_entry(&self) -> bool {
+        // SAFETY: the pointer is null, or into the home, which is mapped while the port lives.
+        let stamp = unsafe { self.stamp.load(Relaxed).as_ref() };
+        stamp.is_some_and(|stamp| stamp.load(Relaxed) == self.expected.load(Relaxed))
+    }
+
+    #[inline]
+    fn look_at(&self, (stamp, expected): (&AtomicU32, u32)) {
+        self.stamp.store(std::ptr::from_ref(stamp).cast_mut(), Relaxed);
+        self.expected.store(expected, Relaxed);
+    }
+}
+
+impl HotRings {
+    #[inline]
+    fn in_use(&self) -> &[HotRing] {
+        &self.rings[..self.count.load(Relaxed).min(MOST_HOT)]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.in_use().is_empty()
+    }
+
+    #[inline]
+    fn find(&self, link: usize) -> Option<&HotRing> {
+        self.in_use().iter().find(|ring| ring.link.load(Relaxed) == link)
+    }
+
+    fn add(&self, link: usize) -> Option<&HotRing> {
+        let count = self.count.load(Relaxed);
+        let ring = self.rings.get(count)?;
+        ring.link.store(link, Relaxed);
+        self.count.store(count + 1, Relaxed);
+        Some(ring)
+    }
+
+    pub fn remove(&self, link: usize) {
+        if let (Some(ring), Some(last)) = (self.find(link), self.in_use().last()) {
+            ring.link.store(last.link.load(Relaxed), Relaxed);
+            ring.stamp.store(last.stamp.load(Relaxed), Relaxed);
+            ring.expected.store(last.expected.load(Relaxed), Relaxed);
+            self.count.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+impl Port {
+    #[inline]
+    pub fn is_quiet(&self) -> bool {
+        self.home.bell().is_silent() && !self.hot.in_use().iter().any(HotRing::has_entry)
+    }
+}
+
+impl Engine {
+    /// Lends the port beside `&mut self`, without touching its reference count.
+    #[inline]
+    pub fn port<'a>(&self) -> &'a Port {
+        // SAFETY: `Shared` owns the port beside the engine, and callers keep the reference no longer
+        // than they hold the engine.
+        unsafe { &*std::sync::Arc::as_ptr(&self.port) }
+    }
+
+    #[inline]
+    pub fn progress(&mut self, drainer: Drainer) {
+        self.drain(drainer);
+        while self.noticed {
+            self.retry_stalled();
+        }
+    }
+
+    #[inline]
+    pub fn drain(&mut self, drainer: Drainer) {
+        let port = self.port();
+        for ring in port.hot.in_use() {
+            if ring.has_entry() {
+                self.drain_link(ring.link.load(Relaxed), drainer);
+            }
+        }
+        if !port.home.bell().is_silent() {
+            self.noticed |= port.home.bell().answer(|link| self.drain_link(link, drainer));
+        }
+    }
+
+    /// Drains at least all that was published before the call.
+    pub fn drain_link(&mut self, number: usize, drainer: Drainer) {
+        let port = self.port();
+        let ring = port.home.ring(number);
+        // A peer may send before we have read its greeting, after which the ring is drained.
+        let Some(link) = self.links.get_mut(number).filter(|link| link.peer.is_some() && !link.cut) else {
+            return;
+        };
+        let (from, first, mut next) = (link.port, link.next, link.next);
+        let mut busy = false;
+        while next - first < SLOTS as u64
+            && let Some(arrived) = ring.peek(next)
+        {
+            let delivered = arrived.and_then(|arrived| {
+                busy |= arrived.entry.kind != Kind::Datagram || arrived.entry.queue_pair != port.identity.number;
+                self.deliver(from, &arrived, drainer).map(|()| arrived.length)
+            });
+            next += 1;
+            match delivered {
+                // The producer of a long send waits for this room.
+                Ok(length) if length >= 4096 => ring.release(next),
+                Ok(_) => {}
+                Err(breach) => return self.cut(number, breach),
+            }
+        }
+        if next == first {
+            return;
+        }
+        ring.release(next);
+        let link = self.links.get_mut(number).expect("only the thread removes links");
+        link.next = next;
+        link.busy |= busy;
+        if ring.awaited.lower()
+            && let Some(peer) = &link.peer
+        {
+            peer.give_notice();
+        }
+        if let Some(hot) = port.hot.find(number) {
+            hot.look_at(ring.stamp(next));
+        } else if busy
+            && drainer == Drainer::Consumer
+            && let Some(hot) = port.hot.add(number)
+        {
+            hot.look_at(ring.stamp(next));
+            ring.heat.warm();
+            self.need_tick();
+        }
+    }
+
+    /// The thread does the rest, since this may be the data path.
+    #[cold]
+    fn cut(&mut self, number: usize, breach: Breach) {
+        if let Some(link) = self.links.get_mut(number) {
+            link.cut = true;
+        }
+        self.port.hot.remove(number);
+        self.breaches.push((number, breach.0));
+        self.thread.must_wake = true;
+    }
+
+    /// Cools the rings that have been idle since the last call. Returns whether any ring has not.
+    pub fn cool_idle_rings(&mut self) -> bool {
+        let port = self.port();
+        for ring in port.hot.in_use().iter().rev() {
+            let number = ring.link.load(Relaxed);
+            if self.links.get_mut(number).is_none_or(|link| !link.busy) {
+                port.hot.remove(number);
+                port.home.ring(number).heat.cool();
+                self.drain_link(number, Drainer::Thread);
+            }
+        }
+        self.links.take_busy()
+    }
+}

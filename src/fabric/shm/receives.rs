@@ -1,0 +1,159 @@
+//! A receive queue, and the credit that it publishes to senders.
+//!
+//! A send enters a ring only against a posted receive, so one queue pair never blocks another.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::layout::{Credit, PUBLISHED, QueueRecord};
+use super::regions::ZoneId;
+use super::segments::WorkQueue;
+use crate::fabric::{Key, PostError, Segment};
+
+/// A send above this may go straight into its receive.
+pub const PUSH_ABOVE: u32 = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Receive {
+    pub id: u64,
+    pub capacity: u32,
+}
+
+pub struct Receives {
+    pub zone: ZoneId,
+    queue: WorkQueue<Receive>,
+    /// On a shared queue no sender can know which receive will be its own.
+    shared: bool,
+    posted: u64,
+    taken: u64,
+    smallest: u32,
+}
+
+impl Receives {
+    pub fn new(zone: ZoneId, depth: u32, segments: u32, shared: bool) -> Option<Self> {
+        Some(Self {
+            zone,
+            queue: WorkQueue::new(depth, segments)?,
+            shared,
+            posted: 0,
+            taken: 0,
+            smallest: u32::MAX,
+        })
+    }
+
+    /// Readies a record that an earlier queue may have used.
+    pub fn reset(record: &QueueRecord) {
+        record.identity.gate.store(0, Relaxed);
+        record.credit.posted.store(0, Release);
+        record.credit.claimed.store(0, Release);
+        record.credit.delivered.store(0, Release);
+        record.credit.smallest.store(u32::MAX, Release);
+        for published in &record.published {
+            published.message.store(0, Release);
+        }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.queue.depth()
+    }
+
+    pub fn stride(&self) -> usize {
+        self.queue.stride()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.len() == 0
+    }
+
+    /// Returns whether a sender has waited for it.
+    #[inline]
+    pub fn post(&mut self, record: &QueueRecord, id: u64, segments: &[Segment]) -> Result<bool, PostError> {
+        if segments.len() > self.queue.stride() {
+            return Err(PostError::TooManySegments);
+        }
+        if self.queue.is_full() {
+            return Err(PostError::QueueFull);
+        }
+        let capacity = Segment::total(segments).min(u32::MAX.into()) as u32;
+        if capacity < self.smallest {
+            self.smallest = capacity;
+            record.credit.smallest.store(capacity, Relaxed);
+        }
+        self.queue.push(Receive { id, capacity }, segments);
+        if self.queue.len() <= PUBLISHED {
+            self.publish(record, self.queue.len() - 1);
+        }
+        Ok(self.give_credit(record))
+    }
+
+    /// Also gives back the credit of a message that was dropped.
+    #[inline]
+    pub fn give_credit(&mut self, record: &QueueRecord) -> bool {
+        self.posted += 1;
+        record.credit.posted.store(self.posted, Release);
+        record.credit.starved.lower()
+    }
+
+    /// Publishes a receive if that tells a sender more than `smallest` does.
+    #[inline]
+    fn publish(&mut self, record: &QueueRecord, nth: usize) {
+        let message = self.taken + nth as u64;
+        if !self.shared
+            && let Some((receive, [first, ..])) = self.queue.get_mut(nth)
+            && receive.capacity > self.smallest.min(PUSH_ABOVE)
+        {
+            let published = &record.published[message as usize % PUBLISHED];
+            published.capacity.store(receive.capacity, Relaxed);
+            published.address.store(first.address, Relaxed);
+            published.length.store(first.length, Relaxed);
+            published.key.store(first.key.0, Relaxed);
+            published.message.store(message + 1, Release);
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, record: &QueueRecord) -> Option<(Receive, &[Segment])> {
+        if self.queue.len() > PUBLISHED {
+            self.publish(record, PUBLISHED);
+        }
+        let taken = self.queue.pop()?;
+        self.taken += 1;
+        Some(taken)
+    }
+
+    /// Takes a receive of a closed queue pair.
+    pub fn take_to_flush(&mut self) -> Option<u64> {
+        self.queue.pop().map(|(receive, _)| receive.id)
+    }
+
+    /// False if what is posted would not fit, or the memory cannot be had.
+    pub fn resize(&mut self, depth: u32) -> bool {
+        let resized = WorkQueue::new(depth, self.queue.stride() as u32);
+        let Some(mut resized) = resized.filter(|_| depth as usize >= self.queue.len()) else {
+            return false;
+        };
+        while let Some((receive, segments)) = self.queue.pop() {
+            resized.push(receive, segments);
+        }
+        self.queue = resized;
+        true
+    }
+}
+
+/// The capacity and first segment of the receive for `message`, if it is published.
+pub fn published(record: &QueueRecord, message: u64) -> Option<(u32, Segment)> {
+    let published = &record.published[message as usize % PUBLISHED];
+    (published.message.load(Acquire) == message + 1).then(|| {
+        let first = Segment {
+            address: published.address.load(Relaxed),
+            length: published.length.load(Relaxed),
+            key: Key(published.key.load(Relaxed)),
+        };
+        (published.capacity.load(Relaxed), first)
+    })
+}
+
+/// Reserves one receive of a shared queue.
+pub fn claim(credit: &Credit) -> bool {
+    let next = |claimed| (claimed < credit.posted.load(Acquire)).then(|| claimed + 1);
+    credit.claimed.fetch_update(Relaxed, Relaxed, next).is_ok()
+}

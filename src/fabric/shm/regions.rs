@@ -1,0 +1,211 @@
+//! Keys: the owner's table of regions, the copy that it publishes, and the guard between a peer's
+//! copy and the region's end.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::layout::{KEYS, Tables};
+use super::numbers::Numbered;
+use super::sync::{AtomicU32, AtomicU64, fence};
+use crate::fabric::{Access, Key, Segment};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ZoneId(pub u32);
+
+/// Rights to a range: those that a key gives, or those that a transfer needs.
+#[derive(Clone, Copy)]
+pub struct Grant {
+    pub zone: ZoneId,
+    pub access: Access,
+    pub address: u64,
+    pub length: u64,
+}
+
+impl Grant {
+    #[inline]
+    pub fn covers(&self, need: &Self) -> bool {
+        let offset = need.address.wrapping_sub(self.address);
+        self.zone == need.zone
+            && self.access.contains(need.access)
+            && offset <= self.length
+            && need.length <= self.length - offset
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct RegionRecord {
+    key: AtomicU32,
+    zone: AtomicU32,
+    access: AtomicU32,
+    address: AtomicU64,
+    length: AtomicU64,
+}
+
+impl RegionRecord {
+    fn publish(&self, key: Key, grant: &Grant) {
+        self.zone.store(grant.zone.0, Relaxed);
+        self.access.store(grant.access.bits(), Relaxed);
+        self.address.store(grant.address, Relaxed);
+        self.length.store(grant.length, Relaxed);
+        self.key.store(key.0, Release);
+    }
+
+    /// Then wait until no [`Hazard`] names the key.
+    fn withdraw(&self) {
+        self.key.store(0, Relaxed);
+        fence(SeqCst);
+    }
+
+    /// The answer holds for as long as a [`Hazard`] that was set before names the key.
+    #[inline]
+    pub fn allows(&self, key: Key, need: &Grant) -> bool {
+        key.0 != 0
+            && self.key.load(Acquire) == key.0
+            && Grant {
+                zone: ZoneId(self.zone.load(Relaxed)),
+                access: Access::from_bits_retain(self.access.load(Relaxed)),
+                address: self.address.load(Relaxed),
+                length: self.length.load(Relaxed),
+            }
+            .covers(need)
+    }
+}
+
+/// What a peer is copying into or out of: a key, and the queue pair if it is filling a receive.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Hazard(AtomicU64);
+
+#[derive(Clone, Copy)]
+pub enum Guarded {
+    Region(Key),
+    Receives(u32),
+}
+
+impl Hazard {
+    /// `copy` checks the key and the queue pair itself, now that the owner can see it coming.
+    #[inline]
+    pub fn around<T>(&self, key: Key, queue_pair: u32, copy: impl FnOnce() -> T) -> T {
+        self.0.store(u64::from(queue_pair) << 32 | u64::from(key.0), Release);
+        fence(SeqCst);
+        let result = copy();
+        self.0.store(0, Release);
+        result
+    }
+
+    pub fn names(&self, guarded: Guarded) -> bool {
+        let value = self.0.load(Acquire);
+        match guarded {
+            Guarded::Region(key) => value as u32 == key.0,
+            Guarded::Receives(queue_pair) => (value >> 32) as u32 == queue_pair,
+        }
+    }
+}
+
+struct Entry {
+    grant: Grant,
+    /// The windows that are bound to this region, and end with it.
+    windows: Vec<Key>,
+    /// Set for a window, whose key is no local key.
+    region: Option<Key>,
+}
+
+pub struct Regions(Numbered<Entry>);
+
+impl Regions {
+    pub fn new() -> Self {
+        Self(Numbered::new(KEYS))
+    }
+
+    /// Adds a region, or a window onto `region`. `None` if the table is full.
+    pub fn add(&mut self, tables: &Tables, grant: Grant, region: Option<Key>) -> Option<Key> {
+        let windows = Vec::new();
+        let key = Key(self.0.insert(|_| Entry { grant, windows, region })?);
+        if let Some(region) = region.and_then(|region| self.0.get_mut(region.0)) {
+            region.windows.push(key);
+        }
+        tables.region(key).publish(key, &grant);
+        Some(key)
+    }
+
+    /// Ends a key and its windows, and returns them all. Each is to be passed to `forget` once no
+    /// hazard names it: until then its record must not be reused.
+    pub fn withdraw(&mut self, tables: &Tables, key: Key) -> Vec<Key> {
+        let Some(entry) = self.0.get_mut(key.0) else {
+            return Vec::new();
+        };
+        let (mut keys, region) = (std::mem::take(&mut entry.windows), entry.region);
+        keys.push(key);
+        if let Some(region) = region.and_then(|region| self.0.get_mut(region.0)) {
+            region.windows.retain(|&window| window != key);
+        }
+        for &key in &keys {
+            if let Some(entry) = self.0.get_mut(key.0) {
+                entry.grant.length = 0;
+                tables.region(key).withdraw();
+            }
+        }
+        keys
+    }
+
+    pub fn forget(&mut self, key: Key) {
+        self.0.remove(key.0);
+    }
+
+    #[inline]
+    pub fn allows(&self, key: Key, need: &Grant) -> bool {
+        self.0.get(key.0).is_some_and(|entry| entry.grant.covers(need))
+    }
+
+    /// Whether every segment lies in a region of the zone that gives `access`.
+    #[inline]
+    pub fn allow_local(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
+        segments.iter().all(|segment| {
+            let need = Grant {
+                zone,
+                access,
+                address: segment.address,
+                length: segment.length.into(),
+            };
+            let allows = |entry: &Entry| entry.region.is_none() && entry.grant.covers(&need);
+            segment.length == 0 || self.0.get(segment.key.0).is_some_and(allows)
+        })
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loom_no_copy_follows_the_end_of_a_region() {
+        const KEY: Key = Key(7);
+        const GRANT: Grant = Grant {
+            zone: ZoneId(1),
+            access: Access::REMOTE_WRITE,
+            address: 0,
+            length: 8,
+        };
+        loom::model(|| {
+            let shared = (RegionRecord::default(), Hazard::default(), AtomicU32::new(0));
+            let shared = loom::sync::Arc::new(shared);
+            let (record, hazard, memory) = &*shared;
+            record.publish(KEY, &GRANT);
+            let far = shared.clone();
+            let initiator = loom::thread::spawn(move || {
+                far.1.around(KEY, 0, || {
+                    if far.0.allows(KEY, &GRANT) {
+                        far.2.swap(1, Relaxed);
+                    }
+                });
+            });
+            record.withdraw();
+            while hazard.names(Guarded::Region(KEY)) {
+                loom::thread::yield_now();
+            }
+            memory.swap(2, Relaxed);
+            initiator.join().unwrap();
+            assert_eq!(memory.load(Relaxed), 2);
+        });
+    }
+}

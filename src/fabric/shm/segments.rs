@@ -1,0 +1,172 @@
+//! Segment lists: queues of them, and copies through them.
+
+use std::ptr;
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use libc::iovec;
+
+use crate::fabric::Segment;
+use crate::fabric::remote_memory::{MOST_PIECES, piece, tail_length};
+
+pub const MOST_SEGMENTS: usize = MOST_PIECES;
+
+/// A bounded queue of items that each have a segment list. Its memory is reserved at once, and
+/// touched only as deep as the queue really gets.
+pub struct WorkQueue<T> {
+    items: Vec<(T, u8)>,
+    segments: Vec<Segment>,
+    depth: usize,
+    stride: usize,
+    front: usize,
+    length: usize,
+}
+
+impl<T: Copy> WorkQueue<T> {
+    /// `None` if the memory cannot be had.
+    pub fn new(depth: u32, stride: u32) -> Option<Self> {
+        let (depth, stride) = (depth as usize, stride as usize);
+        let (mut items, mut segments) = (Vec::new(), Vec::new());
+        items.try_reserve_exact(depth).ok()?;
+        segments.try_reserve_exact(depth * stride).ok()?;
+        Some(Self { items, segments, depth, stride, front: 0, length: 0 })
+    }
+
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    #[inline]
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.length == self.depth
+    }
+
+    #[inline]
+    fn place(&self, nth: usize) -> usize {
+        let place = self.front + nth;
+        if place < self.depth { place } else { place - self.depth }
+    }
+
+    /// There must be room, and at most `stride` segments.
+    #[inline]
+    pub fn push(&mut self, item: T, segments: &[Segment]) {
+        let place = self.place(self.length);
+        let entry = (item, segments.len() as u8);
+        if place == self.items.len() {
+            self.items.push(entry);
+            self.segments.resize((place + 1) * self.stride, Segment::default());
+        }
+        self.items[place] = entry;
+        match (&mut self.segments[place * self.stride..][..segments.len()], segments) {
+            ([only], [segment]) => *only = *segment,
+            (list, _) => list.copy_from_slice(segments),
+        }
+        self.length += 1;
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, nth: usize) -> Option<(&mut T, &[Segment])> {
+        if nth >= self.length {
+            return None;
+        }
+        let place = self.place(nth);
+        let (item, count) = &mut self.items[place];
+        Some((item, &self.segments[place * self.stride..][..usize::from(*count)]))
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<(T, &[Segment])> {
+        let place = self.front;
+        self.length = self.length.checked_sub(1)?;
+        self.front = if self.length == 0 { 0 } else { self.place(1) };
+        let (item, count) = self.items[place];
+        Some((item, &self.segments[place * self.stride..][..usize::from(count)]))
+    }
+}
+
+/// Visits the pieces that make up `length` bytes of a list, from `offset` on.
+#[inline]
+fn visit(segments: &[Segment], mut offset: usize, mut length: usize, mut each: impl FnMut(u64, usize)) {
+    for segment in segments {
+        let skipped = offset.min(segment.length as usize);
+        let taken = length.min(segment.length as usize - skipped);
+        if taken > 0 {
+            each(segment.address + skipped as u64, taken);
+        }
+        offset -= skipped;
+        length -= taken;
+    }
+}
+
+/// Calls `copy` with `length` bytes of a list, from `offset` on, as the kernel takes them.
+pub fn with_pieces<T>(segments: &[Segment], offset: usize, length: usize, copy: impl FnOnce(&[iovec]) -> T) -> T {
+    let mut pieces = [piece(0, 0); MOST_SEGMENTS];
+    let mut count = 0;
+    visit(segments, offset, length, |address, length| {
+        pieces[count] = piece(address, length);
+        count += 1;
+    });
+    copy(&pieces[..count])
+}
+
+/// # Safety
+/// The segments must be registered, and `to` must hold `length` bytes.
+#[inline]
+pub unsafe fn gather(segments: &[Segment], offset: usize, length: usize, mut to: *mut u8) {
+    visit(segments, offset, length, |address, length| {
+        // SAFETY: the pieces add up to at most `length`.
+        unsafe {
+            ptr::copy_nonoverlapping(address as *const u8, to, length);
+            to = to.add(length);
+        }
+    });
+}
+
+/// # Safety
+/// The segments must be registered as writable, and `from` must hold `length` bytes.
+#[inline]
+pub unsafe fn scatter(segments: &[Segment], offset: usize, length: usize, mut from: *const u8) {
+    visit(segments, offset, length, |address, length| {
+        // SAFETY: the pieces add up to at most `length`.
+        unsafe {
+            ptr::copy_nonoverlapping(from, address as *mut u8, length);
+            from = from.add(length);
+        }
+    });
+}
+
+/// Copies so that the last aligned word, or its part, lands last, in whole stores, each byte once.
+///
+/// # Safety
+/// Both ranges must hold `length` bytes, and `to` must be registered as writable.
+#[inline]
+pub unsafe fn copy_tail_last(from: *const u8, to: *mut u8, length: usize) {
+    let mut done = length - tail_length(to as u64, length);
+    // SAFETY: every access lies in the ranges, and each store is aligned to its width.
+    unsafe {
+        if done > 0 {
+            ptr::copy_nonoverlapping(from, to, done);
+        }
+        while done < length {
+            let (from, to) = (from.add(done), to.add(done));
+            let width = 1 << (length - done).ilog2().min(to.addr().trailing_zeros());
+            match width {
+                8 => AtomicU64::from_ptr(to.cast()).store(from.cast::<u64>().read_unaligned(), Release),
+                4 => AtomicU32::from_ptr(to.cast()).store(from.cast::<u32>().read_unaligned(), Release),
+                2 => AtomicU16::from_ptr(to.cast()).store(from.cast::<u16>().read_unaligned(), Release),
+                _ => AtomicU8::from_ptr(to).store(from.read(), Release),
+            }
+            done += width;
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The atomics of the hand-overs between processes, which loom replaces to check them.
+
+#[cfg(loom)]
+pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+#[cfg(not(loom))]
+pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+/// Keeps a value clear of its neighbours' cache lines, and of the prefetcher that pairs them.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Line<T>(T);
+
+impl<T> std::ops::Deref for Line<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// Raised by one who will wait for a value to change, and lowered by who changes it.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct WaitFlag(AtomicU32);
+
+impl WaitFlag {
+    /// Look at the value once more afterwards.
+    pub fn raise(&self) {
+        self.0.store(1, std::sync::atomic::Ordering::Relaxed);
+        fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    /// Call after the change. True if the waiter must be told.
+    #[inline]
+    pub fn lower(&self) -> bool {
+        use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+        fence(SeqCst);
+        self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use super::*;
+
+    #[test]
+    fn loom_a_waiter_sees_the_change_or_is_told() {
+        loom::model(|| {
+            let shared = loom::sync::Arc::new((WaitFlag::default(), AtomicU32::new(0)));
+            let other = shared.clone();
+            let changer = loom::thread::spawn(move || {
+                other.1.store(1, Relaxed);
+                other.0.lower()
+            });
+            shared.0.raise();
+            let seen = shared.1.load(Relaxed) == 1;
+            assert!(changer.join().unwrap() || seen);
+        });
+    }
+}
