@@ -143,6 +143,11 @@ impl Mailbox {
         self.queue_pair.number()
     }
 
+    /// Finds out now whether datagrams can be sent that way.
+    pub fn prepare(&mut self, route: Route) -> Result<()> {
+        self.handle(route).map(drop)
+    }
+
     /// Panics if `bytes` is longer than a connection message.
     pub fn send(&mut self, to: Route, bytes: &[u8]) {
         assert!(bytes.len() <= MESSAGE_LEN);

@@ -9,6 +9,7 @@ pub mod fork;
 pub mod hand_over;
 pub mod mailbox;
 mod memory;
+pub mod readable;
 pub mod remote_memory;
 pub mod select;
 pub mod shm;

@@ -16,6 +16,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::cm::CloseReason;
 use crate::error::Result;
 use crate::fabric::{
     AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError, Request,
@@ -71,6 +72,8 @@ pub struct EndpointConfig {
     /// Absent only where the matching depth is 0.
     pub request_queue: Option<Arc<dyn CompletionQueue>>,
     pub receive_queue: Option<Arc<dyn CompletionQueue>>,
+    /// What [`Event::Completed`] calls the request queue.
+    pub request_queue_token: Token,
     pub shared_queue: Option<Arc<dyn SharedQueue>>,
     pub request_depth: u32,
     pub receive_depth: u32,
@@ -178,16 +181,6 @@ pub enum Event {
     PortDown,
     /// The device or the daemon is gone for good.
     Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloseReason {
-    Disconnected,
-    Broken,
-    RejectedByPeer,
-    NoListener,
-    TimedOut,
-    Unreachable,
 }
 
 pub struct DatagramPeer {

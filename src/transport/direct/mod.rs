@@ -1,1 +1,136 @@
-//! The transport of a process that owns its device.
+//! The transport of a process that has a device of its own.
+//!
+//! Posts and polls go straight to the fabric. Connections are the [`manager`]'s, behind one lock. A
+//! calling thread sends its own connection message; the transport's [`worker`] thread does the rest.
+
+mod addressing;
+mod endpoint;
+mod manager;
+mod options;
+mod proxy_peers;
+mod proxy_sender;
+mod queues;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport};
+use crate::cm::ConnectionId;
+use crate::error::Result;
+use crate::fabric::readable::ReadableZone;
+use crate::fabric::{Advertisement, CompletionQueue, Device, Token, Zone};
+use crate::settings::Protocol;
+use endpoint::DirectEndpoint;
+use manager::Manager;
+pub use options::Options;
+use queues::Queues;
+use worker::{Shared, Worker};
+
+struct Direct {
+    // First, so that the thread has ended when the device closes.
+    _worker: Worker,
+    shared: Arc<Shared>,
+    description: Description,
+    protocol: Protocol,
+    /// Takes the entries of proxy-in peers, and stands in for the queues that an endpoint lacks.
+    private_queue: Arc<dyn CompletionQueue>,
+    endpoints_made: AtomicU64,
+}
+
+pub fn open(
+    device: Arc<dyn Device>,
+    options: &Options<'_>,
+    observer: Observer,
+) -> Result<Arc<dyn Transport>> {
+    let manager = Manager::new(&*device, options)?;
+    let private_queue = manager.proxy_peers.queue().clone();
+    let (info, number) = (device.info(), manager.mailbox.number());
+    log::debug!(
+        "{} opened {} port {}: GID {}, LID {:#x}, QP {number:#x}, SL {}",
+        options.protocol,
+        info.name,
+        info.port,
+        info.gid,
+        info.lid,
+        info.service_level,
+    );
+    let description = options.describe(info, number);
+    let shared = Arc::new(Shared::new(device, manager)?);
+    Ok(Arc::new(Direct {
+        _worker: Worker::start(shared.clone(), observer)?,
+        shared,
+        description,
+        protocol: options.protocol,
+        private_queue,
+        endpoints_made: AtomicU64::new(0),
+    }))
+}
+
+impl Transport for Direct {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
+        let zone = self.shared.device.create_zone()?;
+        Ok(match self.protocol {
+            Protocol::Mcm => Arc::new(ReadableZone::new(zone)),
+            Protocol::Ucm => zone,
+        })
+    }
+
+    fn create_completion_queue(
+        &self,
+        depth: u32,
+        token: Token,
+    ) -> Result<Arc<dyn CompletionQueue>> {
+        self.shared.device.create_completion_queue(depth, token)
+    }
+
+    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
+        let serial = self.endpoints_made.fetch_add(1, Ordering::Relaxed);
+        let limits = &self.shared.device.info().limits;
+        let queues = Queues::new(serial, config, self.protocol, limits, &self.private_queue)?;
+        Ok(Box::new(DirectEndpoint::new(self.shared.clone(), queues)))
+    }
+
+    fn listen(&self, qualifier: u16, token: Token) -> Result<Listener> {
+        (self.shared).call(|manager, _| manager.machine.listen(qualifier, token))?;
+        Ok(Box::new(Listening {
+            _advertisement: self.shared.device.advertise(qualifier),
+            shared: self.shared.clone(),
+            qualifier,
+        }))
+    }
+
+    fn reject(&self, request: RequestId, private_data: Option<&[u8]>) {
+        self.shared.call(|manager, now| {
+            let id = ConnectionId(request.0);
+            if let Err(error) = manager.machine.reject(now, id, private_data) {
+                log::error!("rejecting a connection: {error}");
+            }
+        });
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        self.shared.call(|manager, _| {
+            let mut counters = manager.machine.counters().of_library();
+            let delayed = manager.mailbox.counters.delayed;
+            counters.push(("DCNT_IA_CM_REQ_FULLQ_POLL", delayed));
+            counters
+        })
+    }
+}
+
+struct Listening {
+    _advertisement: Option<Advertisement>,
+    shared: Arc<Shared>,
+    qualifier: u16,
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        (self.shared).call(|manager, _| manager.machine.stop_listening(self.qualifier));
+    }
+}

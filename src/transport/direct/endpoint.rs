@@ -1,0 +1,113 @@
+//! An endpoint: posts go to its queue pairs, and all else to the manager.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::addressing::{Way, way_to};
+use super::queues::Queues;
+use super::worker::Shared;
+use crate::cm::ConnectionId;
+use crate::error::Result;
+use crate::fabric::readable::ReadableZone;
+use crate::fabric::{Binding, Key, PostError, Request, Segment, SendFlags, Token, Window};
+use crate::transport::{Destination, Endpoint, ExchangeId, RequestId};
+
+pub struct DirectEndpoint {
+    /// The manager uses its references only under its lock, and gives them up in `drop`. So the
+    /// queue pairs are gone when that returns.
+    queues: Arc<Queues>,
+    shared: Arc<Shared>,
+}
+
+impl DirectEndpoint {
+    pub fn new(shared: Arc<Shared>, queues: Queues) -> Self {
+        let queues = Arc::new(queues);
+        Self { queues, shared }
+    }
+
+    #[cold]
+    fn post_to_proxy(&self, request: &Request<'_>) -> std::result::Result<(), PostError> {
+        let sender = self.queues.proxy_sender.get().expect("the caller saw it");
+        let has_news = sender.lock().post(&*self.queues.send, request)?;
+        if has_news {
+            (self.shared).call(|manager, _| manager.proxy_peers.attend(self.queues.serial));
+        }
+        Ok(())
+    }
+}
+
+impl Endpoint for DirectEndpoint {
+    fn receive_queue_pair(&self) -> u32 {
+        self.queues.receive().number()
+    }
+
+    fn connect(
+        &self,
+        to: Destination,
+        qualifier: u16,
+        private_data: &[u8],
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        let device = &self.shared.device;
+        let way = way_to(to, device.info())?;
+        self.shared.call(|manager, now| {
+            let id = manager.begin_connect(now, &self.queues, qualifier, private_data, timeout)?;
+            let started = match way {
+                Way::Known(route) => manager.send_request(now, id, route),
+                Way::LookUp(address) => device.resolve(address, qualifier, Token(id.0)),
+            };
+            started.or_else(|error| manager.abandon_connect(now, id, error))
+        })
+    }
+
+    fn accept(&self, request: RequestId, private_data: &[u8]) -> Result<()> {
+        let id = ConnectionId(request.0);
+        (self.shared).call(|manager, now| manager.accept(now, &self.queues, id, private_data))
+    }
+
+    fn disconnect(&self) {
+        if !self.queues.config.datagram {
+            (self.shared).call(|manager, now| manager.disconnect(now, &self.queues));
+        }
+    }
+
+    fn release_exchange(&self, exchange: ExchangeId) -> bool {
+        let id = ConnectionId(exchange.0);
+        (self.shared).call(|manager, now| manager.release(now, self.queues.serial, id))
+    }
+
+    fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError> {
+        if self.queues.proxy_sender.get().is_some() {
+            return self.post_to_proxy(request);
+        }
+        self.queues.send.post_send(request)
+    }
+
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError> {
+        self.queues.receive().post_receive(id, segments)
+    }
+
+    fn bind(
+        &self,
+        id: u64,
+        flags: SendFlags,
+        window: &dyn Window,
+        binding: Option<Binding<'_>>,
+    ) -> std::result::Result<Key, PostError> {
+        // It would complete before the requests that wait for the daemon.
+        if self.queues.proxy_sender.get().is_some() {
+            return Err(PostError::Unsupported);
+        }
+        let binding = binding.map(|binding| Binding {
+            region: ReadableZone::underlying(binding.region),
+            ..binding
+        });
+        self.queues.send.bind(id, flags, window, binding)
+    }
+}
+
+impl Drop for DirectEndpoint {
+    fn drop(&mut self) {
+        (self.shared).call(|manager, now| manager.forget_endpoint(now, &self.queues));
+    }
+}

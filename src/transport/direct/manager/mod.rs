@@ -1,0 +1,260 @@
+//! Runs the state machine on the mailbox, and ties its connections to endpoints.
+
+mod calls;
+mod news;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use super::Options;
+use super::addressing::socket_address;
+use super::proxy_peers::ProxyPeers;
+use super::queues::Queues;
+use crate::cm::{
+    self, Address, CloseReason, ConnectionId, Machine, Message, Offer, ProxyRings, agree_mtu,
+};
+use crate::error::Result;
+use crate::fabric::mailbox::Mailbox;
+use crate::fabric::{Device, DeviceInfo};
+use crate::transport::{DatagramPeer, Event, ExchangeId, RequestId, SocketAddress};
+
+struct Connection {
+    queues: Arc<Queues>,
+    stage: Stage,
+}
+
+enum Stage {
+    Connecting,
+    /// Waiting for the RTU. A datagram endpoint's event repeats the REQ's private data.
+    Accepted(Box<Message>),
+    Established,
+}
+
+pub struct Manager {
+    pub machine: Machine,
+    pub mailbox: Mailbox,
+    pub proxy_peers: ProxyPeers,
+    /// For the worker to deliver.
+    pub events: Vec<Event>,
+    connections: HashMap<ConnectionId, Connection>,
+    /// By the endpoint's serial. A reliable one has one at most.
+    by_endpoint: BTreeSet<(u64, ConnectionId)>,
+    device: DeviceInfo,
+    address: Address,
+    mtu_chosen: bool,
+}
+
+impl Manager {
+    pub fn new(device: &dyn Device, options: &Options<'_>) -> Result<Self> {
+        let sizes = options.mailbox();
+        let mailbox = Mailbox::open(device, &sizes)?;
+        let config = options.machine(device.info(), mailbox.number());
+        log::debug!(
+            "{:?}, queues {} and {}, burst {}, entry bits {}, array bits {}, {} ports",
+            config.timers,
+            sizes.depth,
+            sizes.completion_depth,
+            sizes.send_burst,
+            config.entry_bits,
+            config.array_bits,
+            1u32 << config.array_bits,
+        );
+        Ok(Self {
+            address: config.address,
+            machine: Machine::new(config)?,
+            mailbox,
+            proxy_peers: ProxyPeers::new(device)?,
+            events: Vec::new(),
+            connections: HashMap::new(),
+            by_endpoint: BTreeSet::new(),
+            device: device.info().clone(),
+            mtu_chosen: options.settings.ib_mtu.is_some(),
+        })
+    }
+
+    /// Acts on all that the machine has to say. It follows every input.
+    pub fn settle(&mut self, now: Instant) {
+        while let Some(event) = self.machine.poll_event() {
+            match event {
+                cm::Event::Request { id, listener } => {
+                    let Some(request) = self.machine.request(id) else {
+                        continue;
+                    };
+                    self.events.push(Event::Request {
+                        listener,
+                        request: RequestId(id.0),
+                        datagram: request.source.is_datagram(),
+                        peer: self.address_of(request),
+                        private_data: request.private_data.to_vec(),
+                    });
+                }
+                cm::Event::Replied { id, reply } => {
+                    if let Err(error) = self.on_reply(id, &reply) {
+                        log::error!("completing a connection: {error}");
+                        self.machine.fail(now, id, CloseReason::Broken);
+                    }
+                }
+                cm::Event::Established { id, .. } => self.on_established(id),
+                cm::Event::Closed {
+                    id,
+                    reason,
+                    rejection,
+                } => self.on_closed(id, reason, rejection.as_deref()),
+            }
+        }
+        while let Some(transmit) = self.machine.poll_transmit() {
+            self.mailbox.send(transmit.to, &transmit.bytes);
+        }
+    }
+
+    fn on_reply(&mut self, id: ConnectionId, reply: &Message) -> Result<()> {
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return Ok(());
+        };
+        let queues = connection.queues.clone();
+        let offer = self.join(&queues, reply)?;
+        if self.machine.confirm(id, &offer) {
+            self.announce(id, false, reply);
+        }
+        Ok(())
+    }
+
+    fn on_established(&mut self, id: ConnectionId) {
+        if let Some(Stage::Accepted(request)) = self.connections.get(&id).map(|it| &it.stage) {
+            self.announce(id, true, &request.clone());
+        }
+    }
+
+    /// Raises the event of a completed handshake, in which the peer said `theirs`.
+    fn announce(&mut self, id: ConnectionId, passive: bool, theirs: &Message) {
+        let address = self.address_of(theirs);
+        let Some(Connection { queues, stage }) = self.connections.get_mut(&id) else {
+            return;
+        };
+        *stage = Stage::Established;
+        let endpoint = queues.config.token;
+        let private_data = theirs.private_data.to_vec();
+        self.events.push(if queues.config.datagram {
+            let handle = queues.address_handle(theirs.source_route());
+            let peer = handle.map(|handle| DatagramPeer {
+                handle,
+                queue_pair: theirs.source.receive.queue_pair,
+                address,
+            });
+            Event::Exchanged {
+                endpoint,
+                exchange: ExchangeId(id.0),
+                passive,
+                outcome: peer.map_err(|_| CloseReason::Broken),
+                private_data,
+            }
+        } else {
+            Event::Established {
+                endpoint,
+                peer: address,
+                private_data: if passive { Vec::new() } else { private_data },
+            }
+        });
+    }
+
+    fn on_closed(&mut self, id: ConnectionId, reason: CloseReason, rejection: Option<&Message>) {
+        let Some(Connection { queues, stage }) = self.connections.get(&id) else {
+            return;
+        };
+        let queues = queues.clone();
+        let data = |message: Option<&Message>| {
+            message.map_or(Vec::new(), |message| message.private_data.to_vec())
+        };
+        if queues.config.datagram {
+            let (passive, private_data) = match stage {
+                Stage::Connecting => (false, data(rejection)),
+                Stage::Accepted(request) => (true, data(Some(request))),
+                // The peer has reused its port. What was resolved stays good until it is released.
+                Stage::Established => return,
+            };
+            self.events.push(Event::Exchanged {
+                endpoint: queues.config.token,
+                exchange: ExchangeId(id.0),
+                passive,
+                outcome: Err(reason),
+                private_data,
+            });
+        } else {
+            self.close(&queues, reason, data(rejection));
+        }
+        self.untie(queues.serial, id);
+    }
+
+    /// Raises a reliable endpoint's last event, unless that was done before.
+    fn close(&mut self, queues: &Queues, reason: CloseReason, private_data: Vec<u8>) {
+        if !queues.closed.swap(true, Ordering::Relaxed) {
+            self.flush(queues);
+            self.events.push(Event::Closed {
+                endpoint: queues.config.token,
+                reason,
+                private_data,
+            });
+        }
+    }
+
+    fn flush(&mut self, queues: &Queues) {
+        queues.flush();
+        if queues.proxy_sender.get().is_some() {
+            self.proxy_peers.end(queues, &mut self.events);
+        }
+    }
+
+    /// Readies an endpoint for the sender of a REQ or a REP, and gives what to answer.
+    fn join(&mut self, queues: &Arc<Queues>, theirs: &Message) -> Result<Offer> {
+        let mut offer = self.offer(queues);
+        offer.mtu = agree_mtu(self.device.mtu, theirs.mtu, self.mtu_chosen);
+        offer.rings = theirs.rings;
+        if theirs.segment_bits != 0 {
+            offer.segment_bits = theirs.segment_bits;
+        }
+        if queues.config.datagram {
+            queues.address_handle(theirs.source_route())?;
+        } else if theirs.source.receive.is_proxy_in() {
+            let sender = self.proxy_peers.prepare(queues, &mut offer)?;
+            queues.connect(theirs, offer.mtu, &self.device.limits)?;
+            self.proxy_peers.begin(queues, sender)?;
+        } else {
+            queues.connect(theirs, offer.mtu, &self.device.limits)?;
+        }
+        Ok(offer)
+    }
+
+    fn offer(&self, queues: &Queues) -> Offer {
+        Offer {
+            side: queues.side(&self.address),
+            reads_in: queues.config.reads_in,
+            mtu: self.device.mtu,
+            segment_bits: cm::DEFAULT_SEGMENT_BITS,
+            rings: ProxyRings::default(),
+        }
+    }
+
+    /// The address that the sender's `dat_ia_query` gives, so that it can be connected to.
+    fn address_of(&self, message: &Message) -> SocketAddress {
+        let port = Address::of_port(message.source_route(), message.source.receive.role);
+        socket_address(self.device.link_layer, &port)
+    }
+
+    fn tie(&mut self, queues: &Arc<Queues>, id: ConnectionId, stage: Stage) {
+        self.by_endpoint.insert((queues.serial, id));
+        let queues = queues.clone();
+        self.connections.insert(id, Connection { queues, stage });
+    }
+
+    /// The machine's later events about `id` are ignored. False if it is not this endpoint's.
+    fn untie(&mut self, serial: u64, id: ConnectionId) -> bool {
+        self.by_endpoint.remove(&(serial, id)) && self.connections.remove(&id).is_some()
+    }
+
+    fn connection_of(&self, serial: u64) -> Option<ConnectionId> {
+        let first = self.by_endpoint.range((serial, ConnectionId(0))..).next();
+        first.filter(|(of, _)| *of == serial).map(|&(_, id)| id)
+    }
+}

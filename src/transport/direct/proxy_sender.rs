@@ -1,0 +1,375 @@
+//! One endpoint's requests to a proxy-in: each becomes descriptors, and completes by an entry.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::queues::Queues;
+use crate::cm::{Offer, ProxyRings};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::readable::ReadableZone;
+use crate::fabric::{
+    Access, Completion, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, Segment,
+    SendFlags, Status,
+};
+use crate::proxy::{
+    Block, Breach, Cut, Entry, INLINE_LIMIT, Inbox, Kind, Notice, Outbox, Payload, Post, RingKind,
+    Rings, Sender, SenderConfig, Space, Transfer, parts, segment_size,
+};
+use crate::transport::{EndpointConfig, Event};
+
+/// Fewer descriptors than this are in flight. Every MCM endpoint reserves queue entries for them
+/// before it knows its peer, so the number is small; it still covers 8 MiB of segments.
+pub const SLOTS: u32 = 64;
+/// A descriptor keeps its place in the send queue until a later signalled one is polled.
+pub const SEND_DEPTH: u32 = 2 * SLOTS;
+const SIGNAL_INTERVAL: u32 = SLOTS / 4;
+const LEAST_STAGING: usize = 256 << 10;
+
+struct Waiting {
+    id: u64,
+    transfer: Transfer,
+    segments: Vec<Segment>,
+    sent: u32,
+}
+
+struct InFlight {
+    id: u64,
+    last: bool,
+    signalled: bool,
+    staged: bool,
+}
+
+/// Where a send of several segments is gathered, since a descriptor names only one.
+struct Staging {
+    buffer: RegisteredBuffer,
+    space: Space,
+    /// Oldest first.
+    in_flight: VecDeque<Block>,
+}
+
+/// Why the oldest waiting request is not being sent.
+enum Halt {
+    /// An entry will bring room.
+    NoRoom,
+    SendQueueFull,
+    Failed(Status),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        log::debug!("sending to a proxied peer: {error}");
+        Self::Failed(match error.kind {
+            ErrorKind::Invalid => Status::LocalProtection,
+            _ => Status::LocalOperation,
+        })
+    }
+}
+
+pub struct ProxySender {
+    ring: Sender<InFlight>,
+    inbox: Inbox,
+    outbox: Outbox,
+    staging: Option<Staging>,
+    zone: Arc<ReadableZone>,
+    config: EndpointConfig,
+    queue_pair: u32,
+    segment_size: u32,
+    waiting: VecDeque<Waiting>,
+    /// Segment lists to use again.
+    spare: Vec<Vec<Segment>>,
+    descriptors_sent: u32,
+    /// Signalled requests that are wholly in flight.
+    awaited: usize,
+    completions: Vec<Completion>,
+    /// Whether the request queue holds completions of descriptors, which free the send queue.
+    needs_drain: bool,
+    ended: bool,
+    failed: bool,
+}
+
+impl ProxySender {
+    pub fn new(queues: &Queues, offer: &mut Offer) -> Result<Self> {
+        let breach = |breach: Breach| Error::new(ErrorKind::Failed, breach.to_string());
+        let zone: Arc<dyn Any + Send + Sync> = queues.config.zone.clone();
+        let zone: Arc<ReadableZone> = zone.downcast().expect("only MCM has roles");
+        let segment_size = segment_size(offer.segment_bits).ok_or_else(|| {
+            let cause = format!("the peer's segment size is 2^{}", offer.segment_bits);
+            Error::new(ErrorKind::Failed, cause)
+        })?;
+        let descriptors = Rings::decode(offer.rings.0).descriptors;
+        let descriptors = descriptors.checked(RingKind::Descriptors).map_err(breach)?;
+        // The original daemon indexes our ring by the size of its own.
+        let inbox = Inbox::new(&*zone, RingKind::Entries, descriptors.slots())?;
+        let entries = inbox.ring();
+        let rings = Rings {
+            descriptors,
+            entries,
+        };
+        offer.rings = ProxyRings(rings.encode());
+        Ok(Self {
+            ring: Sender::new(descriptors, entries, SenderConfig::host(SLOTS)).map_err(breach)?,
+            inbox,
+            outbox: Outbox::new(&*zone, RingKind::Descriptors, SLOTS)?,
+            staging: None,
+            zone,
+            config: queues.config.clone(),
+            queue_pair: queues.send.number(),
+            segment_size,
+            waiting: VecDeque::new(),
+            spare: Vec::new(),
+            descriptors_sent: 0,
+            awaited: 0,
+            completions: Vec::new(),
+            needs_drain: false,
+            ended: false,
+            failed: false,
+        })
+    }
+
+    /// Returns whether the worker must look at this connection, since no entry will make it.
+    pub fn post(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        request: &Request<'_>,
+    ) -> std::result::Result<bool, PostError> {
+        let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
+        if self.waiting.len() >= self.config.request_depth as usize {
+            return Err(PostError::QueueFull);
+        } else if self.ended {
+            self.complete(request.id, Status::Flushed);
+            return Ok(true);
+        }
+        let mut segments = self.spare.pop().unwrap_or_default();
+        request.segments.clone_into(&mut segments);
+        self.waiting.push_back(Waiting {
+            id: request.id,
+            transfer: Transfer {
+                kind,
+                flags: request.flags,
+                length: request.length,
+            },
+            segments,
+            sent: 0,
+        });
+        Ok(self.pump(queue_pair) || self.ended)
+    }
+
+    /// Sends what there is room for. Returns whether the send queue was full.
+    pub fn pump(&mut self, queue_pair: &dyn QueuePair) -> bool {
+        while let Some(mut request) = self.waiting.pop_front() {
+            let Err(halt) = self.send_rest(queue_pair, &mut request) else {
+                self.spare.push(request.segments);
+                continue;
+            };
+            match halt {
+                // The requests before a bad one still complete as they deserve.
+                Halt::Failed(status) if self.awaited == 0 => {
+                    self.flush_in_flight();
+                    self.complete(request.id, status);
+                    self.fail();
+                }
+                _ => self.waiting.push_front(request),
+            }
+            let stalled = matches!(halt, Halt::SendQueueFull);
+            self.needs_drain |= stalled;
+            return stalled;
+        }
+        false
+    }
+
+    fn send_rest(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        request: &mut Waiting,
+    ) -> std::result::Result<(), Halt> {
+        loop {
+            if self.ring.room() == 0 {
+                return Err(Halt::NoRoom);
+            }
+            let next = parts(&request.segments, request.sent, self.segment_size).next();
+            let longest = next.map_or(0, |part| part.length);
+            let cut = request.transfer.cut(request.sent, longest);
+            self.send_cut(queue_pair, request, &cut)?;
+            request.sent += cut.length;
+            if cut.last {
+                return Ok(());
+            }
+        }
+    }
+
+    fn send_cut(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        request: &Waiting,
+        cut: &Cut,
+    ) -> std::result::Result<(), Halt> {
+        let parts = || parts(&request.segments, cut.offset, cut.length);
+        let mut inline = [0; INLINE_LIMIT];
+        let mut payload = Payload::default();
+        let mut staged = None;
+        match parts().next() {
+            None => {}
+            Some(_) if self.ring.inlines(cut.length) => {
+                let mut length = 0;
+                for part in parts() {
+                    self.zone.read(part, &mut inline[length..])?;
+                    length += part.length as usize;
+                }
+                payload.bytes = Some(&inline[..length]);
+                payload.source = self.outbox.inline_source(self.ring.next_slot());
+            }
+            Some(only) if only.length == cut.length => payload.source = self.zone.expose(only)?,
+            Some(_) => {
+                let (block, source) = self.gather(parts(), cut.length)?;
+                (staged, payload.source, payload.urgent) = (Some(block), source, true);
+            }
+        }
+
+        let signalled = cut.flags.contains(SendFlags::SIGNALLED);
+        let tag = InFlight {
+            id: request.id,
+            last: cut.last,
+            signalled,
+            staged: staged.is_some(),
+        };
+        let reaps = (self.descriptors_sent + 1).is_multiple_of(SIGNAL_INTERVAL);
+        let posted = self.ring.send(cut, payload, tag, |post| {
+            let signalled = reaps;
+            (self.outbox).post(
+                queue_pair,
+                self.config.internal_id,
+                Post { signalled, ..post },
+            )
+        });
+        if let Some((staging, block)) = self.staging.as_mut().zip(staged) {
+            match posted {
+                Ok(()) => staging.in_flight.push_back(block),
+                Err(_) => staging.space.give_back(block),
+            }
+        }
+        match posted {
+            Err(PostError::QueueFull) => return Err(Halt::SendQueueFull),
+            Err(_) => return Err(Halt::Failed(Status::LocalOperation)),
+            Ok(()) => {}
+        }
+        self.descriptors_sent = (self.descriptors_sent + 1) % SIGNAL_INTERVAL;
+        self.needs_drain |= reaps;
+        self.awaited += usize::from(signalled);
+        Ok(())
+    }
+
+    fn gather(
+        &mut self,
+        parts: impl Iterator<Item = Segment>,
+        length: u32,
+    ) -> std::result::Result<(Block, RemoteAddress), Halt> {
+        let staging = match &mut self.staging {
+            Some(it) if it.space.longest() >= length as usize || !it.in_flight.is_empty() => it,
+            outgrown => {
+                let size = (length as usize).next_power_of_two().max(LEAST_STAGING);
+                outgrown.insert(Staging {
+                    buffer: RegisteredBuffer::new(&*self.zone, size, Access::REMOTE_READ)?,
+                    space: Space::new(size),
+                    in_flight: VecDeque::new(),
+                })
+            }
+        };
+        let block = staging.space.take(length).ok_or(Halt::NoRoom)?;
+        let mut offset = block.offset();
+        for part in parts {
+            if let Err(error) = self.zone.stage(part, &staging.buffer, offset) {
+                staging.space.give_back(block);
+                return Err(error.into());
+            }
+            offset += part.length as usize;
+        }
+        let source = staging.buffer.remote(block.offset());
+        Ok((block, source))
+    }
+
+    /// Takes a completed receive of the send queue pair.
+    pub fn take_entry(&mut self, queue_pair: &dyn QueuePair, arrival: &Completion) {
+        if self.ended {
+            return;
+        } else if arrival.status != Status::Success {
+            return self.fail();
+        }
+        // It fails only where the queue pair has, which the other receives will show.
+        let _ = queue_pair.post_receive(arrival.id, &[]);
+        if let Err(breach) = self.read_entry(arrival.immediate) {
+            log::error!("breaking a connection: {breach}");
+            return self.fail();
+        }
+        while let Some((segment, status)) = self.ring.finished() {
+            if let Some(staging) = self.staging.as_mut().filter(|_| segment.staged)
+                && let Some(block) = staging.in_flight.pop_front()
+            {
+                staging.space.give_back(block);
+            }
+            self.awaited -= usize::from(segment.signalled);
+            if status != Status::Success {
+                return self.fail_request(&segment, status);
+            } else if segment.signalled {
+                self.complete(segment.id, status);
+            }
+        }
+    }
+
+    fn read_entry(&mut self, immediate: u32) -> std::result::Result<(), Breach> {
+        match Notice::decode(immediate)? {
+            Notice {
+                kind: RingKind::Entries,
+                slot,
+            } => (self.ring).take_entry(slot, &Entry::decode(self.inbox.read(slot))),
+            _ => Err(Breach::Notice(u32::from_be(immediate))),
+        }
+    }
+
+    /// The request of `segment` completes with `status`, and not again when the rest is flushed.
+    fn fail_request(&mut self, segment: &InFlight, status: Status) {
+        let first = self.completions.len();
+        if segment.last {
+            self.complete(segment.id, status);
+        }
+        self.fail();
+        self.completions[first].status = status;
+    }
+
+    fn fail(&mut self) {
+        self.failed = true;
+        self.end();
+    }
+
+    /// Flushes every request, now and from now on.
+    pub fn end(&mut self) {
+        self.ended = true;
+        self.flush_in_flight();
+        while let Some(request) = self.waiting.pop_front() {
+            self.complete(request.id, Status::Flushed);
+        }
+    }
+
+    fn flush_in_flight(&mut self) {
+        let flushed = |it: InFlight| Completion::plain(it.id, Status::Flushed, self.queue_pair);
+        let requests = self.ring.abandon().filter(|segment| segment.last);
+        self.completions.extend(requests.map(flushed));
+    }
+
+    fn complete(&mut self, id: u64, status: Status) {
+        (self.completions).push(Completion::plain(id, status, self.queue_pair));
+    }
+
+    pub fn take_completions(&mut self) -> Option<Event> {
+        let needs_drain = std::mem::take(&mut self.needs_drain);
+        (needs_drain || !self.completions.is_empty()).then(|| Event::Completed {
+            queue: self.config.request_queue_token,
+            completions: std::mem::take(&mut self.completions),
+        })
+    }
+
+    /// Whether the connection has broken since the last call.
+    pub fn take_failure(&mut self) -> bool {
+        std::mem::take(&mut self.failed)
+    }
+}

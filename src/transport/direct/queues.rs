@@ -1,0 +1,147 @@
+//! An endpoint's queue pairs, and how they are joined to a peer's.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::proxy_sender::{self, ProxySender};
+use crate::cm::{Address, DATAGRAM_QKEY, Message, Side};
+use crate::error::Result;
+use crate::fabric::{
+    AddressHandle, CompletionQueue, Limits, Mtu, Path, QueuePair, QueuePairConfig, Route, Service,
+    Token,
+};
+use crate::settings::Protocol;
+use crate::transport::EndpointConfig;
+
+pub struct Queues {
+    pub send: Box<dyn QueuePair>,
+    /// Only a reliable MCM endpoint has a second one.
+    crossed_receive: Option<Box<dyn QueuePair>>,
+    /// Set while connecting, if the daemon receives for the peer.
+    pub proxy_sender: OnceLock<Box<Mutex<ProxySender>>>,
+    /// A datagram endpoint's, shared by its handshakes with one peer.
+    handles: Mutex<HashMap<Route, Arc<dyn AddressHandle>>>,
+    /// Never used twice, unlike the consumer's token. It is the token of the queue pairs.
+    pub serial: u64,
+    /// Whether a reliable endpoint has had its last event. Kept under the manager's lock.
+    pub closed: AtomicBool,
+    pub config: EndpointConfig,
+}
+
+impl Queues {
+    pub fn new(
+        serial: u64,
+        config: &EndpointConfig,
+        protocol: Protocol,
+        limits: &Limits,
+        private_queue: &Arc<dyn CompletionQueue>,
+    ) -> Result<Self> {
+        let or_private = |queue: &Option<_>| queue.as_ref().unwrap_or(private_queue).clone();
+        let whole = QueuePairConfig {
+            service: match config.datagram {
+                true => Service::Datagram {
+                    qkey: DATAGRAM_QKEY,
+                },
+                false => Service::Reliable,
+            },
+            token: Token(serial),
+            send_queue: or_private(&config.request_queue),
+            receive_queue: or_private(&config.receive_queue),
+            shared_queue: config.shared_queue.clone(),
+            send_depth: config.request_depth,
+            receive_depth: config.receive_depth,
+            send_segments: config.request_segments,
+            receive_segments: config.receive_segments,
+        };
+        let zone = &config.zone;
+        let (crossed_receive, send) = if config.datagram || protocol == Protocol::Ucm {
+            (None, zone.create_queue_pair(&whole)?)
+        } else {
+            let receive = zone.create_queue_pair(&QueuePairConfig {
+                send_queue: private_queue.clone(),
+                send_depth: 0,
+                send_segments: 1,
+                ..whole.clone()
+            })?;
+            // The peer is not known yet, so there must be room to send to a proxy-in.
+            let send = zone.create_queue_pair(&QueuePairConfig {
+                receive_queue: private_queue.clone(),
+                shared_queue: None,
+                send_depth: (config.request_depth.max(proxy_sender::SEND_DEPTH))
+                    .min(limits.queue_depth),
+                receive_depth: proxy_sender::SLOTS,
+                send_segments: config.request_segments.max(1),
+                receive_segments: 1,
+                ..whole
+            })?;
+            (Some(receive), send)
+        };
+        Ok(Self {
+            send,
+            crossed_receive,
+            proxy_sender: OnceLock::new(),
+            handles: Mutex::default(),
+            serial,
+            closed: AtomicBool::new(false),
+            config: config.clone(),
+        })
+    }
+
+    #[inline]
+    pub fn receive(&self) -> &dyn QueuePair {
+        self.crossed_receive.as_deref().unwrap_or(&*self.send)
+    }
+
+    /// How a message from the port at `ours` names these queue pairs.
+    pub fn side(&self, ours: &Address) -> Side {
+        let queue_pair_type = match self.config.datagram {
+            true => Address::DATAGRAM,
+            false => Address::RELIABLE,
+        };
+        Side {
+            receive: ours.of_queue_pair(self.receive().number(), queue_pair_type),
+            send: ours.of_queue_pair(self.send.number(), queue_pair_type),
+        }
+    }
+
+    /// Joins a reliable endpoint to the sender of `peer`, which is a REQ or a REP.
+    pub fn connect(&self, peer: &Message, mtu: Mtu, limits: &Limits) -> Result<()> {
+        let path = |to: &Address, reads_in, reads_out| Path {
+            route: to.route(peer.source_queue_pair),
+            queue_pair: to.queue_pair,
+            mtu,
+            reads_in,
+            reads_out,
+        };
+        let Side { receive, send } = &peer.source;
+        if let Some(crossed) = &self.crossed_receive {
+            crossed.connect(&path(send, limits.reads_in, limits.reads_out))?;
+            return (self.send).connect(&path(receive, limits.reads_in, limits.reads_out));
+        }
+        let reads_out = match peer.reads_in {
+            0 => self.config.reads_out,
+            served => self.config.reads_out.min(served),
+        };
+        (self.send).connect(&path(receive, self.config.reads_in, reads_out))
+    }
+
+    pub fn flush(&self) {
+        if let Some(crossed) = &self.crossed_receive {
+            crossed.flush();
+        }
+        self.send.flush();
+    }
+
+    pub fn address_handle(&self, route: Route) -> Result<Arc<dyn AddressHandle>> {
+        let mut handles = self.handles.lock();
+        if let Some(handle) = handles.get(&route) {
+            return Ok(handle.clone());
+        }
+        let handle = self.config.zone.create_address_handle(&route)?;
+        handles.insert(route, handle.clone());
+        Ok(handle)
+    }
+}
