@@ -13,12 +13,12 @@ pub use super::verbs::choice::PortSummary;
 /// `device` is `shm`, `auto`, a verbs device, a network interface or a local IPv4 address.
 pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Device>> {
     if device.eq_ignore_ascii_case("shm") {
-        return open_shm(settings);
+        return super::shm::open(settings);
     }
     let machine = Machine::survey()?;
     if stands_for_shm(device, &machine) {
         log::debug!("{device} means shm: this machine has no verbs device");
-        return open_shm(settings);
+        return super::shm::open(settings);
     }
     let (adapter, choice) = choice::choose(&machine, device, port, settings)?;
     verbs::open(adapter, choice, settings)
@@ -31,11 +31,6 @@ pub fn list() -> Result<Vec<(String, Result<Vec<PortSummary>>)>> {
     Ok(devices
         .map(|name| (name.to_owned(), choice::summarise(&machine, name)))
         .collect())
-}
-
-fn open_shm(_settings: &Settings) -> Result<Arc<dyn Device>> {
-    use crate::error::{Error, ErrorKind};
-    Err(Error::new(ErrorKind::Unsupported, "shm is not built yet"))
 }
 
 /// An MPI takes the first line that opens, so a machine with any adapter must not lose it to `shm`.

@@ -94,7 +94,10 @@ impl Bell {
             // If this fails, another sender has just woken them, or they woke by themselves. Either
             // way they drain after our announcement.
             let woken = waiters.wrapping_add(1);
-            let won = self.sleepers.waiters.compare_exchange(waiters, woken, AcqRel, Relaxed);
+            let won = self
+                .sleepers
+                .waiters
+                .compare_exchange(waiters, woken, AcqRel, Relaxed);
             return won.is_ok().then_some(Wake::Waiters);
         }
         self.thread_in(UNATTENDED)
@@ -115,7 +118,10 @@ impl Bell {
     /// in between holds up nobody, and it does nothing if the thread has gone to sleep again.
     pub fn thread_woken(&self, seen: u32) {
         let awake = seen & !(ASLEEP | UNATTENDED);
-        let _ = self.sleepers.thread.compare_exchange(seen, awake, Relaxed, Relaxed);
+        let _ = self
+            .sleepers
+            .thread
+            .compare_exchange(seen, awake, Relaxed, Relaxed);
     }
 
     /// A hint that the port's consumer polls.
@@ -178,8 +184,14 @@ impl Bell {
 
     pub fn thread_sleeps(&self, unattended: bool) {
         let sleeps = self.sleepers.thread.load(Relaxed) & !(ASLEEP | UNATTENDED);
-        let state = if unattended { ASLEEP | UNATTENDED } else { ASLEEP };
-        self.sleepers.thread.swap(sleeps.wrapping_add(SLEEP) | state, Relaxed);
+        let state = if unattended {
+            ASLEEP | UNATTENDED
+        } else {
+            ASLEEP
+        };
+        self.sleepers
+            .thread
+            .swap(sleeps.wrapping_add(SLEEP) | state, Relaxed);
         fence(SeqCst);
     }
 

@@ -32,14 +32,20 @@ impl Shared {
         let mut engine = self.await_peers(Guarded::Receives(number));
         engine.flush_receives(number);
         if let Some(Queue::Pair(pair)) = engine.queues.remove(number) {
-            engine.completions.detach(pair.send_queue, pair.sends.depth());
-            engine.completions.detach(pair.receive_queue, pair.receive_depth());
+            engine
+                .completions
+                .detach(pair.send_queue, pair.sends.depth());
+            engine
+                .completions
+                .detach(pair.receive_queue, pair.receive_depth());
             if pair.stalled {
                 // So that the list does not keep its number for ever.
                 engine.port.home.bell().give_notice();
             }
         }
-        engine.management.take_if(|management| *management == number);
+        engine
+            .management
+            .take_if(|management| *management == number);
     }
 
     /// Waits out the peers' copies without the lock, so that a stopped peer holds up nothing else.
@@ -51,7 +57,10 @@ impl Shared {
                 return engine;
             }
             drop(engine);
-            let _ = rustix::thread::nanosleep(&Timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() });
+            let _ = rustix::thread::nanosleep(&Timespec {
+                tv_sec: 0,
+                tv_nsec: pause.subsec_nanos().into(),
+            });
             pause = (pause * 2).min(Duration::from_millis(5));
         }
     }
@@ -69,14 +78,22 @@ impl Engine {
     }
 
     pub fn shut_gate(&self, number: u32, gate: Gate) {
-        self.port.home.tables.queue(number).identity.gate.store(gate.of(number), Release);
+        self.port
+            .home
+            .tables
+            .queue(number)
+            .identity
+            .gate
+            .store(gate.of(number), Release);
         fence(SeqCst);
     }
 
     /// Puts a pair in the error state. Messages that their sender saw completed are delivered first.
     #[cold]
     pub fn close_pair(&mut self, number: u32, gate: Gate) {
-        let Some(pair) = self.queues.pair(number) else { return };
+        let Some(pair) = self.queues.pair(number) else {
+            return;
+        };
         if matches!(pair.state, State::Unconnected | State::Ready) {
             let port = pair.far.port;
             self.shut_gate(number, gate);
@@ -96,8 +113,13 @@ impl Engine {
     /// The oldest request gets `first`, unless it turns out to have had its answer.
     #[cold]
     pub fn flush_pair(&mut self, number: u32, first: Status) {
-        let mut status = self.with_oldest(number, |transfer| transfer.abandon()).flatten().unwrap_or(first);
-        let Some(pair) = self.queues.pair(number) else { return };
+        let mut status = self
+            .with_oldest(number, |transfer| transfer.abandon())
+            .flatten()
+            .unwrap_or(first);
+        let Some(pair) = self.queues.pair(number) else {
+            return;
+        };
         while let Some((work, _)) = pair.sends.pop() {
             pair.complete_send(&mut self.completions, &work, status);
             status = Status::Flushed;
@@ -112,7 +134,9 @@ impl Engine {
     }
 
     fn flush_receives(&mut self, number: u32) {
-        let Some(pair) = self.queues.pair(number) else { return };
+        let Some(pair) = self.queues.pair(number) else {
+            return;
+        };
         pair.state = State::Closed;
         pair.held.clear();
         let mut begun = pair.partial.take().map(|partial| partial.receive.id);
@@ -129,13 +153,18 @@ impl Engine {
 
     /// Fails all that is connected to the peer of a link, and tells the peer.
     pub fn lose_peer(&mut self, number: usize, cause: &str) {
-        let Some(port) = self.links.get_mut(number).map(|link| link.port) else { return };
+        let Some(port) = self.links.get_mut(number).map(|link| link.port) else {
+            return;
+        };
         let mut links = vec![number];
         if (0..2).any(|nth| self.links.to_port(port, nth) == Some(number)) {
             self.drain_port(port);
             links = self.links.forget(port);
             self.fail_pairs_to(port);
-            let error = Error::new(ErrorKind::Unreachable, format!("shm port {port:#x} {cause}"));
+            let error = Error::new(
+                ErrorKind::Unreachable,
+                format!("shm port {port:#x} {cause}"),
+            );
             self.raise(Event::Unreachable(self.port.identity.route_to(port), error));
         }
         for number in links {
@@ -152,11 +181,21 @@ impl Engine {
         let connected = self.queues.pairs().filter(|pair| {
             pair.service == Service::Reliable && pair.state == State::Ready && pair.far.port == port
         });
-        for (number, token) in connected.map(|pair| (pair.number, pair.token)).collect::<Vec<_>>() {
+        for (number, token) in connected
+            .map(|pair| (pair.number, pair.token))
+            .collect::<Vec<_>>()
+        {
             // A peer that closed its end before it left has only disconnected.
             let orderly = self.with_oldest(number, |transfer| transfer.gate_is(Gate::Closed));
             self.shut_gate(number, Gate::Closed);
-            self.flush_pair(number, if orderly == Some(true) { Status::Flushed } else { Status::Transport });
+            self.flush_pair(
+                number,
+                if orderly == Some(true) {
+                    Status::Flushed
+                } else {
+                    Status::Transport
+                },
+            );
             self.raise(Event::QueuePairFailed(token));
         }
     }
@@ -164,7 +203,9 @@ impl Engine {
     /// The peer has hung up, and so has let go of all that it held here.
     pub fn remove_link(&mut self, number: usize) {
         self.lose_peer(number, "has closed, or its process has died");
-        let Some(link) = self.links.remove(number) else { return };
+        let Some(link) = self.links.remove(number) else {
+            return;
+        };
         let _ = rustix::event::epoll::delete(&self.port.epoll, &*link.socket);
         let lock = &self.port.home.tables.header().atomic_lock;
         let _ = lock.compare_exchange(number as u32 + 1, 0, Release, Relaxed);

@@ -69,14 +69,18 @@ impl Completions {
 
     #[inline]
     fn queue(&mut self, id: QueueId) -> &mut Queue {
-        self.queues.get_mut(id.0).expect("a queue outlives its users")
+        self.queues
+            .get_mut(id.0)
+            .expect("a queue outlives its users")
     }
 
     pub fn attach(&mut self, id: QueueId, depth: usize, management: bool) {
         let queue = self.queue(id);
         queue.attached_depth += depth;
         // Should this fail, the queue grows when it has to.
-        let _ = queue.entries.try_reserve(queue.attached_depth.saturating_sub(queue.entries.len()));
+        let _ = queue
+            .entries
+            .try_reserve(queue.attached_depth.saturating_sub(queue.entries.len()));
         if management && !std::mem::replace(&mut queue.management, true) && queue.watched {
             self.watched -= 1;
         }

@@ -15,7 +15,9 @@ use super::ring::{Entry, Kind};
 use super::segments::gather;
 use super::transfer::{Action, Work};
 use crate::error::{Error, ErrorKind};
-use crate::fabric::{Access, AddressHandle, Arrival, Event, GRH_LEN, Mtu, PostError, Request, Route, Service, Status};
+use crate::fabric::{
+    Access, AddressHandle, Arrival, Event, GRH_LEN, Mtu, PostError, Request, Route, Service, Status,
+};
 
 pub const MTU: Mtu = Mtu::Bytes4096;
 /// The most datagrams that wait for one link, or for management's receives. More are dropped.
@@ -27,12 +29,20 @@ pub struct Datagram {
 }
 
 impl Engine {
-    pub fn post_datagram(&mut self, number: u32, request: &Request<'_>, to: &dyn AddressHandle, queue_pair: u32) -> Result<(), PostError> {
+    pub fn post_datagram(
+        &mut self,
+        number: u32,
+        request: &Request<'_>,
+        to: &dyn AddressHandle,
+        queue_pair: u32,
+    ) -> Result<(), PostError> {
         let pair = self.queues.pair(number).expect("the caller owns the pair");
         let (Service::Datagram { qkey } | Service::Management { qkey }) = pair.service else {
             return Err(PostError::Unsupported);
         };
-        let ShmAddress(route) = (to as &dyn std::any::Any).downcast_ref().ok_or(PostError::Unsupported)?;
+        let ShmAddress(route) = (to as &dyn std::any::Any)
+            .downcast_ref()
+            .ok_or(PostError::Unsupported)?;
         if request.segments.len() > pair.sends.stride() {
             return Err(PostError::TooManySegments);
         }
@@ -41,7 +51,10 @@ impl Engine {
         }
         let status = if pair.state != State::Ready {
             Status::Flushed
-        } else if self.regions.allow_local(pair.zone, request.segments, Access::empty()) {
+        } else if self
+            .regions
+            .allow_local(pair.zone, request.segments, Access::empty())
+        {
             Status::Success
         } else {
             Status::LocalProtection
@@ -49,7 +62,13 @@ impl Engine {
         let work = Work::new(request.id, Action::Send, request.length, request.flags);
         pair.complete_send(&mut self.completions, &work, status);
         if status == Status::Success {
-            let entry = Entry { kind: Kind::Datagram, queue_pair, key: qkey, immediate: 0, extent: 0 };
+            let entry = Entry {
+                kind: Kind::Datagram,
+                queue_pair,
+                key: qkey,
+                immediate: 0,
+                extent: 0,
+            };
             self.send_datagram(route, entry, request);
         }
         Ok(())
@@ -58,7 +77,9 @@ impl Engine {
     fn send_datagram(&mut self, route: &Route, entry: Entry, request: &Request<'_>) {
         let number = match self.reach(route, route.management_queue_pair) {
             Ok(number) => number,
-            Err(error) if error.kind == ErrorKind::Unreachable => return self.raise(Event::Unreachable(*route, error)),
+            Err(error) if error.kind == ErrorKind::Unreachable => {
+                return self.raise(Event::Unreachable(*route, error));
+            }
             // Lost for now. Management sends it again.
             Err(_) => return,
         };
@@ -90,7 +111,9 @@ impl Engine {
     }
 
     pub fn send_backlog(&mut self, number: usize) {
-        let Some(link) = self.links.get_mut(number) else { return };
+        let Some(link) = self.links.get_mut(number) else {
+            return;
+        };
         let Some(peer) = &mut link.peer else { return };
         let (port, mut heard) = (link.port, true);
         while let Some(Datagram { entry, bytes }) = link.backlog.front() {
@@ -103,7 +126,9 @@ impl Engine {
                 }
             }
             // SAFETY: the ring gives as many bytes as it was asked for.
-            peer.outbound.push(entry, bytes.len(), |to| unsafe { to.copy_from(bytes.as_ptr(), bytes.len()) });
+            peer.outbound.push(entry, bytes.len(), |to| unsafe {
+                to.copy_from(bytes.as_ptr(), bytes.len())
+            });
             heard &= announce(peer, port, entry);
             link.backlog.pop_front();
         }
@@ -114,21 +139,38 @@ impl Engine {
 
     #[cold]
     fn raise_other_protocol(&mut self, port: u32) {
-        let cause = "the peer speaks the other connection protocol; both ends need the same cm= option";
-        self.raise(Event::Unreachable(self.port.identity.route_to(port), Error::new(ErrorKind::Unreachable, cause)));
+        let cause =
+            "the peer speaks the other connection protocol; both ends need the same cm= option";
+        self.raise(Event::Unreachable(
+            self.port.identity.route_to(port),
+            Error::new(ErrorKind::Unreachable, cause),
+        ));
     }
 
     pub fn deliver_datagram(&mut self, entry: &Entry, filling: &Filling<'_>) {
         let for_management = entry.queue_pair == self.port.identity.number;
-        let number = self.management.filter(|_| for_management).unwrap_or(entry.queue_pair);
-        let Some(pair) = self.queues.pair(number).filter(|pair| pair.state == State::Ready) else {
+        let number = self
+            .management
+            .filter(|_| for_management)
+            .unwrap_or(entry.queue_pair);
+        let Some(pair) = self
+            .queues
+            .pair(number)
+            .filter(|pair| pair.state == State::Ready)
+        else {
             return;
         };
         match pair.service {
             Service::Management { qkey } if qkey == entry.key => {
                 if !pair.receives.is_empty() {
                     // These receives are the library's own, and cannot have been unmapped.
-                    self.receive_datagram(number, &Filling { drainer: Drainer::Consumer, ..*filling });
+                    self.receive_datagram(
+                        number,
+                        &Filling {
+                            drainer: Drainer::Consumer,
+                            ..*filling
+                        },
+                    );
                 } else if pair.held.len() < MOST_WAITING && filling.length <= MTU.bytes() as usize {
                     let mut bytes = vec![0; filling.length];
                     // SAFETY: the ring has checked the payload.
@@ -138,7 +180,10 @@ impl Engine {
             }
             Service::Datagram { qkey } if qkey == entry.key => {
                 let tables = &self.port.home.tables;
-                if pair.shared_queue.is_none_or(|shared| receives::claim(&tables.queue(shared).credit)) {
+                if pair
+                    .shared_queue
+                    .is_none_or(|shared| receives::claim(&tables.queue(shared).credit))
+                {
                     self.receive_datagram(number, filling);
                 }
             }
@@ -147,9 +192,21 @@ impl Engine {
     }
 
     pub fn deliver_held(&mut self, number: u32) {
-        if let Some(bytes) = self.queues.pair(number).and_then(|pair| pair.held.pop_front()) {
+        if let Some(bytes) = self
+            .queues
+            .pair(number)
+            .and_then(|pair| pair.held.pop_front())
+        {
             let (from, length) = (bytes.as_ptr(), bytes.len());
-            self.receive_datagram(number, &Filling { port: self.port(), drainer: Drainer::Consumer, from, length });
+            self.receive_datagram(
+                number,
+                &Filling {
+                    port: self.port(),
+                    drainer: Drainer::Consumer,
+                    from,
+                    length,
+                },
+            );
         }
     }
 

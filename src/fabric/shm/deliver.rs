@@ -24,7 +24,13 @@ pub struct Filling<'a> {
 
 impl Filling<'_> {
     #[inline]
-    pub fn fill(&self, regions: &Regions, zone: ZoneId, segments: &[Segment], offset: usize) -> Status {
+    pub fn fill(
+        &self,
+        regions: &Regions,
+        zone: ZoneId,
+        segments: &[Segment],
+        offset: usize,
+    ) -> Status {
         if !regions.allow_local(zone, segments, Access::LOCAL_WRITE) {
             return Status::LocalProtection;
         }
@@ -34,16 +40,28 @@ impl Filling<'_> {
             return Status::Success;
         }
         // SAFETY: as above.
-        let read = |pieces: &[libc::iovec]| unsafe { self.port.own_memory.read(pieces, self.from as u64) };
-        with_pieces(segments, offset, self.length, read).map_or(Status::LocalProtection, |()| Status::Success)
+        let read =
+            |pieces: &[libc::iovec]| unsafe { self.port.own_memory.read(pieces, self.from as u64) };
+        with_pieces(segments, offset, self.length, read)
+            .map_or(Status::LocalProtection, |()| Status::Success)
     }
 }
 
 impl Engine {
     #[inline]
-    pub fn deliver(&mut self, from: u32, arrived: &Arrived<'_>, drainer: Drainer) -> Result<(), Breach> {
+    pub fn deliver(
+        &mut self,
+        from: u32,
+        arrived: &Arrived<'_>,
+        drainer: Drainer,
+    ) -> Result<(), Breach> {
         let (entry, number) = (&arrived.entry, arrived.entry.queue_pair);
-        let filling = Filling { port: self.port(), drainer, from: arrived.payload, length: arrived.length };
+        let filling = Filling {
+            port: self.port(),
+            drainer,
+            from: arrived.payload,
+            length: arrived.length,
+        };
         if entry.kind == Kind::Datagram {
             self.deliver_datagram(entry, &filling);
             return Ok(());
@@ -62,7 +80,9 @@ impl Engine {
             Kind::Send => self.begin_send(number, length, &filling),
             Kind::More => self.continue_send(number, &filling),
             Kind::Pushed => self.take_for(number, Arrival::Message, length, 0),
-            Kind::Written => self.take_for(number, Arrival::WriteWithImmediate, length, entry.immediate),
+            Kind::Written => {
+                self.take_for(number, Arrival::WriteWithImmediate, length, entry.immediate)
+            }
             _ => {
                 let zone = pair.zone;
                 self.take_offer(zone, arrived, drainer)
@@ -101,7 +121,12 @@ impl Engine {
     }
 
     #[inline]
-    fn begin_send(&mut self, number: u32, length: usize, filling: &Filling<'_>) -> Result<(), Breach> {
+    fn begin_send(
+        &mut self,
+        number: u32,
+        length: usize,
+        filling: &Filling<'_>,
+    ) -> Result<(), Breach> {
         if filling.length != length {
             return self.begin_long_send(number, length, filling);
         }
@@ -117,7 +142,12 @@ impl Engine {
         Ok(())
     }
 
-    fn begin_long_send(&mut self, number: u32, length: usize, filling: &Filling<'_>) -> Result<(), Breach> {
+    fn begin_long_send(
+        &mut self,
+        number: u32,
+        length: usize,
+        filling: &Filling<'_>,
+    ) -> Result<(), Breach> {
         let pair = self.queues.pair(number).expect("`deliver` found it");
         let mut kept = std::mem::take(&mut pair.partial_segments);
         let taken = self.take_receive(number, |_, zone, _, segments| {
@@ -128,7 +158,12 @@ impl Engine {
         let pair = self.queues.pair(number).expect("`deliver` found it");
         pair.partial_segments = kept;
         let (receive, zone) = taken.ok_or(NO_CREDIT)?;
-        pair.partial = Some(Partial { receive, zone, length, filled: 0 });
+        pair.partial = Some(Partial {
+            receive,
+            zone,
+            length,
+            filled: 0,
+        });
         self.continue_send(number, filling)
     }
 
@@ -141,7 +176,12 @@ impl Engine {
         let status = if partial.length > partial.receive.capacity as usize {
             Status::LocalLength
         } else {
-            filling.fill(&self.regions, partial.zone, &pair.partial_segments, partial.filled)
+            filling.fill(
+                &self.regions,
+                partial.zone,
+                &pair.partial_segments,
+                partial.filled,
+            )
         };
         partial.filled += filling.length;
         if status != Status::Success || partial.filled == partial.length {
@@ -153,17 +193,39 @@ impl Engine {
     }
 
     /// Completes a receive for data that is already in place.
-    fn take_for(&mut self, number: u32, arrival: Arrival, length: usize, immediate: u32) -> Result<(), Breach> {
-        let (receive, ()) = self.take_receive(number, |_, _, _, _| ()).ok_or(NO_CREDIT)?;
+    fn take_for(
+        &mut self,
+        number: u32,
+        arrival: Arrival,
+        length: usize,
+        immediate: u32,
+    ) -> Result<(), Breach> {
+        let (receive, ()) = self
+            .take_receive(number, |_, _, _, _| ())
+            .ok_or(NO_CREDIT)?;
         let fits = arrival != Arrival::Message || length <= receive.capacity as usize;
-        let status = if fits { Status::Success } else { Status::LocalLength };
+        let status = if fits {
+            Status::Success
+        } else {
+            Status::LocalLength
+        };
         self.complete_receive(number, receive.id, status, arrival, length, immediate);
         Ok(())
     }
 
-    fn take_offer(&mut self, zone: ZoneId, arrived: &Arrived<'_>, drainer: Drainer) -> Result<(), Breach> {
+    fn take_offer(
+        &mut self,
+        zone: ZoneId,
+        arrived: &Arrived<'_>,
+        drainer: Drainer,
+    ) -> Result<(), Breach> {
         let entry = &arrived.entry;
-        let need = Grant { zone, access: Access::REMOTE_WRITE, address: entry.extent, length: arrived.length as u64 };
+        let need = Grant {
+            zone,
+            access: Access::REMOTE_WRITE,
+            address: entry.extent,
+            length: arrived.length as u64,
+        };
         if drainer == Drainer::Thread || !self.regions.allows(Key(entry.key), &need) {
             arrived.offer.void();
             return Ok(());
@@ -177,17 +239,46 @@ impl Engine {
         if entry.kind == Kind::Write {
             return Ok(());
         }
-        self.take_for(entry.queue_pair, Arrival::WriteWithImmediate, arrived.length, entry.immediate)
+        self.take_for(
+            entry.queue_pair,
+            Arrival::WriteWithImmediate,
+            arrived.length,
+            entry.immediate,
+        )
     }
 
     #[inline]
-    pub fn complete_receive(&mut self, number: u32, id: u64, status: Status, arrival: Arrival, length: usize, immediate: u32) {
-        let pair = self.queues.pair(number).expect("its receive was just taken");
-        let completion = Completion { id, status, arrival, length: length as u32, immediate, queue_pair: number };
+    pub fn complete_receive(
+        &mut self,
+        number: u32,
+        id: u64,
+        status: Status,
+        arrival: Arrival,
+        length: usize,
+        immediate: u32,
+    ) {
+        let pair = self
+            .queues
+            .pair(number)
+            .expect("its receive was just taken");
+        let completion = Completion {
+            id,
+            status,
+            arrival,
+            length: length as u32,
+            immediate,
+            queue_pair: number,
+        };
         self.completions.push(pair.receive_queue, completion);
         if status == Status::Success {
             pair.delivered += 1;
-            self.port.home.tables.queue(number).credit.delivered.store(pair.delivered, Release);
+            self.port
+                .home
+                .tables
+                .queue(number)
+                .credit
+                .delivered
+                .store(pair.delivered, Release);
         } else if pair.service == Service::Reliable {
             self.shut_gate(number, Gate::Refused);
             self.flush_pair(number, Status::Flushed);

@@ -22,7 +22,9 @@ use super::service::Source;
 use crate::error::{Error, Result};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
-use crate::fabric::{Advertisement, CompletionQueue, Device, DeviceInfo, Event, Limits, LinkLayer, Token, Zone};
+use crate::fabric::{
+    Advertisement, CompletionQueue, Device, DeviceInfo, Event, Limits, LinkLayer, Mtu, Token, Zone,
+};
 use crate::settings::Settings;
 
 pub const LIMITS: Limits = Limits {
@@ -73,11 +75,13 @@ impl ShmDevice {
             home: Home::create()?,
             hot: Default::default(),
             identity: Identity::new()?,
-            epoll: UnsharedFd::open(|| epoll::create(epoll::CreateFlags::CLOEXEC)).map_err(failed)?,
+            epoll: UnsharedFd::open(|| epoll::create(epoll::CreateFlags::CLOEXEC))
+                .map_err(failed)?,
             poke: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(failed)?,
         };
         port.watch(&port.poke, Source::Poke).map_err(failed)?;
-        port.watch(&port.identity.listener, Source::Listener).map_err(failed)?;
+        port.watch(&port.identity.listener, Source::Listener)
+            .map_err(failed)?;
         let route = port.identity.route_to(port.identity.number);
         let info = DeviceInfo {
             name: "shm".to_owned(),
@@ -87,7 +91,7 @@ impl ShmDevice {
             gid: route.gid,
             routes_by_gid: false,
             service_level: 0,
-            mtu: settings.ib_mtu.unwrap_or(MTU),
+            mtu: settings.ib_mtu.and_then(Mtu::from_bytes).unwrap_or(MTU),
             node_guid: u128::from_be_bytes(route.gid.0) as u64,
             vendor_id: 0,
             vendor_part_id: 0,
@@ -125,14 +129,22 @@ impl Device for ShmDevice {
         }))
     }
 
-    fn create_completion_queue(&self, _depth: u32, token: Token) -> Result<Arc<dyn CompletionQueue>> {
+    fn create_completion_queue(
+        &self,
+        _depth: u32,
+        token: Token,
+    ) -> Result<Arc<dyn CompletionQueue>> {
         Ok(Arc::new(ShmQueue::new(self.shared.clone(), token)?))
     }
 
     fn advertise(&self, qualifier: u16) -> Option<Advertisement> {
         let entered = self.shared.lock().advertise(qualifier);
         entered
-            .inspect_err(|error| log::debug!("qualifier {qualifier} can be reached only by its full address: {error}"))
+            .inspect_err(|error| {
+                log::debug!(
+                    "qualifier {qualifier} can be reached only by its full address: {error}"
+                )
+            })
             .ok()?;
         Some(Box::new(Entry(self.shared.clone(), qualifier)))
     }

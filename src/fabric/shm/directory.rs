@@ -60,7 +60,9 @@ impl Engine {
             return Err(Errno::ADDRINUSE);
         }
         let mut attempts = self.names(qualifier).map(|name| handshake::listen(&name));
-        let socket = attempts.find(|bound| !matches!(bound, Err(Errno::ADDRINUSE))).ok_or(Errno::ADDRINUSE)??;
+        let socket = attempts
+            .find(|bound| !matches!(bound, Err(Errno::ADDRINUSE)))
+            .ok_or(Errno::ADDRINUSE)??;
         // A new descriptor is the lowest free one, so its number counts those in use.
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         if socket.as_raw_fd() as u64 + RESERVE.max(limit / 4) > limit {
@@ -72,11 +74,14 @@ impl Engine {
     }
 
     pub fn answer_lookup(&mut self, qualifier: u16) {
-        let Some(entry) = self.directory.entries.get(&qualifier) else { return };
+        let Some(entry) = self.directory.entries.get(&qualifier) else {
+            return;
+        };
         match handshake::answer(entry) {
             Ok(caller) => {
                 let port = self.port.identity.number.to_ne_bytes();
-                let _ = rustix::net::send(&caller, &port, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+                let _ =
+                    rustix::net::send(&caller, &port, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
             }
             Err(error) => self.accept_failed(Source::Entry(qualifier), error),
         }
@@ -85,12 +90,18 @@ impl Engine {
     pub fn resolve(&mut self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {
         match UdpSocket::bind((address, 0)) {
             // With the loopback interface down, as in a bare namespace, nothing can be bound.
-            Err(error) if error.kind() == std::io::ErrorKind::AddrNotAvailable && !address.is_loopback() => {
+            Err(error)
+                if error.kind() == std::io::ErrorKind::AddrNotAvailable
+                    && !address.is_loopback() =>
+            {
                 let cause = format!(
                     "{address} is another host, and this IA uses shm, which joins processes on one host only; \
                      between hosts it needs a verbs device"
                 );
-                self.raise(Event::Resolved(token, Err(Error::new(ErrorKind::Unreachable, cause))));
+                self.raise(Event::Resolved(
+                    token,
+                    Err(Error::new(ErrorKind::Unreachable, cause)),
+                ));
                 return Ok(());
             }
             Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
@@ -99,7 +110,11 @@ impl Engine {
             _ => {}
         }
         let since = Instant::now();
-        let lookup = self.directory.lookups.entry(qualifier).or_insert(Lookup { tokens: Vec::new(), since, socket: None });
+        let lookup = self.directory.lookups.entry(qualifier).or_insert(Lookup {
+            tokens: Vec::new(),
+            since,
+            socket: None,
+        });
         lookup.tokens.push(token);
         lookup.since = since;
         self.continue_lookup(qualifier);
@@ -115,13 +130,20 @@ impl Engine {
 
     pub fn continue_lookup(&mut self, qualifier: u16) {
         let mut names = self.names(qualifier);
-        let Some(lookup) = self.directory.lookups.get_mut(&qualifier) else { return };
+        let Some(lookup) = self.directory.lookups.get_mut(&qualifier) else {
+            return;
+        };
         if lookup.socket.is_none() {
             let socket = names.find_map(|name| handshake::call(&name).ok());
-            lookup.socket = socket.filter(|socket| self.port.watch(socket, Source::Lookup(qualifier)).is_ok());
+            lookup.socket =
+                socket.filter(|socket| self.port.watch(socket, Source::Lookup(qualifier)).is_ok());
         }
         let mut port = [0; 4];
-        match lookup.socket.as_ref().map(|socket| rustix::net::recv(socket, &mut port, RecvFlags::DONTWAIT)) {
+        match lookup
+            .socket
+            .as_ref()
+            .map(|socket| rustix::net::recv(socket, &mut port, RecvFlags::DONTWAIT))
+        {
             Some(Ok((4, _))) => {
                 let route = self.port.identity.route_to(u32::from_ne_bytes(port));
                 return self.end_lookup(qualifier, Ok(route));
@@ -129,15 +151,26 @@ impl Engine {
             Some(Err(Errno::AGAIN)) => {}
             _ => lookup.socket = None,
         }
-        let patience = if lookup.socket.is_some() { ANSWER_WITHIN } else { RETRY_FOR };
+        let patience = if lookup.socket.is_some() {
+            ANSWER_WITHIN
+        } else {
+            RETRY_FOR
+        };
         if lookup.since.elapsed() > patience {
-            let cause = format!("no process of this user on this host listens on qualifier {qualifier}");
+            let cause =
+                format!("no process of this user on this host listens on qualifier {qualifier}");
             self.end_lookup(qualifier, Err(Error::new(ErrorKind::BadAddress, cause)));
         }
     }
 
     fn end_lookup(&mut self, qualifier: u16, outcome: Result<Route>) {
-        for token in self.directory.lookups.remove(&qualifier).into_iter().flat_map(|lookup| lookup.tokens) {
+        for token in self
+            .directory
+            .lookups
+            .remove(&qualifier)
+            .into_iter()
+            .flat_map(|lookup| lookup.tokens)
+        {
             self.raise(Event::Resolved(token, outcome.clone()));
         }
     }

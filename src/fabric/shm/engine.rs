@@ -73,7 +73,9 @@ impl Queues {
 
     fn insert(&mut self, make: impl FnOnce(u32) -> Queue) -> Result<u32> {
         let limit = QUEUE_NUMBERS.capacity();
-        self.0.insert(make).ok_or_else(|| exhausted(format!("shm has {limit} queue pairs")))
+        self.0
+            .insert(make)
+            .ok_or_else(|| exhausted(format!("shm has {limit} queue pairs")))
     }
 }
 
@@ -143,17 +145,20 @@ impl Shared {
             events: Vec::new(),
             thread: Thread {
                 awake: false,
-servicing: false,
+                servicing: false,
                 ticking: false,
                 must_wake: false,
                 last_tick: Instant::now(),
                 attended: false,
                 parked: Vec::new(),
-warned_of_descriptors: false,
+                warned_of_descriptors: false,
             },
         };
         port.home.bell().thread_sleeps(true);
-        Self { port, engine: Mutex::new(engine) }
+        Self {
+            port,
+            engine: Mutex::new(engine),
+        }
     }
 
     #[inline]
@@ -171,7 +176,11 @@ impl Locked<'_> {
 
     #[inline]
     fn wake_sleepers(&mut self) {
-        if self.completions.wake_waiters || self.thread.must_wake || !self.completions.ready.is_empty() {
+        if self.completions.wake_waiters
+            || self.noticed
+            || self.thread.must_wake
+            || !self.completions.ready.is_empty()
+        {
             self.0.wake_sleepers();
         }
     }
@@ -211,6 +220,11 @@ fn no_memory() -> Error {
 impl Engine {
     #[inline(never)]
     fn wake_sleepers(&mut self) {
+        // A notice that was taken from the bell during a spin goes back, for the next poll or tick.
+        if std::mem::take(&mut self.noticed) {
+            self.port.home.bell().give_notice();
+            self.need_tick();
+        }
         if std::mem::take(&mut self.completions.wake_waiters) {
             self.port.home.bell().interrupt_waiters();
             link::wake_waiters(self.port.home.bell());
@@ -248,18 +262,32 @@ impl Engine {
     ) -> Result<u32> {
         let management = matches!(config.service, Service::Management { .. });
         if management && self.management.is_some() {
-            return Err(Error::new(ErrorKind::InUse, "the port has its management queue pair"));
+            return Err(Error::new(
+                ErrorKind::InUse,
+                "the port has its management queue pair",
+            ));
         }
-        let shared_stride = shared_queue.and_then(|queue| Some(self.queues.shared(queue)?.stride()));
-        let own_depth = if shared_queue.is_some() { 0 } else { config.receive_depth };
-        let receives = Receives::new(zone, own_depth, config.receive_segments, false).ok_or_else(no_memory)?;
-        let sends = WorkQueue::new(config.send_depth, config.send_segments).ok_or_else(no_memory)?;
+        let shared_stride =
+            shared_queue.and_then(|queue| Some(self.queues.shared(queue)?.stride()));
+        let own_depth = if shared_queue.is_some() {
+            0
+        } else {
+            config.receive_depth
+        };
+        let receives =
+            Receives::new(zone, own_depth, config.receive_segments, false).ok_or_else(no_memory)?;
+        let sends =
+            WorkQueue::new(config.send_depth, config.send_segments).ok_or_else(no_memory)?;
         let mut pair = Box::new(Pair {
             number: 0,
             service: config.service,
             token: config.token,
             zone,
-            state: if config.service == Service::Reliable { State::Unconnected } else { State::Ready },
+            state: if config.service == Service::Reliable {
+                State::Unconnected
+            } else {
+                State::Ready
+            },
             send_queue,
             receive_queue,
             sends,
@@ -277,8 +305,10 @@ impl Engine {
             pair.number = number;
             Queue::Pair(pair)
         })?;
-        self.completions.attach(send_queue, config.send_depth as usize, management);
-        self.completions.attach(receive_queue, receive_depth, management);
+        self.completions
+            .attach(send_queue, config.send_depth as usize, management);
+        self.completions
+            .attach(receive_queue, receive_depth, management);
         for list in &mut self.stalled {
             list.reserve(QUEUE_NUMBERS.index(number).saturating_sub(list.len()) + 1);
         }
@@ -287,7 +317,9 @@ impl Engine {
         Receives::reset(tables.queue(number));
         let identity = &tables.queue(number).identity;
         identity.zone.store(zone.0, Relaxed);
-        identity.shared_queue.store(shared_queue.unwrap_or(0), Relaxed);
+        identity
+            .shared_queue
+            .store(shared_queue.unwrap_or(0), Relaxed);
         identity.gate.store(Gate::Unconnected.of(number), Release);
         if let Service::Management { qkey } = config.service {
             tables.header().management_qkey.store(qkey, Relaxed);
@@ -299,10 +331,22 @@ impl Engine {
     pub fn connect_pair(&mut self, number: u32, path: &Path) -> Result<()> {
         let port = self.port.identity.owner_of_pair(&path.route);
         let link = self.reach(&path.route, port)?;
-        let Some(pair) = self.queues.pair(number).filter(|pair| pair.state == State::Unconnected) else {
-            return Err(Error::new(ErrorKind::Invalid, "the queue pair is connected or closed"));
+        let Some(pair) = self
+            .queues
+            .pair(number)
+            .filter(|pair| pair.state == State::Unconnected)
+        else {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                "the queue pair is connected or closed",
+            ));
         };
-        pair.far = Far { port, link, number: path.queue_pair, ..Far::default() };
+        pair.far = Far {
+            port,
+            link,
+            number: path.queue_pair,
+            ..Far::default()
+        };
         pair.state = State::Ready;
         let identity = &self.port.home.tables.queue(number).identity;
         identity.peer_port.store(port, Relaxed);

@@ -65,13 +65,27 @@ fn check_user(socket: UnsharedFd) -> rustix::io::Result<UnsharedFd> {
 /// The process id is 0 if the peer is in a namespace that we cannot see, which rustix cannot return.
 fn credentials(socket: &UnsharedFd) -> rustix::io::Result<libc::ucred> {
     use std::os::fd::AsRawFd;
-    let mut peer = libc::ucred { pid: 0, uid: !0, gid: !0 };
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: !0,
+        gid: !0,
+    };
     let mut size = size_of_val(&peer) as libc::socklen_t;
     // SAFETY: the kernel writes at most `size` bytes.
     let failed = unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
     };
-    if failed == 0 { Ok(peer) } else { Err(Errno::NOTCONN) }
+    if failed == 0 {
+        Ok(peer)
+    } else {
+        Err(Errno::NOTCONN)
+    }
 }
 
 /// A scratch page at an address that no other process is likely to have mapped.
@@ -83,7 +97,8 @@ impl Witness {
         let hint = (1 << 32) + (u64::from(random()?) << 6);
         let rights = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: without `MAP_FIXED` the address is only a hint, so nothing is replaced.
-        let page = unsafe { rustix::mm::mmap_anonymous(hint as *mut _, 1, rights, MapFlags::PRIVATE) };
+        let page =
+            unsafe { rustix::mm::mmap_anonymous(hint as *mut _, 1, rights, MapFlags::PRIVATE) };
         let page = page.map_err(|error| Error::system("mmap", error))?;
         // SAFETY: the advice changes nothing in this process.
         let _ = unsafe { rustix::mm::madvise(page, 1, rustix::mm::Advice::LinuxDontFork) };
@@ -112,12 +127,23 @@ impl Identity {
         let unreadable = |error| Error::system("reading this host's identity in /proc", error);
         let mut hasher = Fnv::default();
         hasher.write(&std::fs::read("/proc/sys/kernel/random/boot_id").map_err(unreadable)?);
-        hasher.write_u64(std::fs::metadata("/proc/thread-self/ns/net").map_err(unreadable)?.ino());
+        hasher.write_u64(
+            std::fs::metadata("/proc/thread-self/ns/net")
+                .map_err(unreadable)?
+                .ino(),
+        );
         let (host, witness) = (hasher.finish() as u32, Witness::new()?);
         loop {
             let number = random()?;
             match (number >> 24 != 0).then(|| listen(&format!("{number:08x}"))) {
-                Some(Ok(listener)) => return Ok(Self { number, listener, host, witness }),
+                Some(Ok(listener)) => {
+                    return Ok(Self {
+                        number,
+                        listener,
+                        host,
+                        witness,
+                    });
+                }
                 Some(Err(Errno::ADDRINUSE)) | None => {}
                 Some(Err(error)) => return Err(Error::system("binding the port's socket", error)),
             }
@@ -139,7 +165,11 @@ impl Identity {
     /// a queue pair whose connection the daemon manages.
     pub fn owner_of_pair(&self, route: &Route) -> u32 {
         let port = u128::from_be_bytes(route.gid.0) as u32;
-        if route.gid == self.route_to(port).gid { port } else { route.management_queue_pair }
+        if route.gid == self.route_to(port).gid {
+            port
+        } else {
+            route.management_queue_pair
+        }
     }
 }
 
@@ -154,7 +184,9 @@ impl Default for Fnv {
 
 impl Hasher for Fnv {
     fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        self.0 = bytes.iter().fold(self.0, |hash, &byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
     }
 
     fn finish(&self) -> u64 {
@@ -181,7 +213,9 @@ impl Engine {
     /// The link on which to send to a port, made now if there is none.
     #[inline]
     pub fn reach(&mut self, route: &Route, port: u32) -> Result<usize> {
-        self.links.to_port(port, 0).map_or_else(|| self.call_port(route, port), Ok)
+        self.links
+            .to_port(port, 0)
+            .map_or_else(|| self.call_port(route, port), Ok)
     }
 
     #[cold]
@@ -194,20 +228,27 @@ impl Engine {
             )));
         }
         let socket = call(&format!("{port:08x}")).map_err(|error| match error {
-            Errno::CONNREFUSED => unreachable(format!("no process on this host has shm port {port:#x}")),
+            Errno::CONNREFUSED => {
+                unreachable(format!("no process on this host has shm port {port:#x}"))
+            }
             Errno::PERM => unreachable(format!("shm port {port:#x} belongs to another user")),
             _ => Error::system("calling a peer on shm", error),
         })?;
         // The greeting will bring two descriptors. Better to refuse now than to stall then.
         let spare = || rustix::io::fcntl_dupfd_cloexec(&socket, 0);
-        spare().and_then(|_first| spare()).map_err(|error| Error::system("calling a peer on shm", error))?;
+        spare()
+            .and_then(|_first| spare())
+            .map_err(|error| Error::system("calling a peer on shm", error))?;
         let number = self.add_link(socket)?;
         self.links.identify(number, port);
         Ok(number)
     }
 
     pub fn add_link(&mut self, socket: UnsharedFd) -> Result<usize> {
-        let number = self.links.vacancy().ok_or_else(|| exhausted(format!("shm has {MOST_LINKS} links to peer processes")))?;
+        let number = self
+            .links
+            .vacancy()
+            .ok_or_else(|| exhausted(format!("shm has {MOST_LINKS} links to peer processes")))?;
         let port = &self.port;
         let greeting = Greeting {
             version: VERSION,
@@ -220,9 +261,11 @@ impl Engine {
             .clear_ring(number)
             .and_then(|()| port.watch(&socket, Source::Link(number)))
             // If the peer has just gone, its hang-up will say so.
-            .and_then(|()| match hand_over::send(socket.as_fd(), greeting.as_bytes(), &descriptors) {
-                Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
-                Err(error) => Err(error),
+            .and_then(|()| {
+                match hand_over::send(socket.as_fd(), greeting.as_bytes(), &descriptors) {
+                    Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
+                    Err(error) => Err(error),
+                }
             })
             .map_err(|error| Error::system("greeting a peer on shm", error))?;
         self.links.insert(number, socket);
@@ -230,22 +273,44 @@ impl Engine {
     }
 
     /// `message` is the first that came on a link.
-    pub fn read_greeting(&mut self, number: usize, message: &[u8], descriptors: Vec<OwnedFd>) -> Result<()> {
-        let link = self.links.get_mut(number).expect("its socket was just read");
-        let greeting = Greeting::read_from_prefix(message).ok().map(|(greeting, _)| greeting).filter(|greeting| {
-            greeting.version == VERSION
-                && greeting.link < MOST_LINKS as u64
-                && greeting.port != 0
-                && [0, greeting.port].contains(&link.port)
-        });
-        let (Some(greeting), Ok([home, memory])) = (greeting, <[OwnedFd; 2]>::try_from(descriptors)) else {
-            return Err(Error::new(ErrorKind::Invalid, format!("its greeting is not that of version {VERSION}")));
+    pub fn read_greeting(
+        &mut self,
+        number: usize,
+        message: &[u8],
+        descriptors: Vec<OwnedFd>,
+    ) -> Result<()> {
+        let link = self
+            .links
+            .get_mut(number)
+            .expect("its socket was just read");
+        let greeting = Greeting::read_from_prefix(message)
+            .ok()
+            .map(|(greeting, _)| greeting)
+            .filter(|greeting| {
+                greeting.version == VERSION
+                    && greeting.link < MOST_LINKS as u64
+                    && greeting.port != 0
+                    && [0, greeting.port].contains(&link.port)
+            });
+        let (Some(greeting), Ok([home, memory])) =
+            (greeting, <[OwnedFd; 2]>::try_from(descriptors))
+        else {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("its greeting is not that of version {VERSION}"),
+            ));
         };
         let tables = Tables::of_peer(home.as_fd())?;
         let outbound = Producer::new(RingMapping::of_peer(home.as_fd(), greeting.link as usize)?);
         let process = credentials(&link.socket).map_or(0, |peer| peer.pid);
         let memory = RemoteMemory::new(memory)?.with_process(process, greeting.witness);
-        link.peer = Some(Peer::new(link.socket.clone(), tables, outbound, memory, greeting.link as usize));
+        link.peer = Some(Peer::new(
+            link.socket.clone(),
+            tables,
+            outbound,
+            memory,
+            greeting.link as usize,
+        ));
         self.links.identify(number, greeting.port);
         self.send_backlog(number);
         self.drain_link(number, Drainer::Thread);
@@ -257,13 +322,17 @@ impl Engine {
 /// Whether a sibling process may be reached by `process_vm_writev`, as far as can be told alone.
 pub fn copies_by_process() -> bool {
     let (mut from, mut to) = (0u8, 0u8);
-    let piece = |byte: &mut u8| crate::fabric::remote_memory::piece(std::ptr::from_mut(byte) as u64, 1);
+    let piece =
+        |byte: &mut u8| crate::fabric::remote_memory::piece(std::ptr::from_mut(byte) as u64, 1);
     // SAFETY: both pieces are our own bytes.
-    let allowed = unsafe { libc::process_vm_writev(libc::getpid(), &piece(&mut from), 1, &piece(&mut to), 1, 0) } == 1;
+    let allowed = unsafe {
+        libc::process_vm_writev(libc::getpid(), &piece(&mut from), 1, &piece(&mut to), 1, 0)
+    } == 1;
     let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-    allowed && match yama.as_deref().map(str::trim) {
-        Ok("1" | "2") => rustix::process::geteuid().is_root(),
-        Ok("3") => false,
-        _ => true,
-    }
+    allowed
+        && match yama.as_deref().map(str::trim) {
+            Ok("1" | "2") => rustix::process::geteuid().is_root(),
+            Ok("3") => false,
+            _ => true,
+        }
 }

@@ -178,7 +178,12 @@ impl Home {
     /// Zeroes a ring, and gives its pages back.
     pub fn clear_ring(&self, link: usize) -> rustix::io::Result<()> {
         let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        fallocate(&self.file, punch, ring_offset(link) as u64, RING_BYTES as u64)
+        fallocate(
+            &self.file,
+            punch,
+            ring_offset(link) as u64,
+            RING_BYTES as u64,
+        )
     }
 }
 

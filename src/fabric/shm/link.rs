@@ -46,8 +46,23 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn new(socket: Arc<UnsharedFd>, tables: Tables, outbound: Producer, memory: RemoteMemory, our_link: usize) -> Self {
-        Self { tables, outbound, memory, our_link, stuck_at: None, socket, misses: 0, offers_to_skip: 0 }
+    pub fn new(
+        socket: Arc<UnsharedFd>,
+        tables: Tables,
+        outbound: Producer,
+        memory: RemoteMemory,
+        our_link: usize,
+    ) -> Self {
+        Self {
+            tables,
+            outbound,
+            memory,
+            our_link,
+            stuck_at: None,
+            socket,
+            misses: 0,
+            offers_to_skip: 0,
+        }
     }
 
     #[inline]
@@ -58,7 +73,8 @@ impl Peer {
     /// Tells a polling peer of a new entry, and wakes nobody.
     #[inline]
     pub fn announce_quietly(&self) {
-        self.bell().announce(&self.outbound.ring().heat, self.our_link);
+        self.bell()
+            .announce(&self.outbound.ring().heat, self.our_link);
     }
 
     #[inline]
@@ -88,7 +104,11 @@ impl Peer {
             Wake::Waiters => wake_waiters(self.bell()),
             Wake::Thread(seen) => {
                 // A full socket has woken it already, and a closed one is news for our own thread.
-                let _ = rustix::net::send(&*self.socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+                let _ = rustix::net::send(
+                    &*self.socket,
+                    &[0],
+                    SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+                );
                 self.bell().thread_woken(seen);
             }
         }

@@ -38,7 +38,11 @@ impl Mappings {
 
     pub fn check(&self, address: u64, length: u64, writable: bool) -> Result<()> {
         let file = self.0.lock();
-        let rights = if writable { READABLE | WRITABLE } else { READABLE };
+        let rights = if writable {
+            READABLE | WRITABLE
+        } else {
+            READABLE
+        };
         let end = address.saturating_add(length);
         let reached = by_query(&file, address, end, rights)
             .or_else(|_| by_text(&file, address, end, rights))
@@ -47,7 +51,9 @@ impl Mappings {
             return Ok(());
         }
         let need = if writable { "writable" } else { "readable" };
-        let cause = format!("cannot register {length} bytes at {address:#x}: {reached:#x} is not {need} memory");
+        let cause = format!(
+            "cannot register {length} bytes at {address:#x}: {reached:#x} is not {need} memory"
+        );
         Err(Error::new(ErrorKind::Failed, cause))
     }
 }
@@ -119,7 +125,10 @@ mod tests {
             (8, 8, READABLE, false),
         ];
         for (address, length, rights, good) in cases {
-            assert_eq!(mappings.check(address, length, rights == WRITABLE).is_ok(), good);
+            assert_eq!(
+                mappings.check(address, length, rights == WRITABLE).is_ok(),
+                good
+            );
             let reached = by_text(&mappings.0.lock(), address, address + length, rights).unwrap();
             assert_eq!(reached >= address + length, good);
         }

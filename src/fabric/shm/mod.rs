@@ -32,9 +32,9 @@ mod ring;
 mod segments;
 mod service;
 mod sync;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(all(test, not(loom)), fuzzing))]
 mod testing;
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests;
 mod transfer;
 

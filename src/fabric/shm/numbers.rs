@@ -55,7 +55,8 @@ impl<T> Numbered<T> {
         let entry = self.entries.get_mut(self.numbering.index(number))?;
         let (_, value) = entry.take_if(|(held, _)| *held == number)?;
         let step = self.numbering.capacity() as u32;
-        self.free.push_back(number.checked_add(step).unwrap_or(step + number % step));
+        self.free
+            .push_back(number.checked_add(step).unwrap_or(step + number % step));
         Some(value)
     }
 
@@ -87,7 +88,9 @@ mod tests {
     #[test]
     fn a_full_table_refuses_and_recovers_with_a_new_number() {
         let mut table = Numbered::new(Numbering { index_bits: 2 });
-        let numbers: Vec<u32> = (0..4).map(|value| table.insert(|_| value).unwrap()).collect();
+        let numbers: Vec<u32> = (0..4)
+            .map(|value| table.insert(|_| value).unwrap())
+            .collect();
         assert_eq!(table.insert(|_| 9), None);
         assert_eq!(table.remove(numbers[1]), Some(1));
         let fresh = table.insert(|_| 9).unwrap();

@@ -16,9 +16,9 @@ use super::regions::{Grant, ZoneId};
 use super::transfer::{Action, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{
-    Access, AddressHandle, Binding, Completion, CompletionQueue, Key, Memory, Path, PostError, QueuePair,
-    QueuePairConfig, Region, Request, Route, Segment, SendFlags, Service, SharedQueue, Sleep, Status, Token,
-    Window, Zone, own,
+    Access, AddressHandle, Binding, Completion, CompletionQueue, Key, Memory, Path, PostError,
+    QueuePair, QueuePairConfig, Region, Request, Route, Segment, SendFlags, Service, SharedQueue,
+    Sleep, Status, Token, Window, Zone, own,
 };
 
 type Posted<T = ()> = std::result::Result<T, PostError>;
@@ -27,7 +27,10 @@ fn within(what: &str, asked: u32, limit: u32) -> Result<()> {
     if asked <= limit {
         return Ok(());
     }
-    Err(Error::new(ErrorKind::Invalid, format!("{what} of {asked} is above shm's limit of {limit}")))
+    Err(Error::new(
+        ErrorKind::Invalid,
+        format!("{what} of {asked} is above shm's limit of {limit}"),
+    ))
 }
 
 pub struct ShmZone {
@@ -39,37 +42,91 @@ pub struct ShmZone {
 impl Zone for ShmZone {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let (address, length) = (memory.address(), memory.length());
-        let writes = access.intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        let writes =
+            access.intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
         self.mappings.check(address, length, writes)?;
-        let grant = Grant { zone: self.id, access, address, length };
-        let key = self.shared.lock().regions.add(&self.shared.port.home.tables, grant, None);
+        let grant = Grant {
+            zone: self.id,
+            access,
+            address,
+            length,
+        };
+        let key = self
+            .shared
+            .lock()
+            .regions
+            .add(&self.shared.port.home.tables, grant, None);
         let key = key.ok_or_else(|| exhausted(format!("shm has {} keys", KEYS.capacity())))?;
-        Ok(Box::new(ShmRegion { shared: self.shared.clone(), key }))
+        Ok(Box::new(ShmRegion {
+            shared: self.shared.clone(),
+            key,
+        }))
     }
 
     fn create_window(&self) -> Result<Box<dyn Window>> {
-        Ok(Box::new(ShmWindow { zone: self.id, bound: Mutex::new(None) }))
+        Ok(Box::new(ShmWindow {
+            zone: self.id,
+            bound: Mutex::new(None),
+        }))
     }
 
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
         within("a depth", depth, LIMITS.shared_queue_depth)?;
         within("a segment count", segments, LIMITS.shared_queue_segments)?;
-        let number = self.shared.lock().add_shared_queue(self.id, depth, segments)?;
-        Ok(Arc::new(ShmSharedQueue { shared: self.shared.clone(), number }))
+        let number = self
+            .shared
+            .lock()
+            .add_shared_queue(self.id, depth, segments)?;
+        Ok(Arc::new(ShmSharedQueue {
+            shared: self.shared.clone(),
+            number,
+        }))
     }
 
     fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
-        within("a depth", config.send_depth.max(config.receive_depth), LIMITS.queue_depth)?;
-        within("a segment count", config.send_segments.max(config.receive_segments), LIMITS.segments)?;
-        let queues = [own::<ShmQueue>(&*config.send_queue)?, own(&*config.receive_queue)?];
-        let shared_queue = config.shared_queue.as_deref().map(|queue| own::<ShmSharedQueue>(queue)).transpose()?;
-        let mut owners = queues.iter().map(|queue| &queue.shared).chain(shared_queue.map(|queue| &queue.shared));
+        within(
+            "a depth",
+            config.send_depth.max(config.receive_depth),
+            LIMITS.queue_depth,
+        )?;
+        within(
+            "a segment count",
+            config.send_segments.max(config.receive_segments),
+            LIMITS.segments,
+        )?;
+        let queues = [
+            own::<ShmQueue>(&*config.send_queue)?,
+            own(&*config.receive_queue)?,
+        ];
+        let shared_queue = config
+            .shared_queue
+            .as_deref()
+            .map(|queue| own::<ShmSharedQueue>(queue))
+            .transpose()?;
+        let mut owners = queues
+            .iter()
+            .map(|queue| &queue.shared)
+            .chain(shared_queue.map(|queue| &queue.shared));
         if owners.any(|owner| !Arc::ptr_eq(owner, &self.shared)) {
-            return Err(Error::new(ErrorKind::Invalid, "a queue belongs to another device"));
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                "a queue belongs to another device",
+            ));
         }
-        let (queues, shared_queue) = (queues.map(|queue| queue.id), shared_queue.map(|queue| queue.number));
-        let number = self.shared.lock().add_pair(self.id, config, queues, shared_queue)?;
-        Ok(Box::new(ShmPair { shared: self.shared.clone(), number, zone: self.id, config: config.clone() }))
+        let (queues, shared_queue) = (
+            queues.map(|queue| queue.id),
+            shared_queue.map(|queue| queue.number),
+        );
+        let number = self
+            .shared
+            .lock()
+            .add_pair(self.id, config, queues, shared_queue)?;
+        Ok(Box::new(ShmPair {
+            shared: self.shared.clone(),
+            number,
+            zone: self.id,
+            config: config.clone(),
+        }))
     }
 
     fn create_address_handle(&self, route: &Route) -> Result<Arc<dyn AddressHandle>> {
@@ -121,15 +178,26 @@ struct ShmSharedQueue {
 
 impl SharedQueue for ShmSharedQueue {
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
-        self.shared.lock().post_shared_receive(self.number, id, segments)
+        self.shared
+            .lock()
+            .post_shared_receive(self.number, id, segments)
     }
 
     fn resize(&self, depth: u32) -> Result<()> {
         within("a depth", depth, LIMITS.shared_queue_depth)?;
-        if self.shared.lock().queues.shared(self.number).is_some_and(|receives| receives.resize(depth)) {
+        if self
+            .shared
+            .lock()
+            .queues
+            .shared(self.number)
+            .is_some_and(|receives| receives.resize(depth))
+        {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Exhausted, format!("the posted receives cannot be moved to a queue of {depth}")))
+        Err(Error::new(
+            ErrorKind::Exhausted,
+            format!("the posted receives cannot be moved to a queue of {depth}"),
+        ))
     }
 }
 
@@ -149,7 +217,8 @@ impl ShmQueue {
     pub fn new(shared: Arc<Shared>, token: Token) -> Result<Self> {
         let filled = Arc::new(AtomicBool::new(false));
         let id = shared.lock().completions.add(token, filled.clone());
-        let id = id.ok_or_else(|| exhausted(format!("shm has {} completion queues", QUEUES.capacity())))?;
+        let id = id
+            .ok_or_else(|| exhausted(format!("shm has {} completion queues", QUEUES.capacity())))?;
         Ok(Self { shared, id, filled })
     }
 }
@@ -177,13 +246,20 @@ impl CompletionQueue for ShmQueue {
         let bell = self.shared.port.home.bell();
         let mut engine = self.shared.lock();
         engine.completions.set_armed(self.id, true);
-        Ok(Sleep::Futex { address: bell.futex() as usize, expected: bell.add_waiter() })
+        Ok(Sleep::Futex {
+            address: bell.futex() as usize,
+            expected: bell.add_waiter(),
+        })
     }
 
     fn disarm(&self) {
         let mut engine = self.shared.lock();
         engine.completions.set_armed(self.id, false);
-        self.shared.port.home.bell().remove_waiter(!engine.completions.any_armed());
+        self.shared
+            .port
+            .home
+            .bell()
+            .remove_waiter(!engine.completions.any_armed());
         // A sender that woke us has woken nobody else, whichever queue its entry is for.
         engine.progress(Drainer::Consumer);
     }
@@ -220,15 +296,34 @@ impl ShmPair {
     /// `None` if the region does not allow it.
     fn add_window(&self, binding: &Binding<'_>) -> Option<ShmRegion> {
         let region = (binding.region as &dyn Any).downcast_ref::<ShmRegion>()?;
-        let grant = Grant { zone: self.zone, access: binding.access, address: binding.address, length: binding.length };
-        let writes = binding.access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
-        let need = Grant { access: if writes { Access::LOCAL_WRITE } else { Access::empty() }, ..grant };
+        let grant = Grant {
+            zone: self.zone,
+            access: binding.access,
+            address: binding.address,
+            length: binding.length,
+        };
+        let writes = binding
+            .access
+            .intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        let need = Grant {
+            access: if writes {
+                Access::LOCAL_WRITE
+            } else {
+                Access::empty()
+            },
+            ..grant
+        };
         let mut engine = self.shared.lock();
         if !engine.regions.allows(region.key, &need) {
             return None;
         }
-        let key = engine.regions.add(&self.shared.port.home.tables, grant, Some(region.key))?;
-        Some(ShmRegion { shared: self.shared.clone(), key })
+        let key = engine
+            .regions
+            .add(&self.shared.port.home.tables, grant, Some(region.key))?;
+        Some(ShmRegion {
+            shared: self.shared.clone(),
+            key,
+        })
     }
 }
 
@@ -256,17 +351,35 @@ impl QueuePair for ShmPair {
         self.shared.lock().post_receive(self.number, id, segments)
     }
 
-    fn bind(&self, id: u64, flags: SendFlags, window: &dyn Window, binding: Option<Binding<'_>>) -> Posted<Key> {
-        let window = (window as &dyn Any).downcast_ref::<ShmWindow>().ok_or(PostError::Unsupported)?;
+    fn bind(
+        &self,
+        id: u64,
+        flags: SendFlags,
+        window: &dyn Window,
+        binding: Option<Binding<'_>>,
+    ) -> Posted<Key> {
+        let window = (window as &dyn Any)
+            .downcast_ref::<ShmWindow>()
+            .ok_or(PostError::Unsupported)?;
         self.shared.lock().check_post(self.number, 0, &[])?;
-        let fresh = binding.as_ref().and_then(|binding| self.add_window(binding));
+        let fresh = binding
+            .as_ref()
+            .and_then(|binding| self.add_window(binding));
         let bound = window.zone == self.zone && fresh.is_some() == binding.is_some();
         let key = fresh.as_ref().map_or(Key(0), |fresh| fresh.key);
         if bound {
             *window.bound.lock() = fresh;
         }
-        let status = if bound { Status::Success } else { Status::BindFailed };
-        self.shared.lock().post(self.number, Work::new(id, Action::Complete(status), 0, flags), &[])?;
+        let status = if bound {
+            Status::Success
+        } else {
+            Status::BindFailed
+        };
+        self.shared.lock().post(
+            self.number,
+            Work::new(id, Action::Complete(status), 0, flags),
+            &[],
+        )?;
         Ok(key)
     }
 }

@@ -35,7 +35,9 @@ impl Offer {
 
     /// True if the target is to copy, and then to call `finish`.
     pub fn take(&self) -> bool {
-        self.0.compare_exchange(OPEN, TAKEN, Relaxed, Relaxed).is_ok()
+        self.0
+            .compare_exchange(OPEN, TAKEN, Relaxed, Relaxed)
+            .is_ok()
     }
 
     pub fn finish(&self) {

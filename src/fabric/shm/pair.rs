@@ -81,11 +81,17 @@ impl Pair {
     #[inline]
     pub fn complete_send(&self, completions: &mut Completions, work: &Work, status: Status) {
         if work.signalled || status != Status::Success {
-            completions.push(self.send_queue, Completion::plain(work.id, status, self.number));
+            completions.push(
+                self.send_queue,
+                Completion::plain(work.id, status, self.number),
+            );
         }
     }
 
     pub fn fail_receive(&self, completions: &mut Completions, id: u64, status: Status) {
-        completions.push(self.receive_queue, Completion::plain(id, status, self.number));
+        completions.push(
+            self.receive_queue,
+            Completion::plain(id, status, self.number),
+        );
     }
 }

@@ -19,7 +19,14 @@ impl Work {
     #[inline]
     pub fn new(id: u64, action: Action, length: u32, flags: SendFlags) -> Self {
         let signalled = flags.contains(SendFlags::SIGNALLED);
-        Self { id, action, length, signalled, stage: Stage::Fresh, done: 0 }
+        Self {
+            id,
+            action,
+            length,
+            signalled,
+            stage: Stage::Fresh,
+            done: 0,
+        }
     }
 }
 
@@ -34,7 +41,8 @@ impl Spin {
     fn has_lasted(&mut self, patience: Duration) -> bool {
         std::hint::spin_loop();
         self.turns += 1;
-        self.turns.is_multiple_of(8) && self.since.get_or_insert_with(Instant::now).elapsed() > patience
+        self.turns.is_multiple_of(8)
+            && self.since.get_or_insert_with(Instant::now).elapsed() > patience
     }
 }
 
@@ -47,26 +55,58 @@ impl Locked<'_> {
             Operation::WriteWithImmediate(to, value) => Action::Write(to, Some(value)),
             Operation::Read(from) => Action::Read(from),
             Operation::FetchAndAdd { target, add } => Action::FetchAndAdd(target, add),
-            Operation::CompareAndSwap { target, compare, swap } => Action::CompareAndSwap(target, compare, swap),
-            Operation::Datagram { to, queue_pair } => return self.post_datagram(number, request, to, queue_pair),
+            Operation::CompareAndSwap {
+                target,
+                compare,
+                swap,
+            } => Action::CompareAndSwap(target, compare, swap),
+            Operation::Datagram { to, queue_pair } => {
+                return self.post_datagram(number, request, to, queue_pair);
+            }
         };
-        self.post(number, Work::new(request.id, action, request.length, request.flags), request.segments)
+        self.post(
+            number,
+            Work::new(request.id, action, request.length, request.flags),
+            request.segments,
+        )
     }
 
     #[inline]
-    pub fn post(&mut self, number: u32, mut work: Work, segments: &[Segment]) -> Result<(), PostError> {
+    pub fn post(
+        &mut self,
+        number: u32,
+        mut work: Work,
+        segments: &[Segment],
+    ) -> Result<(), PostError> {
         self.check_post(number, work.length, segments)?;
         let engine = &mut **self;
-        let pair = engine.queues.pair(number).expect("the caller owns the pair");
+        let pair = engine
+            .queues
+            .pair(number)
+            .expect("the caller owns the pair");
         if pair.state != State::Ready {
             pair.complete_send(&mut engine.completions, &work, Status::Flushed);
             return Ok(());
         }
         if pair.sends.len() == 0 {
-            let step = engine.links.peer(pair.far.link).map_or(Err(Wait::Time), |peer| {
-                let (port, zone, regions) = (engine.port.identity.number, pair.zone, &engine.regions);
-                Transfer { port, number, zone, regions, far: &mut pair.far, peer, work: &mut work, segments }.step()
-            });
+            let step = engine
+                .links
+                .peer(pair.far.link)
+                .map_or(Err(Wait::Time), |peer| {
+                    let (port, zone, regions) =
+                        (engine.port.identity.number, pair.zone, &engine.regions);
+                    Transfer {
+                        port,
+                        number,
+                        zone,
+                        regions,
+                        far: &mut pair.far,
+                        peer,
+                        work: &mut work,
+                        segments,
+                    }
+                    .step()
+                });
             if let Ok(status) = step {
                 pair.complete_send(&mut engine.completions, &work, status);
                 if status != Status::Success {
@@ -89,16 +129,17 @@ impl Locked<'_> {
         while self.drive(number) == Some(Wait::Turn) {
             self.give_turn();
         }
-        // A notice that came while we spun has been taken from the bell.
-        while self.noticed {
-            self.retry_stalled();
-        }
     }
 }
 
 impl Engine {
     #[inline]
-    pub fn check_post(&mut self, number: u32, length: u32, segments: &[Segment]) -> Result<(), PostError> {
+    pub fn check_post(
+        &mut self,
+        number: u32,
+        length: u32,
+        segments: &[Segment],
+    ) -> Result<(), PostError> {
         let pair = self.queues.pair(number).expect("the caller owns the pair");
         if pair.service != Service::Reliable {
             Err(PostError::Unsupported)
@@ -116,13 +157,20 @@ impl Engine {
     }
 
     #[inline]
-    pub fn post_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Result<(), PostError> {
+    pub fn post_receive(
+        &mut self,
+        number: u32,
+        id: u64,
+        segments: &[Segment],
+    ) -> Result<(), PostError> {
         let pair = self.queues.pair(number).expect("the caller owns the pair");
         if pair.state == State::Closed {
             pair.fail_receive(&mut self.completions, id, Status::Flushed);
             return Ok(());
         }
-        let awaited = pair.receives.post(self.port.home.tables.queue(number), id, segments)?;
+        let awaited = pair
+            .receives
+            .post(self.port.home.tables.queue(number), id, segments)?;
         if awaited
             && pair.state == State::Ready
             && let Some(peer) = self.links.peer(pair.far.link)
@@ -135,8 +183,16 @@ impl Engine {
         Ok(())
     }
 
-    pub fn post_shared_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Result<(), PostError> {
-        let receives = self.queues.shared(number).expect("the caller owns the queue");
+    pub fn post_shared_receive(
+        &mut self,
+        number: u32,
+        id: u64,
+        segments: &[Segment],
+    ) -> Result<(), PostError> {
+        let receives = self
+            .queues
+            .shared(number)
+            .expect("the caller owns the queue");
         if receives.post(self.port.home.tables.queue(number), id, segments)? {
             self.give_notice_to_all();
         }
@@ -150,7 +206,11 @@ impl Engine {
     }
 
     /// Acts on the oldest waiting request of a pair, if there is one and its peer has greeted us.
-    pub fn with_oldest<T>(&mut self, number: u32, act: impl FnOnce(&mut Transfer<'_>) -> T) -> Option<T> {
+    pub fn with_oldest<T>(
+        &mut self,
+        number: u32,
+        act: impl FnOnce(&mut Transfer<'_>) -> T,
+    ) -> Option<T> {
         let pair = self.queues.pair(number)?;
         let (work, segments) = pair.sends.get_mut(0)?;
         Some(act(&mut Transfer {
@@ -170,7 +230,10 @@ impl Engine {
         while self.queues.pair(number)?.sends.len() > 0 {
             let step = self.finish_oldest(number);
             // Waiting drains our own rings, which may have closed the pair.
-            let pair = self.queues.pair(number).filter(|pair| pair.state == State::Ready)?;
+            let pair = self
+                .queues
+                .pair(number)
+                .filter(|pair| pair.state == State::Ready)?;
             match step {
                 Ok(status) => {
                     let (work, _) = pair.sends.pop()?;
@@ -183,7 +246,7 @@ impl Engine {
                     if !std::mem::replace(&mut pair.stalled, true) {
                         self.stalled[0].push(number);
                     }
-                    if matches!(wait, Wait::Turn | Wait::Lock) {
+                    if wait == Wait::Turn {
                         self.port.home.bell().give_notice();
                     }
                     if !matches!(wait, Wait::Credit | Wait::Ring) {
@@ -224,7 +287,11 @@ impl Engine {
                 return step;
             }
             // The peer may be waiting for us in the same way.
-            self.drain(if self.thread.servicing { Drainer::Thread } else { Drainer::Consumer });
+            self.drain(if self.thread.servicing {
+                Drainer::Thread
+            } else {
+                Drainer::Consumer
+            });
         }
     }
 

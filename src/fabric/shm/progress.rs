@@ -41,7 +41,8 @@ impl HotRing {
 
     #[inline]
     fn look_at(&self, (stamp, expected): (&AtomicU32, u32)) {
-        self.stamp.store(std::ptr::from_ref(stamp).cast_mut(), Relaxed);
+        self.stamp
+            .store(std::ptr::from_ref(stamp).cast_mut(), Relaxed);
         self.expected.store(expected, Relaxed);
     }
 }
@@ -58,7 +59,9 @@ impl HotRings {
 
     #[inline]
     fn find(&self, link: usize) -> Option<&HotRing> {
-        self.in_use().iter().find(|ring| ring.link.load(Relaxed) == link)
+        self.in_use()
+            .iter()
+            .find(|ring| ring.link.load(Relaxed) == link)
     }
 
     fn add(&self, link: usize) -> Option<&HotRing> {
@@ -98,7 +101,7 @@ impl Engine {
     #[inline]
     pub fn progress(&mut self, drainer: Drainer) {
         self.drain(drainer);
-        while self.noticed {
+        if self.noticed {
             self.retry_stalled();
         }
     }
@@ -112,7 +115,10 @@ impl Engine {
             }
         }
         if !port.home.bell().is_silent() {
-            self.noticed |= port.home.bell().answer(|link| self.drain_link(link, drainer));
+            self.noticed |= port
+                .home
+                .bell()
+                .answer(|link| self.drain_link(link, drainer));
         }
     }
 
@@ -121,7 +127,11 @@ impl Engine {
         let port = self.port();
         let ring = port.home.ring(number);
         // A peer may send before we have read its greeting, after which the ring is drained.
-        let Some(link) = self.links.get_mut(number).filter(|link| link.peer.is_some() && !link.cut) else {
+        let Some(link) = self
+            .links
+            .get_mut(number)
+            .filter(|link| link.peer.is_some() && !link.cut)
+        else {
             return;
         };
         let (from, first, mut next) = (link.port, link.next, link.next);
@@ -130,8 +140,10 @@ impl Engine {
             && let Some(arrived) = ring.peek(next)
         {
             let delivered = arrived.and_then(|arrived| {
-                busy |= arrived.entry.kind != Kind::Datagram || arrived.entry.queue_pair != port.identity.number;
-                self.deliver(from, &arrived, drainer).map(|()| arrived.length)
+                busy |= arrived.entry.kind != Kind::Datagram
+                    || arrived.entry.queue_pair != port.identity.number;
+                self.deliver(from, &arrived, drainer)
+                    .map(|()| arrived.length)
             });
             next += 1;
             match delivered {
@@ -145,7 +157,10 @@ impl Engine {
             return;
         }
         ring.release(next);
-        let link = self.links.get_mut(number).expect("only the thread removes links");
+        let link = self
+            .links
+            .get_mut(number)
+            .expect("only the thread removes links");
         link.next = next;
         link.busy |= busy;
         if ring.awaited.lower()

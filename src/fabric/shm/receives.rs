@@ -66,7 +66,12 @@ impl Receives {
 
     /// Returns whether a sender has waited for it.
     #[inline]
-    pub fn post(&mut self, record: &QueueRecord, id: u64, segments: &[Segment]) -> Result<bool, PostError> {
+    pub fn post(
+        &mut self,
+        record: &QueueRecord,
+        id: u64,
+        segments: &[Segment],
+    ) -> Result<bool, PostError> {
         if segments.len() > self.queue.stride() {
             return Err(PostError::TooManySegments);
         }

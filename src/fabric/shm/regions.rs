@@ -86,7 +86,8 @@ impl Hazard {
     /// `copy` checks the key and the queue pair itself, now that the owner can see it coming.
     #[inline]
     pub fn around<T>(&self, key: Key, queue_pair: u32, copy: impl FnOnce() -> T) -> T {
-        self.0.store(u64::from(queue_pair) << 32 | u64::from(key.0), Release);
+        self.0
+            .store(u64::from(queue_pair) << 32 | u64::from(key.0), Release);
         fence(SeqCst);
         let result = copy();
         self.0.store(0, Release);
@@ -120,7 +121,11 @@ impl Regions {
     /// Adds a region, or a window onto `region`. `None` if the table is full.
     pub fn add(&mut self, tables: &Tables, grant: Grant, region: Option<Key>) -> Option<Key> {
         let windows = Vec::new();
-        let key = Key(self.0.insert(|_| Entry { grant, windows, region })?);
+        let key = Key(self.0.insert(|_| Entry {
+            grant,
+            windows,
+            region,
+        })?);
         if let Some(region) = region.and_then(|region| self.0.get_mut(region.0)) {
             region.windows.push(key);
         }
@@ -154,7 +159,9 @@ impl Regions {
 
     #[inline]
     pub fn allows(&self, key: Key, need: &Grant) -> bool {
-        self.0.get(key.0).is_some_and(|entry| entry.grant.covers(need))
+        self.0
+            .get(key.0)
+            .is_some_and(|entry| entry.grant.covers(need))
     }
 
     /// Whether every segment lies in a region of the zone that gives `access`.
@@ -187,7 +194,11 @@ mod tests {
             length: 8,
         };
         loom::model(|| {
-            let shared = (RegionRecord::default(), Hazard::default(), AtomicU32::new(0));
+            let shared = (
+                RegionRecord::default(),
+                Hazard::default(),
+                AtomicU32::new(0),
+            );
             let shared = loom::sync::Arc::new(shared);
             let (record, hazard, memory) = &*shared;
             record.publish(KEY, &GRANT);

@@ -66,7 +66,15 @@ pub enum Kind {
 impl Kind {
     fn from_code(code: u32) -> Option<Self> {
         use Kind::*;
-        let all = [Send, Pushed, Written, More, Write, WriteWithImmediate, Datagram];
+        let all = [
+            Send,
+            Pushed,
+            Written,
+            More,
+            Write,
+            WriteWithImmediate,
+            Datagram,
+        ];
         all.get(code.wrapping_sub(1) as usize).copied()
     }
 }
@@ -101,7 +109,10 @@ impl Ring {
     /// The word to watch for the entry at `position`, and its value once that is there.
     #[inline]
     pub fn stamp(&self, position: u64) -> (&AtomicU32, u32) {
-        (&self.slot(position).stamp, (position as u32).wrapping_add(1))
+        (
+            &self.slot(position).stamp,
+            (position as u32).wrapping_add(1),
+        )
     }
 
     #[inline]

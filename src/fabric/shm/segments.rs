@@ -29,7 +29,14 @@ impl<T: Copy> WorkQueue<T> {
         let (mut items, mut segments) = (Vec::new(), Vec::new());
         items.try_reserve_exact(depth).ok()?;
         segments.try_reserve_exact(depth * stride).ok()?;
-        Some(Self { items, segments, depth, stride, front: 0, length: 0 })
+        Some(Self {
+            items,
+            segments,
+            depth,
+            stride,
+            front: 0,
+            length: 0,
+        })
     }
 
     pub fn depth(&self) -> usize {
@@ -54,7 +61,11 @@ impl<T: Copy> WorkQueue<T> {
     #[inline]
     fn place(&self, nth: usize) -> usize {
         let place = self.front + nth;
-        if place < self.depth { place } else { place - self.depth }
+        if place < self.depth {
+            place
+        } else {
+            place - self.depth
+        }
     }
 
     /// There must be room, and at most `stride` segments.
@@ -64,10 +75,14 @@ impl<T: Copy> WorkQueue<T> {
         let entry = (item, segments.len() as u8);
         if place == self.items.len() {
             self.items.push(entry);
-            self.segments.resize((place + 1) * self.stride, Segment::default());
+            self.segments
+                .resize((place + 1) * self.stride, Segment::default());
         }
         self.items[place] = entry;
-        match (&mut self.segments[place * self.stride..][..segments.len()], segments) {
+        match (
+            &mut self.segments[place * self.stride..][..segments.len()],
+            segments,
+        ) {
             ([only], [segment]) => *only = *segment,
             (list, _) => list.copy_from_slice(segments),
         }
@@ -81,7 +96,10 @@ impl<T: Copy> WorkQueue<T> {
         }
         let place = self.place(nth);
         let (item, count) = &mut self.items[place];
-        Some((item, &self.segments[place * self.stride..][..usize::from(*count)]))
+        Some((
+            item,
+            &self.segments[place * self.stride..][..usize::from(*count)],
+        ))
     }
 
     #[inline]
@@ -90,13 +108,21 @@ impl<T: Copy> WorkQueue<T> {
         self.length = self.length.checked_sub(1)?;
         self.front = if self.length == 0 { 0 } else { self.place(1) };
         let (item, count) = self.items[place];
-        Some((item, &self.segments[place * self.stride..][..usize::from(count)]))
+        Some((
+            item,
+            &self.segments[place * self.stride..][..usize::from(count)],
+        ))
     }
 }
 
 /// Visits the pieces that make up `length` bytes of a list, from `offset` on.
 #[inline]
-fn visit(segments: &[Segment], mut offset: usize, mut length: usize, mut each: impl FnMut(u64, usize)) {
+fn visit(
+    segments: &[Segment],
+    mut offset: usize,
+    mut length: usize,
+    mut each: impl FnMut(u64, usize),
+) {
     for segment in segments {
         let skipped = offset.min(segment.length as usize);
         let taken = length.min(segment.length as usize - skipped);
@@ -109,7 +135,12 @@ fn visit(segments: &[Segment], mut offset: usize, mut length: usize, mut each: i
 }
 
 /// Calls `copy` with `length` bytes of a list, from `offset` on, as the kernel takes them.
-pub fn with_pieces<T>(segments: &[Segment], offset: usize, length: usize, copy: impl FnOnce(&[iovec]) -> T) -> T {
+pub fn with_pieces<T>(
+    segments: &[Segment],
+    offset: usize,
+    length: usize,
+    copy: impl FnOnce(&[iovec]) -> T,
+) -> T {
     let mut pieces = [piece(0, 0); MOST_SEGMENTS];
     let mut count = 0;
     visit(segments, offset, length, |address, length| {
@@ -161,9 +192,12 @@ pub unsafe fn copy_tail_last(from: *const u8, to: *mut u8, length: usize) {
             let (from, to) = (from.add(done), to.add(done));
             let width = 1 << (length - done).ilog2().min(to.addr().trailing_zeros());
             match width {
-                8 => AtomicU64::from_ptr(to.cast()).store(from.cast::<u64>().read_unaligned(), Release),
-                4 => AtomicU32::from_ptr(to.cast()).store(from.cast::<u32>().read_unaligned(), Release),
-                2 => AtomicU16::from_ptr(to.cast()).store(from.cast::<u16>().read_unaligned(), Release),
+                8 => AtomicU64::from_ptr(to.cast())
+                    .store(from.cast::<u64>().read_unaligned(), Release),
+                4 => AtomicU32::from_ptr(to.cast())
+                    .store(from.cast::<u32>().read_unaligned(), Release),
+                2 => AtomicU16::from_ptr(to.cast())
+                    .store(from.cast::<u16>().read_unaligned(), Release),
                 _ => AtomicU8::from_ptr(to).store(from.read(), Release),
             }
             done += width;

@@ -7,8 +7,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::Timespec;
+use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
@@ -55,8 +55,17 @@ impl Source {
 impl Port {
     pub fn watch(&self, descriptor: impl AsFd, source: Source) -> rustix::io::Result<()> {
         // An eventfd signals an edge at every write, so it need never be read.
-        let edge = if source == Source::Poke { EventFlags::ET } else { EventFlags::empty() };
-        epoll::add(&self.epoll, descriptor, source.encode(), EventFlags::IN | edge)
+        let edge = if source == Source::Poke {
+            EventFlags::ET
+        } else {
+            EventFlags::empty()
+        };
+        epoll::add(
+            &self.epoll,
+            descriptor,
+            source.encode(),
+            EventFlags::IN | edge,
+        )
     }
 }
 
@@ -76,7 +85,9 @@ impl Engine {
         if self.thread.last_tick.elapsed() >= TICK {
             self.tick();
         }
-        port.home.bell().thread_sleeps(!self.thread.attended || self.completions.any_watched());
+        port.home
+            .bell()
+            .thread_sleeps(!self.thread.attended || self.completions.any_watched());
         self.progress(Drainer::Thread);
         for (number, breach) in std::mem::take(&mut self.breaches) {
             log::error!("a peer on shm sent {breach}; its connections are closed");
@@ -93,10 +104,12 @@ impl Engine {
             || !thread.parked.is_empty()
             || self.directory.is_looking();
         (thread.awake, thread.servicing, thread.must_wake) = (false, false, false);
-        if !port.home.bell().is_silent() {
+        if self.noticed || !port.home.bell().is_silent() {
             return Some(Duration::ZERO);
         }
-        thread.ticking.then(|| TICK.saturating_sub(thread.last_tick.elapsed()))
+        thread
+            .ticking
+            .then(|| TICK.saturating_sub(thread.last_tick.elapsed()))
     }
 
     fn tick(&mut self) {
@@ -133,11 +146,16 @@ impl Engine {
     }
 
     fn read_link(&mut self, number: usize) {
-        let Some(link) = self.links.get_mut(number) else { return };
+        let Some(link) = self.links.get_mut(number) else {
+            return;
+        };
         let mut message = [0; 256];
         // After the greeting, a message is only a wake-up.
         if link.peer.is_some() || link.cut {
-            if !matches!(rustix::net::recv(&*link.socket, &mut message, RecvFlags::DONTWAIT), Ok((1.., _)) | Err(Errno::AGAIN)) {
+            if !matches!(
+                rustix::net::recv(&*link.socket, &mut message, RecvFlags::DONTWAIT),
+                Ok((1.., _)) | Err(Errno::AGAIN)
+            ) {
                 self.remove_link(number);
             }
             return;
@@ -149,7 +167,9 @@ impl Engine {
                     self.lose_peer(number, "was refused");
                 }
             }
-            Err(error @ (Errno::AGAIN | Errno::MFILE)) => self.accept_failed(Source::Link(number), error),
+            Err(error @ (Errno::AGAIN | Errno::MFILE)) => {
+                self.accept_failed(Source::Link(number), error)
+            }
             _ => self.remove_link(number),
         }
     }
@@ -161,7 +181,10 @@ impl Engine {
             Errno::PERM => log::debug!("a process of another user called, and was refused"),
             _ => {
                 if !std::mem::replace(&mut self.thread.warned_of_descriptors, true) {
-                    log::warn!("{}", crate::error::Error::system("a peer on shm must wait", error));
+                    log::warn!(
+                        "{}",
+                        crate::error::Error::system("a peer on shm must wait", error)
+                    );
                 }
                 // One shot, since a hang-up is reported even with no interest.
                 self.set_interest(source, EventFlags::ONESHOT);

@@ -1,1 +1,156 @@
+//! The cases that need a hand on both ports' threads. The C tests cover the rest, on every fabric.
 
+use std::time::{Duration, Instant};
+
+use proptest::prelude::*;
+
+use super::ring::SLOTS;
+use super::testing::{End, connected, fuzz};
+use crate::fabric::{Completion, CompletionQueue, Event, Operation, Status, Token};
+
+/// Services both ports until the queue has a completion.
+fn next(ends: &[End; 2], queue: &dyn CompletionQueue) -> Completion {
+    let start = Instant::now();
+    loop {
+        if let Some(completion) = queue.poll() {
+            return completion;
+        }
+        assert!(
+            start.elapsed() < Duration::from_secs(30),
+            "no completion came"
+        );
+        for end in ends {
+            end.service();
+        }
+    }
+}
+
+fn fill(end: &End, offset: usize, length: usize, seed: usize) -> Vec<u8> {
+    let bytes: Vec<u8> = (0..length)
+        .map(|index| ((index + seed) % 251) as u8 + 1)
+        .collect();
+    end.buffer.write(offset, &bytes);
+    bytes
+}
+
+fn holds(end: &End, offset: usize, expected: &[u8]) -> bool {
+    let mut actual = vec![0; expected.len()];
+    end.buffer.read(offset, &mut actual);
+    actual == expected
+}
+
+#[test]
+fn sends_of_every_path_arrive_whole() {
+    let ends = connected();
+    let [from, to] = &ends;
+    for (id, length) in [0, 1, 88, 89, 8192, 8193, 16385, 65537, (4 << 20) + 9]
+        .into_iter()
+        .enumerate()
+    {
+        let bytes = fill(from, 3, length, id);
+        to.post_receive(id as u64, 5, length as u32);
+        from.post(id as u64, Operation::Send, 3, length as u32);
+        assert_eq!(next(&ends, &*from.sends).status, Status::Success);
+        let received = next(&ends, &*to.receives);
+        assert_eq!((received.id, received.length), (id as u64, length as u32));
+        assert!(holds(to, 5, &bytes), "{length} bytes");
+    }
+}
+
+#[test]
+fn a_send_waits_for_its_receive_and_for_room() {
+    let ends = connected();
+    let [from, to] = &ends;
+    let count = 3 * SLOTS as u64;
+    (0..count).for_each(|id| from.post(id, Operation::Send, 0, 1000));
+    assert_eq!(from.sends.poll(), None);
+    (0..count).for_each(|id| to.post_receive(id, 0, 1000));
+    for id in 0..count {
+        assert_eq!(next(&ends, &*to.receives).id, id);
+        assert_eq!(next(&ends, &*from.sends).id, id);
+    }
+}
+
+#[test]
+fn a_write_never_overtakes_a_send() {
+    let ends = connected();
+    let [from, to] = &ends;
+    let (first, second) = (fill(from, 0, 8, 1), fill(from, 8, 8, 2));
+    to.post_receive(0, 0, 8);
+    from.post(0, Operation::Send, 0, 8);
+    from.post(1, Operation::Write(to.buffer.remote(8)), 8, 8);
+    assert!(holds(to, 0, &[0; 16]));
+    assert_eq!([0, 1].map(|_| next(&ends, &*from.sends).id), [0, 1]);
+    assert!(holds(to, 0, &[first, second].concat()));
+}
+
+#[test]
+fn a_withdrawn_offer_is_not_stored_again() {
+    let [from, to] = &connected();
+    let bytes = fill(from, 0, 24, 1);
+    assert!(to.receives.is_quiet());
+    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 24);
+    assert!(from.sends.poll().is_some() && holds(to, 0, &bytes));
+    to.buffer.write(0, &[0; 24]);
+    assert!(!to.receives.is_quiet(), "the write was offered");
+    assert_eq!(to.receives.poll(), None);
+    assert!(holds(to, 0, &[0; 24]));
+}
+
+#[test]
+fn a_completed_send_is_never_flushed() {
+    let [from, to] = &connected();
+    (0..2).for_each(|id| to.post_receive(id, 0, 8));
+    from.post(0, Operation::Send, 0, 8);
+    assert_eq!(from.sends.poll().unwrap().status, Status::Success);
+    to.pair.flush();
+    from.post(1, Operation::Send, 0, 8);
+    assert_eq!(
+        [0, 1].map(|_| to.receives.poll().unwrap().status),
+        [Status::Success, Status::Flushed]
+    );
+    assert_eq!(from.sends.poll(), None);
+    from.pair.flush();
+    assert_eq!(from.sends.poll().unwrap().status, Status::Flushed);
+}
+
+#[test]
+fn a_short_receive_fails_both_ends() {
+    for length in [9, 100_000] {
+        let ends = connected();
+        ends[1].post_receive(0, 0, length - 1);
+        ends[0].post(0, Operation::Send, 0, length);
+        assert_eq!(next(&ends, &*ends[0].sends).status, Status::RemoteResponder);
+        assert_eq!(next(&ends, &*ends[1].receives).status, Status::LocalLength);
+    }
+}
+
+#[test]
+fn a_port_that_goes_fails_its_peers() {
+    let [stays, goes] = connected();
+    stays.post_receive(0, 0, 8);
+    drop(goes);
+    let events: Vec<Event> = (0..3).flat_map(|_| stays.service()).collect();
+    assert!(
+        matches!(
+            events[..],
+            [Event::QueuePairFailed(Token(3)), Event::Unreachable(..)]
+        ),
+        "{events:?}"
+    );
+    assert_eq!(stays.receives.poll().unwrap().status, Status::Flushed);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        failure_persistence: None,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_scribbling_peer_harms_only_its_connection(bytes in proptest::collection::vec(any::<u8>(), 0..800)) {
+        fuzz(&bytes);
+    }
+}

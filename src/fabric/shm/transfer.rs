@@ -38,7 +38,9 @@ pub enum Action {
 pub enum Stage {
     Fresh,
     /// Going through the ring. Unless it is known to fit, the receiver's verdict is awaited.
-    Streaming { fits: bool },
+    Streaming {
+        fits: bool,
+    },
     /// Going straight to this address.
     Copying(RemoteAddress),
     /// In place, but for the entry that takes a receive.
@@ -129,7 +131,13 @@ impl Transfer<'_> {
 
     #[inline]
     pub fn gate_is(&self, gate: Gate) -> bool {
-        self.peer.tables.queue(self.far.number).identity.gate.load(Acquire) == gate.of(self.far.number)
+        self.peer
+            .tables
+            .queue(self.far.number)
+            .identity
+            .gate
+            .load(Acquire)
+            == gate.of(self.far.number)
     }
 
     #[inline]
@@ -150,22 +158,39 @@ impl Transfer<'_> {
     #[cold]
     fn await_flush(&mut self) -> Step {
         let since = self.far.closed_since.get_or_insert_with(Instant::now);
-        if since.elapsed() < CLOSED_PATIENCE { Err(Wait::Time) } else { Ok(Status::Transport) }
+        if since.elapsed() < CLOSED_PATIENCE {
+            Err(Wait::Time)
+        } else {
+            Ok(Status::Transport)
+        }
     }
 
     fn need(&self, address: u64, length: u32, access: Access) -> Grant {
         let zone = self.far.zone.unwrap_or(ZoneId(0));
-        Grant { zone, access, address, length: length.into() }
+        Grant {
+            zone,
+            access,
+            address,
+            length: length.into(),
+        }
     }
 
     #[inline]
     fn room(&mut self, length: usize) -> Result<(), Wait> {
-        if self.peer.outbound.has_room(length) { Ok(()) } else { Err(Wait::Ring) }
+        if self.peer.outbound.has_room(length) {
+            Ok(())
+        } else {
+            Err(Wait::Ring)
+        }
     }
 
     #[inline]
     fn consumed(&mut self, position: u64) -> Result<(), Wait> {
-        if self.peer.outbound.has_consumed(position) { Ok(()) } else { Err(Wait::Ring) }
+        if self.peer.outbound.has_consumed(position) {
+            Ok(())
+        } else {
+            Err(Wait::Ring)
+        }
     }
 
     fn entry(&self, kind: Kind, immediate: u32) -> Entry {
@@ -182,7 +207,9 @@ impl Transfer<'_> {
     fn push(&mut self, entry: &Entry, offset: usize, length: usize) {
         let segments = self.segments;
         // SAFETY: `step` has checked the segments, and the ring gives `length` bytes.
-        self.peer.outbound.push(entry, length, |to| unsafe { gather(segments, offset, length, to) });
+        self.peer.outbound.push(entry, length, |to| unsafe {
+            gather(segments, offset, length, to)
+        });
     }
 }
 
@@ -193,12 +220,25 @@ impl Transfer<'_> {
         if self.has_credit() {
             return Ok(());
         }
-        self.peer.tables.queue(self.credit_source()).credit.starved.raise();
-        if self.has_credit() { Ok(()) } else { Err(Wait::Credit) }
+        self.peer
+            .tables
+            .queue(self.credit_source())
+            .credit
+            .starved
+            .raise();
+        if self.has_credit() {
+            Ok(())
+        } else {
+            Err(Wait::Credit)
+        }
     }
 
     fn credit_source(&self) -> u32 {
-        if self.far.shared_queue == 0 { self.far.number } else { self.far.shared_queue }
+        if self.far.shared_queue == 0 {
+            self.far.number
+        } else {
+            self.far.shared_queue
+        }
     }
 
     #[inline]
@@ -233,7 +273,11 @@ impl Transfer<'_> {
             let done = self.work.done as usize;
             let part = (length - done).min(PART);
             self.room(part)?;
-            self.push(&self.entry(if done == 0 { Kind::Send } else { Kind::More }, 0), done, part);
+            self.push(
+                &self.entry(if done == 0 { Kind::Send } else { Kind::More }, 0),
+                done,
+                part,
+            );
             self.peer.announce();
             self.work.done += part as u32;
             self.far.data_until = self.peer.outbound.produced();
@@ -245,21 +289,32 @@ impl Transfer<'_> {
 
     fn plan_long_send(&mut self) -> Result<Stage, Wait> {
         let length = self.work.length;
-        let limit = if self.peer.bell().is_polled() { STREAM_UP_TO } else { PUSH_ABOVE };
+        let limit = if self.peer.bell().is_polled() {
+            STREAM_UP_TO
+        } else {
+            PUSH_ABOVE
+        };
         let record = self.peer.tables.queue(self.far.number);
         let Some((capacity, first)) = receives::published(record, self.far.sent) else {
             if length > limit && self.far.shared_queue == 0 {
                 // It is published when the receiver gets nearer to it.
                 self.consumed(self.far.messages_until)?;
             }
-            return Ok(Stage::Streaming { fits: length <= self.far.smallest });
+            return Ok(Stage::Streaming {
+                fits: length <= self.far.smallest,
+            });
         };
         let need = self.need(first.address, length, Access::LOCAL_WRITE);
         let valid = || self.peer.tables.region(first.key).allows(first.key, &need);
         Ok(if length > limit && length <= first.length && valid() {
-            Stage::Copying(RemoteAddress { address: first.address, key: first.key })
+            Stage::Copying(RemoteAddress {
+                address: first.address,
+                key: first.key,
+            })
         } else {
-            Stage::Streaming { fits: length <= capacity }
+            Stage::Streaming {
+                fits: length <= capacity,
+            }
         })
     }
 
@@ -307,7 +362,8 @@ impl Transfer<'_> {
         if delivered && same_pair {
             return Some(Status::Success);
         }
-        self.gate_is(Gate::Refused).then_some(Status::RemoteResponder)
+        self.gate_is(Gate::Refused)
+            .then_some(Status::RemoteResponder)
     }
 }
 
@@ -326,7 +382,9 @@ impl Transfer<'_> {
                 failure => return Ok(failure),
             }
         }
-        immediate.map_or(Ok(Status::Success), |value| self.take_receive(Kind::Written, value))
+        immediate.map_or(Ok(Status::Success), |value| {
+            self.take_receive(Kind::Written, value)
+        })
     }
 
     fn can_offer(&mut self, to: RemoteAddress, immediate: Option<u32>) -> bool {
@@ -334,7 +392,10 @@ impl Transfer<'_> {
         (1..=LONGEST_PAYLOAD).contains(&length)
             && self.peer.takes_offers()
             && self.peer.outbound.has_room(length)
-            && self.peer.tables.region(to.key).allows(to.key, &self.need(to.address, self.work.length, Access::REMOTE_WRITE))
+            && self.peer.tables.region(to.key).allows(
+                to.key,
+                &self.need(to.address, self.work.length, Access::REMOTE_WRITE),
+            )
             && (immediate.is_none() || self.has_credit())
     }
 
@@ -354,7 +415,10 @@ impl Transfer<'_> {
 
     /// Only an offer that was taken can be left waiting until its slot is reused.
     fn outcome(&self, position: u64) -> Outcome {
-        self.peer.outbound.offer(position).map_or(Outcome::Done, |offer| offer.outcome())
+        self.peer
+            .outbound
+            .offer(position)
+            .map_or(Outcome::Done, |offer| offer.outcome())
     }
 
     pub fn withdraw(&mut self, position: u64) {
@@ -385,19 +449,32 @@ impl Transfer<'_> {
     }
 
     /// Runs `copy` while the peer can neither free the region nor, for a send, flush the receive.
-    fn guarded(&mut self, at: RemoteAddress, access: Access, copy: impl FnOnce(&Self) -> Step) -> Step {
+    fn guarded(
+        &mut self,
+        at: RemoteAddress,
+        access: Access,
+        copy: impl FnOnce(&Self) -> Step,
+    ) -> Step {
         self.consumed(self.far.data_until)?;
         let fills_receive = access == Access::LOCAL_WRITE;
         let need = self.need(at.address, self.work.length, access);
         let queue_pair = if fills_receive { self.far.number } else { 0 };
-        self.peer.outbound.ring().hazard.around(at.key, queue_pair, || {
-            let allowed = self.peer.tables.region(at.key).allows(at.key, &need);
-            // After the key: a peer that closes and then frees has broken no rule.
-            if !self.gate_is(Gate::Open) {
-                return Err(Wait::Time);
-            }
-            if allowed { copy(self) } else { Ok(Status::RemoteAccess) }
-        })
+        self.peer
+            .outbound
+            .ring()
+            .hazard
+            .around(at.key, queue_pair, || {
+                let allowed = self.peer.tables.region(at.key).allows(at.key, &need);
+                // After the key: a peer that closes and then frees has broken no rule.
+                if !self.gate_is(Gate::Open) {
+                    return Err(Wait::Time);
+                }
+                if allowed {
+                    copy(self)
+                } else {
+                    Ok(Status::RemoteAccess)
+                }
+            })
     }
 
     /// Copies the next chunk. `access` is the right that it takes, and so tells the direction.
@@ -422,7 +499,11 @@ impl Transfer<'_> {
             Ok(status_of(copied))
         })?;
         self.work.done += chunk as u32;
-        if last || status != Status::Success { Ok(status) } else { Err(Wait::Turn) }
+        if last || status != Status::Success {
+            Ok(status)
+        } else {
+            Err(Wait::Turn)
+        }
     }
 
     fn atomic(&mut self, at: RemoteAddress, change: impl FnOnce(u64) -> Option<u64>) -> Step {
@@ -433,9 +514,13 @@ impl Transfer<'_> {
             return Ok(Status::RemoteResponder);
         }
         self.guarded(at, Access::REMOTE_ATOMIC, |transfer| {
-            let (lock, memory) = (&transfer.peer.tables.header().atomic_lock, &transfer.peer.memory);
+            let (lock, memory) = (
+                &transfer.peer.tables.header().atomic_lock,
+                &transfer.peer.memory,
+            );
             let holder = transfer.peer.our_link as u32 + 1;
-            lock.compare_exchange(0, holder, Acquire, Relaxed).map_err(|_| Wait::Lock)?;
+            lock.compare_exchange(0, holder, Acquire, Relaxed)
+                .map_err(|_| Wait::Lock)?;
             let mut old = 0u64;
             // SAFETY: the piece is `old`.
             let mut result = unsafe { memory.read(&[piece(&raw mut old as u64, 8)], at.address) };
