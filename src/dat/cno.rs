@@ -1,0 +1,188 @@
+//! A consumer notification object: one latch that remembers one EVD.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::abi::*;
+use super::deferred::defer;
+use super::handle::{Handle, Kind, Object, Typed};
+use super::ia::Ia;
+use super::refusal::{Outcome, Refusal};
+use super::waiting::{Bell, Deadline, Nap, Step};
+
+/// The consumer's function, to be called at the next trigger.
+pub trait Agent: Send {
+    fn notify(&self, evd: Handle);
+    fn as_given(&self) -> DAT_OS_WAIT_PROXY_AGENT;
+}
+
+pub struct Cno {
+    pub handle: Handle,
+    pub(super) ia: Arc<Ia>,
+    state: Mutex<State>,
+    bell: Bell,
+}
+
+#[derive(Default)]
+struct State {
+    latch: Option<Handle>,
+    agent: Option<Box<dyn Agent>>,
+    evds: usize,
+    waiters: usize,
+    /// How often the last EVD has left.
+    desertions: u64,
+    closed: bool,
+}
+
+impl Object for Cno {
+    fn close(&self) {
+        self.change(|state| state.closed = true);
+    }
+}
+
+impl Typed for Cno {
+    const KIND: Kind = Kind::Cno;
+}
+
+impl Cno {
+    pub fn create(ia: &Arc<Ia>, agent: Option<Box<dyn Agent>>) -> Outcome<Handle> {
+        let state = Mutex::new(State {
+            agent,
+            ..State::default()
+        });
+        let cno = ia.adopt(|handle| Self {
+            handle,
+            ia: ia.clone(),
+            state,
+            bell: Bell::default(),
+        })?;
+        Ok(cno.handle)
+    }
+
+    pub fn set_agent(&self, agent: Option<Box<dyn Agent>>) {
+        self.state.lock().agent = agent;
+    }
+
+    pub fn query(&self) -> DAT_CNO_PARAM {
+        let given = self.state.lock().agent.as_ref().map(|it| it.as_given());
+        let instance_data = std::ptr::null_mut();
+        let none = DAT_OS_WAIT_PROXY_AGENT {
+            instance_data,
+            proxy_agent_func: None,
+        };
+        DAT_CNO_PARAM {
+            ia_handle: self.ia.public_handle(),
+            proxy_type: given.map_or(DAT_PROXY_TYPE_NONE, |_| DAT_PROXY_TYPE_AGENT),
+            proxy: dat_cno_param__bindgen_ty_1 {
+                agent: given.unwrap_or(none),
+            },
+        }
+    }
+
+    pub fn free(&self) -> Outcome {
+        let mut state = self.state.lock();
+        if state.evds > 0 || state.waiters > 0 {
+            let cause = "the CNO still has an EVD or a waiter";
+            return Err(Refusal::state(DAT_INVALID_STATE_CNO_IN_USE, cause));
+        }
+        state.closed = true;
+        drop(state);
+        self.ia.release(self.handle)
+    }
+
+    fn change(&self, act: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        act(&mut state);
+        self.bell.note_change();
+        let is_awaited = state.waiters > 0;
+        drop(state);
+        if is_awaited {
+            self.bell.wake_all();
+        }
+    }
+}
+
+/// An EVD's tie to its CNO.
+pub(super) struct Tie {
+    pub cno: Arc<Cno>,
+    evd: Handle,
+}
+
+impl Tie {
+    pub fn new(cno: Arc<Cno>, evd: Handle) -> Outcome<Self> {
+        let mut state = cno.state.lock();
+        if state.closed {
+            return Err(Cno::KIND.invalid());
+        }
+        state.evds += 1;
+        drop(state);
+        Ok(Self { cno, evd })
+    }
+
+    pub fn trigger(&self) {
+        let evd = self.evd;
+        self.cno.change(|state| {
+            state.latch.get_or_insert(evd);
+            if let Some(agent) = state.agent.take() {
+                defer(move || agent.notify(evd));
+            }
+        });
+    }
+}
+
+impl Drop for Tie {
+    fn drop(&mut self) {
+        self.cno.change(|state| {
+            state.latch.take_if(|latched| *latched == self.evd);
+            state.evds -= 1;
+            state.desertions += u64::from(state.evds == 0);
+        });
+    }
+}
+
+/// One thread's `dat_cno_wait`. Dropping it ends the wait.
+pub struct CnoWait {
+    cno: Arc<Cno>,
+    deadline: Deadline,
+    desertions: u64,
+}
+
+impl CnoWait {
+    pub fn begin(cno: Arc<Cno>, timeout: DAT_TIMEOUT) -> Self {
+        let mut state = cno.state.lock();
+        state.waiters += 1;
+        let desertions = state.desertions;
+        drop(state);
+        Self {
+            cno,
+            deadline: Deadline::after(timeout),
+            desertions,
+        }
+    }
+
+    /// Ends with no EVD if the last one was freed.
+    pub fn resume(&self) -> Outcome<Step<Option<Handle>>> {
+        let mut state = self.cno.state.lock();
+        if state.closed {
+            Err(Refusal::silent(DAT_ABORT, DAT_NO_SUBTYPE))
+        } else if state.latch.is_some() || state.desertions != self.desertions {
+            Ok(Step::Done(state.latch.take()))
+        } else if self.deadline.has_passed() {
+            // Consumers know a CNO's timeout as this code, with no class bit.
+            Err(Refusal {
+                code: DAT_QUEUE_EMPTY,
+                cause: None,
+            })
+        } else {
+            let (sleep, at_most) = (self.cno.bell.sleep(), self.deadline.left());
+            Ok(Step::Nap(Nap { sleep, at_most }))
+        }
+    }
+}
+
+impl Drop for CnoWait {
+    fn drop(&mut self) {
+        self.cno.state.lock().waiters -= 1;
+    }
+}

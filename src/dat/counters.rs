@@ -1,0 +1,231 @@
+//! The counters of IAs, EPs and EVDs.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::abi::*;
+use super::adapter::Adapter;
+use super::ep::Ep;
+use super::evd::Evd;
+use super::ia::Ia;
+use super::refusal::{Outcome, Refusal, within};
+
+const IA_COUNT: usize = DCNT_IA_ALL_COUNTERS as usize;
+
+/// The port's counters in sysfs, in the order of `DCNT_IA_LNK_*`.
+const LINK_FILES: [&str; 9] = [
+    "port_rcv_errors",
+    "port_rcv_remote_physical_errors",
+    "port_rcv_constraint_errors",
+    "port_xmit_discards",
+    "port_xmit_constraint_errors",
+    "local_link_integrity_errors",
+    "excessive_buffer_overrun_errors",
+    "port_rcv_switch_relay_errors",
+    "port_xmit_wait",
+];
+
+/// The same for `DCNT_IA_DIAG_*`. Only some drivers have them.
+const DIAGNOSTIC_FILES: [&str; 9] = [
+    "rq_num_rae",
+    "rq_num_oos",
+    "rq_num_rire",
+    "rq_num_udsdprd",
+    "sq_num_rae",
+    "sq_num_oos",
+    "sq_num_rire",
+    "sq_num_rree",
+    "sq_num_tree",
+];
+
+pub struct Counters<const N: usize>([AtomicU64; N]);
+pub type EpCounters = Counters<{ DCNT_EP_ALL_COUNTERS as usize }>;
+pub type EvdCounters = Counters<{ DCNT_EVD_ALL_COUNTERS as usize }>;
+
+impl<const N: usize> Default for Counters<N> {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; N])
+    }
+}
+
+impl<const N: usize> Counters<N> {
+    pub(super) fn add(&self, counter: u32) {
+        self.0[counter as usize].fetch_add(1, Relaxed);
+    }
+
+    /// For the data path: one plain instruction, exact unless two threads race on the counter.
+    #[inline(always)]
+    pub(super) fn bump(&self, counter: u32, amount: u64) {
+        let counter = &self.0[counter as usize];
+        counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+    }
+
+    /// A counter of transfers is followed by the counter of their bytes.
+    #[inline(always)]
+    pub(super) fn bump_with_bytes(&self, counter: u32, bytes: u64) {
+        self.bump(counter, 1);
+        self.bump(counter + 1, bytes);
+    }
+
+    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+        let read = |it: &AtomicU64| {
+            if reset {
+                it.swap(0, Relaxed)
+            } else {
+                it.load(Relaxed)
+            }
+        };
+        self.0[range].iter().map(read).collect()
+    }
+}
+
+pub struct IaCounters {
+    pub(super) own: Counters<IA_COUNT>,
+    /// For the counters that others keep: their last readings, where we are following them.
+    followed: Mutex<[Option<u64>; IA_COUNT]>,
+}
+
+fn group(kind: DAT_IA_COUNTER_TYPE) -> Outcome<Range<usize>> {
+    let (first, end) = match kind {
+        DCNT_IA_CM => (DCNT_IA_CM_LISTEN, DCNT_IA_LNK_ERR_RCV),
+        DCNT_IA_LNK => (DCNT_IA_LNK_ERR_RCV, DCNT_IA_DIAG_ERR_RQ_RAE),
+        DCNT_IA_DIAG => (DCNT_IA_DIAG_ERR_RQ_RAE, DCNT_IA_ALL_COUNTERS),
+        _ => {
+            return Err(Refusal::argument(
+                2,
+                format_args!("{kind} is no kind of counter"),
+            ));
+        }
+    };
+    Ok(first as usize..end as usize)
+}
+
+/// Reads the counters that the connection manager and the kernel keep. Absent ones read as 0.
+fn reader(adapter: &Adapter) -> impl Fn(usize) -> u64 {
+    let managed = adapter.transport.counters();
+    let device = &adapter.profile.description.device;
+    let port = format!(
+        "/sys/class/infiniband/{}/ports/{}",
+        device.name, device.port
+    );
+    move |counter| {
+        let Some(index) = counter.checked_sub(DCNT_IA_LNK_ERR_RCV as usize) else {
+            let found = managed
+                .iter()
+                .find(|(name, _)| *name == IA_COUNTER_NAMES[counter]);
+            return found.map_or(0, |(_, value)| *value);
+        };
+        let path = match index.checked_sub(LINK_FILES.len()) {
+            None => format!("{port}/counters/{}", LINK_FILES[index]),
+            Some(index) => format!("{port}/hw_counters/{}", DIAGNOSTIC_FILES[index]),
+        };
+        let text = std::fs::read_to_string(path).unwrap_or_default();
+        text.trim().parse().unwrap_or(0)
+    }
+}
+
+impl IaCounters {
+    /// The connection manager's counters run from the start.
+    pub(super) fn new(adapter: &Adapter) -> Self {
+        let managed = DCNT_IA_CM_LISTEN as usize..DCNT_IA_LNK_ERR_RCV as usize;
+        let read = reader(adapter);
+        let followed = std::array::from_fn(|it| managed.contains(&it).then(|| read(it)));
+        Self {
+            own: Counters::default(),
+            followed: Mutex::new(followed),
+        }
+    }
+
+    fn catch_up(&self, adapter: &Adapter) {
+        let mut followed = self.followed.lock();
+        let read = reader(adapter);
+        for (counter, last) in followed.iter_mut().enumerate() {
+            let Some(last) = last else { continue };
+            let now = read(counter);
+            self.own.0[counter].fetch_add(now.saturating_sub(*last), Relaxed);
+            *last = now;
+        }
+    }
+}
+
+impl Ia {
+    /// Counts one group from zero.
+    pub fn start_counters(&self, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
+        let mut followed = self.counters.followed.lock();
+        let read = reader(&self.adapter);
+        for counter in group(kind)? {
+            self.counters.own.0[counter].store(0, Relaxed);
+            followed[counter] = Some(read(counter));
+        }
+        Ok(())
+    }
+
+    /// Holds one group at its values.
+    pub fn stop_counters(&self, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
+        self.counters.catch_up(&self.adapter);
+        self.counters.followed.lock()[group(kind)?].fill(None);
+        Ok(())
+    }
+}
+
+pub trait Counted {
+    fn names(&self) -> &'static [&'static str];
+    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64>;
+
+    /// The index after the last counter stands for all of them.
+    fn select(&self, counter: i32) -> Outcome<Range<usize>> {
+        let all = self.names().len();
+        let index = within(2, "the counter", counter, 0..=all as u32)? as usize;
+        Ok(if index == all {
+            0..all
+        } else {
+            index..index + 1
+        })
+    }
+
+    /// One line for each counter. Of all counters, those at zero are left out.
+    fn report(&self, range: Range<usize>, reset: bool) -> String {
+        let names = &self.names()[range.clone()];
+        let mut text = String::new();
+        for (name, value) in names.iter().zip(self.read(range, reset)) {
+            if value != 0 || names.len() == 1 {
+                let _ = writeln!(text, " {name} = {value}");
+            }
+        }
+        text
+    }
+}
+
+impl Counted for Ia {
+    fn names(&self) -> &'static [&'static str] {
+        IA_COUNTER_NAMES
+    }
+
+    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+        self.counters.catch_up(&self.adapter);
+        self.counters.own.read(range, reset)
+    }
+}
+
+impl Counted for Ep {
+    fn names(&self) -> &'static [&'static str] {
+        EP_COUNTER_NAMES
+    }
+
+    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+        self.counters.read(range, reset)
+    }
+}
+
+impl Counted for Evd {
+    fn names(&self) -> &'static [&'static str] {
+        EVD_COUNTER_NAMES
+    }
+
+    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+        self.counters.read(range, reset)
+    }
+}

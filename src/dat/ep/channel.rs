@@ -1,0 +1,156 @@
+//! The transport's endpoint with its queues. It serves one connection; a reset makes a new one.
+
+use std::sync::Arc;
+
+use super::attributes::{Attributes, Shape};
+use super::post::Poster;
+use super::{Ep, Parts};
+use crate::dat::abi::*;
+use crate::dat::adapter::Adapter;
+use crate::dat::evd::{Attachment, Evd, Owner, SharedAttachment, WorkId};
+use crate::dat::refusal::{Outcome, Refusal};
+use crate::dat::srq::Share;
+use crate::dat::usage::Use;
+use crate::fabric::Token;
+use crate::transport::{Endpoint, EndpointConfig};
+
+/// How many requests a transport may have posted for itself on one endpoint.
+const INTERNAL_REQUESTS: u32 = 64;
+
+pub struct Channel {
+    pub token: Token,
+    /// A handshake was begun, so the transport has work to flush.
+    pub is_used: bool,
+    // Before the queues: a buffer is reported flushed only when nothing can touch it any more.
+    pub endpoint: Arc<dyn Endpoint>,
+    requests: Option<Attachment>,
+    pub receives: Option<Arc<Attachment>>,
+    shared: Option<SharedAttachment>,
+    shape: Shape,
+    adapter: Arc<Adapter>,
+}
+
+impl Channel {
+    /// `None` if there is no PZ to build it in.
+    pub(super) fn open(
+        ep: &Arc<Ep>,
+        parts: &Parts,
+        attributes: &Attributes,
+        share: &Option<Arc<Share>>,
+    ) -> Outcome<Option<Self>> {
+        let Some(pz) = &parts.pz else { return Ok(None) };
+        let (adapter, shape) = (&ep.ia.adapter, attributes.shape());
+        let token = adapter.router.new_token();
+        let (datagram, counters) = (shape.datagram, ep.counters.clone());
+        let owner = Owner {
+            ep: ep.handle,
+            token,
+            datagram,
+            counters,
+        };
+        let attach = |evd: Option<&Use<Evd>>, depth, spare| {
+            evd.map(|evd| Attachment::new(evd, depth, spare, owner.clone()))
+                .transpose()
+        };
+        let requests = attach(
+            parts.request_evd.as_ref(),
+            shape.request_depth,
+            INTERNAL_REQUESTS,
+        )?;
+        let own_receive_evd = parts.receive_evd.as_ref().filter(|_| share.is_none());
+        let receives = attach(own_receive_evd, shape.receive_depth, 0)?;
+        let depth = |queue: &Option<Attachment>| queue.as_ref().map_or(0, |it| it.ring.depth());
+        let queue = |evd: &Option<Use<Evd>>| evd.as_ref()?.queue.clone();
+        let config = EndpointConfig {
+            token,
+            datagram,
+            zone: pz.zone.clone(),
+            request_queue: queue(&parts.request_evd),
+            request_queue_token: parts
+                .request_evd
+                .as_ref()
+                .map_or(Token::default(), |evd| evd.token),
+            receive_queue: queue(&parts.receive_evd),
+            shared_queue: parts.srq.as_ref().map(|srq| srq.queue.clone()),
+            request_depth: depth(&requests),
+            receive_depth: depth(&receives),
+            request_segments: shape.request_segments,
+            receive_segments: shape.receive_segments,
+            reads_in: shape.reads_in,
+            reads_out: shape.reads_out,
+            internal_id: WorkId::Internal(token).into(),
+        };
+        let endpoint = (adapter.transport.create_endpoint(&config))
+            .map_err(Refusal::lacking(DAT_RESOURCE_TEP))?;
+        let shared = (share.as_ref().zip(parts.receive_evd.as_ref())).map(|(share, evd)| {
+            SharedAttachment::new(evd, share, endpoint.receive_queue_pair(), owner)
+        });
+        adapter.router.add(token, ep);
+        Ok(Some(Self {
+            token,
+            is_used: false,
+            endpoint: endpoint.into(),
+            requests,
+            receives: receives.map(Arc::new),
+            shared,
+            shape,
+            adapter: adapter.clone(),
+        }))
+    }
+
+    fn poster(&self, queue: &Attachment, segments: u32) -> Poster {
+        let device = &self.adapter.profile.description.device;
+        Poster {
+            endpoint: self.endpoint.clone(),
+            ring: queue.ring.clone(),
+            lane: queue.key,
+            segments,
+            longest: if self.shape.datagram {
+                device.mtu.bytes()
+            } else {
+                device.limits.message_bytes
+            },
+        }
+    }
+
+    pub fn sender(&self) -> Option<Poster> {
+        Some(self.poster(self.requests.as_ref()?, self.shape.request_segments))
+    }
+
+    pub fn receiver(&self) -> Option<Poster> {
+        Some(self.poster(self.receives.as_ref()?, self.shape.receive_segments))
+    }
+
+    fn queues(&self) -> [Option<&Attachment>; 2] {
+        [self.receives.as_deref(), self.requests.as_ref()]
+    }
+
+    /// For receives, and for requests.
+    pub fn idle_queues(&self) -> [bool; 2] {
+        let is_idle = |queue: &Attachment| queue.ring.first_owed(queue.ring.end()).is_none();
+        self.queues().map(|queue| queue.is_none_or(is_idle))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.idle_queues() == [true; 2]
+    }
+
+    pub fn receives_posted(&self) -> u32 {
+        self.receives.as_ref().map_or(0, |it| it.ring.outstanding())
+    }
+
+    /// Collects the real outcome of each request first: a device forgets a queue pair's completions
+    /// when that is destroyed.
+    pub fn close(self) {
+        self.adapter.router.remove(self.token);
+        if self.is_used && !self.shape.datagram {
+            self.endpoint.disconnect();
+            self.receives.iter().for_each(|queue| queue.settle());
+        }
+        self.requests.iter().for_each(Attachment::settle);
+        let receive_evd = self.receives.as_ref().map(|queue| &queue.evd);
+        if let Some(evd) = receive_evd.or(self.shared.as_ref().map(|shared| &shared.evd)) {
+            evd.complete(&[]);
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! An endpoint's way from unconnected to disconnected.
+
+use std::fmt::Display;
+
+use super::channel::Channel;
+use super::{Control, Ep, State};
+use crate::dat::abi::*;
+use crate::dat::address::{self, Source};
+use crate::dat::cr::Cr;
+use crate::dat::event::{Connection, Event};
+use crate::dat::handle::Typed;
+use crate::dat::refusal::{Outcome, Refusal};
+use crate::dat::waiting;
+use crate::error::ErrorKind;
+use crate::fabric::Token;
+use crate::transport::{CloseReason, Destination, SocketAddress};
+
+pub(super) fn event_number(reason: CloseReason) -> DAT_EVENT_NUMBER {
+    match reason {
+        CloseReason::Disconnected => DAT_CONNECTION_EVENT_DISCONNECTED,
+        CloseReason::Broken => DAT_CONNECTION_EVENT_BROKEN,
+        CloseReason::RejectedByPeer => DAT_CONNECTION_EVENT_PEER_REJECTED,
+        CloseReason::NoListener => DAT_CONNECTION_EVENT_NON_PEER_REJECTED,
+        CloseReason::TimedOut => DAT_CONNECTION_EVENT_TIMED_OUT,
+        CloseReason::Unreachable => DAT_CONNECTION_EVENT_UNREACHABLE,
+    }
+}
+
+impl Control {
+    /// False for the events of a channel that a reset has replaced.
+    pub(super) fn is_current(&self, token: Token) -> bool {
+        self.state != State::Freed && self.channel.as_ref().is_some_and(|it| it.token == token)
+    }
+
+    /// A UD endpoint may shake hands with any number of peers, also at once.
+    fn may_shake_hands(&self) -> bool {
+        let is_shaking = matches!(
+            self.state,
+            State::ActivePending | State::CompletionPending | State::Connected
+        );
+        self.state == State::Unconnected || self.attributes.datagram && is_shaking
+    }
+
+    fn ready_channel(&mut self) -> Outcome<&mut Channel> {
+        let no_zone = || Refusal::state(DAT_INVALID_STATE_EP_NOTREADY, "the EP has no PZ");
+        self.channel.as_mut().ok_or_else(no_zone)
+    }
+
+    fn begin_handshake(&mut self, pending: State) {
+        self.channel.iter_mut().for_each(|it| it.is_used = true);
+        self.peers.handshakes += usize::from(self.attributes.datagram);
+        if self.state != State::Connected {
+            self.state = pending;
+        }
+    }
+
+    pub(super) fn raise(&self, event: Event) {
+        if let Some(evd) = &self.parts.connect_evd {
+            evd.offer(event);
+        }
+    }
+}
+
+impl Ep {
+    pub fn connect(
+        &self,
+        address: &impl Source,
+        qualifier: DAT_CONN_QUAL,
+        timeout: DAT_TIMEOUT,
+        private_data: &[u8],
+    ) -> Outcome {
+        let destination = address::parse(address, &self.ia.profile().description.device)?;
+        self.check_connect(4, timeout, private_data)?;
+        self.dial(destination, qualifier, timeout, private_data)
+    }
+
+    /// Connects to where `model` is connected.
+    pub fn connect_like(&self, model: &Self, timeout: DAT_TIMEOUT, private_data: &[u8]) -> Outcome {
+        self.ia.must_be(&model.ia, Self::KIND)?;
+        self.check_connect(3, timeout, private_data)?;
+        let control = model.control.lock();
+        if control.state != State::Connected {
+            return Err(control.state.refusal());
+        }
+        let passive = || Refusal::argument(2, "an EP that accepted knows no qualifier of its peer");
+        let (destination, qualifier) = control.target.ok_or_else(passive)?;
+        drop(control);
+        self.dial(destination, qualifier, timeout, private_data)
+    }
+
+    /// The timeout is at `position`, and the private data's size follows it.
+    fn check_connect(&self, position: u32, timeout: DAT_TIMEOUT, private_data: &[u8]) -> Outcome {
+        if timeout == 0 {
+            return Err(Refusal::argument(position, "the timeout is 0"));
+        }
+        self.ia.check_private_data(position + 1, private_data)
+    }
+
+    fn dial(
+        &self,
+        to: Destination,
+        qualifier: DAT_CONN_QUAL,
+        timeout: DAT_TIMEOUT,
+        private_data: &[u8],
+    ) -> Outcome {
+        let mut control = self.control.lock();
+        if !control.may_shake_hands() {
+            return Err(control.state.refusal());
+        }
+        if control.parts.connect_evd.is_none() {
+            return Err(Refusal::handle(
+                DAT_INVALID_HANDLE_EVD_CONN,
+                "the EP has no connect EVD",
+            ));
+        }
+        let (on_wire, timeout) = (
+            address::wire_qualifier(qualifier),
+            waiting::duration(timeout),
+        );
+        (control
+            .ready_channel()?
+            .endpoint
+            .connect(to, on_wire, private_data, timeout))
+        .map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
+        control.begin_handshake(State::ActivePending);
+        control.target = Some((to, qualifier));
+        self.peer.store(&address::known_part(to));
+        self.counters.add(DCNT_EP_CONNECT);
+        Ok(())
+    }
+
+    /// After the outer refusal the request can still be answered. After the inner one it is spent.
+    pub(in crate::dat) fn accept(&self, cr: &Cr, private_data: &[u8]) -> Outcome<Outcome> {
+        let mut control = self.control.lock();
+        if control.attributes.datagram != cr.request.datagram {
+            let cause = "the EP and the request differ in their service type";
+            return Err(Refusal::handle(DAT_INVALID_HANDLE_EP, cause));
+        }
+        let is_its_own = cr.ep.as_ref().is_some_and(|ep| ep.handle == self.handle);
+        if !(control.may_shake_hands() || is_its_own && control.state.is_promised()) {
+            // Two processes that connect to each other at once try this, and then try again.
+            return Err(control.state.refusal().routine());
+        }
+        let refuse = Refusal::lacking(DAT_RESOURCE_MEMORY);
+        match control
+            .ready_channel()?
+            .endpoint
+            .accept(cr.request.id, private_data)
+        {
+            Err(error) if error.kind == ErrorKind::Invalid => Err(refuse(error)),
+            Err(error) => Ok(Err(refuse(error))),
+            Ok(()) => {
+                control.begin_handshake(State::CompletionPending);
+                control.local_qualifier = cr.qualifier;
+                self.peer.store(&cr.request.peer);
+                Ok(Ok(()))
+            }
+        }
+    }
+
+    pub fn disconnect(&self) -> Outcome {
+        let mut control = self.control.lock();
+        match control.state {
+            _ if control.attributes.datagram => return Ok(()),
+            State::Connected => control.state = State::DisconnectPending,
+            State::ActivePending | State::CompletionPending => {
+                self.finish(&mut control, CloseReason::Disconnected, &[]);
+            }
+            State::DisconnectPending | State::Disconnected => {}
+            state => return Err(state.refusal()),
+        }
+        self.counters.add(DCNT_EP_DISCONNECT);
+        let channel = control.ready_channel()?;
+        channel.endpoint.disconnect();
+        let receives = channel.receives.clone();
+        drop(control);
+        receives.iter().for_each(|queue| queue.settle());
+        Ok(())
+    }
+
+    pub(in crate::dat) fn established(&self, token: Token, peer: &SocketAddress, data: &[u8]) {
+        let mut control = self.control.lock();
+        let is_pending = matches!(
+            control.state,
+            State::ActivePending | State::CompletionPending
+        );
+        if is_pending && control.is_current(token) {
+            self.peer.store(peer);
+            self.open_sender(&mut control, State::Connected);
+            control.raise(Event::Connection(
+                self.event(DAT_CONNECTION_EVENT_ESTABLISHED, data),
+            ));
+        }
+    }
+
+    pub(in crate::dat) fn closed(&self, token: Token, reason: CloseReason, data: &[u8]) {
+        let mut control = self.control.lock();
+        match control.state {
+            _ if !control.is_current(token) => {}
+            State::Disconnected => {}
+            State::DisconnectPending => self.finish(&mut control, CloseReason::Disconnected, data),
+            _ => self.finish(&mut control, reason, data),
+        }
+    }
+
+    /// Breaks the connection, if it is still that of `token`.
+    pub(in crate::dat) fn fail(&self, token: Option<Token>, cause: &dyn Display) {
+        let mut control = self.control.lock();
+        let is_live = matches!(
+            control.state,
+            State::ActivePending | State::CompletionPending | State::Connected
+        );
+        if is_live && !control.attributes.datagram && token.is_none_or(|it| control.is_current(it))
+        {
+            log::warn!(
+                "the connection of EP {:p} is broken: {cause}",
+                self.handle.raw()
+            );
+            self.ia.counters.own.add(DCNT_IA_ASYNC_QP_ERROR);
+            control
+                .channel
+                .iter()
+                .for_each(|it| it.endpoint.disconnect());
+            self.finish(&mut control, CloseReason::Broken, &[]);
+        }
+    }
+
+    fn finish(&self, control: &mut Control, reason: CloseReason, data: &[u8]) {
+        log::debug!(
+            "EP {:p} ends in {:?}: {reason:?}",
+            self.handle.raw(),
+            control.state
+        );
+        // From now on requests are taken, and flushed.
+        self.open_sender(control, State::Disconnected);
+        // First, so that it is there for whoever looks for it on seeing the other event.
+        if control.share.is_some() {
+            (self.ia).raise(
+                DAT_ASYNC_ERROR_EP_BROKEN,
+                self.handle.raw(),
+                DAT_EP_OTHER_ERROR,
+            );
+        }
+        control.raise(Event::Connection(self.event(event_number(reason), data)));
+    }
+
+    fn open_sender(&self, control: &mut Control, state: State) {
+        control.state = state;
+        *self.sender.lock() = control.channel.as_ref().and_then(Channel::sender);
+    }
+
+    /// The pointer is valid also where there is no data, since programs read through it regardless.
+    fn event(&self, number: DAT_EVENT_NUMBER, data: &[u8]) -> Connection {
+        Connection {
+            number,
+            ep: self.handle,
+            private_data: self.private_data.address(),
+            private_data_size: self.private_data.store(data),
+        }
+    }
+
+    pub(in crate::dat) fn reserve(&self) -> Outcome {
+        (self.shift(State::Unconnected, State::Reserved)).map_err(State::refusal)
+    }
+
+    pub(in crate::dat) fn end_reservation(&self) {
+        let _ = self.shift(State::Reserved, State::Unconnected);
+    }
+
+    /// A request has arrived for this reserved or tentative endpoint.
+    pub(in crate::dat) fn requested(&self, peer: &SocketAddress) {
+        self.peer.store(peer);
+        let _ = self.shift(State::Reserved, State::PassivePending);
+    }
+
+    pub(in crate::dat) fn await_next_request(&self) {
+        let _ = self.shift(State::PassivePending, State::Reserved);
+    }
+
+    /// Its request was answered. If not by this endpoint, it goes back to where it came from.
+    pub(in crate::dat) fn request_gone(&self) {
+        if self.shift(State::PassivePending, State::Unconnected) == Err(State::TentativePending) {
+            let _ = self.ia.release(self.handle);
+        }
+    }
+
+    /// The error is the state that it is in instead.
+    fn shift(&self, from: State, to: State) -> Result<(), State> {
+        let mut control = self.control.lock();
+        if control.state != from {
+            return Err(control.state);
+        }
+        control.state = to;
+        Ok(())
+    }
+}

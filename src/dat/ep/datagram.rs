@@ -1,0 +1,139 @@
+//! What a UD endpoint keeps of its handshakes.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::connection::event_number;
+use super::{Ep, State};
+use crate::dat::abi::*;
+use crate::dat::adapter::Adapter;
+use crate::dat::event::{Connection, Event, Exchange, Peer};
+use crate::dat::exposed::Exposed;
+use crate::dat::refusal::{Outcome, Refusal};
+use crate::fabric::Token;
+use crate::transport::{CloseReason, DatagramPeer, ExchangeId, SocketAddress};
+
+#[derive(Default)]
+pub struct Peers {
+    /// Under way.
+    pub handshakes: usize,
+    /// One address handle for each peer port. They last as long as the endpoint.
+    address_handles: HashMap<SocketAddress, u32>,
+    /// Each finished handshake with its private data, by the context of its event.
+    exchanges: HashMap<u64, (ExchangeId, Exposed)>,
+}
+
+impl Peers {
+    /// `None` if the IA has no room for another address handle.
+    fn learn(&mut self, adapter: &Adapter, peer: DatagramPeer) -> Option<Peer> {
+        let address_handle = match self.address_handles.entry(peer.address) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(adapter.address_handles.write().insert(peer.handle)?),
+        };
+        Some(Peer {
+            address_handle,
+            queue_pair: peer.queue_pair,
+            address: peer.address,
+        })
+    }
+
+    pub(super) fn forget(&mut self, adapter: &Adapter) {
+        for key in std::mem::take(self).address_handles.into_values() {
+            adapter.address_handles.write().remove(key);
+        }
+    }
+}
+
+impl Ep {
+    pub(in crate::dat) fn exchanged(
+        &self,
+        token: Token,
+        exchange: ExchangeId,
+        passive: bool,
+        outcome: Result<DatagramPeer, CloseReason>,
+        data: &[u8],
+    ) {
+        let mut control = self.control.lock();
+        if !control.is_current(token) {
+            return;
+        }
+        let (adapter, peers) = (&self.ia.adapter, &mut control.peers);
+        let outcome = outcome.and_then(|it| peers.learn(adapter, it).ok_or(CloseReason::Broken));
+        let (number, kind) = match (&outcome, passive) {
+            (Ok(_), false) => (
+                DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
+                Some(DAT_IB_UD_REMOTE_AH),
+            ),
+            (Ok(_), true) => (
+                DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
+                Some(DAT_IB_UD_PASSIVE_REMOTE_AH),
+            ),
+            (Err(CloseReason::RejectedByPeer | CloseReason::NoListener), false) => (
+                DAT_IB_UD_CONNECTION_REJECT_EVENT,
+                Some(DAT_IB_UD_CONNECT_REJECT),
+            ),
+            (Err(reason @ (CloseReason::Unreachable | CloseReason::TimedOut)), false) => {
+                (event_number(*reason), None)
+            }
+            (Err(_), _) => (
+                DAT_IB_UD_CONNECTION_ERROR_EVENT,
+                Some(DAT_IB_UD_CONNECT_ERROR),
+            ),
+        };
+        let mut connection = Connection {
+            number,
+            ep: self.handle,
+            private_data: self.private_data.address(),
+            private_data_size: 0,
+        };
+        peers.handshakes = peers.handshakes.saturating_sub(1);
+        let is_last = peers.handshakes == 0;
+        let state = match control.state {
+            _ if outcome.is_ok() => State::Connected,
+            State::ActivePending | State::CompletionPending if is_last => State::Unconnected,
+            state => state,
+        };
+        control.state = state;
+        let Some(kind) = kind else {
+            return control.raise(Event::Connection(connection));
+        };
+        let kept = Exposed::new(adapter.profile.description.private_data_limit, data);
+        (connection.private_data, connection.private_data_size) = (kept.address(), data.len());
+        let context = adapter.router.new_token().0;
+        control.peers.exchanges.insert(context, (exchange, kept));
+        let peer = outcome.ok();
+        control.raise(Event::Exchange(Box::new(Exchange {
+            connection,
+            kind,
+            context,
+            peer,
+        })));
+    }
+
+    pub fn release_exchange(&self, context: u64) -> Outcome {
+        let mut control = self.control.lock();
+        let unknown = || Refusal::handle(DAT_INVALID_HANDLE2, "the EP has no such CM context");
+        let (exchange, _) = control
+            .peers
+            .exchanges
+            .remove(&context)
+            .ok_or_else(unknown)?;
+        if let Some(channel) = &control.channel {
+            // A handshake that failed has no record left to release.
+            channel.endpoint.release_exchange(exchange);
+        }
+        Ok(())
+    }
+
+    /// Only checks it: handshakes with one port share their handle, which dies with the endpoint.
+    pub fn release_address_handle(&self, key: u32) -> Outcome {
+        let is_known = self.ia.adapter.address_handles.read().get(key).is_some();
+        is_known.then_some(()).ok_or_else(unknown_address_handle)
+    }
+}
+
+#[cold]
+pub(super) fn unknown_address_handle() -> Refusal {
+    let cause = "the address handle is null, not of this IA, or its EP has been freed";
+    Refusal::handle(DAT_NO_SUBTYPE, cause)
+}

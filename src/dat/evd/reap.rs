@@ -1,0 +1,281 @@
+//! Turns the completion queue's entries into events.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Evd, State};
+use crate::dat::abi::*;
+use crate::dat::counters::EpCounters;
+use crate::dat::deferred::defer;
+use crate::dat::ep::Ep;
+use crate::dat::event::{Event, Transfer, status_code};
+use crate::dat::handle::Handle;
+use crate::dat::refusal::Outcome;
+use crate::dat::ring::Record;
+use crate::fabric::{Arrival, Completion, Status, Token};
+
+/// What the 64-bit id of a work request stands for.
+#[derive(Clone, Copy)]
+pub enum WorkId {
+    /// A lane's key has 31 bits, which leaves the top bit for the other two.
+    Own { lane: u32, sequence: u32 },
+    /// A request that the transport posts for itself.
+    Internal(Token),
+    /// A buffer of a shared queue.
+    Shared(u32),
+}
+
+const INTERNAL: u64 = 0b10 << 62;
+const SHARED: u64 = 0b11 << 62;
+
+impl From<WorkId> for u64 {
+    #[inline]
+    fn from(id: WorkId) -> u64 {
+        match id {
+            WorkId::Own { lane, sequence } => u64::from(lane) << 32 | u64::from(sequence),
+            WorkId::Internal(token) => INTERNAL | token.0,
+            WorkId::Shared(buffer) => SHARED | u64::from(buffer),
+        }
+    }
+}
+
+impl From<u64> for WorkId {
+    #[inline]
+    fn from(id: u64) -> Self {
+        match id {
+            ..INTERNAL => Self::Own {
+                lane: (id >> 32) as u32,
+                sequence: id as u32,
+            },
+            INTERNAL..SHARED => Self::Internal(Token(id - INTERNAL)),
+            SHARED.. => Self::Shared(id as u32),
+        }
+    }
+}
+
+/// What a completion needs to know of its endpoint.
+#[derive(Clone)]
+pub struct Owner {
+    pub ep: Handle,
+    pub token: Token,
+    pub datagram: bool,
+    pub counters: Arc<EpCounters>,
+}
+
+impl Owner {
+    #[inline(always)]
+    fn success(&self, record: Record, completion: &Completion) -> Transfer {
+        let (mut operation, mut length) = (record.operation(), record.length());
+        if operation == DAT_DTO_RECEIVE {
+            length = completion.length;
+            let counted = |operation, counter| {
+                self.counters
+                    .bump_with_bytes(counter, completion.length.into());
+                operation
+            };
+            operation = match (completion.arrival, self.datagram) {
+                (Arrival::Message, false) => counted(DAT_DTO_RECEIVE, DCNT_EP_RECV),
+                (Arrival::Message, true) => counted(DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
+                (_, true) => counted(DAT_IB_DTO_RECV_UD_IMMED, DCNT_EP_RECV_IMM),
+                (Arrival::MessageWithImmediate, _) => {
+                    counted(DAT_IB_DTO_RECV_MSG_IMMED, DCNT_EP_RECV_IMM)
+                }
+                (Arrival::WriteWithImmediate, _) => {
+                    counted(DAT_IB_DTO_RECV_IMMED, DCNT_EP_RECV_RDMA_IMM)
+                }
+            };
+        }
+        Transfer {
+            ep: self.ep,
+            cookie: record.cookie,
+            status: DAT_DTO_SUCCESS,
+            length,
+            operation,
+            immediate: completion.immediate,
+        }
+    }
+
+    /// A failure is classed by what was posted, as its completion says nothing else that is valid.
+    fn transfer(&self, record: Record, completion: &Completion) -> Transfer {
+        if completion.status == Status::Success {
+            return self.success(record, completion);
+        }
+        Transfer {
+            ep: self.ep,
+            cookie: record.cookie,
+            status: status_code(completion.status),
+            length: 0,
+            operation: record.operation(),
+            immediate: 0,
+        }
+    }
+
+    fn event(&self, record: Record, completion: &Completion) -> Option<Event> {
+        if record.is_suppressed() && completion.status == Status::Success {
+            None
+        } else if record.operation() == DAT_DTO_BIND_MW {
+            let status = status_code(completion.status);
+            Some(Event::Bind {
+                rmr: record.rmr(),
+                cookie: record.cookie,
+                status,
+            })
+        } else {
+            Some(Event::Transfer(self.transfer(record, completion), None))
+        }
+    }
+}
+
+/// The outcome of the quick part of a dequeue.
+pub enum Glance {
+    Empty,
+    Found(Transfer),
+    /// Only [`Evd::dequeue`] can tell.
+    Unsure,
+}
+
+impl Evd {
+    /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
+    #[inline(always)]
+    pub fn is_surely_empty(&self) -> bool {
+        // The queue first: a completion that another thread moves out of it makes us eventful.
+        let is_empty = self.is_queue_quiet() && !self.eventful.load(Relaxed);
+        if is_empty {
+            self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
+        }
+        is_empty
+    }
+
+    #[inline(always)]
+    pub(super) fn is_queue_quiet(&self) -> bool {
+        self.queue.as_ref().is_none_or(|queue| queue.is_quiet())
+    }
+
+    #[inline(always)]
+    fn count_dequeue(&self, outcome: DAT_EVD_COUNTERS) {
+        self.counters.bump(DCNT_EVD_DEQUEUE, 1);
+        self.counters.bump(outcome, 1);
+    }
+
+    /// Dequeues a transfer that succeeded, if that is what comes next.
+    #[inline(always)]
+    pub fn glance(&self) -> Glance {
+        let mut state = self.state.lock();
+        let (Some(queue), false) = (&self.queue, self.eventful.load(Relaxed)) else {
+            return Glance::Unsure;
+        };
+        self.counters.bump(DCNT_EVD_DEQUEUE_POLL, 1);
+        let polled = queue.poll();
+        let Some(completion) = &polled else {
+            self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
+            return Glance::Empty;
+        };
+        self.counters.bump(DCNT_EVD_DEQUEUE_POLL_FOUND, 1);
+        if completion.status == Status::Success
+            && let WorkId::Own { lane, sequence } = completion.id.into()
+            && let Some(lane) = state.lanes.own.get(lane)
+            && let Some(record) = lane.ring.reap_if(sequence, Record::is_plain)
+        {
+            self.count_dequeue(DCNT_EVD_DEQUEUE_FOUND);
+            return Glance::Found(lane.owner.success(record, completion));
+        }
+        self.absorb(&mut state, completion);
+        self.publish(&state);
+        Glance::Unsure
+    }
+
+    pub fn dequeue(&self) -> Outcome<Option<Event>> {
+        self.change(|state| {
+            state.check_health()?;
+            state.check_no_waiter()?;
+            self.pull(state, 1);
+            let event = state.pop();
+            self.count_dequeue(match event {
+                Some(_) => DCNT_EVD_DEQUEUE_FOUND,
+                None => DCNT_EVD_DEQUEUE_NOT_FOUND,
+            });
+            Ok(event)
+        })
+    }
+
+    /// Moves completions into our own queue until that holds `enough` events.
+    pub(super) fn pull(&self, state: &mut State, enough: usize) {
+        let Some(queue) = &self.queue else { return };
+        while state.events.len() < enough
+            && !queue.is_quiet()
+            && let Some(completion) = queue.poll()
+        {
+            self.absorb(state, &completion);
+        }
+    }
+
+    /// `None` if the completion makes no event: it is stale, suppressed or the transport's own.
+    #[inline(never)]
+    pub(super) fn absorb(&self, state: &mut State, completion: &Completion) -> Option<()> {
+        let event = match completion.id.into() {
+            WorkId::Own { lane, sequence } => {
+                let lane = state.lanes.own.get(lane)?;
+                let record = lane.ring.reap_if(sequence, |_| true)?;
+                self.judge(lane.owner.token, completion.status);
+                lane.owner.event(record, completion)?
+            }
+            WorkId::Shared(buffer) => {
+                let (share, owner) = state.lanes.shared.get(&completion.queue_pair)?;
+                let (cookie, claim) = share.claim(buffer)?;
+                self.judge(owner.token, completion.status);
+                let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
+                Event::Transfer(owner.transfer(record, completion), Some(claim))
+            }
+            WorkId::Internal(token) => {
+                self.judge(token, completion.status);
+                return None;
+            }
+        };
+        state.events.push_back(event);
+        Some(())
+    }
+
+    /// A failure breaks the connection. A flush only follows from its end.
+    fn judge(&self, endpoint: Token, status: Status) {
+        if !matches!(status, Status::Success | Status::Flushed) {
+            let router = self.ia.adapter.router.clone();
+            defer(move || {
+                if let Some(ep) = router.find::<Ep>(endpoint) {
+                    ep.fail(
+                        Some(endpoint),
+                        &format_args!("a transfer ended as {status:?}"),
+                    );
+                }
+            });
+        }
+    }
+
+    /// Takes in all that the completion queue holds, and then `made`.
+    pub(in crate::dat) fn complete(&self, made: &[Completion]) {
+        self.change(|state| {
+            self.pull(state, usize::MAX);
+            for completion in made {
+                self.absorb(state, completion);
+            }
+        });
+    }
+
+    /// Looks after the completion queue for those who do not poll it: a CNO and watermarks.
+    pub(in crate::dat) fn attend(&self) {
+        let Some(queue) = &self.queue else { return };
+        let mut state = self.state.lock();
+        (state.lanes.marked).retain(|pool| pool.upgrade().is_some_and(|pool| pool.is_marked()));
+        let enough = match (state.lanes.marked.is_empty(), state.listening_cno()) {
+            (false, _) => usize::MAX,
+            (true, Some(_)) => state.length as usize,
+            (true, None) => return,
+        };
+        self.counters.bump(DCNT_EVD_DTO_CALLBACK, 1);
+        queue.watch();
+        let before = state.events.len();
+        self.pull(&mut state, enough);
+        if state.events.len() > before || state.is_full() {
+            self.announce(state);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What a consumer's handle points to.
+//!
+//! libdat2 reads a handle's first word before we can check anything, so slots are never given back
+//! to the allocator. A freed slot rests behind many others before it is used again.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use super::abi::*;
+use super::refusal::Refusal;
+
+/// A freed handle stays invalid for at least this many creations.
+const QUARANTINE: usize = 1024;
+const SLOTS_PER_CHUNK: usize = 256;
+
+/// A live slot's tag is this plus its kind. It moves on in a forked child, where that makes every
+/// inherited handle invalid.
+static TAG_BASE: AtomicU64 = AtomicU64::new(0x6d63_6d5f_0000_0000);
+const TAGS: u64 = 16;
+
+pub fn disown_inherited() {
+    TAG_BASE.fetch_add(TAGS, Relaxed);
+}
+
+/// In the order in which an abrupt close frees them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Psp,
+    Rsp,
+    Cr,
+    Ep,
+    Rmr,
+    Lmr,
+    Srq,
+    Cno,
+    Evd,
+    Pz,
+    Ia,
+    /// The IA of an open-query.
+    Probe,
+}
+
+impl Kind {
+    pub const COUNT: usize = Self::Probe as usize + 1;
+
+    /// Its name, its handle type, and the subtype that says that a handle is not one.
+    fn facts(self) -> (&'static str, DAT_HANDLE_TYPE, DAT_RETURN_SUBTYPE) {
+        match self {
+            Self::Psp => ("PSP", DAT_HANDLE_TYPE_PSP, DAT_INVALID_HANDLE_PSP),
+            Self::Rsp => ("RSP", DAT_HANDLE_TYPE_RSP, DAT_INVALID_HANDLE_RSP),
+            Self::Cr => ("CR", DAT_HANDLE_TYPE_CR, DAT_INVALID_HANDLE_CR),
+            Self::Ep => ("EP", DAT_HANDLE_TYPE_EP, DAT_INVALID_HANDLE_EP),
+            Self::Rmr => ("RMR", DAT_HANDLE_TYPE_RMR, DAT_INVALID_HANDLE_RMR),
+            Self::Lmr => ("LMR", DAT_HANDLE_TYPE_LMR, DAT_INVALID_HANDLE_LMR),
+            Self::Srq => ("SRQ", DAT_HANDLE_TYPE_SRQ, DAT_INVALID_HANDLE_SRQ),
+            Self::Cno => ("CNO", DAT_HANDLE_TYPE_CNO, DAT_INVALID_HANDLE_CNO),
+            Self::Evd => ("EVD", DAT_HANDLE_TYPE_EVD, DAT_NO_SUBTYPE),
+            Self::Pz => ("PZ", DAT_HANDLE_TYPE_PZ, DAT_INVALID_HANDLE_PZ),
+            Self::Ia | Self::Probe => ("IA", DAT_HANDLE_TYPE_IA, DAT_INVALID_HANDLE_IA),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.facts().0
+    }
+
+    pub fn handle_type(self) -> DAT_HANDLE_TYPE {
+        self.facts().1
+    }
+
+    #[cold]
+    pub fn invalid(self) -> Refusal {
+        let (name, _, subtype) = self.facts();
+        let cause = format!(
+            "the {name} handle is null, freed, of another type or IA, or inherited through fork"
+        );
+        Refusal::handle(subtype, cause)
+    }
+
+    #[inline]
+    fn tag(self) -> u64 {
+        TAG_BASE.load(Relaxed) + self as u64
+    }
+}
+
+pub trait Object: Any + Send + Sync {
+    /// Lets go of whatever must not wait for the last reference. The handle is already invalid.
+    fn close(&self) {}
+}
+
+pub trait Typed: Object {
+    const KIND: Kind;
+}
+
+#[derive(Default)]
+#[repr(C, align(64))]
+pub struct Slot {
+    /// The function table, through which libdat2 dispatches.
+    table: AtomicUsize,
+    tag: AtomicU64,
+    /// The object again, for the calls that cannot afford the lock.
+    shortcut: AtomicPtr<()>,
+    context: AtomicU64,
+    object: Mutex<Option<(Kind, Arc<dyn Object>)>>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Handle(pub &'static Slot);
+
+impl Handle {
+    #[inline]
+    pub fn raw(self) -> DAT_HANDLE {
+        ptr::from_ref(self.0).cast_mut().cast()
+    }
+
+    pub fn raw_or_null(handle: Option<Self>) -> DAT_HANDLE {
+        handle.map_or(ptr::null_mut(), Self::raw)
+    }
+
+    pub(super) fn fill<T: Typed>(self, object: &Arc<T>) {
+        let shortcut = Arc::as_ptr(object).cast_mut().cast();
+        *self.0.object.lock() = Some((T::KIND, object.clone()));
+        self.0.shortcut.store(shortcut, Relaxed);
+        self.0.tag.store(T::KIND.tag(), Release);
+    }
+
+    /// Makes the handle invalid. Of several callers, one gets the object.
+    pub(super) fn vacate(self) -> Option<(Kind, Arc<dyn Object>)> {
+        self.0.tag.store(0, Release);
+        self.0.object.lock().take()
+    }
+
+    /// `None` unless the handle is live.
+    pub fn kind(self) -> Option<Kind> {
+        let offset = (self.0.tag.load(Acquire)).wrapping_sub(TAG_BASE.load(Relaxed));
+        (offset < TAGS).then(|| Some(self.0.object.lock().as_ref()?.0))?
+    }
+
+    #[inline]
+    fn holds<T: Typed>(self) -> bool {
+        self.0.tag.load(Acquire) == T::KIND.tag()
+    }
+
+    pub fn get<T: Typed>(self) -> Option<Arc<T>> {
+        let object = self.holds::<T>().then(|| self.0.object.lock().clone())??;
+        (object.1 as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// The object, uncounted: the pointer is good until the handle is freed.
+    #[inline]
+    pub fn peek<T: Typed>(self) -> Option<*const T> {
+        let shortcut = || self.0.shortcut.load(Relaxed).cast_const().cast();
+        self.holds::<T>().then(shortcut)
+    }
+
+    pub fn context(self) -> u64 {
+        self.0.context.load(Relaxed)
+    }
+
+    pub fn set_context(self, context: u64) {
+        self.0.context.store(context, Relaxed);
+    }
+}
+
+impl PartialEq for Handle {
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Handle {}
+
+impl Hash for Handle {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        ptr::hash(self.0, state);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Vacancies(Mutex<VecDeque<Handle>>);
+
+impl Vacancies {
+    pub fn take(&self, table: usize) -> Handle {
+        let mut vacant = self.0.lock();
+        while vacant.len() <= QUARANTINE {
+            let chunk: Box<[Slot]> = (0..SLOTS_PER_CHUNK).map(|_| Slot::default()).collect();
+            for slot in Box::leak(chunk) {
+                vacant.push_front(Handle(slot));
+            }
+        }
+        let handle = vacant.pop_front().expect("the list was just filled");
+        handle.0.table.store(table, Relaxed);
+        handle.set_context(0);
+        handle
+    }
+
+    pub fn give_back(&self, handle: Handle) {
+        self.0.lock().push_back(handle);
+    }
+}

@@ -1,0 +1,107 @@
+//! Why a call failed: its DAT code, and the cause for the log.
+
+use std::fmt::Display;
+
+use log::Level;
+
+use super::abi::*;
+use crate::error::{Error, ErrorKind};
+
+pub type Outcome<T = ()> = Result<T, Refusal>;
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: DAT_RETURN,
+    pub cause: Option<Box<(Level, String)>>,
+}
+
+impl Refusal {
+    /// An answer that is part of normal use, such as a timeout. It allocates nothing.
+    pub const fn silent(kind: DAT_RETURN_TYPE, subtype: DAT_RETURN_SUBTYPE) -> Self {
+        let code = DAT_CLASS_ERROR | kind | subtype;
+        Self { code, cause: None }
+    }
+
+    #[cold]
+    pub fn new(kind: DAT_RETURN_TYPE, subtype: DAT_RETURN_SUBTYPE, cause: impl Display) -> Self {
+        let cause = Some(Box::new((Level::Error, cause.to_string())));
+        let code = Self::silent(kind, subtype).code;
+        Self { code, cause }
+    }
+
+    /// For a refusal that correct programs provoke: it is logged at debug level only.
+    pub fn routine(mut self) -> Self {
+        if let Some(cause) = &mut self.cause {
+            cause.0 = Level::Debug;
+        }
+        self
+    }
+
+    #[cold]
+    pub fn handle(subtype: DAT_RETURN_SUBTYPE, cause: impl Display) -> Self {
+        Self::new(DAT_INVALID_HANDLE, subtype, cause)
+    }
+
+    /// `position` counts the call's arguments from 1.
+    #[cold]
+    pub fn argument(position: u32, cause: impl Display) -> Self {
+        let subtype = DAT_INVALID_ARG1 + position - 1;
+        Self::new(DAT_INVALID_PARAMETER, subtype, cause)
+    }
+
+    #[cold]
+    pub fn state(subtype: DAT_RETURN_SUBTYPE, cause: impl Display) -> Self {
+        Self::new(DAT_INVALID_STATE, subtype, cause)
+    }
+
+    #[cold]
+    pub fn exhausted(resource: DAT_RETURN_SUBTYPE, cause: impl Display) -> Self {
+        Self::new(DAT_INSUFFICIENT_RESOURCES, resource, cause)
+    }
+
+    #[cold]
+    pub fn unsupported(cause: impl Display) -> Self {
+        Self::new(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, cause)
+    }
+
+    /// Turns an error from below into a refusal that names `resource` if that has run out.
+    pub fn lacking(resource: DAT_RETURN_SUBTYPE) -> impl Fn(Error) -> Self {
+        move |error| match error.kind {
+            ErrorKind::NoDevice => {
+                Self::new(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED, error).routine()
+            }
+            ErrorKind::BadPort | ErrorKind::Unreachable => {
+                Self::new(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE, error)
+            }
+            ErrorKind::BadAddress => {
+                Self::new(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, error)
+            }
+            ErrorKind::InUse => Self::new(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE, error).routine(),
+            ErrorKind::Exhausted => Self::exhausted(resource, error),
+            ErrorKind::Invalid => Self::new(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, error),
+            ErrorKind::Unsupported => Self::unsupported(error),
+            ErrorKind::Failed => Self::new(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, error),
+        }
+    }
+}
+
+/// Checks that a consumer's count lies in `range`.
+pub fn within(
+    position: u32,
+    name: &str,
+    value: impl Into<i64>,
+    range: std::ops::RangeInclusive<u32>,
+) -> Outcome<u32> {
+    let value = value.into();
+    let fitting = u32::try_from(value).ok().filter(|it| range.contains(it));
+    fitting.ok_or_else(|| {
+        let (least, most) = range.into_inner();
+        let cause = format!("{name} is {value}, and must be from {least} to {most}");
+        Refusal::argument(position, cause)
+    })
+}
+
+/// A count for the consumer, who has only 31 bits for it.
+pub fn count(value: impl TryInto<DAT_COUNT>) -> DAT_COUNT {
+    value.try_into().unwrap_or(DAT_COUNT::MAX)
+}
