@@ -58,6 +58,11 @@ scaled() {
     if [[ $SCALE == small ]]; then echo "$2"; else echo "$1"; fi
 }
 
+# has FEATURE: false for those that LACKS lists (reads, atomics, ud, srq), as through the proxy.
+has() {
+    [[ " ${LACKS:-} " != *" $1 "* ]]
+}
+
 # check NAME COMMAND...: one case. COMMAND, a program or a function, runs under `set -e` for at most CASE_SECONDS,
 # with WORK as its folder. All that it leaves running is killed. Cases that match CASE_EXCLUDE do not apply here.
 check() {
@@ -111,6 +116,16 @@ fail() {
 skip() {
     echo "$*" >&2
     exit "$SKIPPED"
+}
+
+# client_conf: prints the path of a dat.conf in which SERVER_IA has CLIENT_IA's line, for ends that must share a name.
+client_conf() {
+    if [[ $CLIENT_IA == "$SERVER_IA" ]]; then
+        echo "$DAT_OVERRIDE"
+        return
+    fi
+    awk -v from="$CLIENT_IA" -v to="$SERVER_IA" '$1 == from { $1 = to; print }' "$DAT_OVERRIDE" >"$WORK/client.conf"
+    echo "$WORK/client.conf"
 }
 
 # start NAME COMMAND...: in the background, with its output in $WORK/NAME.out and .err and its id in PIDS[NAME].

@@ -137,7 +137,8 @@ static void connect_to(DAT_EP_HANDLE ep, const struct contact *contact)
 static int rank_in(const void *private_data, DAT_COUNT size)
 {
     int peer;
-    ENSURE(size == sizeof peer, "%d bytes of private data", size);
+    /* DAT lets a provider pad it. */
+    ENSURE(size >= (DAT_COUNT)sizeof peer, "%d bytes of private data", size);
     memcpy(&peer, private_data, sizeof peer);
     ENSURE(peer >= 0 && peer < ranks, "private data names rank %d", peer);
     return peer;
