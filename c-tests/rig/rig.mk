@@ -1,0 +1,25 @@
+GUEST_PACKAGES := qemu-system-x86 busybox-static cpio kmod ibverbs-providers
+PRELOADS := build/tests/lid_shim.so build/tests/wire_tap.so
+GUEST_CASES := $(patsubst c-tests/guest/%.c,build/tests/guest/%,$(wildcard c-tests/guest/*.c))
+
+TEST_PACKAGES += $(GUEST_PACKAGES)
+TEST_PROGRAMS += $(PRELOADS) $(GUEST_CASES)
+TEST_DOWNLOADS += guest-image
+
+.PHONY: guest-image test-guest
+
+guest-image: test-packages
+	@c-tests/rig/rdma-guest --prepare
+
+# The whole matrix in the guest, of which `make test` runs a part.
+test-guest: test-packages
+	@$(MAKE) --no-print-directory all test-programs test-downloads
+	@GUEST_MATRIX=whole c-tests/run guest
+
+$(PRELOADS): build/tests/%.so: c-tests/rig/%.c | build-packages
+	@mkdir -p $(@D)
+	$(STRICT_CC) -shared -fPIC -o $@ $< -libverbs
+
+$(GUEST_CASES): build/tests/guest/%: c-tests/guest/%.c $(SUPPORT) $(SUPPORT_HEADERS) | build-packages
+	@mkdir -p $(@D)
+	$(STRICT_CC) -Ic-tests/support -o $@ $< $(SUPPORT) -ldat2
