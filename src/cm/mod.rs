@@ -8,6 +8,8 @@ mod counters;
 mod machine;
 mod message;
 mod table;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 pub use address::{Address, Side};

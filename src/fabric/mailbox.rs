@@ -72,9 +72,8 @@ pub struct Mailbox {
 /// Names a failed step as the original does. Where one call of ours holds several of its steps, the
 /// call that the cause names tells which.
 fn step<T>(name: &str, outcome: Result<T>) -> Result<T> {
-    const INNER_STEPS: [(&str, &str); 4] = [
+    const INNER_STEPS: [(&str, &str); 3] = [
         ("ibv_create_comp_channel", "ibv_comp_channel"),
-        ("ibv_req_notify_cq", "ibv_notify"),
         ("ibv_modify_qp", "modify_qp_ud"),
         ("mmap", "malloc ah,bufs"),
     ];
@@ -100,6 +99,9 @@ impl Mailbox {
         let zone = step("ibv_pd", device.create_zone())?;
         let send_queue = step("ibv_cq_s", new_queue())?;
         let receive_queue = step("ibv_cq_r", new_queue())?;
+        // A watch cannot report that notifications do not work, and arming can.
+        step("ibv_notify", receive_queue.arm())?;
+        receive_queue.disarm();
         let buffers = |each, access| RegisteredBuffer::new(&*zone, depth as usize * each, access);
         let send_buffers = step("ibv_mr sbuf", buffers(MESSAGE_LEN, Access::empty()))?;
         let receive_buffers = step("ibv_mr rbuf", buffers(RECEIVE_LEN, Access::LOCAL_WRITE))?;

@@ -5,6 +5,8 @@
 //! thread: the owner of a [`Device`] sleeps on its descriptor and calls [`Device::service`].
 
 mod description;
+#[cfg(test)]
+pub mod faulty;
 pub mod fork;
 pub mod hand_over;
 pub mod mailbox;

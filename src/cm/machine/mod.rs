@@ -20,8 +20,11 @@ use std::time::Instant;
 use super::table::Table;
 use super::{Address, Config, ConnectionId, Counters, Message, Op, PrivateData};
 use super::{ProxyRings, Side, wire};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::fabric::mailbox::SETUP_FAILURE;
 use crate::fabric::{Mtu, Route, Token};
+#[cfg(test)]
+pub(super) use receive::{FIRST_HOLD, HOLD, MAX_HELD};
 use record::{Key, Record, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +123,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(config: Config) -> Result<Self> {
         let table = Table::new(config.entry_bits, config.array_bits)
-            .map_err(|error| error.during(crate::fabric::mailbox::SETUP_FAILURE))?;
+            .map_err(|error| Error::new(error.kind, format!("{SETUP_FAILURE} {error}")))?;
         Ok(Self {
             config,
             table,
@@ -151,6 +154,11 @@ impl Machine {
 
     pub fn reset_counters(&mut self) {
         self.counters = Counters::default();
+    }
+
+    #[cfg(test)]
+    pub(super) fn holds_only_listeners(&self) -> bool {
+        self.table.used() == self.listeners.len() && self.by_key.is_empty() && self.held.is_empty()
     }
 
     fn state(&self, id: ConnectionId) -> Option<State> {

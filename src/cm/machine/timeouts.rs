@@ -9,7 +9,7 @@ use crate::cm::table::Width;
 
 const ANY_WIDTH: [Width; 2] = [Width::Narrow, Width::Wide];
 /// How late a time-wait may end, so that many end in one wake-up.
-pub const SWEEP_DELAY: Duration = Duration::from_secs(1);
+const SWEEP_DELAY: Duration = Duration::from_secs(1);
 
 impl Machine {
     pub fn next_timeout(&self) -> Option<Instant> {

@@ -10,6 +10,8 @@ mod options;
 mod proxy_peers;
 mod proxy_sender;
 mod queues;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::sync::Arc;

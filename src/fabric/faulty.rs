@@ -1,0 +1,235 @@
+//! A device for tests: it wraps another, fails the call that it is told to, and counts its objects.
+
+use std::net::Ipv4Addr;
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::*;
+
+type Posted<T = ()> = std::result::Result<T, PostError>;
+
+#[derive(Default)]
+pub struct Plan(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// How many more fallible calls succeed, and what the next one's error then says.
+    fault: Option<(usize, &'static str)>,
+    calls: Vec<&'static str>,
+    handles: Vec<Weak<dyn AddressHandle>>,
+    news: Vec<Event>,
+}
+
+impl Plan {
+    /// Lets `successes` fallible calls pass, and fails the next as if the system's `call` had.
+    pub fn fail_after(&self, successes: usize, call: &'static str) {
+        self.0.lock().fault = Some((successes, call));
+    }
+
+    /// The fallible calls so far.
+    pub fn calls(&self) -> Vec<&'static str> {
+        self.0.lock().calls.clone()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.0.lock().fault.is_none()
+    }
+
+    /// The device gives this at its next service.
+    pub fn raise(&self, event: Event) {
+        self.0.lock().news.push(event);
+    }
+
+    /// The device, and all that was made from it and is not dropped.
+    pub fn live_objects(self: &Arc<Self>) -> usize {
+        let state = self.0.lock();
+        let handles = state.handles.iter().filter(|it| it.strong_count() > 0);
+        Arc::strong_count(self) - 1 + handles.count()
+    }
+
+    fn check(&self, name: &'static str) -> Result<()> {
+        let mut state = self.0.lock();
+        state.calls.push(name);
+        match state.fault.take() {
+            Some((0, call)) => return Err(Error::system(call, rustix::io::Errno::NOMEM)),
+            Some((left, call)) => state.fault = Some((left - 1, call)),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn check_post(&self, name: &'static str) -> Posted {
+        self.check(name).or(Err(PostError::Device(libc::ENOMEM)))
+    }
+}
+
+struct Faulty<T> {
+    inner: T,
+    plan: Arc<Plan>,
+}
+
+type FaultyQueue = Faulty<Arc<dyn CompletionQueue>>;
+
+pub fn wrap(inner: Arc<dyn Device>, plan: &Arc<Plan>) -> Arc<dyn Device> {
+    let plan = plan.clone();
+    Arc::new(Faulty { inner, plan })
+}
+
+impl<T> Faulty<T> {
+    fn make<U>(&self, name: &'static str, make: impl FnOnce() -> Result<U>) -> Result<Faulty<U>> {
+        self.plan.check(name)?;
+        let (inner, plan) = (make()?, self.plan.clone());
+        Ok(Faulty { inner, plan })
+    }
+}
+
+impl Device for Faulty<Arc<dyn Device>> {
+    fn info(&self) -> &DeviceInfo {
+        self.inner.info()
+    }
+
+    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
+        Ok(Arc::new(self.make("zone", || self.inner.create_zone())?))
+    }
+
+    fn create_completion_queue(
+        &self,
+        depth: u32,
+        token: Token,
+    ) -> Result<Arc<dyn CompletionQueue>> {
+        let create = || self.inner.create_completion_queue(depth, token);
+        Ok(Arc::new(self.make("queue", create)?))
+    }
+
+    fn advertise(&self, qualifier: u16) -> Option<Advertisement> {
+        Some(Box::new(Faulty {
+            inner: self.inner.advertise(qualifier)?,
+            plan: self.plan.clone(),
+        }))
+    }
+
+    fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {
+        self.plan.check("resolve")?;
+        self.inner.resolve(address, qualifier, token)
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.inner.descriptor()
+    }
+
+    fn service(&self, events: &mut Vec<Event>) -> Option<Duration> {
+        events.append(&mut self.plan.0.lock().news);
+        self.inner.service(events)
+    }
+}
+
+impl Zone for Faulty<Arc<dyn Zone>> {
+    fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
+        let register = || self.inner.register(memory, access);
+        Ok(Box::new(self.make("register", register)?))
+    }
+
+    fn create_window(&self) -> Result<Box<dyn Window>> {
+        self.plan.check("window")?;
+        self.inner.create_window()
+    }
+
+    fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
+        self.plan.check("shared queue")?;
+        self.inner.create_shared_queue(depth, segments)
+    }
+
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+        let config = QueuePairConfig {
+            send_queue: own::<FaultyQueue>(&*config.send_queue)?.inner.clone(),
+            receive_queue: own::<FaultyQueue>(&*config.receive_queue)?.inner.clone(),
+            ..config.clone()
+        };
+        let create = || self.inner.create_queue_pair(&config);
+        Ok(Box::new(self.make("queue pair", create)?))
+    }
+
+    fn create_address_handle(&self, route: &Route) -> Result<Arc<dyn AddressHandle>> {
+        self.plan.check("address handle")?;
+        let handle = self.inner.create_address_handle(route)?;
+        self.plan.0.lock().handles.push(Arc::downgrade(&handle));
+        Ok(handle)
+    }
+}
+
+impl Region for Faulty<Box<dyn Region>> {
+    fn local_key(&self) -> Key {
+        self.inner.local_key()
+    }
+
+    fn remote_key(&self) -> Key {
+        self.inner.remote_key()
+    }
+}
+
+impl CompletionQueue for FaultyQueue {
+    fn poll(&self) -> Option<Completion> {
+        self.inner.poll()
+    }
+
+    fn resize(&self, depth: u32) -> Result<()> {
+        self.plan.check("resize")?;
+        self.inner.resize(depth)
+    }
+
+    fn arm(&self) -> Result<Sleep> {
+        self.plan.check("arm")?;
+        self.inner.arm()
+    }
+
+    fn disarm(&self) {
+        self.inner.disarm();
+    }
+
+    fn wake(&self) {
+        self.inner.wake();
+    }
+
+    fn watch(&self) {
+        self.inner.watch();
+    }
+}
+
+impl QueuePair for Faulty<Box<dyn QueuePair>> {
+    fn number(&self) -> u32 {
+        self.inner.number()
+    }
+
+    fn connect(&self, path: &Path) -> Result<()> {
+        self.plan.check("connect")?;
+        self.inner.connect(path)
+    }
+
+    fn flush(&self) {
+        self.inner.flush();
+    }
+
+    fn post_send(&self, request: &Request<'_>) -> Posted {
+        self.plan.check_post("send")?;
+        self.inner.post_send(request)
+    }
+
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+        self.plan.check_post("receive")?;
+        self.inner.post_receive(id, segments)
+    }
+
+    fn bind(
+        &self,
+        id: u64,
+        flags: SendFlags,
+        window: &dyn Window,
+        binding: Option<Binding<'_>>,
+    ) -> Posted<Key> {
+        self.plan.check_post("bind")?;
+        self.inner.bind(id, flags, window, binding)
+    }
+}
