@@ -96,7 +96,7 @@ impl ReadableZone {
             let end = offset.and_then(|offset| offset.checked_add(segment.length.into()));
             end.is_some_and(|end| end <= memory.length())
         };
-        match self.registrations.lock().get_mut(&segment.key) {
+        match self.registrations.lock().get_mut(&{ segment.key }) {
             Some(registration) if holds(registration.memory) => work(registration),
             _ => Err(Error::new(
                 ErrorKind::Invalid,

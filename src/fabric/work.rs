@@ -6,8 +6,9 @@ use super::{AddressHandle, Key};
 pub const GRH_LEN: usize = 40;
 
 /// Laid out as `DAT_LMR_TRIPLET` and `ibv_sge` both are, so a consumer's list is posted uncopied.
+/// It is packed because such a list may lie at any address, as Intel MPI's do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
+#[repr(C, packed)]
 pub struct Segment {
     pub address: u64,
     pub length: u32,

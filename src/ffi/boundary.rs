@@ -163,11 +163,11 @@ fn negative(position: u32, count: DAT_COUNT) -> Refusal {
     )
 }
 
-/// A pointer to read through.
+/// A pointer to read through. It need not be aligned: consumers keep arguments in packed buffers.
 #[repr(transparent)]
 pub struct Input<T>(*const T);
 
-impl<T> Input<T> {
+impl<T: Copy> Input<T> {
     /// # Safety
     /// `pointer` is null, or good for as many values as the call says, while this lives.
     pub unsafe fn new(pointer: *const T) -> Self {
@@ -175,19 +175,20 @@ impl<T> Input<T> {
     }
 
     #[inline(always)]
-    pub fn optional(&self) -> Option<&T> {
+    pub fn optional(&self) -> Option<T> {
         // SAFETY: the type's promise.
-        unsafe { self.0.as_ref() }
+        (!self.0.is_null()).then(|| unsafe { self.0.read_unaligned() })
     }
 
     #[inline(always)]
-    pub fn required(&self, position: u32) -> Outcome<&T> {
+    pub fn required(&self, position: u32) -> Outcome<T> {
         self.optional().ok_or_else(|| null(position))
     }
 
     /// The array whose length is the argument at `position`, just before this one.
     #[inline(always)]
     pub fn list(&self, position: u32, count: DAT_COUNT) -> Outcome<&[T]> {
+        const { assert!(align_of::<T>() == 1) };
         match count {
             1.. if !self.0.is_null() => {
                 // SAFETY: the type's promise.
@@ -233,7 +234,7 @@ impl address::Source for Address {
     }
 }
 
-/// A pointer to write through. What it points to may be uninitialised.
+/// A pointer to write through. What it points to may be uninitialised, and unaligned.
 #[repr(transparent)]
 pub struct Output<T>(*mut T);
 
@@ -272,7 +273,7 @@ impl<T> Output<T> {
     pub fn put_all(self, values: impl IntoIterator<Item = T>) {
         for (index, value) in values.into_iter().enumerate().filter(|_| !self.0.is_null()) {
             // SAFETY: the type's promise.
-            unsafe { self.0.add(index).write(value) };
+            unsafe { self.0.add(index).write_unaligned(value) };
         }
     }
 }

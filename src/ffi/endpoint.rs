@@ -31,7 +31,7 @@ pub extern "C" fn ep_create(
             ia.ia()?,
             given([pz, receive_evd, request_evd, connect_evd])?,
         );
-        out.create(7, || Ep::create(&ia, given, attributes.optional()))
+        out.create(7, || Ep::create(&ia, given, attributes.optional().as_ref()))
     })
 }
 
@@ -51,7 +51,7 @@ pub extern "C" fn ep_create_with_srq(
             given([pz, receive_evd, request_evd, connect_evd])?,
         );
         given.srq = Some(srq.get()?);
-        out.create(8, || Ep::create(&ia, given, attributes.optional()))
+        out.create(8, || Ep::create(&ia, given, attributes.optional().as_ref()))
     })
 }
 
@@ -136,7 +136,7 @@ pub extern "C" fn srq_create(
 ) -> DAT_RETURN {
     call("dat_srq_create", || {
         out.create(4, || {
-            Srq::create(&ia.ia()?, pz.get()?, attributes.required(3)?)
+            Srq::create(&ia.ia()?, pz.get()?, &attributes.required(3)?)
         })
     })
 }

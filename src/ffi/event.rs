@@ -19,9 +19,11 @@ impl Output<DAT_EVENT> {
         if !event.is_null() {
             // SAFETY: the type's promise. `data` is one of the union's members.
             unsafe {
-                (*event).event_number = number;
-                (*event).evd_handle = evd.raw();
-                (&raw mut (*event).event_data).cast::<T>().write(data);
+                (&raw mut (*event).event_number).write_unaligned(number);
+                (&raw mut (*event).evd_handle).write_unaligned(evd.raw());
+                (&raw mut (*event).event_data)
+                    .cast::<T>()
+                    .write_unaligned(data);
             }
         }
     }
@@ -43,11 +45,11 @@ impl Output<DAT_EVENT> {
         fill(&mut extension);
         let event = self.as_ptr();
         if !event.is_null() {
-            // SAFETY: the type's promise. The field has this size and alignment.
+            // SAFETY: the type's promise. The field has this size.
             unsafe {
                 (&raw mut (*event).event_extension_data)
                     .cast::<Extension>()
-                    .write(extension)
+                    .write_unaligned(extension)
             };
         }
     }

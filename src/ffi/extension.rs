@@ -94,7 +94,7 @@ impl Arguments {
                 ep.post_datagram(key, queue_pair, segments, ticket)
             }
             _ => {
-                let result = *self.segments.required(3)?;
+                let result = self.segments.required(3)?;
                 let (target, operand) = (remote_address(&self.remote, &[result])?, values.operand);
                 let atomic = match operation {
                     DAT_IB_FETCH_AND_ADD_OP => Operation::FetchAndAdd {

@@ -19,7 +19,12 @@ pub unsafe extern "C" fn open(
     call("dat_ia_open", || {
         let given = async_evd.required(3)?.as_ptr();
         // SAFETY: the name is a C string, and the consumer has set the EVD handle or cleared it.
-        let (provider, given) = unsafe { (Provider::find(name)?, Raw::new(*given).given()) };
+        let (provider, given) = unsafe {
+            (
+                Provider::find(name)?,
+                Raw::new(given.read_unaligned()).given(),
+            )
+        };
         let shared = given
             .map(|evd| evd.get_as(DAT_INVALID_HANDLE_EVD_ASYNC))
             .transpose()?;

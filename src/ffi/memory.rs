@@ -103,7 +103,7 @@ pub extern "C" fn rmr_bind(
     key: Output<DAT_RMR_CONTEXT>,
 ) -> DAT_RETURN {
     call("dat_rmr_bind", || {
-        let (rmr, ep, range) = (rmr.get::<Rmr>()?, ep.get::<Ep>()?, *range.required(3)?);
+        let (rmr, ep, range) = (rmr.get::<Rmr>()?, ep.get::<Ep>()?, range.required(3)?);
         check_addressing(va_type, 5)?;
         let lmr = (range.length > 0).then(|| lmr.get()).transpose()?;
         let target = lmr.map(|lmr| (lmr, range));

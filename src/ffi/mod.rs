@@ -44,7 +44,7 @@ pub unsafe extern "C" fn dat_provider_init(
             let instance_data = (!instance_data.is_null()).then(|| CStr::from_ptr(instance_data));
             (Input::new(info), instance_data.unwrap_or_default())
         };
-        Provider::register(info.required(1)?, instance_data)
+        Provider::register(&info.required(1)?, instance_data)
     });
 }
 
@@ -57,7 +57,7 @@ pub unsafe extern "C" fn dat_provider_fini(info: *const DAT_PROVIDER_INFO) {
     // SAFETY: the caller's promise.
     let info = unsafe { Input::new(info) };
     call("dat_provider_fini", || {
-        Provider::withdraw(info.required(1)?)
+        Provider::withdraw(&info.required(1)?)
     });
 }
 

@@ -153,7 +153,7 @@ impl Ep {
         ticket: Ticket,
     ) -> Outcome {
         if result.length < ATOMIC_BYTES {
-            let cause = format!("an atomic needs 8 local bytes, not {}", result.length);
+            let cause = format!("an atomic needs 8 local bytes, not {}", { result.length });
             return Err(Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause));
         }
         self.post(
