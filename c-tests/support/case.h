@@ -67,3 +67,8 @@ struct side {
 struct side side_start(void (*far)(struct side), DAT_COUNT depth);
 /* Runs `near` here and `far` in a child. Neither end closes before both have returned. */
 void run_sides(void (*near)(struct side), void (*far)(struct side), DAT_COUNT depth);
+
+/* Sets a variable for the adapters that are opened from now on. The case must be ALONE. */
+void set_variable(const char *name, const char *value);
+/* Makes a silent peer show within seconds, where only timers can tell. The case must be ALONE. */
+void shorten_timers(void);

@@ -76,3 +76,17 @@ void run_sides(void (*near)(struct side), void (*far)(struct side), DAT_COUNT de
     peer_finish(side.peer);
     adapter_close(side.endpoint->adapter);
 }
+
+void set_variable(const char *name, const char *value)
+{
+    SYSTEM(setenv(name, value, true));
+}
+
+void shorten_timers(void)
+{
+    set_variable("DAPL_ACK_TIMER", "15");
+    set_variable("DAPL_UCM_REP_TIME", "100");
+    set_variable("DAPL_UCM_RTU_TIME", "100");
+    set_variable("DAPL_UCM_TIMER", "20");
+    set_variable("DAPL_UCM_RETRY", "5");
+}

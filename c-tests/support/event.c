@@ -76,3 +76,39 @@ void check_quiet(struct site site, DAT_EVD_HANDLE evd, unsigned microseconds)
                 event.event_number, completion_of(event).user_cookie.as_64,
                 completion_of(event).status);
 }
+
+DAT_RETURN post_software_event(DAT_EVD_HANDLE evd, uintptr_t value)
+{
+    DAT_EVENT event = {.event_number = DAT_SOFTWARE_EVENT};
+    event.event_data.software_event_data.pointer = (void *)value;
+    return dat_evd_post_se(evd, &event);
+}
+
+DAT_COUNT expect_async(struct site site, struct adapter *adapter, unsigned number,
+                       DAT_HANDLE object)
+{
+    DAT_ASYNCH_ERROR_EVENT_DATA data =
+        expect_event(site, adapter->async, number).event_data.asynch_error_event_data;
+    check_equal(site, "the event's object", (intptr_t)data.dat_handle, (intptr_t)object);
+    return data.reason;
+}
+
+DAT_EVD_PARAM evd_parameters(DAT_EVD_HANDLE evd)
+{
+    DAT_EVD_PARAM parameters;
+    OK(dat_evd_query(evd, DAT_EVD_FIELD_ALL, &parameters));
+    return parameters;
+}
+
+static DAT_COUNT count_queued(DAT_EVD_HANDLE evd, DAT_COUNT most)
+{
+    DAT_EVENT event;
+    DAT_COUNT queued;
+    REFUSED(dat_evd_wait(evd, 0, most + 1, &event, &queued), DAT_TIMEOUT_EXPIRED);
+    return queued;
+}
+
+void await_queued(DAT_EVD_HANDLE evd, DAT_COUNT count)
+{
+    AWAIT(count_queued(evd, count) == count);
+}

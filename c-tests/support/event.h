@@ -42,3 +42,16 @@ DAT_EVENT check_completion(struct site site, DAT_EVENT event, uint64_t id,
 DAT_EVENT check_transfer(struct site site, DAT_EVENT event, uint64_t id, size_t length);
 DAT_EVENT expect_transfer(struct site site, DAT_EVD_HANDLE evd, uint64_t id, size_t length);
 void check_quiet(struct site site, DAT_EVD_HANDLE evd, unsigned microseconds);
+
+DAT_RETURN post_software_event(DAT_EVD_HANDLE evd, uintptr_t value);
+#define EXPECT_SOFTWARE_EVENT(evd, value) \
+    CHECK_EQUAL(EXPECT_EVENT(evd, DAT_SOFTWARE_EVENT).event_data.software_event_data.pointer, value)
+
+/* An event of the adapter's async EVD, about this object. Gives the reason. */
+#define EXPECT_ASYNC(adapter, number, object) expect_async(HERE, adapter, number, object)
+DAT_COUNT expect_async(struct site site, struct adapter *adapter, unsigned number,
+                       DAT_HANDLE object);
+
+DAT_EVD_PARAM evd_parameters(DAT_EVD_HANDLE evd);
+/* Waits until this many events are queued, and takes none. */
+void await_queued(DAT_EVD_HANDLE evd, DAT_COUNT count);

@@ -1,0 +1,167 @@
+/* What becomes of pending requests when a connection ends in an orderly way. */
+#include "support.h"
+
+enum { DEPTH = 8, SIZE = 1000 };
+
+static void post_receives(struct endpoint *endpoint, struct buffer *sink)
+{
+    for (uint64_t id = 0; id < DEPTH; id++)
+        OK(post_receive(endpoint, whole(sink), id));
+}
+
+static void expect_flushed(DAT_EVD_HANDLE evd, uint64_t first, uint64_t end)
+{
+    for (uint64_t id = first; id < end; id++)
+        EXPECT_STATUS(evd, id, DAT_DTO_ERR_FLUSHED);
+    CHECK_EMPTY(evd);
+}
+
+CASE(receives_are_flushed_at_both_ends)
+{
+    struct pair pair = pair_connect(DEPTH);
+    post_receives(pair.near, buffer_new(pair.near->adapter, SIZE));
+    post_receives(pair.far, buffer_new(pair.far->adapter, SIZE));
+    OK(dat_ep_disconnect(pair.near->ep, DAT_CLOSE_GRACEFUL_FLAG));
+    for (uint64_t id = 0; id < DEPTH; id++) {
+        DAT_EVENT event;
+        OK(dat_evd_dequeue(pair.near->receives, &event));
+        check_completion(HERE, event, id, DAT_DTO_ERR_FLUSHED);
+        CHECK_EQUAL(event.event_number, DAT_DTO_COMPLETION_EVENT);
+        CHECK_EQUAL(completion_of(event).ep_handle, pair.near->ep);
+        CHECK_EQUAL(completion_of(event).operation, DAT_DTO_RECEIVE);
+    }
+    expect_flushed(pair.far->receives, 0, DEPTH);
+}
+
+CASE(sends_that_wait_for_a_receive_are_flushed_whichever_end_disconnects)
+{
+    for (int closer = 0; closer < 2; closer++) {
+        struct pair pair = pair_connect(DEPTH);
+        DAT_LMR_TRIPLET from = whole(buffer_new(pair.near->adapter, SIZE));
+        for (uint64_t id = 0; id < DEPTH; id++)
+            OK(dat_ep_post_send(pair.near->ep, 1, &from, cookie(id),
+                                id % 2 ? DAT_COMPLETION_SUPPRESS_FLAG : DAT_COMPLETION_DEFAULT_FLAG));
+        disconnect_endpoints(closer ? pair.far : pair.near, closer ? pair.near : pair.far);
+        expect_flushed(pair.near->requests, 0, DEPTH);
+    }
+}
+
+CASE(requests_after_a_disconnect_are_flushed)
+{
+    struct pair pair = pair_connect(DEPTH);
+    disconnect_endpoints(pair.near, pair.far);
+    for (int turn = 0; turn < 2; turn++, pair = (struct pair){pair.far, pair.near}) {
+        struct buffer *local = buffer_new(pair.near->adapter, SIZE), *target = buffer_new(pair.far->adapter, SIZE);
+        fill_pattern(local->bytes, SIZE, 1);
+        uint64_t posted = 0;
+        OK(post_send(pair.near, whole(local), posted++));
+        OK(post_write(pair.near, whole(local), remote(target), posted++));
+        OK(post_write_immediate(pair.near, whole(local), remote(target), 0, posted++));
+        if (provided(READS))
+            OK(post_read(pair.near, whole(local), remote(target), posted++));
+        expect_flushed(pair.near->requests, 0, posted);
+        post_receives(pair.near, local);
+        expect_flushed(pair.near->receives, 0, DEPTH);
+        CHECK_FILLED(target->bytes, SIZE, 0);
+    }
+}
+
+CASE(reset_keeps_flushed_completions_apart_from_new_ones)
+{
+    struct pair pair = pair_connect(DEPTH);
+    for (uint64_t id = 0; id < 3; id++)
+        OK(dat_ep_post_recv(pair.far->ep, 0, NULL, cookie(id), 0));
+    disconnect_endpoints(pair.near, pair.far);
+    OK(dat_ep_reset(pair.near->ep));
+    OK(dat_ep_reset(pair.far->ep));
+    OK(dat_ep_post_recv(pair.far->ep, 0, NULL, cookie(3), 0));
+    connect_endpoints(pair.near, pair.far);
+    OK(dat_ep_post_send(pair.near->ep, 0, NULL, cookie(3), 0));
+    for (uint64_t id = 0; id < 3; id++)
+        EXPECT_STATUS(pair.far->receives, id, DAT_DTO_ERR_FLUSHED);
+    EXPECT_TRANSFER(pair.far->receives, 3, 0);
+    CHECK_EQUAL(endpoint_state(pair.far), DAT_EP_STATE_CONNECTED);
+}
+
+CASE(completions_of_a_freed_endpoint_do_no_harm)
+{
+    struct pair pair = pair_connect(DEPTH);
+    struct endpoint *far = pair.far;
+    post_receives(far, buffer_new(far->adapter, SIZE));
+    OK(dat_ep_post_send(pair.near->ep, 0, NULL, cookie(0), 0));
+    await_queued(far->receives, 1);
+    OK(dat_ep_free(far->ep));
+    OK(dat_ep_create(far->adapter->ia, far->adapter->pz, far->receives, far->requests, far->connections,
+                     NULL, &far->ep));
+    for (DAT_EVENT event; try_event(far->receives, &event);)
+        CHECK(completion_of(event).ep_handle != far->ep);
+    struct endpoint *near = endpoint_new(pair.near->adapter, DEPTH);
+    connect_endpoints(near, far);
+    CHECK_CARRIES(near, far);
+}
+
+static void send_and_leave(struct side side)
+{
+    struct buffer *source = buffer_new(side.endpoint->adapter, SIZE);
+    fill_pattern(source->bytes, SIZE, 1);
+    MEET(side.peer);
+    for (uint64_t id = 0; id < DEPTH / 2; id++)
+        OK(post_send(side.endpoint, whole(source), id));
+    for (uint64_t id = 0; id < DEPTH / 2; id++)
+        EXPECT_TRANSFER(side.endpoint->requests, id, SIZE);
+}
+
+CASE(a_send_that_completed_arrives_though_its_sender_closes_at_once)
+{
+    for (size_t round = 0; round < scaled(20); round++) {
+        struct side side = side_start(send_and_leave, DEPTH);
+        struct buffer *sink = buffer_new(side.endpoint->adapter, SIZE);
+        post_receives(side.endpoint, sink);
+        MEET(side.peer);
+        EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_DISCONNECTED);
+        for (uint64_t id = 0; id < DEPTH / 2; id++)
+            EXPECT_TRANSFER(side.endpoint->receives, id, SIZE);
+        expect_flushed(side.endpoint->receives, DEPTH / 2, DEPTH);
+        CHECK_PATTERN(sink->bytes, SIZE, 1);
+        peer_finish(side.peer);
+    }
+}
+
+static void stream_until_flushed(struct side side)
+{
+    struct buffer *source = buffer_new(side.endpoint->adapter, 100 * KIB);
+    uint64_t posted = 0, completed = 0, delivered = 0, random = (uint64_t)getpid();
+    do {
+        for (; delivered == completed && posted < completed + DEPTH; posted++)
+            OK(post_send(side.endpoint, segment(source, 0, source->size >> draw(&random, 16)), posted));
+        DAT_EVENT event = WAIT_EVENT(side.endpoint->requests);
+        bool succeeds = delivered == completed && completion_of(event).status == DAT_DTO_SUCCESS;
+        check_completion(HERE, event, completed++, succeeds ? DAT_DTO_SUCCESS : DAT_DTO_ERR_FLUSHED);
+        delivered += succeeds;
+    } while (completed < posted || delivered == completed);
+    EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_DISCONNECTED);
+    TELL(side.peer, delivered);
+}
+
+static void disconnect_in_mid_stream(struct side side)
+{
+    struct buffer *sink = buffer_new(side.endpoint->adapter, 100 * KIB);
+    post_receives(side.endpoint, sink);
+    uint64_t received = 0, delivered;
+    for (; received < 20; received++) {
+        EXPECT_STATUS(side.endpoint->receives, received, DAT_DTO_SUCCESS);
+        OK(post_receive(side.endpoint, whole(sink), received + DEPTH));
+    }
+    OK(dat_ep_disconnect(side.endpoint->ep, DAT_CLOSE_ABRUPT_FLAG));
+    for (int left = 0; left < DEPTH; left++)
+        received += completion_of(WAIT_EVENT(side.endpoint->receives)).status == DAT_DTO_SUCCESS;
+    EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_DISCONNECTED);
+    HEAR(side.peer, delivered);
+    CHECK(received >= delivered);
+}
+
+CASE(a_send_that_completed_arrives_though_its_receiver_disconnects)
+{
+    for (size_t round = 0; round < scaled(20); round++)
+        run_sides(disconnect_in_mid_stream, stream_until_flushed, DEPTH);
+}
