@@ -7,6 +7,7 @@
 mod descriptor;
 mod entry;
 mod memory;
+pub mod mix;
 mod receiver;
 mod ring;
 mod sender;

@@ -30,9 +30,12 @@ fn every_captured_datagram_decodes_and_encodes_again() {
         let mut ops = Vec::new();
         for line in captures::read(file, "datagram") {
             let message = wire::decode(protocol, &line.bytes).unwrap();
-            assert_eq!(line.number("qkey"), wire::qkey(protocol).into());
-            assert_eq!(line.number("qpn"), message.source_queue_pair.into());
-            assert_eq!(line.number("to_qpn"), message.destination_queue_pair.into());
+            assert_eq!(line.number("qkey"), u64::from(wire::qkey(protocol)));
+            assert_eq!(line.number("qpn"), u64::from(message.source_queue_pair));
+            assert_eq!(
+                line.number("to_qpn"),
+                u64::from(message.destination_queue_pair)
+            );
             let again = wire::encode(protocol, &message);
             assert_eq!(*again, without_leftovers(protocol, &line.bytes), "{file}");
             ops.push(message.op);

@@ -147,7 +147,7 @@ impl Engine {
             Err(PostError::NotConnected)
         } else if segments.len() > pair.sends.stride() {
             Err(PostError::TooManySegments)
-        } else if length > LONGEST_TRANSFER || Segment::total(segments) != length.into() {
+        } else if length > LONGEST_TRANSFER || Segment::total(segments) != u64::from(length) {
             Err(PostError::TooLong)
         } else if pair.sends.is_full() {
             Err(PostError::QueueFull)

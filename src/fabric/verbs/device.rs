@@ -136,7 +136,7 @@ impl Device {
             };
             let element = &(*event).element;
             let on_our_port =
-                |event| (element.port_num == self.context.info.port.into()).then_some(event);
+                |event| (element.port_num == i32::from(self.context.info.port)).then_some(event);
             log::debug!("{}: verbs event {number}", self.context.info.name);
             if is(&[IBV_EVENT_CQ_ERR]) {
                 Some(Event::CompletionOverflow(*(*element.cq).cq_context.cast()))

@@ -236,7 +236,7 @@ impl PortTables for Adapter {
             lid: attributes.lid,
             gids: table
                 .iter()
-                .filter(|entry| entry.port_num == number.into())
+                .filter(|entry| entry.port_num == u32::from(number))
                 .filter_map(gid_entry)
                 .collect(),
         };
