@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# One run of each contender, which adds its figures to the samples. OUT is the folder, and `round` the round.
+
+: "${IA:=ofa-v2-shm}" "${CPUS:=0,1}" "${round:=1}"
+UCM_IA=bench-ucm
+SAMPLES=$OUT/samples.csv
+PEER_PORT=47592
+echo round,work,amount,contender,figure,value >"$SAMPLES"
+
+cat "${DAT_OVERRIDE:-build/dat.conf}" >"$OUT/dat.conf"
+export DAT_OVERRIDE=$OUT/dat.conf
+
+# add_ia NAME INSTANCE_DATA
+add_ia() {
+    printf '\n%s u2.0 nonthreadsafe default "%s" dapl.2.0 "%s" ""\n' "$1" "$PWD/build/lib/libdaplomcm.so.2" "$2" \
+        >>"$DAT_OVERRIDE"
+}
+add_ia "$UCM_IA" 'shm 1 cm=ucm'
+for device in shm rxe0; do add_ia "bench-mfo-$device" "$device 1 role=mfo proxy=/tmp/bench-mpxyd.$$"; done
+
+# record WORK AMOUNT CONTENDER: takes lines of "FIGURE VALUE". A run that gave none has failed.
+record() {
+    awk -v OFS=, -v key="$round,$1,$2,$3" '{ print key, $1, $2 } END { exit NR == 0 }' >>"$SAMPLES" ||
+        { echo "no figure for: $*" >&2 && false; }
+}
+
+# dat_perf WORK AMOUNT
+dat_perf() {
+    timeout 120 build/tests/dat-perf ${CPUS:+-c "$CPUS"} -t "${LOOP_SECONDS:-0.15}" "$IA" "$@"
+}
+
+ours() {
+    dat_perf "$@" | record "$@" ours
+}
+
+floor() {
+    timeout 60 build/tests/floor |
+        awk '$3 == "MB/s" { $2 /= 1000 } { print $1, $2 }' | record floor 0 machine
+}
+
+# About as many turns as fill our own timed loop.
+turns_for() {
+    echo $((600000000 / ($1 + 2500)))
+}
+
+# client_of_server COMMAND...: runs it as the server, and as a client whose arguments follow "--".
+client_of_server() {
+    local server=()
+    while [[ $1 != -- ]]; do server+=("$1") && shift; done
+    timeout 120 taskset -c "${CPUS#*,}" "${server[@]}" >/dev/null &
+    until ss -Hltn "sport = $PEER_PORT" | grep -q .; do kill -0 $! && sleep 0.01; done
+    timeout 120 taskset -c "${CPUS%,*}" "${@:2}"
+    wait $!
+}
+
+# ucx WORK SIZE TEST
+ucx() {
+    local turns
+    turns=$(turns_for "$2")
+    UCX_TLS=posix,sysv,cma,self UCX_LOG_LEVEL=error client_of_server ucx_perftest -p $PEER_PORT -- \
+        ucx_perftest 127.0.0.1 -p $PEER_PORT -t "$3" -s "$2" -n "$turns" -w $((turns / 8)) -R 99 -f -v |
+        awk -F, -v test="$3" -v size="$2" '
+            !($1 > 0 && $1 ~ /^ *[0-9]+$/) { next }
+            test == "tag_lat" { print "us", $4; print "p99-us", $2 }
+            test == "tag_bw" { print "M/s", $8 / 1e6; print "GB/s", $8 * size / 1e9 }' | record "$1" "$2" ucx
+}
+
+# libfabric WORK SIZE
+libfabric() {
+    local pingpong=(fi_pingpong -p shm -e rdm -S "$2" -I "$(turns_for "$2")")
+    client_of_server "${pingpong[@]}" -B $PEER_PORT -- "${pingpong[@]}" -P $PEER_PORT 127.0.0.1 |
+        awk '$1 ~ /^[0-9]/ { print "us", $7 }' | record "$@" libfabric
+}
+
+# intel_mpi CONTENDER FABRIC
+intel_mpi() {
+    local size
+    for size in 8 1048576; do
+        echo "$size" >"$OUT/lengths"
+        I_MPI_FABRICS=$2 I_MPI_DAPL_PROVIDER=$IA I_MPI_PIN_PROCESSOR_LIST=$CPUS c-tests/rig/intel-mpi -n 2 \
+            IMB-MPI1 PingPong -msglen "$OUT/lengths" -iter "$(turns_for "$size"),1000" |
+            awk -v size="$size" '$1 == size { print "us", size / $4 }' | record mpi-pingpong "$size" "$1"
+    done
+}
+
+# empty_dequeue PEERS: the instructions of libdat2, the provider and the caller's loop.
+empty_dequeue() {
+    local calls
+    calls=$(timeout 300 valgrind -q --tool=callgrind --toggle-collect=counted_dequeues \
+        --callgrind-out-file="$OUT/callgrind.%p" build/tests/dat-perf "$IA" empty-dequeue "$1" | cut -d ' ' -f 2)
+    awk -v calls="$calls" '/^totals:/ { sum += $2 } END { print "instructions", sum / calls }' "$OUT"/callgrind.* |
+        record empty-dequeue "$1" ours
+    rm "$OUT"/callgrind.*
+}
+
+# proxied CONTENDER DEVICE PROXY_INLINE WORK AMOUNT: two MFO clients of a daemon of their own.
+proxied() {
+    local socket=/tmp/bench-mpxyd.$$
+    printf '%s\n' "socket_path $socket" "lock_file $OUT/mpxyd.pid" "log_file $OUT/mpxyd.log" "proxy_inline $3" \
+        >"$OUT/mpxyd.conf"
+    timeout 300 build/bin/mpxyd -P -O "$OUT/mpxyd.conf" &
+    until [[ -S $socket ]]; do kill -0 $! && sleep 0.02; done
+    IA=bench-mfo-$2 dat_perf "$4" "$5" | record "$4" "$5" "$1"
+    kill $!
+    wait $!
+}
