@@ -18,10 +18,10 @@ pub struct Line {
 }
 
 impl Line {
-    /// The value of `key=`, in decimal or with `0x`.
+    /// The value of `key=`, in decimal or with `0x`. `imm` is hexadecimal without it.
     pub fn number(&self, key: &str) -> u64 {
         let (_, value) = self.fields.iter().find(|(name, _)| name == key).unwrap();
-        match value.strip_prefix("0x") {
+        match value.strip_prefix(if key == "imm" { "" } else { "0x" }) {
             Some(digits) => u64::from_str_radix(digits, 16).unwrap(),
             None => value.parse().unwrap(),
         }
@@ -40,11 +40,10 @@ fn parse(line: &str, wanted: &str) -> Option<Line> {
     let [sender, kind, fields @ .., hex] = &words[..] else {
         panic!("not a captured message: {line}");
     };
-    let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
     let fields = fields.iter().map(|field| field.split_once('=').unwrap());
     (*kind == wanted).then(|| Line {
         sender: sender.to_string(),
-        bytes: (0..hex.len()).step_by(2).map(byte).collect(),
+        bytes: hex::decode(hex).unwrap(),
         fields: fields.map(|(k, v)| (k.into(), v.into())).collect(),
     })
 }

@@ -16,6 +16,8 @@ pub mod ep;
 pub mod evd;
 pub mod event;
 mod exposed;
+#[cfg(test)]
+mod failures;
 pub mod handle;
 pub mod ia;
 pub mod lmr;

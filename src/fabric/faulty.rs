@@ -1,15 +1,67 @@
 //! A device for tests: it wraps another, fails the call that it is told to, and counts its objects.
 
+use std::cell::RefCell;
 use std::net::Ipv4Addr;
 use std::os::fd::BorrowedFd;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::*;
 
 type Posted<T = ()> = std::result::Result<T, PostError>;
+
+/// How long a test waits for what must happen.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+thread_local! {
+    static COVERING: RefCell<Option<Arc<Plan>>> = const { RefCell::new(None) };
+}
+
+/// Runs `scenario` with its first fallible call failing, then its second, and so on until there is
+/// none left to fail. The scenario may stop at any error, but must not hang, and must leak nothing.
+pub fn with_each_call_failing(scenario: impl Fn(&Arc<Plan>) -> Result<()>) -> Vec<&'static str> {
+    for successes in 0.. {
+        let plan = Arc::<Plan>::default();
+        plan.fail_after(successes, "injected");
+        let outcome = scenario(&plan);
+        assert_eq!(plan.live_objects(), 0, "after {:?}", plan.calls());
+        if !plan.has_failed() {
+            outcome.unwrap();
+            return plan.calls();
+        }
+    }
+    unreachable!()
+}
+
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(outcome) = attempt() {
+            return outcome;
+        }
+        assert!(Instant::now() < deadline, "it never happened");
+        std::thread::sleep(Duration::from_micros(50));
+    }
+}
+
+/// Memory that is never unmapped or borrowed.
+pub fn page() -> Memory {
+    static PAGE: LazyLock<Buffer> = LazyLock::new(|| Buffer::new(4096).unwrap());
+    // SAFETY: as said above.
+    unsafe { Memory::lend(PAGE.address(), PAGE.length() as u64) }
+}
+
+/// The device to open inside [`Plan::cover_opens`].
+pub fn planned(settings: &Settings) -> Option<Result<Arc<dyn Device>>> {
+    let plan = COVERING.with_borrow(Clone::clone)?;
+    Some(
+        plan.check("open")
+            .and_then(|()| Ok(wrap(shm::open(settings)?, &plan))),
+    )
+}
 
 #[derive(Default)]
 pub struct Plan(Mutex<State>);
@@ -27,6 +79,13 @@ impl Plan {
     /// Lets `successes` fallible calls pass, and fails the next as if the system's `call` had.
     pub fn fail_after(&self, successes: usize, call: &'static str) {
         self.0.lock().fault = Some((successes, call));
+    }
+
+    /// Every device that `scenario` opens by name on this thread is `shm` under this plan.
+    pub fn cover_opens(self: &Arc<Self>, scenario: impl FnOnce()) {
+        COVERING.set(Some(self.clone()));
+        scenario();
+        COVERING.set(None);
     }
 
     /// The fallible calls so far.
@@ -52,6 +111,10 @@ impl Plan {
 
     fn check(&self, name: &'static str) -> Result<()> {
         let mut state = self.0.lock();
+        // The mailbox posts hundreds of receives in a row. Three stand for all.
+        if name == "receive" && state.calls.ends_with(&[name; 3]) {
+            return Ok(());
+        }
         state.calls.push(name);
         match state.fault.take() {
             Some((0, call)) => return Err(Error::system(call, rustix::io::Errno::NOMEM)),
@@ -133,17 +196,23 @@ impl Zone for Faulty<Arc<dyn Zone>> {
     }
 
     fn create_window(&self) -> Result<Box<dyn Window>> {
-        self.plan.check("window")?;
-        self.inner.create_window()
+        Ok(Box::new(
+            self.make("window", || self.inner.create_window())?,
+        ))
     }
 
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
-        self.plan.check("shared queue")?;
-        self.inner.create_shared_queue(depth, segments)
+        let create = || self.inner.create_shared_queue(depth, segments);
+        Ok(Arc::new(self.make("shared queue", create)?))
     }
 
     fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+        let shared = config
+            .shared_queue
+            .as_deref()
+            .map(|it| own::<Faulty<Arc<dyn SharedQueue>>>(it));
         let config = QueuePairConfig {
+            shared_queue: shared.transpose()?.map(|it| it.inner.clone()),
             send_queue: own::<FaultyQueue>(&*config.send_queue)?.inner.clone(),
             receive_queue: own::<FaultyQueue>(&*config.receive_queue)?.inner.clone(),
             ..config.clone()
@@ -167,6 +236,20 @@ impl Region for Faulty<Box<dyn Region>> {
 
     fn remote_key(&self) -> Key {
         self.inner.remote_key()
+    }
+}
+
+impl Window for Faulty<Box<dyn Window>> {}
+
+impl SharedQueue for Faulty<Arc<dyn SharedQueue>> {
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+        self.plan.check_post("shared receive")?;
+        self.inner.post_receive(id, segments)
+    }
+
+    fn resize(&self, depth: u32) -> Result<()> {
+        self.plan.check("shared resize")?;
+        self.inner.resize(depth)
     }
 }
 
@@ -230,6 +313,13 @@ impl QueuePair for Faulty<Box<dyn QueuePair>> {
         binding: Option<Binding<'_>>,
     ) -> Posted<Key> {
         self.plan.check_post("bind")?;
-        self.inner.bind(id, flags, window, binding)
+        let window = &own::<Faulty<Box<dyn Window>>>(window).unwrap().inner;
+        let binding = binding.map(|binding| Binding {
+            region: &*own::<Faulty<Box<dyn Region>>>(binding.region)
+                .unwrap()
+                .inner,
+            ..binding
+        });
+        self.inner.bind(id, flags, &**window, binding)
     }
 }

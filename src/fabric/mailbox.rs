@@ -8,8 +8,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::{
-    Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, QueuePair, QueuePairConfig,
-    RegisteredBuffer, Request, Route, SendFlags, Service, Status, Token, Zone,
+    Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, PostError, QueuePair,
+    QueuePairConfig, RegisteredBuffer, Request, Route, SendFlags, Service, Status, Token, Zone,
 };
 use crate::error::{Error, ErrorKind, Result};
 
@@ -67,6 +67,17 @@ pub struct Mailbox {
     undeliverable: VecDeque<(Route, Error)>,
     arrived: [u8; MESSAGE_LEN],
     pub counters: MailboxCounters,
+}
+
+/// For the posts that set something up, where no consumer takes the refusal.
+impl From<PostError> for Error {
+    fn from(error: PostError) -> Self {
+        let kind = match error {
+            PostError::QueueFull | PostError::Device(libc::ENOMEM) => ErrorKind::Exhausted,
+            _ => ErrorKind::Failed,
+        };
+        Self::new(kind, error.to_string())
+    }
 }
 
 /// Names a failed step as the original does. Where one call of ours holds several of its steps, the
@@ -208,8 +219,7 @@ impl Mailbox {
     fn post_receive(&mut self, slot: usize) -> Result<()> {
         let buffer = (self.receive_buffers).segment(slot * RECEIVE_LEN, RECEIVE_LEN as u32);
         self.counters.receives_posted += 1;
-        let posted = self.queue_pair.post_receive(slot as u64, &[buffer]);
-        posted.map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))
+        Ok(self.queue_pair.post_receive(slot as u64, &[buffer])?)
     }
 
     fn collect_sends(&mut self) {
@@ -267,9 +277,7 @@ impl Mailbox {
             length,
             flags: SendFlags::SIGNALLED,
         });
-        posted.map_err(|error| {
-            Error::new(ErrorKind::Failed, error.to_string()).during("sending a connection message")
-        })?;
+        posted.map_err(|error| Error::from(error).during("sending a connection message"))?;
         self.free_buffers.pop();
         self.in_flight.insert(slot, handle);
         Ok(())

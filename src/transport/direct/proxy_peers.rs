@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::proxy_sender::{ProxySender, SLOTS};
 use super::queues::Queues;
 use crate::cm::Offer;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::fabric::{CompletionQueue, Device, Token};
 use crate::transport::Event;
 
@@ -68,9 +68,7 @@ impl ProxyPeers {
         self.endpoints.insert(queues.serial, queues.clone());
         self.queue.watch();
         let posted = (0..SLOTS).try_for_each(|_| queues.send.post_receive(queues.serial, &[]));
-        posted.map_err(|error| {
-            Error::new(ErrorKind::Failed, error.to_string()).during("posting a receive for entries")
-        })
+        posted.map_err(|error| Error::from(error).during("posting a receive for entries"))
     }
 
     /// Completes what was answered, and flushes the rest.

@@ -1,7 +1,7 @@
 //! An endpoint's queue pairs, and how they are joined to a peer's.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -28,6 +28,8 @@ pub struct Queues {
     pub serial: u64,
     /// Whether a reliable endpoint has had its last event. Kept under the manager's lock.
     pub closed: AtomicBool,
+    /// Whether a queue pair has been joined to a peer, and so can serve no other.
+    pub spent: AtomicBool,
     pub config: EndpointConfig,
 }
 
@@ -86,6 +88,7 @@ impl Queues {
             handles: Mutex::default(),
             serial,
             closed: AtomicBool::new(false),
+            spent: AtomicBool::new(false),
             config: config.clone(),
         })
     }
@@ -109,23 +112,27 @@ impl Queues {
 
     /// Joins a reliable endpoint to the sender of `peer`, which is a REQ or a REP.
     pub fn connect(&self, peer: &Message, mtu: Mtu, limits: &Limits) -> Result<()> {
-        let path = |to: &Address, reads_in, reads_out| Path {
-            route: to.route(peer.source_queue_pair),
-            queue_pair: to.queue_pair,
-            mtu,
-            reads_in,
-            reads_out,
+        let join = |ours: &dyn QueuePair, to: &Address, reads_in, reads_out| {
+            ours.connect(&Path {
+                route: to.route(peer.source_queue_pair),
+                queue_pair: to.queue_pair,
+                mtu,
+                reads_in,
+                reads_out,
+            })?;
+            self.spent.store(true, Ordering::Relaxed);
+            Ok(())
         };
         let Side { receive, send } = &peer.source;
         if let Some(crossed) = &self.crossed_receive {
-            crossed.connect(&path(send, limits.reads_in, limits.reads_out))?;
-            return (self.send).connect(&path(receive, limits.reads_in, limits.reads_out));
+            join(&**crossed, send, limits.reads_in, limits.reads_out)?;
+            return join(&*self.send, receive, limits.reads_in, limits.reads_out);
         }
         let reads_out = match peer.reads_in {
             0 => self.config.reads_out,
             served => self.config.reads_out.min(served),
         };
-        (self.send).connect(&path(receive, self.config.reads_in, reads_out))
+        join(&*self.send, receive, self.config.reads_in, reads_out)
     }
 
     pub fn flush(&self) {

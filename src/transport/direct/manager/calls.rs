@@ -1,6 +1,7 @@
 //! What endpoints ask of the manager.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::{Manager, Stage};
@@ -71,6 +72,9 @@ impl Manager {
             return Ok(());
         };
         self.machine.reject(now, id, None)?;
+        if queues.spent.load(Ordering::Relaxed) {
+            self.close(queues, CloseReason::Broken, Vec::new());
+        }
         match error.kind {
             ErrorKind::Unreachable => self.accepted_too_late(queues, error),
             // That kind would say that the request can still be answered.

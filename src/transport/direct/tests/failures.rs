@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::error::{Error, ErrorKind};
-use crate::fabric::faulty::{self, Plan};
+use crate::fabric::faulty::{self, Plan, with_each_call_failing};
 
 /// With a mailbox of two receives, so that there are few calls to fail.
 pub fn faulty_host(protocol: Protocol, plan: &Arc<Plan>) -> Result<Host> {
@@ -12,22 +12,6 @@ pub fn faulty_host(protocol: Protocol, plan: &Arc<Plan>) -> Result<Host> {
     };
     let device = faulty::wrap(shm::open(&settings).unwrap(), plan);
     Host::on(device, protocol, &settings)
-}
-
-/// Runs `scenario` with its first fallible call failing, then its second, and so on until there is
-/// none left to fail. The scenario may stop at any error, but must not hang, and must leak nothing.
-pub fn with_each_call_failing(scenario: impl Fn(&Arc<Plan>) -> Result<()>) -> Vec<&'static str> {
-    for successes in 0.. {
-        let plan = Arc::<Plan>::default();
-        plan.fail_after(successes, "injected");
-        let outcome = scenario(&plan);
-        assert_eq!(plan.live_objects(), 0, "after {:?}", plan.calls());
-        if !plan.has_failed() {
-            outcome.unwrap();
-            return plan.calls();
-        }
-    }
-    unreachable!()
 }
 
 #[test]

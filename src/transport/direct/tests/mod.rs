@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::*;
 use crate::cm::Address;
+use crate::fabric::faulty::{PATIENCE, eventually};
 use crate::fabric::{
     Access, Completion, Gid, Operation, RegisteredBuffer, Request, Segment, SendFlags, Status, shm,
 };
@@ -16,7 +17,6 @@ use crate::settings::Settings;
 use crate::transport::{CloseReason, Destination, Event};
 
 const PORT: u16 = 4000;
-const PATIENCE: Duration = Duration::from_secs(20);
 const PROTOCOLS: [Protocol; 2] = [Protocol::Mcm, Protocol::Ucm];
 const INTERNAL_ID: u64 = u64::MAX;
 const QUEUE: Token = Token(5);
@@ -138,17 +138,6 @@ fn destination(address: Address) -> Destination {
         lid: address.lid,
         queue_pair: address.queue_pair,
         gid: Gid::default(),
-    }
-}
-
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(outcome) = attempt() {
-            return outcome;
-        }
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_micros(50));
     }
 }
 

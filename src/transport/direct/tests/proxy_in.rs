@@ -1,9 +1,10 @@
 //! A host sends to a small proxy-in that the test steps by hand.
 
-use super::failures::{faulty_host, with_each_call_failing};
+use super::failures::faulty_host;
 use super::*;
 use crate::cm::{self, Machine, Offer, ProxyRings, Side, Target};
 use crate::error::{Error, ErrorKind};
+use crate::fabric::faulty::with_each_call_failing;
 use crate::fabric::mailbox::{Mail, Mailbox};
 use crate::fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
 use crate::proxy::{self, Descriptor, Flags, Inbox, Kind, Notice, Outbox, RingKind, Rings};

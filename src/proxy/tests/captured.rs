@@ -1,20 +1,9 @@
 //! The ring traffic of dapl 2.1.10, replayed: ours must match it field for field.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 
-use daplomcm::fabric::{Key, RemoteAddress, SendFlags, Status};
-use daplomcm::proxy::{
-    Descriptor, Entry, Flags, Kind, Notice, Origin, Payload, Post, Receiver, Ring, RingKind,
-    Sender, SenderConfig, Transfer,
-};
-
-const CAPTURES: [&str; 4] = [
-    include_str!("captures/mcm-hst-mfo.txt"),
-    include_str!("captures/mcm-hst-mfo-4k.txt"),
-    include_str!("captures/mcm-hst-mss.txt"),
-    include_str!("captures/mcm-mfo-mfo.txt"),
-];
+use super::*;
+use crate::captures::{self, Line};
 
 #[derive(Debug, PartialEq)]
 struct Write {
@@ -24,18 +13,14 @@ struct Write {
 }
 
 impl Write {
-    fn parse(line: &str) -> Self {
-        let number = |name: &str| {
-            let value = line.split(' ').find_map(|word| word.strip_prefix(name));
-            u64::from_str_radix(value.unwrap().trim_start_matches("0x"), 16).unwrap()
-        };
+    fn captured(line: &Line) -> Self {
         Self {
             target: RemoteAddress {
-                address: number("addr="),
-                key: Key(number("rkey=") as u32),
+                address: line.number("addr"),
+                key: Key(line.number("rkey") as u32),
             },
-            notice: Notice::decode((number("imm=") as u32).to_be()).unwrap(),
-            bytes: hex::decode(line.rsplit(' ').next().unwrap()).unwrap(),
+            notice: Notice::decode((line.number("imm") as u32).to_be()).unwrap(),
+            bytes: line.bytes.clone(),
         }
     }
 
@@ -77,18 +62,20 @@ impl Write {
 /// One direction of one connection.
 #[derive(Default)]
 struct Stream {
+    by_daemon: bool,
     descriptors: Vec<Write>,
     entries: Vec<Write>,
 }
 
-fn streams(capture: &str) -> impl Iterator<Item = Stream> {
+fn streams_of(file: &str) -> impl Iterator<Item = Stream> {
     let mut streams: HashMap<Key, Stream> = HashMap::new();
     let mut ring_of_id = HashMap::new();
-    for line in capture.lines().filter(|line| line.contains(" write_imm ")) {
-        let write = Write::parse(line);
+    for line in captures::read(file, "write_imm") {
+        let write = Write::captured(&line);
         if write.notice.kind == RingKind::Descriptors {
             ring_of_id.insert(write.descriptor().id, write.target.key);
             let stream = streams.entry(write.target.key).or_default();
+            stream.by_daemon = line.sender == "daemon";
             stream.descriptors.push(write);
         } else {
             let id = u64::from_be_bytes(write.bytes[..8].try_into().unwrap());
@@ -96,13 +83,19 @@ fn streams(capture: &str) -> impl Iterator<Item = Stream> {
             stream.entries.push(write);
         }
     }
-    assert!(!streams.is_empty());
     streams.into_values()
+}
+
+fn streams() -> Vec<Stream> {
+    let all: Vec<_> = captures::FILES.into_iter().flat_map(streams_of).collect();
+    // One direction in the three captures with a host, and both between two cards.
+    assert_eq!(all.len(), 5);
+    all
 }
 
 #[test]
 fn our_proxy_in_answers_the_captured_descriptors_with_the_captured_entries() {
-    for stream in CAPTURES.into_iter().flat_map(streams) {
+    for stream in streams() {
         let mut receiver = Receiver::<()>::new(stream.descriptors[0].ring());
         receiver.answer_into(stream.entries[0].ring()).unwrap();
         let mut ours = Vec::new();
@@ -121,10 +114,10 @@ fn our_proxy_in_answers_the_captured_descriptors_with_the_captured_entries() {
 
 #[test]
 fn our_senders_write_the_captured_descriptors() {
-    for stream in CAPTURES.into_iter().flat_map(streams) {
+    for stream in streams() {
         let mut config = SenderConfig::host(512);
         let first = &stream.descriptors[0];
-        let by_daemon = !first.descriptor().flags.contains(Flags::DIRECT);
+        let by_daemon = stream.by_daemon;
         if by_daemon {
             (config.origin, config.signal_rate) = (Origin::Daemon { eager: true }, 1);
         }

@@ -1,5 +1,7 @@
 //! The two halves joined in memory.
 
+mod captured;
+
 use std::collections::VecDeque;
 use std::convert::Infallible;
 
