@@ -213,10 +213,10 @@ impl Engine {
     fn receive_datagram(&mut self, number: u32, filling: &Filling<'_>) {
         let length = GRH_LEN + filling.length;
         let taken = self.take_receive(number, |regions, zone, receive, segments| {
-            if length > receive.capacity as usize {
-                return Status::LocalLength;
+            match receive.judge(length) {
+                Status::Success => filling.fill(regions, zone, segments, GRH_LEN),
+                failure => failure,
             }
-            filling.fill(regions, zone, segments, GRH_LEN)
         });
         if let Some((receive, status)) = taken {
             self.complete_receive(number, receive.id, status, Arrival::Message, length, 0);

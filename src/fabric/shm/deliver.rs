@@ -132,10 +132,10 @@ impl Engine {
         }
         let (receive, status) = self
             .take_receive(number, |regions, zone, receive, segments| {
-                if length > receive.capacity as usize {
-                    return Status::LocalLength;
+                match receive.judge(length) {
+                    Status::Success => filling.fill(regions, zone, segments, 0),
+                    failure => failure,
                 }
-                filling.fill(regions, zone, segments, 0)
             })
             .ok_or(NO_CREDIT)?;
         self.complete_receive(number, receive.id, status, Arrival::Message, length, 0);
@@ -173,15 +173,14 @@ impl Engine {
         if filling.length > partial.length - partial.filled {
             return Err(Breach("a send longer than it said"));
         }
-        let status = if partial.length > partial.receive.capacity as usize {
-            Status::LocalLength
-        } else {
-            filling.fill(
+        let status = match partial.receive.judge(partial.length) {
+            Status::Success => filling.fill(
                 &self.regions,
                 partial.zone,
                 &pair.partial_segments,
                 partial.filled,
-            )
+            ),
+            failure => failure,
         };
         partial.filled += filling.length;
         if status != Status::Success || partial.filled == partial.length {
@@ -203,12 +202,11 @@ impl Engine {
         let (receive, ()) = self
             .take_receive(number, |_, _, _, _| ())
             .ok_or(NO_CREDIT)?;
-        let fits = arrival != Arrival::Message || length <= receive.capacity as usize;
-        let status = if fits {
-            Status::Success
+        let status = receive.judge(if arrival == Arrival::Message {
+            length
         } else {
-            Status::LocalLength
-        };
+            0
+        });
         self.complete_receive(number, receive.id, status, arrival, length, immediate);
         Ok(())
     }

@@ -92,7 +92,7 @@ impl ShmDevice {
             routes_by_gid: false,
             service_level: 0,
             mtu: settings.ib_mtu.and_then(Mtu::from_bytes).unwrap_or(MTU),
-            node_guid: u128::from_be_bytes(route.gid.0) as u64,
+            node_guid: u128::from_be_bytes(route.gid.0) as u64 >> 32 << 32,
             vendor_id: 0,
             vendor_part_id: 0,
             hardware_version: 0,

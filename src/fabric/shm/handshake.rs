@@ -94,7 +94,7 @@ pub struct Witness(u64);
 impl Witness {
     pub fn new() -> Result<Self> {
         // Between 4 and 260 GiB, which is free, and within the smallest address space in use.
-        let hint = (1 << 32) + (u64::from(random()?) << 6);
+        let hint = ((1 << 32) + (u64::from(random()?) << 6)) & !(super::layout::PAGE as u64 - 1);
         let rights = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: without `MAP_FIXED` the address is only a hint, so nothing is replaced.
         let page =

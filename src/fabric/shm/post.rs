@@ -168,9 +168,12 @@ impl Engine {
             pair.fail_receive(&mut self.completions, id, Status::Flushed);
             return Ok(());
         }
-        let awaited = pair
-            .receives
-            .post(self.port.home.tables.queue(number), id, segments)?;
+        let awaited = pair.receives.post(
+            self.port.home.tables.queue(number),
+            &self.regions,
+            id,
+            segments,
+        )?;
         if awaited
             && pair.state == State::Ready
             && let Some(peer) = self.links.peer(pair.far.link)
@@ -193,7 +196,12 @@ impl Engine {
             .queues
             .shared(number)
             .expect("the caller owns the queue");
-        if receives.post(self.port.home.tables.queue(number), id, segments)? {
+        if receives.post(
+            self.port.home.tables.queue(number),
+            &self.regions,
+            id,
+            segments,
+        )? {
             self.give_notice_to_all();
         }
         Ok(())

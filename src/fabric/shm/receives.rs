@@ -5,9 +5,9 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::layout::{Credit, PUBLISHED, QueueRecord};
-use super::regions::ZoneId;
+use super::regions::{Regions, ZoneId};
 use super::segments::WorkQueue;
-use crate::fabric::{Key, PostError, Segment};
+use crate::fabric::{Access, Key, PostError, Segment, Status};
 
 /// A send above this may go straight into its receive.
 pub const PUSH_ABOVE: u32 = 16 << 10;
@@ -15,7 +15,22 @@ pub const PUSH_ABOVE: u32 = 16 << 10;
 #[derive(Clone, Copy)]
 pub struct Receive {
     pub id: u64,
-    pub capacity: u32,
+    capacity: u32,
+    is_valid: bool,
+}
+
+impl Receive {
+    /// What becomes of a message of this length.
+    #[inline]
+    pub fn judge(&self, length: usize) -> Status {
+        if length <= self.capacity as usize {
+            Status::Success
+        } else if self.is_valid {
+            Status::LocalLength
+        } else {
+            Status::LocalProtection
+        }
+    }
 }
 
 pub struct Receives {
@@ -69,6 +84,7 @@ impl Receives {
     pub fn post(
         &mut self,
         record: &QueueRecord,
+        regions: &Regions,
         id: u64,
         segments: &[Segment],
     ) -> Result<bool, PostError> {
@@ -78,12 +94,24 @@ impl Receives {
         if self.queue.is_full() {
             return Err(PostError::QueueFull);
         }
-        let capacity = Segment::total(segments).min(u32::MAX.into()) as u32;
+        // A receive that will fail promises no room, so its sender waits for the verdict.
+        let is_valid = regions.allow_local(self.zone, segments, Access::LOCAL_WRITE);
+        let capacity = match is_valid {
+            true => Segment::total(segments).min(u32::MAX.into()) as u32,
+            false => 0,
+        };
         if capacity < self.smallest {
             self.smallest = capacity;
             record.credit.smallest.store(capacity, Relaxed);
         }
-        self.queue.push(Receive { id, capacity }, segments);
+        self.queue.push(
+            Receive {
+                id,
+                capacity,
+                is_valid,
+            },
+            segments,
+        );
         if self.queue.len() <= PUBLISHED {
             self.publish(record, self.queue.len() - 1);
         }

@@ -116,7 +116,7 @@ fn a_completed_send_is_never_flushed() {
 
 #[test]
 fn a_short_receive_fails_both_ends() {
-    for length in [9, 100_000] {
+    for length in [9, 100_000, 1_000_000] {
         let ends = connected();
         ends[1].post_receive(0, 0, length - 1);
         ends[0].post(0, Operation::Send, 0, length);

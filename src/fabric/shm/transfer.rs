@@ -125,8 +125,13 @@ impl Transfer<'_> {
                 self.withdraw(position);
                 (self.outcome(position) == Outcome::Done).then_some(Status::Success)
             }
-            _ => None,
+            _ => self.refusal(),
         }
+    }
+
+    /// The status of a request that the peer has refused half-way.
+    fn refusal(&self) -> Option<Status> {
+        (self.work.done > 0 && self.gate_is(Gate::Refused)).then_some(Status::RemoteResponder)
     }
 
     #[inline]
@@ -157,6 +162,9 @@ impl Transfer<'_> {
 
     #[cold]
     fn await_flush(&mut self) -> Step {
+        if let Some(refusal) = self.refusal() {
+            return Ok(refusal);
+        }
         let since = self.far.closed_since.get_or_insert_with(Instant::now);
         if since.elapsed() < CLOSED_PATIENCE {
             Err(Wait::Time)
