@@ -1,0 +1,11 @@
+//! The tool's calls into C. It is a consumer like any other: it reaches the provider through libdat2.
+
+mod adapter;
+mod endpoint;
+mod libdat;
+mod system;
+
+pub use adapter::{Adapter, Address, Listener};
+pub use endpoint::{Endpoint, Remote};
+pub use libdat::{Failure, load_provider};
+pub use system::may_copy_by_process_id;
