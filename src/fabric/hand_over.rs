@@ -2,7 +2,7 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::io::Errno;
@@ -93,4 +93,29 @@ pub fn check_sealed(file: BorrowedFd<'_>, length: u64) -> Result<()> {
     }
     let cause = format!("the descriptor is not a sealed memfd of {length} bytes");
     Err(Error::new(ErrorKind::Invalid, cause))
+}
+
+/// Who is at the other end. The process id is 0 across PID namespaces, which `rustix` cannot hold.
+pub fn credentials(socket: impl AsFd) -> rustix::io::Result<libc::ucred> {
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: !0,
+        gid: !0,
+    };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `size` bytes.
+    let failed = unsafe {
+        libc::getsockopt(
+            socket.as_fd().as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
+    };
+    if failed == 0 {
+        Ok(peer)
+    } else {
+        Err(Errno::NOTCONN)
+    }
 }

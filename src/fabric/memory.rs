@@ -144,6 +144,12 @@ impl Buffer {
     }
 }
 
+impl From<Mapping> for Buffer {
+    fn from(mapping: Mapping) -> Self {
+        Self(mapping)
+    }
+}
+
 pub struct RegisteredBuffer {
     // First, so that it is dropped before the pages.
     region: Box<dyn Region>,
@@ -152,9 +158,12 @@ pub struct RegisteredBuffer {
 
 impl RegisteredBuffer {
     pub fn new(zone: &dyn Zone, length: usize, access: Access) -> Result<Self> {
-        let buffer = Buffer::new(length)?;
+        Self::register(zone, Buffer::new(length)?, access)
+    }
+
+    pub fn register(zone: &dyn Zone, buffer: Buffer, access: Access) -> Result<Self> {
         // SAFETY: a buffer lends no references, and outlives the region.
-        let memory = unsafe { Memory::lend(buffer.address(), length as u64) };
+        let memory = unsafe { Memory::lend(buffer.address(), buffer.length() as u64) };
         let region = zone.register(memory, access)?;
         Ok(Self { region, buffer })
     }

@@ -58,36 +58,11 @@ pub fn answer(listener: &UnsharedFd) -> rustix::io::Result<UnsharedFd> {
 }
 
 fn check_user(socket: UnsharedFd) -> rustix::io::Result<UnsharedFd> {
-    let same = credentials(&socket)?.uid == rustix::process::geteuid().as_raw();
+    let same = hand_over::credentials(&socket)?.uid == rustix::process::geteuid().as_raw();
     if same { Ok(socket) } else { Err(Errno::PERM) }
 }
 
 /// The process id is 0 if the peer is in a namespace that we cannot see, which rustix cannot return.
-fn credentials(socket: &UnsharedFd) -> rustix::io::Result<libc::ucred> {
-    use std::os::fd::AsRawFd;
-    let mut peer = libc::ucred {
-        pid: 0,
-        uid: !0,
-        gid: !0,
-    };
-    let mut size = size_of_val(&peer) as libc::socklen_t;
-    // SAFETY: the kernel writes at most `size` bytes.
-    let failed = unsafe {
-        libc::getsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut size,
-        )
-    };
-    if failed == 0 {
-        Ok(peer)
-    } else {
-        Err(Errno::NOTCONN)
-    }
-}
-
 /// A scratch page at an address that no other process is likely to have mapped.
 pub struct Witness(u64);
 
@@ -302,7 +277,7 @@ impl Engine {
         };
         let tables = Tables::of_peer(home.as_fd())?;
         let outbound = Producer::new(RingMapping::of_peer(home.as_fd(), greeting.link as usize)?);
-        let process = credentials(&link.socket).map_or(0, |peer| peer.pid);
+        let process = hand_over::credentials(&link.socket).map_or(0, |peer| peer.pid);
         let memory = RemoteMemory::new(memory)?.with_process(process, greeting.witness);
         link.peer = Some(Peer::new(
             link.socket.clone(),

@@ -31,7 +31,7 @@ mod regions;
 mod ring;
 mod segments;
 mod service;
-mod sync;
+pub(crate) mod sync;
 #[cfg(any(all(test, not(loom)), fuzzing))]
 mod testing;
 #[cfg(all(test, not(loom)))]

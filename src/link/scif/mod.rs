@@ -1,0 +1,19 @@
+//! The link to a coprocessor card, through `libscif.so.0`. The bytes on it are the original's.
+//!
+//! The client connects OP and names a port of its own, to which the daemon connects EV and then TX.
+//! TX carries only the windows.
+
+mod client;
+mod door;
+mod endpoint;
+mod library;
+mod ring;
+mod session;
+
+pub use client::connect;
+pub use door::listen;
+pub(super) use endpoint::Registration;
+pub use library::own_node;
+
+/// The node of the host, where the daemon runs.
+const HOST: u16 = 0;

@@ -1,0 +1,84 @@
+//! The file that a client shares with the daemon. All zeroes is its first state, and any bytes are
+//! a valid one.
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, fence};
+use std::time::Duration;
+
+use rustix::thread::futex;
+
+use super::orders::Orders;
+use super::stream::Stream;
+use crate::error::Result;
+use crate::fabric::Mapping;
+use crate::fabric::shm::sync::{Line, WaitFlag};
+
+/// Where the pools start. A client under `ulimit -f` may end its file here, and is served slower.
+pub const CONTROL_BYTES: u64 = 256 << 10;
+/// Room for two of the largest pools. The file is sparse.
+pub const FILE_BYTES: u64 = CONTROL_BYTES + (4 << 30);
+
+const _: () = assert!(size_of::<Control>() as u64 <= CONTROL_BYTES);
+
+#[repr(C)]
+pub struct Control {
+    /// The daemon sleeps. It is rung on the socket for a request or a finished order.
+    pub daemon_rests: Line<WaitFlag>,
+    /// The daemon has more than fits. It is rung on the socket when the client has read.
+    pub daemon_lacks_room: Line<WaitFlag>,
+    /// The client is rung on the socket for an event.
+    pub client_rests: Line<WaitFlag>,
+    pub caller: Line<Sleeper>,
+    pub copier: Line<Sleeper>,
+    pub requests: Stream<{ 64 << 10 }>,
+    pub replies: Stream<{ 4 << 10 }>,
+    /// From the client, on EV.
+    pub answers: Stream<{ 4 << 10 }>,
+    pub events: Stream<{ 64 << 10 }>,
+    pub orders: Orders,
+}
+
+pub struct Shared(Mapping);
+
+impl Shared {
+    /// The file must be sealed, and at least `CONTROL_BYTES` long.
+    pub fn map(file: BorrowedFd<'_>) -> Result<Self> {
+        Mapping::shared(file, 0, CONTROL_BYTES as usize).map(Self)
+    }
+}
+
+impl std::ops::Deref for Shared {
+    type Target = Control;
+
+    #[inline]
+    fn deref(&self) -> &Control {
+        // SAFETY: the mapping is aligned and long enough, and `Control` is atomics and cells.
+        unsafe { &*self.0.start().cast() }
+    }
+}
+
+/// A wait flag that one thread of the client sleeps on, so that it needs no descriptor.
+#[repr(transparent)]
+pub struct Sleeper(AtomicU32);
+
+impl Sleeper {
+    /// Sleeps unless `look` finds what is awaited. It may return early.
+    pub fn sleep_unless(&self, longest: Option<Duration>, look: impl FnOnce() -> bool) {
+        self.0.store(1, Relaxed);
+        fence(SeqCst);
+        if !look() {
+            let longest = longest.and_then(|longest| longest.try_into().ok());
+            let _ = futex::wait(&self.0, futex::Flags::empty(), 1, longest.as_ref());
+        }
+        self.0.store(0, Relaxed);
+    }
+
+    /// Call after the change.
+    pub fn wake(&self) {
+        fence(SeqCst);
+        if self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0 {
+            let _ = futex::wake(&self.0, futex::Flags::empty(), 1);
+        }
+    }
+}
