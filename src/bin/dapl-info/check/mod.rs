@@ -1,10 +1,6 @@
-//! `dapl-info` wit            if self.lines.iter().any(|line| line.is_absent) {
- writeln!(out, "An absent line does no harm. `dapl-info conf` prints lines for the devices above.")?;
-}
-h no command: what works on this machine, and what to do about the rest.
+//! `dapl-info` with no command: what works on this machine, and what to do about the rest.
 
-mod         let open = open.count()|line| line.opens);
-        let Some(first) = open.clone().min_by_key(|line| line.name != "ofa-v2-auto") else {s;
+mod lines;
 mod machine;
 
 use std::fmt::{self, Display};
@@ -86,13 +82,20 @@ impl Display for Overview {
         if !self.lines.is_empty() {
             writeln!(out, "{HEADING}Lines that name this provider{HEADING:#}")?;
             self.lines.iter().try_for_each(|it| it.fmt(out))?;
+            if self.lines.iter().any(|line| line.is_absent) {
+                writeln!(
+                    out,
+                    "An absent line does no harm. `dapl-info conf` prints lines for the devices above."
+                )?;
+            }
             writeln!(out)?;
         }
         self.warnings.iter().try_for_each(|it| it.fmt(out))?;
-        let Some(first) = self.lines.iter().find(|line| line.opens) else {
+        let open = self.lines.iter().filter(|line| line.opens);
+        let Some(first) = open.clone().min_by_key(|line| line.name != "ofa-v2-auto") else {
             return writeln!(out, "{BAD}No line opens.{BAD:#}");
         };
-        let count = self.lines.iter().filter(|line| line.opens).count();
+        let count = open.count();
         let (total, name) = (self.lines.len(), printable(shell_word(first.name.as_ref())));
         writeln!(
             out,
