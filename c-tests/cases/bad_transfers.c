@@ -11,6 +11,9 @@ struct trial {
     size_t size;
 };
 
+/* Whether the latest trial's fault was the far end's alone, and the near end saw a success. */
+static bool near_is_unaware;
+
 /* Runs `body` on a fresh connection for each size from SIZES[first]. It must break the connection. */
 static void for_each_size(size_t first, DAT_MEM_PRIV_FLAGS local_rights, DAT_MEM_PRIV_FLAGS target_rights,
                           void (*body)(struct trial))
@@ -26,9 +29,12 @@ static void for_each_size(size_t first, DAT_MEM_PRIV_FLAGS local_rights, DAT_MEM
         fill_pattern(trial.target->bytes, size, 2);
         connect_endpoints(trial.near, trial.far);
         OK(dat_ep_post_recv(trial.near->ep, 0, NULL, cookie(7), 0));
+        near_is_unaware = false;
         body(trial);
 
-        EXPECT_CONNECTION(trial.near, DAT_CONNECTION_EVENT_BROKEN);
+        DAT_EVENT_NUMBER ending = WAIT_EVENT(trial.near->connections).event_number;
+        if (!near_is_unaware || ending != DAT_CONNECTION_EVENT_DISCONNECTED)
+            CHECK_EQUAL(ending, DAT_CONNECTION_EVENT_BROKEN);
         CHECK_EQUAL(endpoint_state(trial.near), DAT_EP_STATE_DISCONNECTED);
         EXPECT_STATUS(trial.near->receives, 7, DAT_DTO_ERR_FLUSHED);
         OK(dat_ep_post_send(trial.near->ep, 0, NULL, cookie(8), 0));
@@ -169,13 +175,22 @@ CASE_THAT_IS(NOISY, a_read_without_the_local_right)
     for_each_size(0, DAT_MEM_PRIV_LOCAL_READ_FLAG, ALL_RIGHTS, read_into_read_only);
 }
 
+/* On shm a send that fits its receive is complete before the receiver checks its own key. */
+static void send_to_a_bad_receive(struct trial trial, DAT_DTO_COMPLETION_STATUS at_receiver)
+{
+    OK(post_send(trial.near, whole(trial.local), 1));
+    DAT_EVENT sent = WAIT_EVENT(trial.near->requests);
+    near_is_unaware = at_receiver == DAT_DTO_ERR_LOCAL_PROTECTION && provided(SHM) &&
+                      completion_of(sent).status == DAT_DTO_SUCCESS;
+    check_completion(HERE, sent, 1, near_is_unaware ? DAT_DTO_SUCCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
+    CHECK_EQUAL(EXPECT_STATUS(trial.far->receives, 1, at_receiver).event_number, DAT_DTO_COMPLETION_EVENT);
+}
+
 static void receive_fails(struct trial trial, DAT_LMR_TRIPLET into, DAT_DTO_COMPLETION_STATUS status)
 {
     OK(post_receive(trial.far, into, 1));
     OK(dat_ep_post_recv(trial.far->ep, 0, NULL, cookie(2), 0));
-    OK(post_send(trial.near, whole(trial.local), 1));
-    EXPECT_STATUS(trial.near->requests, 1, DAT_DTO_ERR_REMOTE_RESPONDER);
-    CHECK_EQUAL(EXPECT_STATUS(trial.far->receives, 1, status).event_number, DAT_DTO_COMPLETION_EVENT);
+    send_to_a_bad_receive(trial, status);
     EXPECT_STATUS(trial.far->receives, 2, DAT_DTO_ERR_FLUSHED);
 }
 
@@ -216,9 +231,7 @@ static void receive_into_a_freed_region(struct trial trial)
 {
     OK(post_receive(trial.far, whole(trial.target), 1));
     buffer_deregister(trial.target);
-    OK(post_send(trial.near, whole(trial.local), 1));
-    EXPECT_STATUS(trial.near->requests, 1, DAT_DTO_ERR_REMOTE_RESPONDER);
-    EXPECT_STATUS(trial.far->receives, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
+    send_to_a_bad_receive(trial, DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
 CASE_THAT_IS(NOISY, a_receive_whose_region_has_been_freed)

@@ -138,12 +138,13 @@ CASE(a_rejection_carries_private_data_and_flushes)
     accept_and_use(pair);
 }
 
-/* The caller has gone, so an accept must fail or end in an event. */
+/* The caller has gone. It answers a late reply by confirming and then disconnecting. */
 static void check_accept_comes_to_nothing(struct endpoint *far, DAT_CR_HANDLE cr)
 {
     if (dat_cr_accept(cr, far->ep, 0, NULL) != DAT_SUCCESS)
         return;
-    CHECK(WAIT_EVENT(far->connections).event_number != DAT_CONNECTION_EVENT_ESTABLISHED);
+    if (WAIT_EVENT(far->connections).event_number == DAT_CONNECTION_EVENT_ESTABLISHED)
+        EXPECT_CONNECTION(far, DAT_CONNECTION_EVENT_DISCONNECTED);
     CHECK_EQUAL(endpoint_state(far), DAT_EP_STATE_DISCONNECTED);
 }
 

@@ -106,8 +106,7 @@ static void run(size_t flag_bytes, bool polls)
 {
     flag_size = flag_bytes;
     target_polls = polls;
-    released = mmap(NULL, sizeof *released, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(released != MAP_FAILED);
+    released = allocate_shared(sizeof *released);
     run_sides(write_messages, read_messages, SLOTS);
     SYSTEM(munmap(released, sizeof *released));
 }

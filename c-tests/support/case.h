@@ -36,6 +36,8 @@ extern const char *near_name, *far_name;
 /* A count or a size, divided by --scale. At least 1. */
 size_t scaled(size_t full);
 
+/* The features that both ends have. The first call opens and closes their adapters. */
+unsigned common_features(void);
 /* Whether both ends have all these features. */
 bool provided(unsigned features);
 /* Ends the case as not applicable unless both ends have all these features, or if they do. */

@@ -11,7 +11,7 @@ static unsigned features_of(const char *name)
     return features;
 }
 
-bool provided(unsigned features)
+unsigned common_features(void)
 {
     static unsigned common;
     static bool known;
@@ -21,7 +21,12 @@ bool provided(unsigned features)
             common &= features_of(far_name);
         known = true;
     }
-    return (common & features) == features;
+    return common;
+}
+
+bool provided(unsigned features)
+{
+    return (common_features() & features) == features;
 }
 
 struct pair pair_new(DAT_COUNT depth)
@@ -71,10 +76,11 @@ struct side side_start(void (*far)(struct side), DAT_COUNT depth)
 void run_sides(void (*near)(struct side), void (*far)(struct side), DAT_COUNT depth)
 {
     struct side side = start((struct far_side){far, depth, true});
+    struct adapter *adapter = side.endpoint->adapter;
     near(side);
     MEET(side.peer);
     peer_finish(side.peer);
-    adapter_close(side.endpoint->adapter);
+    adapter_close(adapter);
 }
 
 void set_variable(const char *name, const char *value)

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -78,4 +79,20 @@ void *thread_finish(pthread_t thread)
     void *result;
     CHECK_EQUAL(pthread_join(thread, &result), 0);
     return result;
+}
+
+void *allocate_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    return memory;
+}
+
+void signal_self_at(int signal_number, double time)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal_number};
+    SYSTEM(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    struct itimerspec due = {.it_value = {(time_t)time, (long)((time - (double)(time_t)time) * 1e9)}};
+    SYSTEM(timer_settime(timer, TIMER_ABSTIME, &due, NULL));
 }

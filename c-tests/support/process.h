@@ -15,3 +15,8 @@ void limit_descriptors(unsigned limit);
 
 pthread_t thread_start(void *(*body)(void *), void *argument);
 void *thread_finish(pthread_t thread);
+
+/* Zeroed memory that this process shares with the children that it forks from now on. */
+void *allocate_shared(size_t size);
+/* Has the kernel send this process a signal, whatever it is doing by then. */
+void signal_self_at(int signal_number, double time);

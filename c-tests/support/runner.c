@@ -145,9 +145,7 @@ static bool run_in_child(size_t end)
 
 static bool run_all(void)
 {
-    progress =
-        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(progress != MAP_FAILED);
+    progress = allocate_shared(sizeof *progress);
     results = (int)SYSTEM(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
     captured = (int)SYSTEM(memfd_create("output", MFD_CLOEXEC));
     SYSTEM(fcntl(captured, F_SETFL, O_APPEND));

@@ -35,5 +35,6 @@
 #include "endpoint.h"
 #include "event.h"
 #include "peer.h"
+#include "stream.h"
 
 #include "case.h"
