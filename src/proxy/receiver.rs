@@ -47,6 +47,10 @@ impl<T: Default> Receiver<T> {
         Ok(())
     }
 
+    pub fn can_answer(&self) -> bool {
+        self.entries.is_some()
+    }
+
     /// Takes a copy of what arrived in `slot` of our ring.
     pub fn accept(&mut self, slot: u16, bytes: [u8; Descriptor::SIZE]) -> Result<(), Breach> {
         self.descriptors.advance(&mut self.head, slot)?;

@@ -1,0 +1,397 @@
+//! A channel serves one queue pair of a client, from its creation to its last completion.
+
+mod equipment;
+mod inbound;
+mod outbound;
+mod work;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use equipment::{Depths, Equipment, Plan};
+pub use inbound::Receive;
+pub use outbound::{Data, Order};
+pub use work::Work;
+
+use super::config::Config;
+use super::counters::Counters;
+use super::line::{Line, Queue};
+use super::regions::Regions;
+use super::staging::Staging;
+use crate::cm::Message;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::{Arrival, Completion, Mtu, PostError, Status};
+use crate::proxy::{Breach, Entry, Notice, Origin, RingKind, Rings, Sender, SenderConfig};
+use crate::settings::Role;
+use inbound::Inbound;
+use outbound::{Outbound, Way};
+
+/// A peer that disconnects stops its queue pairs before its DREQ leaves. Silence counts as a
+/// failure only if no DREQ follows within this time.
+const WAIT_FOR_DREQ: Duration = Duration::from_millis(25);
+
+/// What the channels of one client share.
+pub struct Resources {
+    pub config: Arc<Config>,
+    pub counters: Arc<Counters>,
+    pub line: Line,
+    pub send_pool: Staging,
+    pub receive_pool: Staging,
+    pub regions: Regions,
+    /// `mcm_rr_signal_rate`, kept within what a send queue holds.
+    pub read_signal_rate: u32,
+    /// The requests and receives that are queued.
+    pub backlog: usize,
+}
+
+/// What a channel needs after its turn, from the least pressing to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// A request, a completion or free space will wake it.
+    Waiting,
+    /// It waits for a copy by the link.
+    Copying,
+    Ready,
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Breach(#[from] Breach),
+    #[error("the peer sent something that is for none of our rings")]
+    StrayNotice,
+    #[error("a request was refused: {0}")]
+    Post(PostError),
+    #[error("a request failed with the status {0:?}")]
+    Request(Status),
+    #[error("the peer does not answer")]
+    Silence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Idle,
+    /// The queue pairs are connected, but the RTU is outstanding.
+    Joined,
+    Connected,
+    /// What the client saw completed is still on its way. It may stand still for `patience`.
+    Draining {
+        patience: Duration,
+        progress: u64,
+    },
+    /// The queue pairs have stopped, and the client's requests are about to be flushed.
+    Stopped,
+    Flushed,
+}
+
+pub struct Channel {
+    id: u32,
+    equipment: Option<Equipment>,
+    outbound: Outbound,
+    inbound: Option<Inbound>,
+    phase: Phase,
+    /// When a drain is given up, or a failure is made known.
+    deadline: Option<Instant>,
+    /// The connection ends for a fault, however the peer takes its leave.
+    broken: bool,
+}
+
+impl Channel {
+    pub fn new(id: u32, equipment: Equipment, queues: [Option<Queue>; 2], zone: u32) -> Self {
+        let [requests, receives] = queues;
+        let ring = equipment.receiving.as_ref().map(|half| half.inbox.ring());
+        Self {
+            id,
+            outbound: Outbound::new(id, requests),
+            inbound: ring.map(|ring| Inbound::new(id, receives, zone, ring)),
+            equipment: Some(equipment),
+            phase: Phase::Idle,
+            deadline: None,
+            broken: false,
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    pub fn equipment(&mut self) -> Option<&mut Equipment> {
+        self.equipment.as_mut()
+    }
+
+    /// Connects to the sender of a REQ or a REP. After a failure it must be stopped.
+    pub fn join(&mut self, peer: &Message, mtu: Mtu, config: &Config) -> Result<()> {
+        self.phase = Phase::Joined;
+        let equipment = self.equipment.as_mut().expect("an idle channel has it");
+        equipment.expect_peer(peer.source.receive.is_proxy_in())?;
+        let way = if peer.source.receive.is_proxy_in() {
+            let eager = config.mcm_eager_completion;
+            let sending = SenderConfig {
+                origin: Origin::Daemon { eager },
+                signal_rate: config.mcm_rw_signal_rate,
+                inline: config.proxy_inline,
+                slots: config.proxy_tx_depth,
+            };
+            let theirs = Rings::decode(peer.rings.0).descriptors;
+            Way::ProxyIn(Sender::new(theirs, equipment.rings().entries, sending).map_err(refusal)?)
+        } else {
+            let window = equipment.depths().send as usize - 1;
+            Way::Plain { window }
+        };
+        self.outbound.open(way);
+        equipment.join(self.id, peer, mtu)?;
+        // An active host describes its ring in the RTU.
+        let is_daemon = matches!(
+            peer.source.send.role,
+            Some(Role::Mss | Role::Mxs | Role::Mfo)
+        );
+        if is_daemon || peer.op == crate::cm::Op::Rep {
+            self.learn_ring(peer)?;
+        }
+        Ok(())
+    }
+
+    fn learn_ring(&mut self, peer: &Message) -> Result<()> {
+        let entries = Rings::decode(peer.rings.0).entries;
+        match self.inbound.as_mut().map(Inbound::receiver) {
+            Some(receiver) if !receiver.can_answer() => {
+                receiver.answer_into(entries).map_err(refusal)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn establish(&mut self, rtu: Option<&Message>) -> Result<()> {
+        if self.phase == Phase::Joined {
+            rtu.map_or(Ok(()), |rtu| self.learn_ring(rtu))?;
+            self.phase = Phase::Connected;
+        }
+        Ok(())
+    }
+
+    pub fn send(&mut self, order: Order, with: &mut Resources) {
+        self.outbound.take(order, with);
+        if matches!(self.phase, Phase::Idle | Phase::Flushed) {
+            self.outbound.flush(with);
+        }
+    }
+
+    /// False if the client must not post it: it receives for itself, or the queue is full.
+    pub fn receive(&mut self, receive: Receive, with: &mut Resources) -> bool {
+        // The original's clients post up to their own default, whatever we report.
+        let depth = with.config.proxy_rx_depth.max(512) as usize;
+        let Some(inbound) = self.inbound.as_mut().filter(|half| half.receives() < depth) else {
+            return false;
+        };
+        inbound.take(receive, with);
+        if self.phase == Phase::Flushed {
+            inbound.flush(with);
+        }
+        true
+    }
+
+    pub fn on_completion(&mut self, completion: &Completion, with: &mut Resources) {
+        if let Err(failure) = self.take_completion(completion, with) {
+            self.fail(failure);
+        }
+    }
+
+    fn take_completion(
+        &mut self,
+        completion: &Completion,
+        with: &mut Resources,
+    ) -> std::result::Result<(), Failure> {
+        let (Some(equipment), false) = (&self.equipment, self.phase == Phase::Flushed) else {
+            return Ok(());
+        };
+        match (
+            Work::of(completion.id),
+            completion.status,
+            &mut self.inbound,
+        ) {
+            (Work::Plain(number), status, _) => {
+                return self.outbound.on_plain_completion(number, status, with);
+            }
+            (_, Status::Flushed | Status::Transport, _) => return Err(Failure::Silence),
+            (Work::Notice, Status::Success, inbound) => {
+                if completion.arrival != Arrival::WriteWithImmediate {
+                    return Err(Failure::StrayNotice);
+                }
+                let Notice { kind, slot } = Notice::decode(completion.immediate)?;
+                if self.phase != Phase::Stopped {
+                    let pair = equipment.pair_numbered(completion.queue_pair);
+                    (pair.post_receive(completion.id, &[])).map_err(Failure::Post)?;
+                }
+                match (kind, inbound, &equipment.receiving) {
+                    (RingKind::Entries, ..) => {
+                        let entry = Entry::decode(equipment.sending.inbox.read(slot));
+                        self.outbound.on_entry(slot, &entry, with)?;
+                    }
+                    (_, Some(inbound), Some(half)) => {
+                        inbound.receiver().accept(slot, half.inbox.read(slot))?;
+                    }
+                    _ => return Err(Failure::StrayNotice),
+                }
+            }
+            (Work::Read(number), Status::Success, Some(inbound)) => inbound.on_read(number, with),
+            (Work::Entry, Status::Success, Some(inbound)) => inbound.on_entry_written(),
+            (_, Status::Success, _) => {}
+            (_, status, _) => return Err(Failure::Request(status)),
+        }
+        Ok(())
+    }
+
+    /// Moves data both ways, for one turn.
+    pub fn pump(&mut self, with: &mut Resources) -> Activity {
+        if !matches!(self.phase, Phase::Connected | Phase::Draining { .. }) {
+            return Activity::Waiting;
+        }
+        self.move_data(with).unwrap_or_else(|failure| {
+            self.fail(failure);
+            Activity::Waiting
+        })
+    }
+
+    fn move_data(&mut self, with: &mut Resources) -> std::result::Result<Activity, Failure> {
+        let equipment = self.equipment.as_ref().expect("a connected channel has it");
+        let outbox = &equipment.sending.outbox;
+        let mut activity = self.outbound.pump(&*equipment.sending_pair, outbox, with)?;
+        let (Some(inbound), Some(half)) = (&mut self.inbound, &equipment.receiving) else {
+            return Ok(activity);
+        };
+        if self.phase != Phase::Connected && self.outbound.is_drained() {
+            inbound.close();
+        }
+        inbound.fetch(equipment.receiving_pair(), with)?;
+        let delivered = inbound.deliver(with);
+        // A receive completes before its sender hears of it.
+        with.line.flush();
+        inbound.answer(equipment.receiving_pair(), &half.outbox)?;
+        match delivered {
+            Ok(more) => activity = activity.max(more),
+            Err(refusal) => {
+                log::warn!("{}: queue pair {}: {refusal}", with.line, self.id);
+                self.broken = true;
+                self.drain(WAIT_FOR_DREQ * 10);
+            }
+        }
+        Ok(activity)
+    }
+
+    pub fn fail(&mut self, failure: Failure) {
+        let is_fault = !matches!(failure, Failure::Silence);
+        if is_fault && !std::mem::replace(&mut self.broken, true) {
+            log::warn!("queue pair {}: {failure}", self.id);
+        }
+        if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
+            let leaving = matches!(self.phase, Phase::Draining { .. });
+            let wait = if is_fault || leaving {
+                Duration::ZERO
+            } else {
+                WAIT_FOR_DREQ
+            };
+            self.stop();
+            self.deadline = Some(Instant::now() + wait);
+        }
+    }
+
+    /// Starts a disconnect. It is [over](Self::is_due) when nothing is left on its way.
+    pub fn drain(&mut self, patience: Duration) {
+        self.outbound.cut_off();
+        if self.phase == Phase::Connected {
+            let progress = self.outbound.segments_finished();
+            self.phase = Phase::Draining { patience, progress };
+            self.deadline = Some(Instant::now() + patience);
+        }
+    }
+
+    /// No further copy to the client starts.
+    pub fn leave_client_alone(&mut self) {
+        self.inbound.iter_mut().for_each(Inbound::cut_off);
+    }
+
+    /// Flushes all that a client that has let go still waits for. False while copies are under way.
+    pub fn part_from_client(&mut self, with: &mut Resources) -> bool {
+        let can_part = !self.is_copying(with);
+        if can_part {
+            self.outbound.flush(with);
+            self.inbound.iter_mut().for_each(|half| half.flush(with));
+        }
+        can_part
+    }
+
+    /// Whether it is time to tell the peer of the end. It says so once.
+    pub fn is_due(&mut self, eager: bool) -> bool {
+        let Some(deadline) = self.deadline else {
+            return false;
+        };
+        let now = Instant::now();
+        let mut due = now >= deadline;
+        if let Phase::Draining { patience, progress } = &mut self.phase {
+            let finished = self.outbound.segments_finished();
+            if due && std::mem::replace(progress, finished) != finished {
+                (due, self.deadline) = (false, Some(now + *patience));
+            }
+            // Without eager completion, the client has been promised nothing that is on its way.
+            due |= (!eager || self.outbound.is_drained())
+                && self.inbound.as_ref().is_none_or(Inbound::is_drained);
+        }
+        if due {
+            self.deadline = None;
+        }
+        due
+    }
+
+    pub fn stop(&mut self) {
+        self.deadline = None;
+        if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
+            self.equipment.iter().for_each(Equipment::flush);
+            self.phase = Phase::Stopped;
+        }
+    }
+
+    fn is_copying(&mut self, with: &mut Resources) -> bool {
+        !with.line.is_cut()
+            && (self.outbound.is_copying(with)
+                || (self.inbound.as_mut()).is_some_and(|inbound| inbound.is_copying(with)))
+    }
+
+    /// Delivers what has fully arrived at a stopped channel, then flushes the rest. Its completions
+    /// must have been taken.
+    pub fn wind_down(&mut self, with: &mut Resources) -> Activity {
+        if let Some(inbound) = &mut self.inbound {
+            inbound.salvage(with);
+            if inbound
+                .deliver(with)
+                .is_ok_and(|more| more == Activity::Ready)
+            {
+                return Activity::Ready;
+            }
+        }
+        if !self.part_from_client(with) {
+            return Activity::Copying;
+        }
+        self.phase = Phase::Flushed;
+        Activity::Waiting
+    }
+
+    /// Destroys a flushed channel's queue pairs, and gives back its space. The result is garbage.
+    pub fn retire(&mut self, with: &mut Resources) -> Option<impl Send + use<>> {
+        let garbage = self.equipment.take()?.dismantle();
+        self.outbound.release(with);
+        self.inbound.iter_mut().for_each(|half| half.release(with));
+        Some(garbage)
+    }
+}
+
+fn refusal(breach: Breach) -> Error {
+    Error::new(ErrorKind::Invalid, breach.to_string())
+}

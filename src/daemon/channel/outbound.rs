@@ -1,0 +1,401 @@
+//! Proxy-out: a client's requests are staged in its send pool, and posted in order.
+
+use std::collections::VecDeque;
+
+use super::work::{Sequence, Work};
+use super::{Activity, Failure, Resources};
+use crate::daemon::counters::Counter;
+use crate::daemon::line::{Copies, Queue};
+use crate::daemon::staging::Share;
+use crate::fabric::{PostError, QueuePair, Request, Segment, SendFlags, Status};
+use crate::link::Progress;
+use crate::proxy::mix::{Completed, INLINE_BYTES};
+use crate::proxy::{
+    Block, Cut, Entry, INLINE_LIMIT, Kind, Outbox, Payload, Sender, Transfer, parts,
+};
+
+/// How many segments are copied from the client ahead of the one that is posted.
+const STAGED_AHEAD: usize = 8;
+
+pub enum Data {
+    Inline([u8; INLINE_BYTES]),
+    InClient([Segment; 4]),
+}
+
+pub struct Order {
+    pub id: u64,
+    pub transfer: Transfer,
+    pub data: Data,
+}
+
+/// A segment with its place in the pool.
+struct Piece {
+    /// The number of its request.
+    request: u64,
+    cut: Cut,
+    block: Option<Block>,
+    copies: Copies,
+    from_message: bool,
+}
+
+pub enum Way {
+    /// To a peer that receives for itself.
+    Plain {
+        window: usize,
+    },
+    ProxyIn(Sender<()>),
+}
+
+pub struct Outbound {
+    channel: u32,
+    queue: Option<Queue>,
+    way: Way,
+    share: Share,
+    /// Requests that are not wholly staged, and how much of the first one is.
+    orders: VecDeque<Order>,
+    staged_bytes: u32,
+    staged: VecDeque<Piece>,
+    in_flight: VecDeque<Piece>,
+    plain: Sequence,
+    /// Requests whose outcome the client may still be told, oldest first.
+    unreported: VecDeque<(u64, Transfer)>,
+    /// Requests are numbered from 0. These count those taken, wholly posted, and finished.
+    taken: u64,
+    posted: u64,
+    finished: u64,
+    segments_finished: u64,
+    lacks_slot: bool,
+    /// No more is copied from the client.
+    cut_off: bool,
+}
+
+impl Outbound {
+    pub fn new(channel: u32, queue: Option<Queue>) -> Self {
+        Self {
+            channel,
+            queue,
+            way: Way::Plain { window: 0 },
+            share: Share::new(channel),
+            orders: VecDeque::new(),
+            staged_bytes: 0,
+            staged: VecDeque::new(),
+            in_flight: VecDeque::new(),
+            plain: Sequence::default(),
+            unreported: VecDeque::new(),
+            taken: 0,
+            posted: 0,
+            finished: 0,
+            segments_finished: 0,
+            lacks_slot: false,
+            cut_off: false,
+        }
+    }
+
+    pub fn open(&mut self, way: Way) {
+        self.way = way;
+    }
+
+    pub fn take(&mut self, order: Order, with: &mut Resources) {
+        with.backlog += 1;
+        self.taken += 1;
+        self.unreported.push_back((order.id, order.transfer));
+        self.orders.push_back(order);
+    }
+
+    pub fn segments_finished(&self) -> u64 {
+        self.segments_finished
+    }
+
+    pub fn cut_off(&mut self) {
+        self.cut_off = true;
+    }
+
+    /// Whether everything that we hold a copy of has reached the peer.
+    pub fn is_drained(&self) -> bool {
+        let holds_more = |order: &Order| matches!(order.data, Data::Inline(_));
+        self.finished == self.posted
+            && self.staged.is_empty()
+            && !self.orders.front().is_some_and(holds_more)
+    }
+
+    pub fn is_copying(&mut self, with: &mut Resources) -> bool {
+        let mut staged = self.staged.iter_mut();
+        staged.any(|piece| with.line.progress(&mut piece.copies) == Progress::Pending)
+    }
+
+    pub fn pump(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+        with: &mut Resources,
+    ) -> Result<Activity, Failure> {
+        for _ in 0..with.config.mcm_wr_max {
+            while self.staged.len() < STAGED_AHEAD && self.stage(with) {}
+            let Some(piece) = self.staged.front_mut() else {
+                return self.refuse_oversized(with);
+            };
+            let request = piece.request;
+            match with.line.progress(&mut piece.copies) {
+                Progress::Done => {}
+                Progress::Pending => return Ok(Activity::Copying),
+                Progress::Failed => {
+                    return self.fail_in_turn(request, Status::LocalProtection, with);
+                }
+            }
+            let full = self.room() == 0;
+            let was_short = std::mem::replace(&mut self.lacks_slot, full);
+            if self.lacks_slot {
+                if !was_short {
+                    with.counters.count(Counter::SlotStall);
+                }
+                return Ok(Activity::Waiting);
+            }
+            match self.post(queue_pair, outbox, with) {
+                Ok(()) => {}
+                Err(PostError::QueueFull) => return Ok(Activity::Waiting),
+                Err(error) => return Err(Failure::Post(error)),
+            }
+        }
+        Ok(Activity::Ready)
+    }
+
+    fn room(&self) -> usize {
+        match &self.way {
+            Way::Plain { window } => window - self.in_flight.len(),
+            Way::ProxyIn(sender) => sender.room(),
+        }
+    }
+
+    fn next_cut(&self, with: &Resources) -> Option<Cut> {
+        let transfer = self.orders.front()?.transfer;
+        let longest = match (&self.way, transfer.kind) {
+            // The receiver is told the length of the write that carries the immediate.
+            (Way::Plain { .. }, Kind::WriteWithImmediate(..))
+                if with.send_pool.can_hold(transfer.length) =>
+            {
+                transfer.length
+            }
+            _ => with.config.buffer_segment_size,
+        };
+        Some(transfer.cut(self.staged_bytes, longest))
+    }
+
+    /// Starts the copy of one more segment. False if it must wait.
+    fn stage(&mut self, with: &mut Resources) -> bool {
+        let (Some(order), Some(cut)) = (self.orders.front(), self.next_cut(with)) else {
+            return false;
+        };
+        let from_message = matches!(order.data, Data::Inline(_));
+        if (self.cut_off && !from_message) || !with.send_pool.can_hold(cut.length) {
+            return false;
+        }
+        let mut piece = Piece {
+            request: self.taken - self.orders.len() as u64,
+            cut,
+            block: None,
+            copies: Copies::default(),
+            from_message,
+        };
+        if cut.length > 0 {
+            let staging = &mut with.send_pool;
+            let Some(block) = staging.take(&mut self.share, cut.length, &with.counters) else {
+                return false;
+            };
+            let mut offset = block.offset();
+            match &order.data {
+                Data::Inline(bytes) => {
+                    let bytes = &bytes[cut.offset as usize..][..cut.length as usize];
+                    staging.pool.write(offset, bytes);
+                }
+                Data::InClient(segments) => {
+                    for part in parts(segments, cut.offset, cut.length) {
+                        (with.line).fetch(&mut piece.copies, &staging.pool, offset, part);
+                        offset += part.length as usize;
+                    }
+                }
+            }
+            piece.block = Some(block);
+        }
+        if cut.kind != Kind::Send && !from_message {
+            with.counters.count(Counter::WriteSegmentStaged);
+        }
+        self.staged.push_back(piece);
+        self.staged_bytes += cut.length;
+        if cut.last {
+            self.staged_bytes = 0;
+            self.orders.pop_front();
+        }
+        true
+    }
+
+    fn refuse_oversized(&mut self, with: &mut Resources) -> Result<Activity, Failure> {
+        match self.next_cut(with) {
+            Some(cut) if !with.send_pool.can_hold(cut.length) => {
+                self.fail_in_turn(self.posted, Status::LocalLength, with)
+            }
+            _ => Ok(Activity::Waiting),
+        }
+    }
+
+    /// Fails a request that was never posted, once those before it have their own outcome.
+    fn fail_in_turn(
+        &mut self,
+        request: u64,
+        status: Status,
+        with: &mut Resources,
+    ) -> Result<Activity, Failure> {
+        if self.finished < request {
+            return Ok(Activity::Waiting);
+        }
+        self.report(request, status, with);
+        Err(Failure::Request(status))
+    }
+
+    /// Posts the first staged segment.
+    fn post(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+        with: &mut Resources,
+    ) -> Result<(), PostError> {
+        let Piece {
+            request,
+            cut,
+            ref block,
+            from_message,
+            ..
+        } = self.staged[0];
+        let pool = &with.send_pool.pool;
+        let offset = block.as_ref().map_or(0, Block::offset);
+        // With no successor staged, the pool may be waiting for this very segment's space.
+        let urgent = self.staged.len() == 1 || self.room() == 1;
+        match &mut self.way {
+            Way::ProxyIn(sender) => {
+                let mut copy = [0; INLINE_LIMIT];
+                let bytes = sender.inlines(cut.length).then(|| {
+                    let bytes = &mut copy[..cut.length as usize];
+                    pool.read(offset, bytes);
+                    &*bytes
+                });
+                let payload = Payload {
+                    source: pool.remote(offset),
+                    bytes,
+                    from_message,
+                    urgent,
+                };
+                let id = Work::Descriptor.id(self.channel);
+                sender.send(&cut, payload, (), |post| outbox.post(queue_pair, id, post))?;
+            }
+            Way::Plain { .. } => {
+                let number = self.plain.upcoming();
+                let due = number.is_multiple_of(with.config.mcm_rw_signal_rate);
+                let mut flags = cut.flags;
+                flags.set(SendFlags::SIGNALLED, urgent || due || cut.last);
+                queue_pair.post_send(&Request {
+                    id: Work::Plain(number).id(self.channel),
+                    operation: cut.kind.operation(),
+                    segments: &[pool.segment(offset, cut.length)][..usize::from(cut.length > 0)],
+                    length: cut.length,
+                    flags,
+                })?;
+                self.plain.advance();
+            }
+        }
+        self.in_flight.extend(self.staged.pop_front());
+        let inline = from_message && with.config.mcm_ib_inline > 0;
+        with.counters.count(match (cut.kind, inline) {
+            (Kind::Send, true) => Counter::InlineSendPosted,
+            (Kind::Send, false) => Counter::SendPosted,
+            (_, true) => Counter::InlineWritePosted,
+            (_, false) => Counter::WritePosted,
+        });
+        if cut.last {
+            self.posted += 1;
+            if with.config.mcm_eager_completion && cut.flags.contains(SendFlags::SIGNALLED) {
+                self.report(request, Status::Success, with);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn on_entry(
+        &mut self,
+        slot: u16,
+        entry: &Entry,
+        with: &mut Resources,
+    ) -> Result<(), Failure> {
+        let Way::ProxyIn(sender) = &mut self.way else {
+            return Err(Failure::StrayNotice);
+        };
+        sender.take_entry(slot, entry)?;
+        while let Way::ProxyIn(sender) = &mut self.way
+            && let Some(((), status)) = sender.finished()
+        {
+            self.finish(status, with)?;
+        }
+        Ok(())
+    }
+
+    pub fn on_plain_completion(
+        &mut self,
+        number: u32,
+        status: Status,
+        with: &mut Resources,
+    ) -> Result<(), Failure> {
+        for later in (0..self.plain.complete(number)).rev() {
+            self.finish(if later == 0 { status } else { Status::Success }, with)?;
+        }
+        Ok(())
+    }
+
+    /// Ends the oldest segment in flight.
+    fn finish(&mut self, status: Status, with: &mut Resources) -> Result<(), Failure> {
+        let piece = self.in_flight.pop_front().expect("a segment is in flight");
+        with.send_pool.give_back(&mut self.share, piece.block);
+        self.segments_finished += 1;
+        if matches!(status, Status::Flushed | Status::Transport) {
+            return Err(Failure::Silence);
+        } else if status != Status::Success {
+            self.report(piece.request, status, with);
+            return Err(Failure::Request(status));
+        }
+        if piece.cut.kind != Kind::Send {
+            with.counters.count(Counter::WriteDone);
+        }
+        if piece.cut.last {
+            self.finished += 1;
+            self.report(piece.request, status, with);
+        }
+        Ok(())
+    }
+
+    /// Gives `request` its outcome, unless it has had one. Those before it are taken as done, as a
+    /// consumer takes unsignalled requests.
+    fn report(&mut self, request: u64, status: Status, with: &mut Resources) {
+        let oldest = self.taken - self.unreported.len() as u64;
+        let Some(earlier) = request.checked_sub(oldest) else {
+            return;
+        };
+        with.backlog -= earlier as usize + 1;
+        let reported = self.unreported.drain(..=earlier as usize).next_back();
+        let (id, transfer) = reported.expect("the range is not empty");
+        if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
+            let completed = Completed::request(id, status, transfer.kind, transfer.length);
+            with.line.complete(self.queue, completed);
+        }
+    }
+
+    pub fn flush(&mut self, with: &mut Resources) {
+        self.orders.clear();
+        for request in self.taken - self.unreported.len() as u64..self.taken {
+            self.report(request, Status::Flushed, with);
+        }
+    }
+
+    /// Gives back all staging space. Neither the device nor the client may still use it.
+    pub fn release(&mut self, with: &mut Resources) {
+        for piece in self.staged.drain(..).chain(self.in_flight.drain(..)) {
+            with.send_pool.give_back(&mut self.share, piece.block);
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! The data thread of a node: the clients of one card, or all those of the Unix socket.
+
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use rustix::event::{Timespec, epoll};
+
+use super::adapter::Adapter;
+use super::client::{Applicant, Client, Outfit};
+use super::crew::{Crew, Errand};
+use super::port::Port;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::{Device, select};
+use crate::settings::Settings;
+
+const MAX_PORTS: usize = 8;
+const MAX_CLIENTS: usize = 1024;
+
+/// How long the thread looks for more work before it sleeps.
+const SPIN: Duration = Duration::from_micros(200);
+/// How often a thread that is awake asks the kernel about its descriptors.
+const GLANCE: Duration = Duration::from_micros(20);
+
+/// A descriptor's key is its port's number and its client's. The device's has no client, and the
+/// bell's has neither.
+fn key(port: u32, client: u32) -> epoll::EventData {
+    epoll::EventData::new_u64(u64::from(port) << 32 | u64::from(client))
+}
+
+pub struct Node {
+    ports: BTreeMap<u32, Port>,
+    crew: Crew,
+    errands: mpsc::Receiver<Errand>,
+    epoll: OwnedFd,
+    /// Numbers ports and clients.
+    last_number: u32,
+    /// Clients whose open is under way.
+    applicants: usize,
+    stopping: bool,
+}
+
+impl Node {
+    pub fn new(crew: Crew, errands: mpsc::Receiver<Errand>) -> Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
+        let node = Self {
+            ports: BTreeMap::new(),
+            crew,
+            errands,
+            epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
+            last_number: 0,
+            applicants: 0,
+            stopping: false,
+        };
+        node.watch(node.crew.courier.bell(), key(0, 0))?;
+        Ok(node)
+    }
+
+    pub fn stop(&mut self) {
+        self.stopping = true;
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports.values()
+    }
+
+    pub fn client(&mut self, port: u32, client: u32) -> Option<&mut Client> {
+        Some(self.ports.get_mut(&port)?.clients.get_mut(&client)?)
+    }
+
+    pub fn run(mut self) {
+        let mut last_work = Instant::now();
+        let mut last_glance = last_work;
+        while !self.stopping {
+            let busy = self.pass();
+            let now = Instant::now();
+            if busy {
+                last_work = now;
+            } else if now - last_work >= SPIN && !self.must_spin() {
+                self.sleep();
+                last_glance = Instant::now();
+                continue;
+            } else {
+                std::thread::yield_now();
+            }
+            if now - last_glance >= GLANCE {
+                self.wait(Some(Duration::ZERO));
+                last_glance = now;
+            }
+        }
+        self.ports.values_mut().for_each(Port::close);
+    }
+
+    fn clients(&mut self) -> impl Iterator<Item = &mut Box<Client>> {
+        (self.ports.values_mut()).flat_map(|port| port.clients.values_mut())
+    }
+
+    fn must_spin(&mut self) -> bool {
+        self.crew.config.mcm_op_poll && self.clients().next().is_some()
+    }
+
+    fn pass(&mut self) -> bool {
+        let ports = self.ports.values_mut();
+        ports.fold(false, |busy, port| port.pass() | busy)
+    }
+
+    /// Asks to be woken by clients and devices, looks once more, and sleeps.
+    fn sleep(&mut self) {
+        let longest = self.clients().filter_map(|client| client.rest()).min();
+        if self.pass() {
+            return self.clients().for_each(|client| client.resume());
+        }
+        self.tidy();
+        let deadline = self.ports.values().filter_map(Port::deadline).min();
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        self.wait(longest.into_iter().chain(left).min());
+        self.clients().for_each(|client| client.resume());
+    }
+
+    /// Attends to the descriptors that are ready within `timeout`, and to the timers.
+    fn wait(&mut self, timeout: Option<Duration>) {
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let mut space = [MaybeUninit::uninit(); 64];
+        // It can only be interrupted, as after SIGSTOP and SIGCONT.
+        let ready = epoll::wait(&self.epoll, &mut space, timeout.as_ref());
+        for event in ready.map_or(&[][..], |(ready, _)| ready) {
+            let key = event.data.u64();
+            match (self.ports.get_mut(&((key >> 32) as u32)), key as u32) {
+                (Some(port), 0) => port.service(),
+                (Some(port), client) => port
+                    .clients
+                    .get(&client)
+                    .into_iter()
+                    .for_each(|c| c.notice()),
+                (None, _) => self.run_errands(),
+            }
+        }
+        let now = Instant::now();
+        self.ports.values_mut().for_each(|port| port.on_time(now));
+        self.tidy();
+    }
+
+    fn run_errands(&mut self) {
+        self.crew.courier.answer_bell();
+        while let Ok(errand) = self.errands.try_recv() {
+            errand(self);
+        }
+    }
+
+    /// Lets go of clients that have gone, and of ports that have failed.
+    fn tidy(&mut self) {
+        let (epoll, crew) = (&self.epoll, &self.crew);
+        let forget = |descriptor: BorrowedFd<'_>| {
+            // It may have been taken out before.
+            let _ = epoll::delete(epoll, descriptor);
+        };
+        for port in self.ports.values_mut() {
+            for client in port.clients.values_mut() {
+                client.take_dead_descriptors().for_each(forget);
+            }
+            while let Some(client) = port.take_departed(crew.config.mcm_counters) {
+                crew.sweeper.dispose(client);
+            }
+        }
+        while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed())
+            && let Some(mut port) = self.ports.remove(&number)
+        {
+            port.close();
+            forget(port.adapter.device.descriptor());
+            (port
+                .clients
+                .values()
+                .flat_map(|client| client.descriptors()))
+            .for_each(forget);
+            crew.sweeper.dispose(port);
+        }
+    }
+
+    fn watch(&self, descriptor: BorrowedFd<'_>, key: epoll::EventData) -> Result<()> {
+        let added = epoll::add(&self.epoll, descriptor, key, epoll::EventFlags::IN);
+        added.map_err(|error| Error::system("epoll_ctl", error))
+    }
+
+    fn new_number(&mut self) -> u32 {
+        loop {
+            // The highest would make the mailbox's token.
+            self.last_number = self.last_number % (u32::MAX - 1) + 1;
+            let number = self.last_number;
+            let in_use =
+                |(&own, port): (&u32, &Port)| own == number || port.clients.contains_key(&number);
+            if !self.ports.iter().any(in_use) {
+                return number;
+            }
+        }
+    }
+
+    /// The first step of an open: finds the port, or has it opened.
+    pub fn apply(&mut self, applicant: Applicant) {
+        if self.clients().count() + self.applicants >= MAX_CLIENTS {
+            let cause = format!("the daemon serves {MAX_CLIENTS} clients, which is its limit");
+            return applicant.refuse(&Error::new(ErrorKind::Exhausted, cause));
+        }
+        self.applicants += 1;
+        let name = applicant.port_name();
+        if let Some((&port, _)) = self.ports.iter().find(|(_, port)| port.is_named(name)) {
+            return self.equip(applicant, port);
+        }
+        let (courier, max_inline) = (self.crew.courier.clone(), self.crew.config.mcm_ib_inline);
+        self.crew.opener.run(move || {
+            let settings = Settings {
+                max_inline: Some(max_inline),
+                ..Settings::from_env()
+            };
+            let (name, port) = applicant.port_name();
+            let device = select::open(name, *port, &settings);
+            courier.send(
+                move |node| match device.and_then(|device| node.adopt(device)) {
+                    Ok(port) => node.equip(applicant, port),
+                    Err(error) => node.turn_away(applicant, &error),
+                },
+            );
+        });
+    }
+
+    /// The number of the device's port, which may be open under another name.
+    fn adopt(&mut self, device: Arc<dyn Device>) -> Result<u32> {
+        let is_same = |port: &Port| {
+            let (old, new) = (port.adapter.device.info(), device.info());
+            (&old.name, old.port, old.gid) == (&new.name, new.port, new.gid)
+        };
+        if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
+            return Ok(number);
+        } else if self.ports.len() == MAX_PORTS {
+            let cause = format!("the daemon has {MAX_PORTS} ports open, which is its limit");
+            return Err(Error::new(ErrorKind::Exhausted, cause));
+        }
+        let (number, port) = (
+            self.new_number(),
+            Port::new(Adapter::new(device, &self.crew.config)?),
+        );
+        self.watch(port.adapter.device.descriptor(), key(number, 0))?;
+        log::info!("opened {port}");
+        self.ports.insert(number, port);
+        Ok(number)
+    }
+
+    /// The second step: has the zone and the pools made.
+    fn equip(&mut self, mut applicant: Applicant, number: u32) {
+        let port = self
+            .ports
+            .get_mut(&number)
+            .expect("the port was just found");
+        port.add_name(applicant.port_name().clone());
+        let (device, crew) = (port.adapter.device.clone(), self.crew.clone());
+        self.crew.opener.run(move || {
+            let outfit = applicant.equip(&*device, &crew);
+            crew.courier.send(move |node| match outfit {
+                Ok(outfit) => node.admit(applicant, outfit, number),
+                Err(error) => node.turn_away(applicant, &error),
+            });
+        });
+    }
+
+    fn admit(&mut self, applicant: Applicant, outfit: Outfit, port: u32) {
+        let number = self.new_number();
+        let watch = |descriptor| self.watch(descriptor, key(port, number));
+        let watched = applicant.descriptors().try_for_each(watch);
+        let gone = || Error::new(ErrorKind::Failed, "the device has just failed");
+        match watched.and(self.ports.get_mut(&port).ok_or_else(gone)) {
+            Ok(Port {
+                clients, adapter, ..
+            }) => {
+                let client = applicant.admit(outfit, (port, number), adapter, self.crew.clone());
+                clients.insert(number, Box::new(client));
+                self.applicants -= 1;
+            }
+            Err(error) => self.turn_away(applicant, &error),
+        }
+    }
+
+    fn turn_away(&mut self, applicant: Applicant, error: &Error) {
+        self.applicants -= 1;
+        applicant.refuse(error);
+    }
+}
