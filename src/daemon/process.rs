@@ -1,4 +1,6 @@
-//! What makes mpxyd a well-behaved process: its lock file and its log.
+//! What makes mpxyd a well-behaved process.
 
+pub mod detach;
+pub mod life;
 pub mod lock;
 pub mod log;
