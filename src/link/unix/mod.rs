@@ -12,6 +12,8 @@ mod orders;
 mod session;
 mod socket;
 mod stream;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 pub use client::connect;
 pub use door::listen;
