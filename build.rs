@@ -12,7 +12,7 @@ type Result = std::result::Result<(), Box<dyn Error>>;
 
 const SHIM: &str = "src/ffi/shim.c";
 const SHIM_HEADER: &str = "src/ffi/shim.h";
-const EXPORTS: &str = "src/ffi/mod.rs";
+const EXPORTS: &str = "src/ffi/exports.rs";
 const HEADER_STYLE: &str = "src/ffi/cbindgen.toml";
 
 fn main() -> Result {

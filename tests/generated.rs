@@ -1,4 +1,4 @@
-//! The files that come from the settings tables. `UPDATE=1 cargo test --test generated` rewrites them.
+//! The files that are made from the source. `UPDATE=1 cargo test --test generated` rewrites them.
 
 use daplomcm::daemon::config::{Config, KEYS};
 use daplomcm::settings::{OPTIONS, VARIABLES};
@@ -194,4 +194,10 @@ fn the_shipped_mpxyd_conf() {
         text += &format!("\n{comment}{}\n", line.trim_end());
     }
     is_current("packaging/mpxyd.conf", &text);
+}
+
+#[test]
+fn the_c_header() {
+    let header = include_str!(concat!(env!("OUT_DIR"), "/daplomcm.h"));
+    is_current("include/daplomcm.h", header);
 }

@@ -3,7 +3,8 @@
 use std::ffi::c_char;
 use std::mem::{offset_of, transmute};
 
-use super::{connection, dapl_extensions, endpoint, ia, memory, notification, transfer, wait};
+use super::exports::dapl_extensions;
+use super::{connection, endpoint, ia, memory, notification, transfer, wait};
 use crate::dat::abi::*;
 
 const _: () = {
