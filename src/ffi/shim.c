@@ -117,12 +117,27 @@ static void sleep_or_abandon(struct mcm_wait *wait)
 	pthread_cleanup_pop(0);
 }
 
-static DAT_RETURN finish(struct mcm_wait *wait, DAT_RETURN result)
+/*
+ * Asynchronous cancellation would strike inside Rust, so it is put off until a sleep or the end of
+ * the wait. Returns the thread's own type of cancellation.
+ */
+static int begin(void)
+{
+	int type;
+
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+	pthread_testcancel();
+	return type;
+}
+
+static DAT_RETURN finish(struct mcm_wait *wait, int type, DAT_RETURN result)
 {
 	while (wait->resume) {
 		sleep_or_abandon(wait);
 		result = wait->resume(wait);
 	}
+	if (type != PTHREAD_CANCEL_DEFERRED)
+		pthread_setcanceltype(type, &type);
 	return result;
 }
 
@@ -130,15 +145,15 @@ DAT_RETURN mcm_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT thres
 			DAT_EVENT *event, DAT_COUNT *more)
 {
 	struct mcm_wait wait = { .resume = NULL };
+	const int type = begin();
 
-	pthread_testcancel();
-	return finish(&wait, wait_starts.evd(&wait, evd, timeout, threshold, event, more));
+	return finish(&wait, type, wait_starts.evd(&wait, evd, timeout, threshold, event, more));
 }
 
 DAT_RETURN mcm_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd)
 {
 	struct mcm_wait wait = { .resume = NULL };
+	const int type = begin();
 
-	pthread_testcancel();
-	return finish(&wait, wait_starts.cno(&wait, cno, timeout, evd));
+	return finish(&wait, type, wait_starts.cno(&wait, cno, timeout, evd));
 }
