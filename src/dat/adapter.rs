@@ -45,15 +45,24 @@ impl Adapter {
         let transport = transport::select::open(&line.instance()?, &Settings::from_env(), observer)
             .map_err(|error| error.during(format_args!("{:?}", line.name)))
             .map_err(Refusal::lacking(DAT_RESOURCE_DEVICE))?;
+        Ok(Self::new(process, line, transport, router))
+    }
+
+    pub fn new(
+        process: &Process,
+        line: &Line,
+        transport: Arc<dyn Transport>,
+        router: Arc<Router>,
+    ) -> Self {
         *router.transport.lock() = Some(Arc::downgrade(&transport));
-        Ok(Self {
+        Self {
             profile: Profile::new(process, line, transport.description().clone()),
             transport,
             router,
             listeners: Mutex::default(),
             qualifiers_drawn: AtomicU16::new(0),
             address_handles: RwLock::default(),
-        })
+        }
     }
 
     pub fn limits(&self) -> &Limits {

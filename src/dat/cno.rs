@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::abi::*;
 use super::deferred::defer;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
+use super::sync::Mutex;
 use super::waiting::{Bell, Deadline, Nap, Step};
 
 /// The consumer's function, to be called at the next trigger.
@@ -21,7 +20,7 @@ pub struct Cno {
     pub handle: Handle,
     pub(super) ia: Arc<Ia>,
     state: Mutex<State>,
-    bell: Bell,
+    pub(super) bell: Bell,
 }
 
 #[derive(Default)]
@@ -169,11 +168,8 @@ impl CnoWait {
         } else if state.latch.is_some() || state.desertions != self.desertions {
             Ok(Step::Done(state.latch.take()))
         } else if self.deadline.has_passed() {
-            // Consumers know a CNO's timeout as this code, with no class bit.
-            Err(Refusal {
-                code: DAT_QUEUE_EMPTY,
-                cause: None,
-            })
+            // Consumers know a CNO's timeout as this code.
+            Err(Refusal::silent(DAT_QUEUE_EMPTY, DAT_NO_SUBTYPE).bare())
         } else {
             let (sleep, at_most) = (self.cno.bell.sleep(), self.deadline.left());
             Ok(Step::Nap(Nap { sleep, at_most }))

@@ -7,22 +7,20 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-
-use parking_lot::Mutex;
+use std::sync::{Arc, atomic};
 
 use super::abi::*;
 use super::refusal::Refusal;
+use super::sync::{AtomicPtr, AtomicU64, AtomicUsize, Mutex};
 
 /// A freed handle stays invalid for at least this many creations.
-const QUARANTINE: usize = 1024;
-const SLOTS_PER_CHUNK: usize = 256;
+const QUARANTINE: usize = if cfg!(loom) { 1 } else { 1024 };
+const SLOTS_PER_CHUNK: usize = if cfg!(loom) { 2 } else { 256 };
 
 /// A live slot's tag is this plus its kind. It moves on in a forked child, where that makes every
 /// inherited handle invalid.
-static TAG_BASE: AtomicU64 = AtomicU64::new(0x6d63_6d5f_0000_0000);
+static TAG_BASE: atomic::AtomicU64 = atomic::AtomicU64::new(0x6d63_6d5f_0000_0000);
 const TAGS: u64 = 16;
 
 pub fn disown_inherited() {

@@ -21,6 +21,8 @@ mod failures;
 pub mod handle;
 pub mod ia;
 pub mod lmr;
+#[cfg(all(test, loom))]
+mod loom_tests;
 pub mod process;
 pub mod pz;
 pub mod refusal;
@@ -29,5 +31,6 @@ pub mod rmr;
 mod slab;
 pub mod sp;
 pub mod srq;
+mod sync;
 mod usage;
 pub mod waiting;

@@ -34,7 +34,7 @@ pub struct Process {
     pub(super) vacancies: Vacancies,
     pub(super) named_lists: NamedLists,
     /// By function table.
-    adapters: Mutex<HashMap<usize, Weak<Adapter>>>,
+    pub(super) adapters: Mutex<HashMap<usize, Weak<Adapter>>>,
 }
 
 impl Process {

@@ -37,6 +37,12 @@ impl Refusal {
         self
     }
 
+    /// Without the class bit, for the answers that consumers know in that form.
+    pub fn bare(mut self) -> Self {
+        self.code &= !DAT_CLASS_ERROR;
+        self
+    }
+
     #[cold]
     pub fn handle(subtype: DAT_RETURN_SUBTYPE, cause: impl Display) -> Self {
         Self::new(DAT_INVALID_HANDLE, subtype, cause)
@@ -67,10 +73,12 @@ impl Refusal {
     /// Turns an error from below into a refusal that names `resource` if that has run out.
     pub fn lacking(resource: DAT_RETURN_SUBTYPE) -> impl Fn(Error) -> Self {
         move |error| match error.kind {
-            ErrorKind::NoDevice => {
-                Self::new(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED, error).routine()
-            }
-            ErrorKind::BadPort | ErrorKind::Unreachable => {
+            // These two are bare as in the original, and so differ from libdat2's own refusals.
+            ErrorKind::NoDevice => Self::new(DAT_PROVIDER_NOT_FOUND, DAT_NO_SUBTYPE, error)
+                .routine()
+                .bare(),
+            ErrorKind::BadPort => Self::new(DAT_INVALID_ADDRESS, DAT_NO_SUBTYPE, error).bare(),
+            ErrorKind::Unreachable => {
                 Self::new(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE, error)
             }
             ErrorKind::BadAddress => {

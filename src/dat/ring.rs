@@ -3,14 +3,10 @@
 //! One poster and one reaper use it at a time, each under its own lock, and share no lock.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-#[cfg(not(loom))]
-use std::sync::atomic::{AtomicU32, AtomicU64};
-
-#[cfg(loom)]
-use loom::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::abi::*;
 use super::handle::Handle;
+use super::sync::{AtomicU32, AtomicU64};
 
 const OPERATION: u64 = 0xf;
 const SUPPRESSED: u64 = 0x10;

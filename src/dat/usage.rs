@@ -2,10 +2,11 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::AcqRel, Ordering::Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::handle::Typed;
 use super::refusal::Outcome;
+use super::sync::AtomicUsize;
 
 const RETIRED: usize = 1 << (usize::BITS - 1);
 

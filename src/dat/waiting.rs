@@ -1,11 +1,10 @@
 //! What waits have in common. They never sleep here: each hands its caller a [`Nap`].
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rustix::thread::futex;
-
 use super::abi::*;
+use super::sync::Futex;
 use crate::fabric::Sleep;
 
 pub enum Step<T> {
@@ -42,27 +41,26 @@ impl Deadline {
 
 /// Counts changes to what a lock guards, so that a thread can sleep until the next one.
 #[derive(Default)]
-pub(super) struct Bell(AtomicU32);
+pub(super) struct Bell(pub Futex);
 
 impl Bell {
     /// Call it under the lock.
     pub fn note_change(&self) {
-        self.0.store(self.changes().wrapping_add(1), Relaxed);
+        self.0.word.store(self.changes().wrapping_add(1), Relaxed);
     }
 
     #[inline]
     pub fn changes(&self) -> u32 {
-        self.0.load(Relaxed)
+        self.0.word.load(Relaxed)
     }
 
     /// A sleep that ends at the next change.
     pub fn sleep(&self) -> Sleep {
-        let (address, expected) = (self.0.as_ptr() as usize, self.changes());
+        let (address, expected) = (self.0.address(), self.changes());
         Sleep::Futex { address, expected }
     }
 
     pub fn wake_all(&self) {
-        // It fails only on a bad address.
-        let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
+        self.0.wake_all();
     }
 }

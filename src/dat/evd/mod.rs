@@ -6,9 +6,7 @@ mod wait;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use parking_lot::{Mutex, MutexGuard};
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use lane::{Attachment, SharedAttachment};
 pub use reap::Glance;
@@ -22,6 +20,7 @@ use super::event::{Alarm, Event};
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, count, within};
+use super::sync::{AtomicBool, Mutex, MutexGuard};
 use super::usage::{Usable, Use, Users};
 use super::waiting::Bell;
 use crate::fabric::{CompletionQueue, Token};
@@ -42,7 +41,7 @@ pub struct Evd {
     users: Users,
     /// A dequeue has more to look at than the completion queue. Written under the lock.
     eventful: AtomicBool,
-    bell: Bell,
+    pub(super) bell: Bell,
     state: Mutex<State>,
 }
 

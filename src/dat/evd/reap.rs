@@ -1,7 +1,7 @@
 //! Turns the completion queue's entries into events.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Evd, State};
 use crate::dat::abi::*;
@@ -12,6 +12,7 @@ use crate::dat::event::{Event, Transfer, status_code};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::Outcome;
 use crate::dat::ring::Record;
+use crate::dat::sync::fence;
 use crate::fabric::{Arrival, Completion, Status, Token};
 
 /// What the 64-bit id of a work request stands for.
@@ -139,7 +140,9 @@ impl Evd {
     #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
         // The queue first: a completion that another thread moves out of it makes us eventful.
-        let is_empty = self.is_queue_quiet() && !self.eventful.load(Relaxed);
+        let is_quiet = self.is_queue_quiet();
+        fence(Acquire);
+        let is_empty = is_quiet && !self.eventful.load(Relaxed);
         if is_empty {
             self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
         }
@@ -198,13 +201,16 @@ impl Evd {
         })
     }
 
-    /// Moves completions into our own queue until that holds `enough` events.
+    /// Moves completions into our own queue until that holds `enough` events. Publish afterwards.
     pub(super) fn pull(&self, state: &mut State, enough: usize) {
         let Some(queue) = &self.queue else { return };
-        while state.events.len() < enough
-            && !queue.is_quiet()
-            && let Some(completion) = queue.poll()
-        {
+        while state.events.len() < enough && !queue.is_quiet() {
+            // Before the queue can look empty to a dequeue that takes no lock.
+            self.eventful.store(true, Relaxed);
+            fence(Release);
+            let Some(completion) = queue.poll() else {
+                return;
+            };
             self.absorb(state, &completion);
         }
     }
@@ -276,6 +282,8 @@ impl Evd {
         self.pull(&mut state, enough);
         if state.events.len() > before || state.is_full() {
             self.announce(state);
+        } else {
+            self.publish(&state);
         }
     }
 }

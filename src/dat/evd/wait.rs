@@ -9,8 +9,8 @@ use crate::dat::event::Event;
 use crate::dat::refusal::{Outcome, Refusal, within};
 use crate::dat::waiting::{Deadline, Nap, Step};
 
-/// Long enough for a sleeping peer to wake and answer.
-const SPIN: Duration = Duration::from_micros(25);
+/// Long enough for a sleeping peer to wake and answer. Loom cannot follow a clock.
+const SPIN: Duration = Duration::from_micros(if cfg!(loom) { 0 } else { 25 });
 const TURNS_PER_CLOCK_READING: u32 = 32;
 const LONGEST_REST: u32 = 1024;
 
