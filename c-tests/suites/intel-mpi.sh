@@ -76,6 +76,8 @@ mpi_cases() {
         check 'UD' verifies_over_ud 0
         check 'UD with RDMA' verifies_over_ud 1
     fi
+    # Two spinning ranks crawl when anything else wants their cores.
+    local -x CASE_SECONDS=300 MPI_SECONDS=300
     check 'IMB-MPI1' benchmark_finishes IMB-MPI1
     check 'IMB-RMA' benchmark_finishes IMB-RMA
     check 'IMB-NBC' benchmark_finishes IMB-NBC

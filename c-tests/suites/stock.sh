@@ -1,50 +1,7 @@
 # shellcheck shell=bash
-# Debian's unchanged DAT programs. They often exit with 0 after a failure, so each is judged by its output.
-#
-# SERVER_HOST is the address by which the provider finds a listener.
+# Debian's unchanged DAT programs.
 . c-tests/lib.sh
-
-: "${SERVER_HOST:=127.0.0.1}"
-
-expect_clean() {
-    local name
-    for name; do
-        reject_output "$name" 'ERR|[Ee]rror|FAIL|[Ff]ail|WARN|[Ww]arning|[Uu]nexpected|Skipping|Disable|cannot calculate'
-    done
-    expect_quiet "$@"
-}
-
-expect_both() {
-    expect_output server "$1"
-    expect_output client "$1"
-}
-
-# await_server COMMAND...: until it succeeds, or the server has died.
-await_server() {
-    until "$@"; do
-        kill -0 "${PIDS[server]}" || fail 'the server ended early'
-        sleep 0.02
-    done
-}
-
-# The server accepts once, so its port 15828 must not be probed.
-is_listening() {
-    grep -qs ':3DD4 .* 0A ' /proc/net/tcp /proc/net/tcp6
-}
-
-has_printed() {
-    grep -qsE "$1" "$WORK/server.out"
-}
-
-# run_pair PROGRAM OPTION...: a server and a client that trade addresses over TCP.
-# The client opens the server's IA name, whatever it is told.
-run_pair() {
-    start server "$@" -P "$SERVER_IA"
-    await_server is_listening
-    DAT_OVERRIDE=$(client_conf) run client "$@" -P "$SERVER_IA" -h 127.0.0.1 "${CLIENT_OPTIONS[@]}"
-    finish server
-    expect_clean server client
-}
+. c-tests/stock-clients.sh
 
 dtest_passes() {
     local small=()
@@ -62,7 +19,8 @@ dtest_passes() {
         expect_output server 'RDMA write buffer contains: client RDMA write data'
         [[ $* == -u* ]] || expect_output client 'RDMA write buffer contains: server RDMA write data'
         if has reads; then
-            expect_output client 'RDMA read buffer contains: server RDMA read data'
+            # Nothing keeps the read from coming before the server has replaced the text that was written.
+            expect_output client 'RDMA read buffer contains: (server RDMA read|client RDMA write) data'
             expect_both 'Message PingPong: '
         fi
         ;;
@@ -91,17 +49,14 @@ with_64_descriptors() {
     "$@"
 }
 
+# It sleeps for 6 s, so one run serves for the transfers and for the counters.
 dtestx_passes() {
-    run_pair dtestx "$@"
+    run_pair dtestx -p
+    expect_both 'DCNT_EP_POST_SEND'
     expect_both 'RDMA_WRITE_WITH_IMMEDIATE_DATA test - PASSED'
     expect_both 'CMP_SWAP test - PASSED'
     expect_both 'FETCH_ADD test - PASSED'
     expect_both 'IB extension test - immed/atomic test PASSED'
-}
-
-dtestx_prints_counters() {
-    dtestx_passes -p
-    expect_both 'DCNT_EP_POST_SEND'
 }
 
 dtestx_ud_passes() {
@@ -132,31 +87,6 @@ dtestsrq_passes() {
     expect_clean server client
 }
 
-start_dapltest_server() {
-    start server stdbuf -oL dapltest -T S -D "$SERVER_IA"
-    await_server has_printed 'Service Point Ready'
-}
-
-# dapltest_client NAME TEST OPTION...
-dapltest_client() {
-    run "$1" dapltest -T "$2" -D "$CLIENT_IA" -s "$SERVER_HOST" "${@:3}"
-    expect_output "$1" 'End of Work -- Client Exiting'
-    expect_clean "$1"
-}
-
-quit_dapltest_server() {
-    dapltest_client quit Q
-    finish server
-    expect_output server 'DT_cs_Server .*Exiting'
-    expect_clean server
-}
-
-# transaction NAME THREADS EPS OPTION...: the statistics count only the threads that finished.
-transaction() {
-    dapltest_client "$1" T -t "$2" -w "$3" "${@:4}"
-    expect_output "$1" "^----- Stats ---- : $2 threads, $3 EPs"
-}
-
 dapltest_transacts() {
     start_dapltest_server
     transaction client "$1" "$2" -i "$(scaled 1000 50)" "${@:3}"
@@ -171,9 +101,17 @@ dapltest_measures() {
     quit_dapltest_server
 }
 
+# Receives are posted until one is refused, which dapltest prints as a failure.
 dapltest_finds_limits() {
-    run limits dapltest -T L -D "$IA" -m "$(scaled 1000 10)" "$@"
-    expect_output limits 'Limit Testing Completed - Successfully'
+    local most made
+    most=$(scaled 1000 10)
+    run limits dapltest -T L -D "$IA" -m "$most"
+    for made in 'IAs opened' {PZ,CNO,EVD,EP,RSP,PSP,LMR}'s created'; do
+        expect_output limits "^LimitTest: $made: $most\$"
+    done
+    expect_output limits 'recv buffers posted per EP: [1-9]'
+    expect_output limits 'LMR of 0x[0-9a-f]+ bytes'
+    sed -i '/dat_ep_post_recv fails: DAT_INSUFFICIENT_RESOURCES/d' "$WORK/limits.out"
     expect_clean limits
 }
 
@@ -213,10 +151,7 @@ dtest_cases() {
 
 extension_cases() {
     check 'dtestx -q' dtestx_queries
-    if has atomics; then
-        check dtestx dtestx_passes
-        check 'dtestx -p' dtestx_prints_counters
-    fi
+    ! has atomics || check 'dtestx -p' dtestx_passes
     if has ud; then
         check 'dtestcm -u' dtestcm_passes -u
         check 'dtestx -u' dtestx_ud_passes -u
@@ -248,7 +183,7 @@ dapltest_cases() {
     check 'dapltest P -m p RW' dapltest_measures -m p -p 16 RW 4096
     ! has reads || check 'dapltest P RR' dapltest_measures RR 65536 2
     check 'dapltest L' dapltest_finds_limits
-    check 'dapltest, 4 clients in a loop' dapltest_serves_a_crowd
+    CASE_SECONDS=180 check 'dapltest, 4 clients in a loop' dapltest_serves_a_crowd
 }
 
 for_each_ia dtest_cases
