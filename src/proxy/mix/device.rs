@@ -173,7 +173,7 @@ impl PathAttributes {
             service_level: settings.ib_sl,
             mtu: mtu.unwrap_or(Self::UNCHOSEN_MTU).code(),
             partition_key: settings.ib_pkey.to_be_bytes(),
-            max_inline: settings.max_inline.map_or(256, |bytes| bytes as u16),
+            max_inline: settings.max_inline.unwrap_or(0) as u16,
             ..Self::default()
         }
     }
