@@ -46,6 +46,24 @@ impl Memory {
     pub fn length(self) -> u64 {
         self.length
     }
+
+    /// Copies out of the range, which is registered. False if the bytes are not all inside.
+    #[inline]
+    pub fn read(self, address: u64, into: &mut [u8]) -> bool {
+        let inside = self.offset_of(address, into.len() as u64).is_some();
+        if inside {
+            // SAFETY: the bytes are lent, so no reference points into them.
+            unsafe { ptr::copy_nonoverlapping(address as *const u8, into.as_mut_ptr(), into.len()) }
+        }
+        inside
+    }
+
+    /// Where `length` bytes at `address` start in the range, if they are all inside.
+    #[inline]
+    pub fn offset_of(self, address: u64, length: u64) -> Option<u64> {
+        let offset = address.checked_sub(self.address)?;
+        (offset.checked_add(length)? <= self.length).then_some(offset)
+    }
 }
 
 /// Pages from `mmap`, readable and writable. A forked child does not inherit them.

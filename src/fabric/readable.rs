@@ -92,9 +92,9 @@ impl ReadableZone {
         work: impl FnOnce(&mut Registration) -> Result<T>,
     ) -> Result<T> {
         let holds = |memory: Memory| {
-            let offset = segment.address.checked_sub(memory.address());
-            let end = offset.and_then(|offset| offset.checked_add(segment.length.into()));
-            end.is_some_and(|end| end <= memory.length())
+            memory
+                .offset_of(segment.address, segment.length.into())
+                .is_some()
         };
         match self.registrations.lock().get_mut(&{ segment.key }) {
             Some(registration) if holds(registration.memory) => work(registration),

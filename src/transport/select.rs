@@ -1,44 +1,227 @@
 //! Chooses between a device of our own and the daemon.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{Description, Observer, Transport, direct};
-use crate::error::Result;
+use super::{Description, Observer, Transport, direct, proxied};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{self, Device};
-use crate::settings::{InstanceData, Protocol, Settings};
+use crate::link::{self, Link};
+use crate::settings::{DEFAULT_PROXY_SOCKET, InstanceData, Protocol, Role, Settings};
+
+/// The SCIF node of the host. Every other is a card.
+const HOST_NODE: u16 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Choice {
+    Direct {
+        advertises_read: bool,
+    },
+    /// With no role, the daemon chooses MSS or MXS by where the adapter sits.
+    Proxied {
+        role: Option<Role>,
+        over: Over,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Over {
+    Unix,
+    Scif,
+}
 
 pub fn open(
     instance: &InstanceData,
     settings: &Settings,
     observer: Observer,
 ) -> Result<Arc<dyn Transport>> {
-    let device = open_device(instance, settings)?;
-    direct::open(device, &options(instance, settings), observer)
+    let line = Line::new(instance, settings);
+    match choose(instance, settings, link::scif::own_node)? {
+        Choice::Direct { advertises_read } => {
+            direct::open(line.device()?, &line.direct(advertises_read), observer)
+        }
+        Choice::Proxied { role, over } => {
+            // The device first: an MPI probes for many that are absent.
+            let options = line.proxied(role, over)?;
+            proxied::open(line.link(over)?, options, observer)
+        }
+    }
 }
 
-/// What `open` would report, with no thread, and with 0 for the management queue pair.
+/// What `open` would report, with no thread. The management queue pair may be 0. Only MFO needs the
+/// daemon for it.
 pub fn describe(instance: &InstanceData, settings: &Settings) -> Result<Description> {
-    let device = open_device(instance, settings)?;
-    Ok(options(instance, settings).describe(device.info(), 0))
+    let line = Line::new(instance, settings);
+    Ok(match choose(instance, settings, link::scif::own_node)? {
+        Choice::Direct { advertises_read } => {
+            (line.direct(advertises_read)).describe(line.device()?.info(), 0)
+        }
+        Choice::Proxied { role, over } => {
+            let options = line.proxied(role, over)?;
+            match &options.device {
+                Some(device) => proxied::describe_own_device(device.info(), settings),
+                None => proxied::describe(line.link(over)?, options)?,
+            }
+        }
+    })
 }
 
-fn open_device(instance: &InstanceData, settings: &Settings) -> Result<Arc<dyn Device>> {
-    let max_inline = settings.max_inline.or(match instance.protocol {
-        Protocol::Mcm => Some(256),
-        Protocol::Ucm => Some(64),
-    });
-    let settings = Settings {
-        max_inline,
-        ..settings.clone()
+/// `scif_node` gives `None` on a machine with no SCIF. Asking loads a library, so UCM does not.
+fn choose(
+    instance: &InstanceData,
+    settings: &Settings,
+    scif_node: impl FnOnce() -> Option<u16>,
+) -> Result<Choice> {
+    let direct = |by_default| Choice::Direct {
+        advertises_read: (instance.read.or(settings.mcm_rdma_read)).unwrap_or(by_default),
     };
-    fabric::select::open(&instance.device, instance.port, &settings)
+    if instance.protocol == Protocol::Ucm {
+        return match instance.role {
+            None | Some(Role::Hst) => Ok(direct(true)),
+            Some(role) => {
+                let cause = format!("role={role} needs cm=mcm: mpxyd does not speak UCM");
+                Err(Error::new(ErrorKind::Invalid, cause))
+            }
+        };
+    }
+    let node = scif_node();
+    let on_card = node.is_some_and(|node| node != HOST_NODE);
+    let lacks_verbs = ["qib", "hfi"].map(|name| instance.device.contains(name));
+    let role = match instance.role {
+        None if on_card => (settings.mcm_mfo || lacks_verbs.contains(&true)).then_some(Role::Mfo),
+        None if settings.mcm_always_proxy => None,
+        None | Some(Role::Hst) => return Ok(direct(node.is_none())),
+        forced => forced,
+    };
+    let names_socket = instance.proxy != Path::new(DEFAULT_PROXY_SOCKET);
+    let by_original_rule = on_card || node.is_some() && settings.mcm_always_proxy;
+    let over = match by_original_rule && !names_socket {
+        true => Over::Scif,
+        false => Over::Unix,
+    };
+    Ok(Choice::Proxied { role, over })
 }
 
-fn options<'a>(instance: &InstanceData, settings: &'a Settings) -> direct::Options<'a> {
-    let chosen = instance.read.or(settings.mcm_rdma_read);
-    direct::Options {
-        protocol: instance.protocol,
-        advertises_read: chosen.unwrap_or(true),
-        settings,
+/// A dat.conf line, with the defaults that follow from its protocol.
+struct Line<'a> {
+    instance: &'a InstanceData,
+    given: &'a Settings,
+    for_device: Settings,
+}
+
+impl<'a> Line<'a> {
+    fn new(instance: &'a InstanceData, given: &'a Settings) -> Self {
+        let max_inline = given.max_inline.or(match instance.protocol {
+            Protocol::Mcm => Some(256),
+            Protocol::Ucm => Some(64),
+        });
+        let for_device = Settings {
+            max_inline,
+            ..given.clone()
+        };
+        Self {
+            instance,
+            given,
+            for_device,
+        }
+    }
+
+    fn device(&self) -> Result<Arc<dyn Device>> {
+        fabric::select::open(&self.instance.device, self.instance.port, &self.for_device)
+    }
+
+    fn link(&self, over: Over) -> Result<Box<dyn Link>> {
+        match over {
+            Over::Unix => link::unix::connect(&self.instance.proxy),
+            Over::Scif => link::scif::connect(self.given.mcm_port_id),
+        }
+    }
+
+    fn direct(&self, advertises_read: bool) -> direct::Options<'_> {
+        direct::Options {
+            protocol: self.instance.protocol,
+            advertises_read,
+            settings: self.given,
+        }
+    }
+
+    fn proxied(&self, role: Option<Role>, over: Over) -> Result<proxied::Options<'_>> {
+        let (device, settings) = match role {
+            Some(Role::Mfo) => (None, self.given),
+            _ => (Some(self.device()?), &self.for_device),
+        };
+        Ok(proxied::Options {
+            device_name: &self.instance.device,
+            port: self.instance.port,
+            role,
+            device,
+            extended: over == Over::Unix,
+            settings,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Over::{Scif, Unix};
+    use super::*;
+    use crate::settings::Role::{Mfo, Mss, Mxs};
+
+    const NO_SCIF: Option<u16> = None;
+    const HOST: Option<u16> = Some(0);
+    const CARD: Option<u16> = Some(2);
+
+    fn chosen(line: &str, variables: &str, node: Option<u16>) -> Result<Choice> {
+        let value = |name: &str| {
+            let mut variables = variables.split(' ').filter_map(|it| it.split_once('='));
+            let found = variables.find(|(short, _)| name == format!("DAPL_MCM_{short}"));
+            found.map(|(_, value)| value.into())
+        };
+        let settings = Settings::read(value).0;
+        choose(&InstanceData::parse(line).unwrap(), &settings, || node)
+    }
+
+    #[test]
+    fn a_host_is_direct_and_advertises_reads_where_no_card_can_be_its_peer() {
+        for (line, variables, node, advertises_read) in [
+            ("shm 1", "", NO_SCIF, true),
+            ("qib0 1", "MFO=1", NO_SCIF, true),
+            ("shm 1 proxy=/run/other", "", NO_SCIF, true),
+            ("shm 1 read=off", "RDMA_READ=1", NO_SCIF, false),
+            ("shm 1", "RDMA_READ=0", NO_SCIF, false),
+            ("mlx4_0 1", "MFO=1", HOST, false),
+            ("mlx4_0 1 read=on", "", HOST, true),
+            ("mlx4_0 1", "RDMA_READ=1", HOST, true),
+            ("mlx4_0 1 role=hst", "ALWAYS_PROXY=1", CARD, false),
+            ("mlx4_0 1 cm=ucm", "ALWAYS_PROXY=1", CARD, true),
+        ] {
+            let choice = chosen(line, variables, node).unwrap();
+            assert_eq!(choice, Choice::Direct { advertises_read }, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_client_asks_for_its_role_on_its_link() {
+        for (line, variables, node, role, over) in [
+            ("mlx4_0 1", "", CARD, None, Scif),
+            ("mlx4_0 1", "MFO=1", CARD, Some(Mfo), Scif),
+            ("qib0 1", "", CARD, Some(Mfo), Scif),
+            ("hfi1_0 1", "", CARD, Some(Mfo), Scif),
+            ("qib0 1 role=mxs", "MFO=1", CARD, Some(Mxs), Scif),
+            ("mlx4_0 1 proxy=/run/other", "", CARD, None, Unix),
+            ("qib0 1", "ALWAYS_PROXY=1 MFO=1", HOST, None, Scif),
+            ("shm 1", "ALWAYS_PROXY=1", NO_SCIF, None, Unix),
+            ("shm 1 role=mss", "", NO_SCIF, Some(Mss), Unix),
+            ("mlx4_0 1 role=mfo read=on", "", HOST, Some(Mfo), Unix),
+        ] {
+            let choice = chosen(line, variables, node).unwrap();
+            assert_eq!(choice, Choice::Proxied { role, over }, "{line}");
+        }
+    }
+
+    #[test]
+    fn ucm_has_no_proxy() {
+        let error = chosen("shm 1 cm=ucm role=mfo", "", NO_SCIF).unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Invalid);
     }
 }

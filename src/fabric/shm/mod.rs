@@ -39,5 +39,6 @@ mod tests;
 mod transfer;
 
 pub use device::{copy_method, open};
+pub use mappings::Mappings;
 #[cfg(fuzzing)]
 pub use testing::fuzz;

@@ -8,7 +8,8 @@ use crate::proxy::{Kind, Transfer, status_code, status_from_code};
 pub const INLINE_BYTES: usize = 256;
 pub const MAX_SEGMENTS: usize = 4;
 
-/// Addresses are the link's names for the memory. Unused segments are empty.
+/// Addresses are the link's names for the memory. A key is 0, or on the Unix link the id of the
+/// region. Unused segments are empty.
 pub type Segments = [Segment; MAX_SEGMENTS];
 
 /// The numbers of verbs, but for `RECEIVE`.
@@ -104,7 +105,8 @@ impl Post {
             ..Self::default()
         };
         for (part, segment) in post.segments[..segments.len()].iter_mut().zip(segments) {
-            (part.address, part.length) = (segment.address, segment.length);
+            (part.address, part.length, part.key) =
+                (segment.address, segment.length, segment.key.0);
         }
         post
     }
@@ -132,7 +134,8 @@ impl Post {
         let parts = parts.ok_or(Malformed::Segments(self.segment_count))?;
         let mut segments = Segments::default();
         for (segment, part) in segments.iter_mut().zip(parts) {
-            (segment.address, segment.length) = (part.address, part.length);
+            (segment.address, segment.length, segment.key) =
+                (part.address, part.length, Key(part.key));
         }
         let wraps = |part: &Segment| part.address.checked_add(part.length.into()).is_none();
         if Segment::total(&segments) != u64::from(self.length) || segments.iter().any(wraps) {

@@ -3,7 +3,7 @@
 //! Posts and polls go straight to the fabric. Connections are the [`manager`]'s, behind one lock. A
 //! calling thread sends its own connection message; the transport's [`worker`] thread does the rest.
 
-mod addressing;
+pub(super) mod addressing;
 mod endpoint;
 mod manager;
 mod options;

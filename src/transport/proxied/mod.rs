@@ -1,1 +1,122 @@
-//! The transport of a client of `mpxyd`.
+//! The transport of a client of `mpxyd`, in the role MSS, MXS or MFO.
+//!
+//! The daemon sends for all three, and manages their connections. An MSS client receives on a
+//! device of its own. An MXS client has one only to make its keys, and an MFO client has none.
+//!
+//! Whoever polls a completion queue also reads the daemon's events, so a completion needs no other
+//! thread. The [`worker`] reads them when nobody polls, and acts on all that are no completions.
+
+mod connections;
+mod daemon;
+mod endpoint;
+mod ledger;
+mod opening;
+mod queue;
+mod shared;
+#[cfg(test)]
+mod tests;
+mod worker;
+mod zone;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport};
+use crate::error::Result;
+use crate::fabric::{CompletionQueue, Token, Zone};
+use crate::link::{self, Link};
+use crate::proxy::mix::{Listen, Message, Op, Report};
+use daemon::Daemon;
+use endpoint::ProxiedEndpoint;
+pub use opening::{Options, describe_own_device};
+use queue::ProxiedQueue;
+use shared::Shared;
+use worker::Worker;
+use zone::ProxiedZone;
+
+/// What the original's clients ask for. No daemon heeds it.
+const BACKLOG: u16 = 64;
+
+struct Proxied {
+    // First, so that the thread has ended when the link closes.
+    _worker: Worker,
+    shared: Arc<Shared>,
+}
+
+pub fn open(
+    link: Box<dyn Link>,
+    options: Options<'_>,
+    observer: Observer,
+) -> Result<Arc<dyn Transport>> {
+    let daemon = Daemon::new(link)?;
+    let terms = options.agree(&daemon)?;
+    let shared = Arc::new(Shared::new(daemon, terms));
+    Ok(Arc::new(Proxied {
+        _worker: Worker::start(shared.clone(), observer)?,
+        shared,
+    }))
+}
+
+/// What `open` would report, with no thread.
+pub fn describe(link: Box<dyn Link>, options: Options<'_>) -> Result<Description> {
+    Ok(options.agree(&Daemon::new(link)?)?.description)
+}
+
+/// What the daemon at that Unix socket says about itself.
+pub fn status(path: &Path) -> Result<Report> {
+    Daemon::new(link::unix::connect(path)?)?.report()
+}
+
+impl Transport for Proxied {
+    fn description(&self) -> &Description {
+        &self.shared.terms.description
+    }
+
+    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
+        Ok(Arc::new(ProxiedZone::new(&self.shared)?))
+    }
+
+    fn create_completion_queue(
+        &self,
+        depth: u32,
+        token: Token,
+    ) -> Result<Arc<dyn CompletionQueue>> {
+        Ok(Arc::new(ProxiedQueue::new(&self.shared, depth, token)?))
+    }
+
+    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
+        Ok(Box::new(ProxiedEndpoint::new(&self.shared, config)?))
+    }
+
+    fn listen(&self, qualifier: u16, token: Token) -> Result<Listener> {
+        let listen = Listen {
+            context: token.0,
+            port: qualifier,
+            backlog: BACKLOG,
+        };
+        (self.shared.daemon).call(&Message::request(Op::Listen, &listen))?;
+        let shared = self.shared.clone();
+        Ok(Box::new(Listening { shared, qualifier }))
+    }
+
+    fn reject(&self, request: RequestId, private_data: Option<&[u8]>) {
+        (self.shared).manage(|connections| connections.reject(request, private_data));
+    }
+
+    /// The daemon does the counting.
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        Vec::new()
+    }
+}
+
+struct Listening {
+    shared: Arc<Shared>,
+    qualifier: u16,
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        let request = Message::request(Op::FreeListener, &());
+        (self.shared.daemon).free(&request.with_id(self.qualifier.into()));
+    }
+}

@@ -1,0 +1,147 @@
+//! What the worker brings: the daemon's events, those of an own device, and the time.
+
+use std::time::Instant;
+
+use super::{GRACE, Manager, Request, Stage};
+use crate::cm::{self, CloseReason};
+use crate::error::Result;
+use crate::fabric::{self, Token};
+use crate::proxy::mix::{Closed, Handshake, Message, Op};
+use crate::transport::{Event, RequestId};
+
+impl Manager<'_> {
+    /// An event about an endpoint that has gone, or has moved on, is ignored.
+    pub fn on_event(&mut self, event: &Message) -> Result<()> {
+        if event.op() == Op::Closed {
+            let closed: Closed = event.body();
+            if self
+                .stage_of(closed.context)
+                .is_some_and(|it| it != Stage::Idle)
+            {
+                self.close(closed.context, closed.reason(), &[]);
+            }
+            return Ok(());
+        }
+        let step: Handshake = event.body();
+        let serial = step.context;
+        match (event.op(), self.stage_of(serial)) {
+            (Op::Connect, _) => self.on_request(step)?,
+            (Op::Reply, Some(Stage::Connecting)) => {
+                self.on_reply(serial, &step.message(cm::Op::Rep)?);
+            }
+            (Op::Ready, Some(Stage::Accepted { peer })) => self.establish(serial, peer, &[]),
+            (Op::RejectedByUser, Some(Stage::Connecting)) => {
+                let rejection = step.message(cm::Op::RejUser)?;
+                self.close(serial, CloseReason::RejectedByPeer, &rejection.private_data);
+            }
+            (Op::Reject, Some(Stage::Connecting)) => {
+                self.close(serial, CloseReason::NoListener, &[]);
+            }
+            (Op::Reject | Op::RejectedByUser, Some(stage)) if stage != Stage::Idle => {
+                self.close(serial, CloseReason::Broken, &[]);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn stage_of(&self, serial: u64) -> Option<Stage> {
+        self.all.parties.get(&serial).map(|party| party.stage)
+    }
+
+    fn on_request(&mut self, step: Handshake) -> Result<()> {
+        let turned = step.message(cm::Op::Req)?;
+        let (theirs, request) = (turned.turned(), Request { step, turned });
+        if theirs.source.is_datagram() {
+            self.refuse(&request, None);
+            return Ok(());
+        }
+        let id = RequestId(self.shared.new_serial());
+        let event = Event::Request {
+            listener: Token(step.listener),
+            request: id,
+            datagram: false,
+            peer: self.address_of(&theirs),
+            private_data: theirs.private_data.to_vec(),
+        };
+        self.all.requests.insert(id, request);
+        self.all.events.push(event);
+        Ok(())
+    }
+
+    fn on_reply(&mut self, serial: u64, reply: &cm::Message) {
+        if let Err(error) = self.join(serial, reply) {
+            log::error!("completing a connection: {error}");
+            self.hang_up(serial);
+            return self.close(serial, CloseReason::Broken, &[]);
+        }
+        let ready = self.party(serial).step(Op::Ready, serial);
+        self.shared.daemon.tell(&ready);
+        self.set_deadline(serial, None, CloseReason::TimedOut);
+        self.establish(serial, self.address_of(reply), &reply.private_data);
+    }
+
+    fn establish(&mut self, serial: u64, peer: crate::transport::SocketAddress, data: &[u8]) {
+        self.enter(serial, Stage::Connected);
+        let endpoint = self.party(serial).token;
+        self.all.events.push(Event::Established {
+            endpoint,
+            peer,
+            private_data: data.to_vec(),
+        });
+    }
+
+    pub fn on_device_event(&mut self, event: fabric::Event) {
+        use fabric::Event::*;
+        match event {
+            CompletionReady(queue) => self.all.events.push(Event::CompletionReady(queue)),
+            CompletionOverflow(queue) => self.all.events.push(Event::CompletionOverflow(queue)),
+            PortDown => self.all.events.push(Event::PortDown),
+            DeviceFailed => self.fail_all(),
+            QueuePairFailed(Token(serial)) => {
+                if let Some(Stage::Accepted { .. } | Stage::Connected) = self.stage_of(serial) {
+                    self.set_deadline(serial, Some(GRACE), CloseReason::Broken);
+                }
+            }
+            Unreachable(..) | Resolved(..) | PortUp | PortChanged => log::debug!("{event:?}"),
+        }
+    }
+
+    /// Ends the worker's turn: it takes the events, and learns when the next one is due.
+    pub fn finish_turn(&mut self, now: Instant, events: &mut Vec<Event>) -> Option<Instant> {
+        while let Some(&(_, serial)) = self.all.deadlines.first().filter(|(at, _)| *at <= now) {
+            let (_, reason) = self.party(serial).deadline.expect("it is listed");
+            self.hang_up(serial);
+            self.close(serial, reason, &[]);
+        }
+        if let Some(error) = self.shared.daemon.loss() {
+            if !self.all.failed {
+                log::error!("{error}; every connection of this IA is broken");
+            }
+            self.fail_all();
+        }
+        events.append(&mut self.all.events);
+        // A cancelled deadline stays, so that those of later calls need no wake-up.
+        let planned = self.all.next_turn.filter(|at| *at > now);
+        self.all.next_turn = self.next_deadline().into_iter().chain(planned).min();
+        self.all.next_turn
+    }
+
+    fn fail_all(&mut self) {
+        if !std::mem::replace(&mut self.all.failed, true) {
+            self.all.events.push(Event::Failed);
+        }
+        self.all.requests.clear();
+        let serials: Vec<_> = self.all.parties.keys().copied().collect();
+        for serial in serials {
+            if self.party(serial).stage == Stage::Idle {
+                // It has no connection to lose, but may have posted receives.
+                (self.shared).with_traffic(|traffic| traffic.ledger.end(serial, true));
+                (self.party(serial).own.iter()).for_each(|own| own.flush());
+            } else {
+                self.hang_up(serial);
+                self.close(serial, CloseReason::Broken, &[]);
+            }
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! An endpoint: a queue pair in the daemon, and for MSS one of its own that receives.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::connections::Party;
+use super::ledger::LaneId;
+use super::queue::ProxiedQueue;
+use super::shared::{PostResult, Shared};
+use super::zone::ProxiedZone;
+use crate::cm::Address;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::{
+    Binding, CompletionQueue, Key, PostError, QueuePair, QueuePairConfig, Request, Segment,
+    SendFlags, Service, Token, Window, own,
+};
+use crate::proxy::mix::{INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
+use crate::proxy::{Kind, Transfer};
+use crate::transport::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
+
+pub struct ProxiedEndpoint {
+    shared: Arc<Shared>,
+    serial: u64,
+    /// The daemon's id.
+    pair: u32,
+    inline_threshold: u32,
+    own: Option<Arc<dyn QueuePair>>,
+    /// A connect, an accept or a disconnect was made. Before that a send would upset the daemon.
+    begun: AtomicBool,
+    zone: Arc<ProxiedZone>,
+    /// The daemon's queues must outlive its queue pair.
+    _queues: [Option<Arc<dyn CompletionQueue>>; 2],
+}
+
+fn proxied(queue: &Option<Arc<dyn CompletionQueue>>) -> Result<Option<&ProxiedQueue>> {
+    queue.as_deref().map(|queue| own(queue)).transpose()
+}
+
+impl ProxiedEndpoint {
+    pub fn new(shared: &Arc<Shared>, config: &EndpointConfig) -> Result<Self> {
+        let zone: Arc<dyn std::any::Any + Send + Sync> = config.zone.clone();
+        let zone: Arc<ProxiedZone> = (zone.downcast().ok().filter(|_| !config.datagram))
+            .ok_or_else(|| Error::new(ErrorKind::Unsupported, "mpxyd cannot serve this EP"))?;
+        let requests = proxied(&config.request_queue)?;
+        let receives = proxied(&config.receive_queue)?;
+        let serial = shared.new_serial();
+        let own = own_queue_pair(shared, &zone, config, receives.or(requests), serial)?;
+
+        let side = PairSide {
+            kind: Address::RELIABLE,
+            send_depth: config.request_depth,
+            receive_depth: config.receive_depth,
+            send_segments: config.request_segments,
+            receive_segments: config.receive_segments,
+            ..PairSide::default()
+        };
+        let pair = Pair {
+            send: PairSide {
+                send_queue: requests.or(receives).map_or(0, |queue| queue.id),
+                ..side
+            },
+            receive: PairSide {
+                number: own.as_ref().map_or(0, |own| own.number()),
+                receive_queue: receives.map_or(0, |queue| queue.id),
+                ..side
+            },
+            ..Pair::default()
+        };
+        let request = (shared.terms).in_zone(Message::request(Op::CreatePair, &pair), zone.number);
+        let made: Pair = shared.daemon.call(&request)?.body();
+
+        let mut traffic = shared.traffic.lock();
+        for (lane, queue, depth) in [
+            (LaneId::requests(serial), requests, config.request_depth),
+            (LaneId::receives(serial), receives, config.receive_depth),
+        ] {
+            if let Some(queue) = queue {
+                traffic.ledger.open(lane, queue.tray.clone(), depth);
+            }
+        }
+        drop(traffic);
+        let party = Party::new(config.token, made.send.id, own.clone(), config.reads_in);
+        shared.manage(|connections| connections.add(serial, party));
+        Ok(Self {
+            shared: shared.clone(),
+            serial,
+            pair: made.send.id,
+            inline_threshold: made.inline_threshold.min(INLINE_BYTES as u32),
+            own,
+            begun: AtomicBool::new(false),
+            zone,
+            _queues: [config.request_queue.clone(), config.receive_queue.clone()],
+        })
+    }
+
+    fn check(&self, segments: &[Segment]) -> PostResult<()> {
+        match segments.len() {
+            ..=MAX_SEGMENTS => Ok(()),
+            _ => Err(PostError::TooManySegments),
+        }
+    }
+}
+
+/// `None` unless the client is MSS.
+fn own_queue_pair(
+    shared: &Shared,
+    zone: &ProxiedZone,
+    config: &EndpointConfig,
+    queue: Option<&ProxiedQueue>,
+    serial: u64,
+) -> Result<Option<Arc<dyn QueuePair>>> {
+    let Some((device, zone)) = shared.terms.receiving_device().zip(zone.own.as_ref()) else {
+        return Ok(None);
+    };
+    let queue = match queue.and_then(|queue| queue.tray.own.clone()) {
+        Some(queue) => queue,
+        None => device.create_completion_queue(1, Token::default())?,
+    };
+    let pair = zone.create_queue_pair(&QueuePairConfig {
+        service: Service::Reliable,
+        token: Token(serial),
+        send_queue: queue.clone(),
+        receive_queue: queue,
+        shared_queue: config.shared_queue.clone(),
+        send_depth: 0,
+        receive_depth: config.receive_depth,
+        send_segments: 1,
+        receive_segments: config.receive_segments,
+    })?;
+    Ok(Some(pair.into()))
+}
+
+impl Endpoint for ProxiedEndpoint {
+    fn receive_queue_pair(&self) -> u32 {
+        self.own.as_ref().map_or(0, |own| own.number())
+    }
+
+    fn connect(
+        &self,
+        to: Destination,
+        qualifier: u16,
+        private_data: &[u8],
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        self.shared.manage(|connections| {
+            connections.connect(self.serial, to, qualifier, private_data, timeout)?;
+            self.begun.store(true, Relaxed);
+            Ok(())
+        })
+    }
+
+    fn accept(&self, request: RequestId, private_data: &[u8]) -> Result<()> {
+        self.shared.manage(|connections| {
+            connections.accept(self.serial, request, private_data)?;
+            self.begun.store(true, Relaxed);
+            Ok(())
+        })
+    }
+
+    fn disconnect(&self) {
+        (self.shared).manage(|connections| connections.disconnect(self.serial));
+        self.begun.store(true, Relaxed);
+    }
+
+    fn release_exchange(&self, _: ExchangeId) -> bool {
+        false
+    }
+
+    fn post_send(&self, request: &Request<'_>) -> PostResult<()> {
+        let Request {
+            segments,
+            length,
+            flags,
+            ..
+        } = *request;
+        let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
+        self.check(segments)?;
+        if !self.begun.load(Relaxed) {
+            return Err(PostError::NotConnected);
+        }
+        let (lane, signalled) = (LaneId::requests(self.serial), SendFlags::SIGNALLED);
+        let Some(id) = (self.shared).enter(lane, request.id, flags.contains(signalled))? else {
+            return Ok(());
+        };
+        let transfer = Transfer {
+            kind,
+            flags,
+            length,
+        };
+        let post = |segments| Post::send(self.pair, id, transfer, segments);
+        if length <= self.inline_threshold {
+            let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
+            let message = Message::inline_send(&post(&empty[..segments.len()]), |room| {
+                gathered = self.zone.gather(segments, room);
+            });
+            if gathered {
+                self.shared.daemon.tell(&message);
+                return Ok(());
+            }
+        }
+        let named = self.zone.translate(segments, false);
+        let post = Post::send(self.pair, id, transfer, &named[..segments.len()]);
+        self.shared.daemon.tell(&Message::request(Op::Send, &post));
+        Ok(())
+    }
+
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> PostResult<()> {
+        if let Some(own) = &self.own {
+            return own.post_receive(id, segments);
+        }
+        self.check(segments)?;
+        let mut named = self.zone.translate(segments, true);
+        // No message is as long, so a buffer loses nothing by being cut to what a post can say.
+        let mut room = i32::MAX as u32;
+        for segment in &mut named {
+            segment.length = segment.length.min(room);
+            room -= segment.length;
+        }
+        if let Some(id) = self.shared.enter(LaneId::receives(self.serial), id, true)? {
+            let post = Post::receive(self.pair, id, &named[..segments.len()]);
+            (self.shared.daemon).tell(&Message::request(Op::Receive, &post));
+        }
+        Ok(())
+    }
+
+    fn bind(
+        &self,
+        _: u64,
+        _: SendFlags,
+        _: &dyn Window,
+        _: Option<Binding<'_>>,
+    ) -> PostResult<Key> {
+        Err(PostError::Unsupported)
+    }
+}
+
+impl Drop for ProxiedEndpoint {
+    fn drop(&mut self) {
+        (self.shared).manage(|connections| connections.remove(self.serial));
+        (self.shared.daemon).free(&Message::request(Op::FreePair, &()).with_id(self.pair));
+        self.shared.with_traffic(|traffic| {
+            traffic.read(&self.shared.daemon);
+            traffic.ledger.forget(self.serial);
+        });
+    }
+}

@@ -1,0 +1,134 @@
+//! The requests that are with the daemon. It sees to it that each completes once and in order,
+//! whatever the daemon says, and also when the daemon says no more.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::queue::Tray;
+use crate::fabric::{Completion, PostError, Status, Token};
+
+/// The daemon knows a request by its lane, above this many bits of its sequence number.
+const SEQUENCE_BITS: u32 = 24;
+const SEQUENCE_MASK: u64 = (1 << SEQUENCE_BITS) - 1;
+
+/// One queue of an endpoint, whose serial is never 0.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LaneId(u64);
+
+impl LaneId {
+    pub fn requests(serial: u64) -> Self {
+        Self(2 * serial)
+    }
+
+    pub fn receives(serial: u64) -> Self {
+        Self(2 * serial + 1)
+    }
+
+    fn both(serial: u64) -> [Self; 2] {
+        [Self::receives(serial), Self::requests(serial)]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Posted {
+    pub id: u64,
+    pub signalled: bool,
+}
+
+struct Lane {
+    tray: Arc<Tray>,
+    posted: VecDeque<Posted>,
+    /// The sequence number of the first.
+    oldest: u64,
+    ended: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    lanes: BTreeMap<LaneId, Lane>,
+    /// The watched queues that have got a completion.
+    pub ready: Vec<Token>,
+}
+
+impl Lane {
+    /// Takes out the request at `place`, and those before it, which succeeded in silence.
+    fn take(&mut self, place: usize) -> Option<Posted> {
+        let request = *self.posted.get(place)?;
+        self.posted.drain(..=place);
+        self.oldest += place as u64 + 1;
+        Some(request)
+    }
+
+    /// An unsignalled request may well have succeeded, so it is flushed only if `all`.
+    fn flush(&mut self, all: bool, ready: &mut Vec<Token>) {
+        self.ended = true;
+        while let Some(place) = self.posted.iter().position(|it| all || it.signalled)
+            && let Some(request) = self.take(place)
+        {
+            ready.extend(
+                self.tray
+                    .push(Completion::plain(request.id, Status::Flushed, 0)),
+            );
+        }
+    }
+}
+
+impl Ledger {
+    pub fn open(&mut self, id: LaneId, tray: Arc<Tray>, depth: u32) {
+        let lane = Lane {
+            tray,
+            posted: VecDeque::with_capacity(depth as usize),
+            oldest: 0,
+            ended: false,
+        };
+        self.lanes.insert(id, lane);
+    }
+
+    pub fn forget(&mut self, serial: u64) {
+        for id in LaneId::both(serial) {
+            self.lanes.remove(&id);
+        }
+    }
+
+    /// The daemon's name for the request. `None` if the lane has ended, and it is flushed already.
+    pub fn enter(&mut self, id: LaneId, request: Posted) -> Result<Option<u64>, PostError> {
+        let lane = self.lanes.get_mut(&id).ok_or(PostError::QueueFull)?;
+        if lane.ended {
+            lane.take(lane.posted.len().saturating_sub(1));
+            lane.posted.push_back(request);
+            lane.flush(true, &mut self.ready);
+            return Ok(None);
+        }
+        let sequence = lane.oldest + lane.posted.len() as u64;
+        lane.posted.push_back(request);
+        Ok(Some(id.0 << SEQUENCE_BITS | sequence & SEQUENCE_MASK))
+    }
+
+    /// `None` for a request that is not with the daemon: it is flushed, or its endpoint has gone.
+    pub fn complete(&mut self, completion: Completion) -> Option<()> {
+        let lane = (self.lanes).get_mut(&LaneId(completion.id >> SEQUENCE_BITS))?;
+        let place = completion.id.wrapping_sub(lane.oldest) & SEQUENCE_MASK;
+        let place = Some(place as usize).filter(|place| *place < lane.posted.len())?;
+        // The original's daemon may report an error ahead of its turn. Those that it passes over
+        // are owed an outcome all the same.
+        for _ in 0..place {
+            let skipped = lane.take(0)?;
+            if skipped.signalled {
+                let flushed = Completion::plain(skipped.id, Status::Flushed, 0);
+                self.ready.extend(lane.tray.push(flushed));
+            }
+        }
+        let id = lane.take(0)?.id;
+        (self.ready).extend(lane.tray.push(Completion { id, ..completion }));
+        Some(())
+    }
+
+    /// Flushes what an endpoint whose connection has ended is still owed.
+    pub fn end(&mut self, serial: u64, all: bool) {
+        for id in LaneId::both(serial) {
+            if let Some(lane) = self.lanes.get_mut(&id) {
+                lane.flush(all, &mut self.ready);
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The first exchange with the daemon, which settles the role and the limits.
+
+use std::sync::Arc;
+
+use super::daemon::Daemon;
+use crate::cm::{Address, wire};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::shm::Mappings;
+use crate::fabric::{Device, DeviceInfo, Limits};
+use crate::proxy::mix::{
+    DeviceAttributes, Flags, MAX_SEGMENTS, Message, Op, Open, PathAttributes, ProviderAttributes,
+    Ring, Status,
+};
+use crate::settings::{Protocol, Role, Settings};
+use crate::transport::direct::addressing::socket_address;
+use crate::transport::{Description, ProxyHost};
+
+const USUAL_QUEUE_DEPTH: u32 = 500;
+const USUAL_MESSAGE_BYTES: u32 = 8 << 20;
+/// A daemon queues one less than this, also where its rings are smaller.
+const DAEMON_QUEUE_SLOTS: u32 = 512;
+
+pub struct Options<'a> {
+    pub device_name: &'a str,
+    pub port: u8,
+    /// `None` leaves the choice to the daemon.
+    pub role: Option<Role>,
+    /// Absent for MFO.
+    pub device: Option<Arc<dyn Device>>,
+    /// Whether the link is the Unix one, so that the daemon knows our additions to MIX.
+    pub extended: bool,
+    pub settings: &'a Settings,
+}
+
+/// What a client has of its own.
+pub enum Equipment {
+    Mss(Arc<dyn Device>),
+    Mxs(Arc<dyn Device>),
+    /// With no device to do so, it checks the memory of a region itself.
+    Mfo(Mappings),
+}
+
+pub struct Terms {
+    pub equipment: Equipment,
+    pub description: Description,
+    pub extended: bool,
+    pub mtu_chosen: bool,
+}
+
+impl Terms {
+    pub fn device(&self) -> Option<&Arc<dyn Device>> {
+        match &self.equipment {
+            Equipment::Mss(device) | Equipment::Mxs(device) => Some(device),
+            Equipment::Mfo(_) => None,
+        }
+    }
+
+    /// The device, if the client receives on it.
+    pub fn receiving_device(&self) -> Option<&Arc<dyn Device>> {
+        (self.device()).filter(|_| matches!(self.equipment, Equipment::Mss(_)))
+    }
+
+    /// Names the zone in a request, where the daemon understands that.
+    pub fn in_zone(&self, request: Message, zone: u32) -> Message {
+        match self.extended {
+            true => request.in_zone(zone),
+            false => request,
+        }
+    }
+}
+
+impl Options<'_> {
+    pub(super) fn agree(self, daemon: &Daemon) -> Result<Terms> {
+        let opened: Open = daemon.call(&self.request()?)?.body();
+        let address = opened.address();
+        let equipment = self.equipment(address.role)?;
+        let query = |op, id| daemon.call(&Message::request(op, &()).with_id(id));
+        let provider: ProviderAttributes = query(Op::ProviderAttributes, 0)?.body();
+        if provider.capabilities & ProviderAttributes::SEND_RING != 0 {
+            map_send_ring(daemon)?;
+        }
+        let mut device = match &equipment {
+            Equipment::Mss(own) | Equipment::Mxs(own) => own.info().clone(),
+            Equipment::Mfo(_) => {
+                let device: DeviceAttributes = query(Op::QueryDevice, 0)?.body();
+                let port = query(Op::QueryPort, opened.port.into())?.body();
+                device.describe(&port, &opened)?
+            }
+        };
+        if !matches!(equipment, Equipment::Mss(_)) {
+            device.limits.shared_queues = 0;
+            device.limits.region_bytes = device.limits.region_bytes.min(u32::MAX.into());
+        }
+        let depth = provider.send_depth.min(provider.receive_depth);
+        let limits = &mut device.limits;
+        limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
+        limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
+        log::debug!(
+            "mpxyd opened {} port {} for the role {}: GID {}, LID {:#x}, QP {:#x}",
+            device.name,
+            device.port,
+            address.role.unwrap_or(Role::Hst),
+            address.gid,
+            address.lid,
+            address.queue_pair,
+        );
+        let host = ProxyHost {
+            cpu_family: provider.cpu_family,
+            cpu_model: provider.cpu_model,
+        };
+        Ok(Terms {
+            equipment,
+            description: describe(device, &address, host, self.settings),
+            extended: self.extended,
+            mtu_chosen: self.settings.ib_mtu.is_some(),
+        })
+    }
+
+    fn request(&self) -> Result<Message> {
+        let own = self.device.as_ref().map(|device| device.info());
+        let address = Address {
+            lid: own.map_or(0, |own| own.lid),
+            gid: own.map(|own| own.gid).unwrap_or_default(),
+            role: self.role,
+            ..Address::default()
+        };
+        let (name, port) = own.map_or((self.device_name, self.port), |own| (&own.name, own.port));
+        let open = Open::new(name, port, PathAttributes::of(self.settings), &address);
+        let too_long = || Error::new(ErrorKind::NoDevice, "the device's name is too long");
+        let flags = self.settings.ib_mtu.map_or(Flags::SET, |_| Flags::MTU);
+        let request = Message::request(Op::Open, &open.ok_or_else(too_long)?);
+        Ok(request.with_flags(flags).with_id(std::process::id()))
+    }
+
+    /// The original's daemon gives every client the role of its first.
+    fn equipment(&self, granted: Option<Role>) -> Result<Equipment> {
+        let equipment = match (granted, self.device.clone()) {
+            (Some(Role::Mfo), _) => Equipment::Mfo(Mappings::open()?),
+            (Some(Role::Mss), Some(device)) => Equipment::Mss(device),
+            (Some(Role::Mxs), Some(device)) => Equipment::Mxs(device),
+            _ => {
+                let role = granted.map_or("no role".into(), |role| format!("the role {role}"));
+                let cause = format!("mpxyd gave {role}, which this process cannot take");
+                return Err(Error::new(ErrorKind::Failed, cause));
+            }
+        };
+        if let Some((asked, given)) = self.role.zip(granted).filter(|(one, other)| one != other) {
+            log::warn!("mpxyd gave the role {given}, not {asked}; see its mcm_proxy_in");
+        }
+        Ok(equipment)
+    }
+}
+
+/// Without the ring, sends go as requests.
+fn map_send_ring(daemon: &Daemon) -> Result<()> {
+    let Some(window) = daemon.link.offer_ring() else {
+        return Ok(());
+    };
+    let request = |op| Message::request(op, &Ring { window }).with_id(std::process::id());
+    let reply = daemon.ask(&request(Op::MapRing))?;
+    if reply.status() == Status::Success && !daemon.link.map_ring(reply.body::<Ring>().window) {
+        daemon.ask(&request(Op::UnmapRing).with_status(Status::NoMemory))?;
+    }
+    Ok(())
+}
+
+/// What an MSS or MXS client can say without asking the daemon.
+pub fn describe_own_device(device: &DeviceInfo, settings: &Settings) -> Description {
+    let route = crate::fabric::Route {
+        lid: device.lid,
+        gid: device.gid,
+        management_queue_pair: 0,
+    };
+    let host = ProxyHost {
+        cpu_family: 0,
+        cpu_model: 0,
+    };
+    let address = Address::of_port(route, None);
+    describe(device.clone(), &address, host, settings)
+}
+
+fn describe(
+    mut device: DeviceInfo,
+    address: &Address,
+    host: ProxyHost,
+    settings: &Settings,
+) -> Description {
+    let own = device.limits;
+    let depth = settings.mcm_wr_max.unwrap_or(USUAL_QUEUE_DEPTH);
+    let message_bytes = settings.mcm_msg_max.unwrap_or(USUAL_MESSAGE_BYTES);
+    device.limits = Limits {
+        queue_depth: (own.queue_depth.min(depth)).min(settings.wr_max.unwrap_or(u32::MAX)),
+        message_bytes: own.message_bytes.min(message_bytes),
+        segments: own.segments.min(MAX_SEGMENTS as u32),
+        // An endpoint takes two.
+        queue_pairs: own.queue_pairs / 2,
+        windows: 0,
+        atomics: false,
+        ..own
+    };
+    let port = Address::of_port(address.route(address.queue_pair), address.role);
+    Description {
+        address: socket_address(device.link_layer, &port),
+        device,
+        protocol: "MCM",
+        private_data_limit: wire::private_data_limit(Protocol::Mcm),
+        advertises_read: false,
+        datagrams: false,
+        proxy: Some(host),
+    }
+}

@@ -1,0 +1,163 @@
+//! Completion queues. An MSS client's also has one of its own device, for the receives.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use rustix::thread::futex;
+
+use super::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::{Completion, CompletionQueue, Sleep, Token};
+use crate::proxy::mix::{self, Message, Op};
+
+/// Where the daemon's completions for one queue wait. It grows, so it never overflows.
+pub struct Tray {
+    token: Token,
+    contents: Mutex<Contents>,
+    /// What a waiter sleeps on, where there is no device queue to sleep on.
+    wake_ups: AtomicU32,
+    pub own: Option<Arc<dyn CompletionQueue>>,
+}
+
+#[derive(Default)]
+struct Contents {
+    completions: VecDeque<Completion>,
+    armed: bool,
+    woken: bool,
+    watched: bool,
+}
+
+impl Tray {
+    /// Returns the queue's token if that ends a watch.
+    pub fn push(&self, completion: Completion) -> Option<Token> {
+        let mut contents = self.contents.lock();
+        contents.completions.push_back(completion);
+        let was_watched = std::mem::take(&mut contents.watched);
+        let sleeps = contents.armed && !std::mem::replace(&mut contents.woken, true);
+        drop(contents);
+        if sleeps {
+            self.wake();
+        }
+        was_watched.then_some(self.token)
+    }
+
+    fn pop(&self) -> Option<Completion> {
+        let completions = &mut self.contents.lock().completions;
+        let oldest = completions.pop_front()?;
+        if completions.is_empty() {
+            // Starts over at the front, which is in the cache.
+            completions.clear();
+        }
+        Some(oldest)
+    }
+
+    fn wake(&self) {
+        if let Some(own) = &self.own {
+            return own.wake();
+        }
+        self.wake_ups.fetch_add(1, SeqCst);
+        // It fails only on a bad address.
+        let _ = futex::wake(&self.wake_ups, futex::Flags::empty(), 1);
+    }
+
+    /// So that the data path need not allocate.
+    fn reserve(&self, depth: u32) -> Result<()> {
+        let completions = &mut self.contents.lock().completions;
+        let more = (depth as usize).saturating_sub(completions.len());
+        (completions.try_reserve(more))
+            .map_err(|_| Error::new(ErrorKind::Exhausted, "no memory for a completion queue"))
+    }
+}
+
+pub struct ProxiedQueue {
+    shared: Arc<Shared>,
+    pub tray: Arc<Tray>,
+    /// The daemon's.
+    pub id: u32,
+}
+
+impl ProxiedQueue {
+    pub fn new(shared: &Arc<Shared>, depth: u32, token: Token) -> Result<Self> {
+        let device = shared.terms.receiving_device();
+        let own = device.map(|device| device.create_completion_queue(depth, token));
+        let tray = Arc::new(Tray {
+            token,
+            contents: Mutex::default(),
+            wake_ups: AtomicU32::new(0),
+            own: own.transpose()?,
+        });
+        tray.reserve(depth)?;
+        let queue = mix::Queue {
+            context: shared.new_serial(),
+            depth,
+            ..Default::default()
+        };
+        let reply = (shared.daemon).call(&Message::request(Op::CreateQueue, &queue))?;
+        Ok(Self {
+            shared: shared.clone(),
+            tray,
+            id: reply.body::<mix::Queue>().id,
+        })
+    }
+}
+
+impl CompletionQueue for ProxiedQueue {
+    fn poll(&self) -> Option<Completion> {
+        self.tray.pop().or_else(|| {
+            self.shared.poll();
+            (self.tray.pop()).or_else(|| self.tray.own.as_ref()?.poll())
+        })
+    }
+
+    fn resize(&self, depth: u32) -> Result<()> {
+        self.tray.reserve(depth)?;
+        (self.tray.own.as_ref()).map_or(Ok(()), |own| own.resize(depth))
+    }
+
+    fn arm(&self) -> Result<Sleep> {
+        let tray = &*self.tray;
+        let sleep = match &tray.own {
+            Some(own) => own.arm()?,
+            None => Sleep::Futex {
+                address: tray.wake_ups.as_ptr() as usize,
+                expected: tray.wake_ups.load(SeqCst),
+            },
+        };
+        let mut contents = tray.contents.lock();
+        contents.woken = false;
+        if !std::mem::replace(&mut contents.armed, true) {
+            self.shared.add_listener();
+        }
+        Ok(sleep)
+    }
+
+    fn disarm(&self) {
+        if std::mem::take(&mut self.tray.contents.lock().armed) {
+            self.shared.remove_listener();
+        }
+        self.tray.own.iter().for_each(|own| own.disarm());
+    }
+
+    fn wake(&self) {
+        self.tray.wake();
+    }
+
+    fn watch(&self) {
+        self.tray.own.iter().for_each(|own| own.watch());
+        let mut contents = self.tray.contents.lock();
+        if !std::mem::replace(&mut contents.watched, true) {
+            self.shared.add_listener();
+        }
+    }
+}
+
+impl Drop for ProxiedQueue {
+    fn drop(&mut self) {
+        if std::mem::take(&mut self.tray.contents.lock().watched) {
+            self.shared.remove_listener();
+        }
+        (self.shared.daemon).free(&Message::request(Op::FreeQueue, &()).with_id(self.id));
+    }
+}

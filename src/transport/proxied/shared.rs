@@ -1,0 +1,186 @@
+//! What a client's objects and its worker share, and the reading of the daemon's events.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use parking_lot::Mutex;
+
+use super::connections::{Connections, Manager};
+use super::daemon::Daemon;
+use super::ledger::{LaneId, Ledger, Posted};
+use super::opening::Terms;
+use crate::error::Result;
+use crate::fabric::{PostError, Token};
+use crate::proxy::mix::{Completions, Direction, Message, Op};
+
+/// How many bytes of events are taken at a time.
+const INBOX_BYTES: usize = 4096;
+
+/// The locks nest in this order: `connections`, `traffic`, a tray. Nothing is sent under `traffic`,
+/// since a daemon may wait for its events to be read before it reads.
+pub struct Shared {
+    pub daemon: Daemon,
+    pub terms: Terms,
+    pub connections: Mutex<Connections>,
+    pub traffic: Mutex<Traffic>,
+    serials: AtomicU64,
+    /// A consumer has polled since the worker last looked.
+    polled: AtomicBool,
+    /// The queues that are armed or watched, for which an event must wake the worker.
+    listeners: AtomicU32,
+    pub stopping: AtomicBool,
+}
+
+pub struct Traffic {
+    inbox: Box<[u8; INBOX_BYTES]>,
+    /// The start of a message, left from the last reading.
+    filled: usize,
+    pub ledger: Ledger,
+    /// The events that are the worker's.
+    news: VecDeque<Message>,
+    /// A completion has come since the worker last looked.
+    flowing: bool,
+    /// The worker is sure to look.
+    alarmed: bool,
+}
+
+impl Shared {
+    pub fn new(daemon: Daemon, terms: Terms) -> Self {
+        Self {
+            daemon,
+            terms,
+            connections: Mutex::default(),
+            traffic: Mutex::new(Traffic {
+                inbox: Box::new([0; INBOX_BYTES]),
+                filled: 0,
+                ledger: Ledger::default(),
+                news: VecDeque::new(),
+                flowing: false,
+                alarmed: false,
+            }),
+            serials: AtomicU64::new(1),
+            polled: AtomicBool::new(false),
+            listeners: AtomicU32::new(0),
+            stopping: AtomicBool::new(false),
+        }
+    }
+
+    /// Never 0, and never the same twice.
+    pub fn new_serial(&self) -> u64 {
+        self.serials.fetch_add(1, Relaxed)
+    }
+
+    /// Works on the connections for a caller, and wakes the worker if that leaves it work.
+    pub fn manage<T>(&self, work: impl FnOnce(&mut Manager<'_>) -> T) -> T {
+        // The daemon's answer must not wait for the worker to end a nap.
+        self.daemon.link.arm();
+        let mut manager = Manager::new(self);
+        let outcome = work(&mut manager);
+        if manager.needs_worker() {
+            self.daemon.sound_alarm();
+        }
+        outcome
+    }
+
+    /// Works on the traffic, and wakes the worker if that leaves it work.
+    #[inline]
+    pub fn with_traffic<T>(&self, work: impl FnOnce(&mut Traffic) -> T) -> T {
+        let mut traffic = self.traffic.lock();
+        let outcome = work(&mut traffic);
+        if traffic.has_news() && !std::mem::replace(&mut traffic.alarmed, true) {
+            drop(traffic);
+            self.daemon.sound_alarm();
+        }
+        outcome
+    }
+
+    #[inline]
+    pub fn enter(&self, lane: LaneId, id: u64, signalled: bool) -> PostResult<Option<u64>> {
+        self.with_traffic(|traffic| traffic.ledger.enter(lane, Posted { id, signalled }))
+    }
+
+    /// Reads events for a consumer that polls.
+    #[inline]
+    pub fn poll(&self) {
+        // Reading first keeps the cache line shared.
+        if !self.polled.load(Relaxed) {
+            self.polled.store(true, Relaxed);
+        }
+        self.with_traffic(|traffic| traffic.read(&self.daemon));
+    }
+
+    /// Poll once more afterwards.
+    pub fn add_listener(&self) {
+        self.listeners.fetch_add(1, SeqCst);
+        self.daemon.link.arm();
+    }
+
+    pub fn remove_listener(&self) {
+        self.listeners.fetch_sub(1, SeqCst);
+    }
+
+    /// Whether completions flow, and are all taken by polling. Each look starts a new period.
+    pub fn is_attended(&self) -> bool {
+        let flowing = std::mem::take(&mut self.traffic.lock().flowing);
+        self.polled.swap(false, Relaxed) && flowing && self.listeners.load(SeqCst) == 0
+    }
+
+    /// Reads events for the worker, and hands over those that are its own.
+    pub fn collect(&self, news: &mut VecDeque<Message>, ready: &mut Vec<Token>) {
+        let mut traffic = self.traffic.lock();
+        traffic.read(&self.daemon);
+        traffic.alarmed = false;
+        news.append(&mut traffic.news);
+        (self.listeners).fetch_sub(traffic.ledger.ready.len() as u32, SeqCst);
+        ready.append(&mut traffic.ledger.ready);
+    }
+}
+
+pub type PostResult<T> = std::result::Result<T, PostError>;
+
+impl Traffic {
+    #[inline]
+    fn has_news(&self) -> bool {
+        !(self.news.is_empty() && self.ledger.ready.is_empty())
+    }
+
+    /// Takes all that has arrived. A failure is the loss of the daemon.
+    #[inline]
+    pub fn read(&mut self, daemon: &Daemon) {
+        if daemon.loss().is_none() {
+            let _ = daemon.attempt(|| {
+                while let taken @ 1.. =
+                    daemon.link.receive_events(&mut self.inbox[self.filled..])?
+                {
+                    self.filled += taken;
+                    let was_all = self.filled < INBOX_BYTES;
+                    self.sort()?;
+                    if was_all {
+                        break;
+                    }
+                }
+                Ok(())
+            });
+        }
+    }
+
+    fn sort(&mut self) -> Result<()> {
+        let mut start = 0;
+        while let Some(event) = Message::decode(Direction::Event, &self.inbox[start..self.filled])?
+        {
+            start += event.bytes().len();
+            if event.op() == Op::Completions {
+                self.flowing = true;
+                for entry in event.body::<Completions>().entries()? {
+                    self.ledger.complete(entry.completion());
+                }
+            } else {
+                self.news.push_back(event);
+            }
+        }
+        self.inbox.copy_within(start..self.filled, 0);
+        self.filled -= start;
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The transport's thread.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::connections::Manager;
+use super::shared::Shared;
+use crate::error::Result;
+use crate::fabric;
+use crate::transport::{Event, Observer};
+
+/// While a consumer polls for completions, the daemon does not wake the worker for them. The worker
+/// looks this often whether that is still so.
+const NAP: Duration = Duration::from_millis(1);
+
+pub struct Worker {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Worker {
+    pub fn start(shared: Arc<Shared>, observer: Observer) -> Result<Self> {
+        let its_own = shared.clone();
+        let thread = fabric::thread::spawn("dapl-proxy", move || run(&its_own, &observer))?;
+        let thread = Some(thread);
+        Ok(Self { shared, thread })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, SeqCst);
+        self.shared.daemon.sound_alarm();
+        // An event may drop the transport, and a thread cannot wait for itself.
+        let is_another = |it: &JoinHandle<()>| it.thread().id() != std::thread::current().id();
+        if let Some(thread) = self.thread.take().filter(is_another) {
+            let _ = thread.join();
+        }
+    }
+}
+
+fn run(shared: &Shared, observer: &Observer) {
+    let (mut news, mut of_device) = (VecDeque::new(), Vec::new());
+    let (mut ready, mut events) = (Vec::new(), Vec::new());
+    while !shared.stopping.load(SeqCst) {
+        let patience = (shared.terms.device()).and_then(|device| device.service(&mut of_device));
+        let mut manager = Manager::new(shared);
+        let naps = shared.is_attended() && !manager.is_expectant();
+        if !naps {
+            shared.daemon.link.arm();
+        }
+        shared.collect(&mut news, &mut ready);
+        for event in news.drain(..) {
+            // What came before the loss of the daemon still counts.
+            if let Err(error) = manager.on_event(&event) {
+                shared.daemon.lose(&error);
+            }
+        }
+        (of_device.drain(..)).for_each(|event| manager.on_device_event(event));
+        let now = Instant::now();
+        let due = manager.finish_turn(now, &mut events);
+        drop(manager);
+
+        (ready.drain(..).map(Event::CompletionReady)).for_each(observer);
+        events.drain(..).for_each(observer);
+        let pause = patience.into_iter().chain(naps.then_some(NAP)).min();
+        sleep(
+            shared,
+            due.into_iter().chain(pause.map(|it| now + it)).min(),
+        );
+    }
+}
+
+fn sleep(shared: &Shared, until: Option<Instant>) {
+    let daemon = &shared.daemon;
+    // The descriptor of a lost daemon would be readable for ever.
+    let link = daemon.loss().is_none().then(|| daemon.link.descriptor());
+    let device = shared.terms.device().map(|device| device.descriptor());
+    let mut watched = [None, link, device]
+        .map(|it| PollFd::from_borrowed_fd(it.unwrap_or(daemon.alarm()), PollFlags::IN));
+    let timeout = until.map(|until| until.saturating_duration_since(Instant::now()));
+    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+    // Any failure is a sleep that ended early.
+    let _ = poll(&mut watched, timeout.as_ref());
+    let [alarmed, rung, _] = watched.map(|it| !it.revents().is_empty());
+    if alarmed {
+        let _ = rustix::io::read(daemon.alarm(), &mut [0; 8]);
+    }
+    if rung {
+        daemon.link.notice();
+    }
+}
