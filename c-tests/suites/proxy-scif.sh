@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Data through mpxyd on the SCIF link, with a stand-in for libscif.
+. c-tests/proxy/lib.sh
+
+IA_NAMES=$(pairs_of hst mss mxs mfo | grep -vx hst:hst) over_scif shared_daemon '' for_each_ia transfer_cases
+IA_NAMES='mfo hst:mxs mss:hst' SCALE=small over_scif shared_daemon '' \
+    only ': (dtest( -[wWD])?|dtestcm -m|dapltest T -V)$' include_suite stock
+
+# Once a ring is mapped, a card posts every send through it.
+uses_the_ring() {
+    proxy_program transfers &
+    wait_until grep -q scif-window "/proc/$PROXY_PID/maps"
+    wait $!
+}
+
+card_cases() {
+    check 'the send ring' with_mapping own_daemon 'mcm_op_poll 1' uses_the_ring
+    check 'a send ring that cannot be mapped' own_daemon 'mcm_op_poll 1' proxy_program transfers
+    check 'a minimal pool' own_daemon 'buffer_pool_mb 0;mcm_rw_signal_rate 7' proxy_program staging --case 'two_*'
+    check 'a known run' own_daemon '' proxy_program counters --case 'a_*'
+}
+
+with_mapping() {
+    export SCIF_MAPS=1
+    "$@"
+}
+
+IA_NAMES=mfo over_scif for_each_ia card_cases
