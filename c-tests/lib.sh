@@ -53,6 +53,12 @@ include_suite() {
     . "c-tests/suites/$1.sh"
 }
 
+# only REGEX COMMAND...: runs those of its cases whose names match, as well as matching the runner's filter.
+only() {
+    local CASE_SELECTION=$1
+    "${@:2}"
+}
+
 # scaled FULL SMALL: prints the one that suits SCALE.
 scaled() {
     if [[ $SCALE == small ]]; then echo "$2"; else echo "$1"; fi
@@ -68,7 +74,7 @@ has() {
 check() {
     local name="$CASE_PREFIX: $1"
     shift
-    [[ $name =~ $CASE_FILTER ]] || return 0
+    [[ $name =~ $CASE_FILTER && $name =~ ${CASE_SELECTION:-} ]] || return 0
     [[ -z ${CASE_EXCLUDE:-} || ! $name =~ $CASE_EXCLUDE ]] || return 0
 
     local WORK=$SUITE_FOLDER/$((++case_count)) began=${EPOCHREALTIME//[.,]/} status=0

@@ -63,12 +63,6 @@ shared_daemon() {
     stop_daemon || echo "FAIL $CASE_PREFIX: mpxyd ended with status $? (log in ${log#"$PWD"/})"
 }
 
-# only REGEX COMMAND...: runs those of its cases whose names match, as well as matching the runner's filter.
-only() {
-    local CASE_SELECTION=$1
-    "${@:2}"
-}
-
 # proxy_program NAME [OPTION...]: a whole case, for a program of c-tests/proxy.
 proxy_program() {
     local scale=()
