@@ -71,7 +71,7 @@ pub enum Wake {
 /// The sender's side.
 impl Bell {
     /// Call after publishing an entry.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&self, heat: &Heat, link: usize) {
         fence(SeqCst);
         if heat.0.load(Relaxed) == 0 {

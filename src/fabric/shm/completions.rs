@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::numbers::{Numbered, Numbering};
 use crate::fabric::{Completion, Token};
 
-pub const QUEUES: Numbering = Numbering { index_bits: 20 };
+const QUEUE_BITS: u32 = 20;
+pub const QUEUES: Numbering<QUEUE_BITS> = Numbering;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct QueueId(u32);
@@ -27,7 +28,7 @@ struct Queue {
 }
 
 pub struct Completions {
-    queues: Numbered<Queue>,
+    queues: Numbered<Queue, QUEUE_BITS>,
     armed: usize,
     watched: usize,
     /// An armed queue has got a completion.

@@ -84,20 +84,20 @@ impl Engine {
             Err(_) => return,
         };
         let length = request.length as usize;
-        // SAFETY: the segments were checked, and both callers give `length` bytes.
-        let fill = |to| unsafe { gather(request.segments, 0, length, to) };
         let link = self.links.get_mut(number).expect("it was just reached");
         if link.backlog.is_empty()
             && let Some(peer) = &mut link.peer
             && peer.outbound.has_room(length)
         {
-            peer.outbound.push(&entry, length, fill);
+            // SAFETY: the segments were checked.
+            unsafe { peer.outbound.push(&entry, request.segments, 0, length) };
             if !announce(peer, link.port, &entry) {
                 self.raise_other_protocol(route.management_queue_pair);
             }
         } else if link.backlog.len() < MOST_WAITING {
             let mut bytes = vec![0; length];
-            fill(bytes.as_mut_ptr());
+            // SAFETY: as above.
+            unsafe { gather(request.segments, 0, length, bytes.as_mut_ptr()) };
             link.backlog.push_back(Datagram { entry, bytes });
             self.send_backlog(number);
         }
@@ -125,10 +125,7 @@ impl Engine {
                     break;
                 }
             }
-            // SAFETY: the ring gives as many bytes as it was asked for.
-            peer.outbound.push(entry, bytes.len(), |to| unsafe {
-                to.copy_from(bytes.as_ptr(), bytes.len())
-            });
+            peer.outbound.push_bytes(entry, bytes);
             heard &= announce(peer, port, entry);
             link.backlog.pop_front();
         }

@@ -12,13 +12,14 @@ use parking_lot::{Mutex, MutexGuard};
 use super::completions::{Completions, QueueId};
 use super::directory::Directory;
 use super::handshake::Identity;
-use super::layout::{Gate, Home, QUEUE_NUMBERS};
+use super::layout::{Gate, Home, QUEUE_NUMBER_BITS, QUEUE_NUMBERS};
 use super::link::{self, Links};
 use super::numbers::Numbered;
 use super::pair::{Far, Pair, State};
 use super::progress::HotRings;
 use super::receives::Receives;
 use super::regions::{Regions, ZoneId};
+use super::ring::CreditNote;
 use super::segments::WorkQueue;
 use super::service::Source;
 use crate::error::{Error, ErrorKind, Result};
@@ -42,7 +43,7 @@ pub enum Queue {
     Shared(Box<Receives>),
 }
 
-pub struct Queues(Numbered<Queue>);
+pub struct Queues(Numbered<Queue, QUEUE_NUMBER_BITS>);
 
 impl Queues {
     #[inline]
@@ -50,6 +51,18 @@ impl Queues {
         match self.0.get_mut(number)? {
             Queue::Pair(pair) => Some(pair),
             Queue::Shared(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_note(&mut self, from: u32, note: CreditNote) {
+        if let Some(pair) = self
+            .pair(note.queue_pair)
+            .filter(|pair| pair.far.port == from)
+        {
+            // The count may be older than what the pair knows.
+            let gain = note.posted.wrapping_sub(pair.far.credit as u32) as i32;
+            pair.far.credit += gain.max(0) as u64;
         }
     }
 

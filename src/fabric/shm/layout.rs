@@ -22,8 +22,10 @@ use crate::fabric::{Key, Mapping, hand_over};
 /// release that raises it must go on speaking the old one too.
 pub const VERSION: u32 = 1;
 
-pub const KEYS: Numbering = Numbering { index_bits: 20 };
-pub const QUEUE_NUMBERS: Numbering = Numbering { index_bits: 19 };
+pub const KEY_BITS: u32 = 20;
+pub const KEYS: Numbering<KEY_BITS> = Numbering;
+pub const QUEUE_NUMBER_BITS: u32 = 19;
+pub const QUEUE_NUMBERS: Numbering<QUEUE_NUMBER_BITS> = Numbering;
 /// How many of a queue's next receives can be published.
 pub const PUBLISHED: usize = 4;
 
@@ -59,6 +61,8 @@ pub struct Identity {
     pub peer_number: AtomicU32,
     /// The shared queue that it receives from, or 0.
     pub shared_queue: AtomicU32,
+    /// No receive was ever shorter. It seldom changes, so it lies apart from the credit.
+    pub smallest: AtomicU32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +70,7 @@ pub enum Gate {
     Unconnected = 1,
     Open,
     Closed,
-    /// Closed because a message did not fit its receive.
+    /// Closed because a message did not fit its receive, or could not be fetched.
     Refused,
 }
 
@@ -84,8 +88,6 @@ pub struct Credit {
     pub claimed: AtomicU64,
     /// Messages ever received whole.
     pub delivered: AtomicU64,
-    /// No receive was ever shorter.
-    pub smallest: AtomicU32,
     pub starved: WaitFlag,
 }
 

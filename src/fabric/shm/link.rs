@@ -8,7 +8,7 @@ use rustix::net::SendFlags;
 use super::bell::{Bell, MOST_LINKS, Wake};
 use super::datagram::Datagram;
 use super::layout::Tables;
-use super::ring::Producer;
+use super::ring::{CreditNote, Producer, Ring};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
 
@@ -31,6 +31,21 @@ pub struct Link {
     pub backlog: VecDeque<Datagram>,
 }
 
+impl Link {
+    /// Gives the peer back all of its ring before `next`.
+    #[inline(always)]
+    pub fn advance(&mut self, ring: &Ring, next: u64) {
+        self.next = next;
+        ring.release(next);
+        if let Some(peer) = &mut self.peer {
+            peer.outbound.streak = 0;
+            if ring.awaited.lower() {
+                peer.give_notice();
+            }
+        }
+    }
+}
+
 /// The way into a peer.
 pub struct Peer {
     pub tables: Tables,
@@ -40,6 +55,8 @@ pub struct Peer {
     pub our_link: usize,
     /// How much it had consumed when we last gave up waiting for it.
     pub stuck_at: Option<u64>,
+    /// For our next send to carry.
+    pub note: CreditNote,
     socket: Arc<UnsharedFd>,
     misses: u32,
     offers_to_skip: u32,
@@ -59,6 +76,7 @@ impl Peer {
             memory,
             our_link,
             stuck_at: None,
+            note: CreditNote::default(),
             socket,
             misses: 0,
             offers_to_skip: 0,
@@ -71,13 +89,13 @@ impl Peer {
     }
 
     /// Tells a polling peer of a new entry, and wakes nobody.
-    #[inline]
+    #[inline(always)]
     pub fn announce_quietly(&self) {
         self.bell()
             .announce(&self.outbound.ring().heat, self.our_link);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn announce(&self) {
         self.announce_quietly();
         if let Some(sleeper) = self.bell().sleeper() {
@@ -86,6 +104,7 @@ impl Peer {
     }
 
     /// Tells the peer to try its stalled requests again.
+    #[inline(never)]
     pub fn give_notice(&self) {
         self.bell().give_notice();
         if let Some(sleeper) = self.bell().sleeper() {
@@ -99,6 +118,7 @@ impl Peer {
         }
     }
 
+    #[inline(never)]
     fn wake(&self, sleeper: Wake) {
         match sleeper {
             Wake::Waiters => wake_waiters(self.bell()),
@@ -117,9 +137,14 @@ impl Peer {
     /// A target that polls now and then, but waits for writes by watching memory, looks polled and
     /// takes no offer. Backing off keeps such writes at the cost of their system call.
     pub fn takes_offers(&mut self) -> bool {
-        let skip = self.offers_to_skip > 0;
-        self.offers_to_skip -= u32::from(skip);
-        !skip && self.bell().is_polled()
+        let is_eager = self.is_eager();
+        self.offers_to_skip = self.offers_to_skip.saturating_sub(1);
+        is_eager
+    }
+
+    #[inline]
+    pub fn is_eager(&self) -> bool {
+        self.offers_to_skip == 0 && self.bell().is_polled()
     }
 
     pub fn offer_taken(&mut self) {

@@ -4,11 +4,12 @@
 //! peer ([`layout`]). A [`link`] to a peer is one Unix socket, over which each side hands the other
 //! its home and its `/proc/self/mem`. All private state is the [`engine`], under one lock.
 //!
-//! A request goes from [`objects`] through [`post`] to [`transfer`], which either copies straight
-//! into the peer or fills a [`ring`] slot and rings the [`bell`]. At the other end [`progress`]
-//! finds the slot and [`deliver`] acts on it.
+//! A request goes from [`objects`] through [`post`] to [`transfer`]. As a [`message`] it fills a
+//! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer. At the other end [`progress`]
+//! finds the slot and [`deliver`] acts on it. [`quick`] is the short way for the commonest requests.
 
 mod bell;
+mod cache;
 mod closing;
 mod completions;
 mod datagram;
@@ -20,12 +21,15 @@ mod handshake;
 mod layout;
 mod link;
 mod mappings;
+mod message;
 mod numbers;
 mod objects;
 mod offer;
+mod one_sided;
 mod pair;
 mod post;
 mod progress;
+mod quick;
 mod receives;
 mod regions;
 mod ring;

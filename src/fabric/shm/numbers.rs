@@ -6,13 +6,11 @@ use std::collections::VecDeque;
 const QUARANTINE: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct Numbering {
-    pub index_bits: u32,
-}
+pub struct Numbering<const INDEX_BITS: u32>;
 
-impl Numbering {
+impl<const INDEX_BITS: u32> Numbering<INDEX_BITS> {
     pub const fn capacity(self) -> usize {
-        1 << self.index_bits
+        1 << INDEX_BITS
     }
 
     #[inline]
@@ -22,15 +20,15 @@ impl Numbering {
 }
 
 /// Values by number. No number is 0.
-pub struct Numbered<T> {
-    numbering: Numbering,
+pub struct Numbered<T, const INDEX_BITS: u32> {
+    numbering: Numbering<INDEX_BITS>,
     entries: Vec<Option<(u32, T)>>,
     /// The next number of each free index, oldest first.
     free: VecDeque<u32>,
 }
 
-impl<T> Numbered<T> {
-    pub fn new(numbering: Numbering) -> Self {
+impl<T, const INDEX_BITS: u32> Numbered<T, INDEX_BITS> {
+    pub fn new(numbering: Numbering<INDEX_BITS>) -> Self {
         Self {
             numbering,
             entries: Vec::new(),
@@ -87,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_full_table_refuses_and_recovers_with_a_new_number() {
-        let mut table = Numbered::new(Numbering { index_bits: 2 });
+        let mut table = Numbered::new(Numbering::<2>);
         let numbers: Vec<u32> = (0..4)
             .map(|value| table.insert(|_| value).unwrap())
             .collect();
@@ -100,7 +98,7 @@ mod tests {
 
     #[test]
     fn churn_stays_small_and_never_gives_zero() {
-        let mut table = Numbered::new(Numbering { index_bits: 30 });
+        let mut table = Numbered::new(Numbering::<30>);
         for _ in 0..10 * QUARANTINE {
             let number = table.insert(|_| ()).unwrap();
             assert_ne!(number, 0);

@@ -232,10 +232,14 @@ impl CompletionQueue for ShmQueue {
 
     fn poll(&self) -> Option<Completion> {
         let mut engine = self.shared.lock();
-        engine.completions.pop(self.id).or_else(|| {
-            engine.progress(Drainer::Consumer);
-            engine.completions.pop(self.id)
-        })
+        let is_empty = !self.filled.load(Relaxed);
+        if is_empty
+            && let Some(taken) = engine.take_quickly(self.id)
+            && (taken.is_some() || self.shared.port.is_quiet())
+        {
+            return taken;
+        }
+        engine.next_completion(self.id, is_empty)
     }
 
     fn resize(&self, _depth: u32) -> Result<()> {
@@ -293,6 +297,11 @@ struct ShmPair {
 }
 
 impl ShmPair {
+    #[inline(never)]
+    fn post_scattered_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+        self.shared.lock().post_receive(self.number, id, segments)
+    }
+
     /// `None` if the region does not allow it.
     fn add_window(&self, binding: &Binding<'_>) -> Option<ShmRegion> {
         let region = (binding.region as &dyn Any).downcast_ref::<ShmRegion>()?;
@@ -348,7 +357,11 @@ impl QueuePair for ShmPair {
     }
 
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
-        self.shared.lock().post_receive(self.number, id, segments)
+        match segments {
+            // A copy of the code that knows the count.
+            &[only] => self.shared.lock().post_receive(self.number, id, &[only]),
+            _ => self.post_scattered_receive(id, segments),
+        }
     }
 
     fn bind(

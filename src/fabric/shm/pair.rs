@@ -62,9 +62,8 @@ pub struct Far {
     pub shared_queue: u32,
     /// Messages sent, which is also the number of the next.
     pub sent: u64,
-    /// Messages for which a receive is known to be posted, and the least that each holds.
+    /// Messages for which a receive is known to be posted.
     pub credit: u64,
-    pub smallest: u32,
     /// The ring position after our last entry that carries data, which no direct copy may overtake.
     pub data_until: u64,
     /// The ring position after our last entry that takes a receive.

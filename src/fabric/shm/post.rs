@@ -6,6 +6,8 @@ use super::engine::{Engine, Locked};
 use super::layout::Gate;
 use super::pair::State;
 use super::progress::Drainer;
+use super::quick::Posted;
+use super::ring::CreditNote;
 use super::transfer::{Action, Stage, Step, Transfer, Wait, Work};
 use crate::fabric::{Operation, PostError, Request, Segment, SendFlags, Service, Status};
 
@@ -14,6 +16,8 @@ pub const LONGEST_TRANSFER: u32 = 1 << 31;
 const OFFER_PATIENCE: Duration = Duration::from_micros(3);
 /// A peer that consumes nothing for this long is not polling.
 const RING_PATIENCE: Duration = Duration::from_micros(20);
+/// Longer than the peer needs for its half of a chunk, unless it has lost its core.
+const FETCH_PATIENCE: Duration = Duration::from_micros(500);
 
 impl Work {
     #[inline]
@@ -47,8 +51,18 @@ impl Spin {
 }
 
 impl Locked<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn post_send(&mut self, number: u32, request: &Request<'_>) -> Result<(), PostError> {
+        match self.post_quickly(number, request) {
+            Some(Posted::Complete) => {}
+            Some(Posted::Waiting) => self.drive_to_the_end(number),
+            None => return self.post_any(number, request),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn post_any(&mut self, number: u32, request: &Request<'_>) -> Result<(), PostError> {
         let action = match request.operation {
             Operation::Send => Action::Send,
             Operation::Write(to) => Action::Write(to, None),
@@ -156,7 +170,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn post_receive(
         &mut self,
         number: u32,
@@ -174,11 +188,17 @@ impl Engine {
             id,
             segments,
         )?;
-        if awaited
-            && pair.state == State::Ready
+        if pair.state == State::Ready
+            && pair.service == Service::Reliable
             && let Some(peer) = self.links.peer(pair.far.link)
         {
-            peer.give_notice();
+            peer.note = CreditNote {
+                queue_pair: pair.far.number,
+                posted: pair.receives.posted() as u32,
+            };
+            if awaited {
+                peer.give_notice();
+            }
         }
         if !pair.held.is_empty() {
             self.deliver_held(number);
@@ -274,7 +294,7 @@ impl Engine {
         loop {
             let turn = self.with_oldest(number, |transfer| {
                 let wait = match transfer.step() {
-                    Err(wait @ (Wait::Offer | Wait::Ring | Wait::Lock)) => wait,
+                    Err(wait @ (Wait::Offer | Wait::Ring | Wait::Lock | Wait::Fetch)) => wait,
                     step => return Some(step),
                 };
                 if progress.replace(transfer.work.done) != Some(transfer.work.done) {
@@ -288,6 +308,7 @@ impl Engine {
                         None
                     }
                     (Wait::Ring, _) => await_ring(transfer, &mut spin),
+                    (Wait::Fetch, _) => spin.has_lasted(FETCH_PATIENCE).then_some(Err(wait)),
                     _ => spin.has_lasted(RING_PATIENCE).then_some(Err(wait)),
                 }
             });
@@ -303,6 +324,7 @@ impl Engine {
         }
     }
 
+    #[inline(never)]
     pub fn retry_stalled(&mut self) {
         self.noticed = false;
         let mut waiting = std::mem::take(&mut self.stalled[1]);

@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+use super::completions::QueueId;
 use super::engine::{Engine, Port};
 use super::ring::{Breach, Kind, SLOTS};
+use crate::fabric::Completion;
 
 const MOST_HOT: usize = 8;
 
@@ -17,7 +19,7 @@ pub enum Drainer {
 }
 
 #[derive(Default)]
-struct HotRing {
+pub struct HotRing {
     link: AtomicUsize,
     stamp: AtomicPtr<AtomicU32>,
     expected: AtomicU32,
@@ -40,7 +42,7 @@ impl HotRing {
     }
 
     #[inline]
-    fn look_at(&self, (stamp, expected): (&AtomicU32, u32)) {
+    pub fn look_at(&self, (stamp, expected): (&AtomicU32, u32)) {
         self.stamp
             .store(std::ptr::from_ref(stamp).cast_mut(), Relaxed);
         self.expected.store(expected, Relaxed);
@@ -87,6 +89,15 @@ impl Port {
     pub fn is_quiet(&self) -> bool {
         self.home.bell().is_silent() && !self.hot.in_use().iter().any(HotRing::has_entry)
     }
+
+    /// The hot ring, and its link, that alone has an entry.
+    #[inline(always)]
+    pub fn only_ready_ring(&self) -> Option<(&HotRing, usize)> {
+        let mut ready = self.hot.in_use().iter().filter(|ring| ring.has_entry());
+        let ring = ready.next()?;
+        (ready.next().is_none() && self.home.bell().is_silent())
+            .then(|| (ring, ring.link.load(Relaxed)))
+    }
 }
 
 impl Engine {
@@ -96,6 +107,14 @@ impl Engine {
         // SAFETY: `Shared` owns the port beside the engine, and callers keep the reference no longer
         // than they hold the engine.
         unsafe { &*std::sync::Arc::as_ptr(&self.port) }
+    }
+
+    #[inline(never)]
+    pub fn next_completion(&mut self, queue: QueueId, is_empty: bool) -> Option<Completion> {
+        if is_empty {
+            self.progress(Drainer::Consumer);
+        }
+        self.completions.pop(queue)
     }
 
     #[inline]
@@ -123,6 +142,7 @@ impl Engine {
     }
 
     /// Drains at least all that was published before the call.
+    #[inline(never)]
     pub fn drain_link(&mut self, number: usize, drainer: Drainer) {
         let port = self.port();
         let ring = port.home.ring(number);
@@ -156,18 +176,12 @@ impl Engine {
         if next == first {
             return;
         }
-        ring.release(next);
         let link = self
             .links
             .get_mut(number)
             .expect("only the thread removes links");
-        link.next = next;
         link.busy |= busy;
-        if ring.awaited.lower()
-            && let Some(peer) = &link.peer
-        {
-            peer.give_notice();
-        }
+        link.advance(ring, next);
         if let Some(hot) = port.hot.find(number) {
             hot.look_at(ring.stamp(next));
         } else if busy

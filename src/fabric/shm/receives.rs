@@ -10,22 +10,29 @@ use super::segments::WorkQueue;
 use crate::fabric::{Access, Key, PostError, Segment, Status};
 
 /// A send above this may go straight into its receive.
-pub const PUSH_ABOVE: u32 = 16 << 10;
+pub const PUSH_ABOVE: u32 = 8 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Receive {
     pub id: u64,
     capacity: u32,
-    is_valid: bool,
+    /// The era of the regions in which it was found valid, or 0.
+    era: u64,
 }
 
 impl Receive {
+    /// False may only mean that it has to be checked again.
+    #[inline]
+    pub fn is_valid_in(&self, regions: &Regions) -> bool {
+        self.era == regions.era
+    }
+
     /// What becomes of a message of this length.
     #[inline]
     pub fn judge(&self, length: usize) -> Status {
         if length <= self.capacity as usize {
             Status::Success
-        } else if self.is_valid {
+        } else if self.era != 0 {
             Status::LocalLength
         } else {
             Status::LocalProtection
@@ -41,6 +48,8 @@ pub struct Receives {
     posted: u64,
     taken: u64,
     smallest: u32,
+    /// Some receive has been worth publishing.
+    is_varied: bool,
 }
 
 impl Receives {
@@ -52,6 +61,7 @@ impl Receives {
             posted: 0,
             taken: 0,
             smallest: u32::MAX,
+            is_varied: false,
         })
     }
 
@@ -61,7 +71,7 @@ impl Receives {
         record.credit.posted.store(0, Release);
         record.credit.claimed.store(0, Release);
         record.credit.delivered.store(0, Release);
-        record.credit.smallest.store(u32::MAX, Release);
+        record.identity.smallest.store(u32::MAX, Release);
         for published in &record.published {
             published.message.store(0, Release);
         }
@@ -75,12 +85,17 @@ impl Receives {
         self.queue.stride()
     }
 
+    #[inline]
+    pub fn posted(&self) -> u64 {
+        self.posted
+    }
+
     pub fn is_empty(&self) -> bool {
         self.queue.len() == 0
     }
 
     /// Returns whether a sender has waited for it.
-    #[inline]
+    #[inline(always)]
     pub fn post(
         &mut self,
         record: &QueueRecord,
@@ -95,24 +110,21 @@ impl Receives {
             return Err(PostError::QueueFull);
         }
         // A receive that will fail promises no room, so its sender waits for the verdict.
-        let is_valid = regions.allow_local(self.zone, segments, Access::LOCAL_WRITE);
-        let capacity = match is_valid {
-            true => Segment::total(segments).min(u32::MAX.into()) as u32,
-            false => 0,
+        let (capacity, era) = match regions.allow_local(self.zone, segments, Access::LOCAL_WRITE) {
+            true => (
+                Segment::total(segments).min(u32::MAX.into()) as u32,
+                regions.era,
+            ),
+            false => (0, 0),
         };
         if capacity < self.smallest {
+            self.is_varied |= !self.is_empty() && !self.shared;
             self.smallest = capacity;
-            record.credit.smallest.store(capacity, Relaxed);
+            record.identity.smallest.store(capacity, Relaxed);
         }
-        self.queue.push(
-            Receive {
-                id,
-                capacity,
-                is_valid,
-            },
-            segments,
-        );
-        if self.queue.len() <= PUBLISHED {
+        self.queue.push(Receive { id, capacity, era }, segments);
+        self.is_varied |= capacity > self.smallest.min(PUSH_ABOVE) && !self.shared;
+        if self.is_varied && self.queue.len() <= PUBLISHED {
             self.publish(record, self.queue.len() - 1);
         }
         Ok(self.give_credit(record))
@@ -127,11 +139,10 @@ impl Receives {
     }
 
     /// Publishes a receive if that tells a sender more than `smallest` does.
-    #[inline]
+    #[inline(never)]
     fn publish(&mut self, record: &QueueRecord, nth: usize) {
         let message = self.taken + nth as u64;
-        if !self.shared
-            && let Some((receive, [first, ..])) = self.queue.get_mut(nth)
+        if let Some((receive, [first, ..])) = self.queue.get_mut(nth)
             && receive.capacity > self.smallest.min(PUSH_ABOVE)
         {
             let published = &record.published[message as usize % PUBLISHED];
@@ -143,9 +154,16 @@ impl Receives {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<(Receive, &[Segment])> {
+        self.queue
+            .get_mut(0)
+            .map(|(receive, segments)| (*receive, segments))
+    }
+
+    #[inline(always)]
     pub fn take(&mut self, record: &QueueRecord) -> Option<(Receive, &[Segment])> {
-        if self.queue.len() > PUBLISHED {
+        if self.is_varied && self.queue.len() > PUBLISHED {
             self.publish(record, PUBLISHED);
         }
         let taken = self.queue.pop()?;

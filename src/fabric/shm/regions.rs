@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::layout::{KEYS, Tables};
+use super::layout::{KEY_BITS, KEYS, Tables};
 use super::numbers::Numbered;
 use super::sync::{AtomicU32, AtomicU64, fence};
 use crate::fabric::{Access, Key, Segment};
@@ -22,6 +22,16 @@ pub struct Grant {
 
 impl Grant {
     #[inline]
+    pub fn of(zone: ZoneId, access: Access, address: u64, length: u32) -> Self {
+        Self {
+            zone,
+            access,
+            address,
+            length: length.into(),
+        }
+    }
+
+    #[inline(always)]
     pub fn covers(&self, need: &Self) -> bool {
         let offset = need.address.wrapping_sub(self.address);
         self.zone == need.zone
@@ -111,22 +121,29 @@ struct Entry {
     region: Option<Key>,
 }
 
-pub struct Regions(Numbered<Entry>);
+pub struct Regions {
+    table: Numbered<Entry, KEY_BITS>,
+    /// Grows whenever a key ends, so a check holds for as long as this stays. It is never 0.
+    pub era: u64,
+}
 
 impl Regions {
     pub fn new() -> Self {
-        Self(Numbered::new(KEYS))
+        Self {
+            table: Numbered::new(KEYS),
+            era: 1,
+        }
     }
 
     /// Adds a region, or a window onto `region`. `None` if the table is full.
     pub fn add(&mut self, tables: &Tables, grant: Grant, region: Option<Key>) -> Option<Key> {
         let windows = Vec::new();
-        let key = Key(self.0.insert(|_| Entry {
+        let key = Key(self.table.insert(|_| Entry {
             grant,
             windows,
             region,
         })?);
-        if let Some(region) = region.and_then(|region| self.0.get_mut(region.0)) {
+        if let Some(region) = region.and_then(|region| self.table.get_mut(region.0)) {
             region.windows.push(key);
         }
         tables.region(key).publish(key, &grant);
@@ -136,16 +153,17 @@ impl Regions {
     /// Ends a key and its windows, and returns them all. Each is to be passed to `forget` once no
     /// hazard names it: until then its record must not be reused.
     pub fn withdraw(&mut self, tables: &Tables, key: Key) -> Vec<Key> {
-        let Some(entry) = self.0.get_mut(key.0) else {
+        let Some(entry) = self.table.get_mut(key.0) else {
             return Vec::new();
         };
         let (mut keys, region) = (std::mem::take(&mut entry.windows), entry.region);
         keys.push(key);
-        if let Some(region) = region.and_then(|region| self.0.get_mut(region.0)) {
+        self.era += 1;
+        if let Some(region) = region.and_then(|region| self.table.get_mut(region.0)) {
             region.windows.retain(|&window| window != key);
         }
         for &key in &keys {
-            if let Some(entry) = self.0.get_mut(key.0) {
+            if let Some(entry) = self.table.get_mut(key.0) {
                 entry.grant.length = 0;
                 tables.region(key).withdraw();
             }
@@ -154,12 +172,12 @@ impl Regions {
     }
 
     pub fn forget(&mut self, key: Key) {
-        self.0.remove(key.0);
+        self.table.remove(key.0);
     }
 
     #[inline]
     pub fn allows(&self, key: Key, need: &Grant) -> bool {
-        self.0
+        self.table
             .get(key.0)
             .is_some_and(|entry| entry.grant.covers(need))
     }
@@ -167,16 +185,18 @@ impl Regions {
     /// Whether every segment lies in a region of the zone that gives `access`.
     #[inline]
     pub fn allow_local(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
-        segments.iter().all(|segment| {
-            let need = Grant {
-                zone,
-                access,
-                address: segment.address,
-                length: segment.length.into(),
-            };
-            let allows = |entry: &Entry| entry.region.is_none() && entry.grant.covers(&need);
-            segment.length == 0 || self.0.get(segment.key.0).is_some_and(allows)
-        })
+        segments
+            .iter()
+            .all(|segment| self.allows_local(zone, segment, access))
+    }
+
+    #[inline(always)]
+    pub fn allows_local(&self, zone: ZoneId, segment: &Segment, access: Access) -> bool {
+        let need = Grant::of(zone, access, segment.address, segment.length);
+        match self.table.get(segment.key.0) {
+            Some(entry) if entry.region.is_none() && entry.grant.covers(&need) => true,
+            _ => segment.length == 0,
+        }
     }
 }
 

@@ -8,17 +8,28 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use zerocopy::TryFromBytes;
+
 use super::bell::Heat;
+use super::cache::{self, Stores};
 use super::layout::{PAGE, RingMapping};
 use super::offer::Offer;
+use super::pair::Far;
 use super::regions::Hazard;
+use super::segments::gather;
 use super::sync::{Line, WaitFlag};
+use crate::fabric::{RemoteAddress, Segment};
 
 pub const SLOTS: usize = 256;
 const DATA_BYTES: usize = 128 << 10;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
-const INLINE_BYTES: usize = 88;
-pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 4;
+const INLINE_BYTES: usize = 96;
+pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 8;
+/// A payload in the data area starts a cache line.
+const DATA_UNIT: usize = 64;
+/// After this many entries with none in return, the producer takes slots ahead of their use. In a
+/// dialogue that would only cost the consumer a miss on each empty slot.
+const STREAK: u32 = 8;
 
 #[repr(C)]
 pub struct Ring {
@@ -35,20 +46,20 @@ pub struct Ring {
 struct Slot {
     stamp: AtomicU32,
     offer: Offer,
-    kind: AtomicU32,
+    /// From the top: 4 bits of kind, 12 of the payload's offset in units, 16 of its length.
+    shape: AtomicU32,
     queue_pair: AtomicU32,
-    payload_length: AtomicU32,
-    payload_offset: AtomicU32,
     key: AtomicU32,
     immediate: AtomicU32,
     extent: AtomicU64,
     inline: UnsafeCell<[u8; INLINE_BYTES]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
+#[repr(u8)]
 pub enum Kind {
-    /// The first part of a send of `extent` bytes. `key` names the shared queue whose credit it took,
-    /// as in the next two.
+    /// The first part of a send, whose length is the lower half of `extent`. `key` names the shared
+    /// queue whose credit it took, as in the next two. It also carries a [`CreditNote`].
     Send = 1,
     /// A send of `extent` bytes that is already in its published receive.
     Pushed,
@@ -59,23 +70,62 @@ pub enum Kind {
     /// An [`Offer`] to write the payload at `extent`, under `key`.
     Write,
     WriteWithImmediate,
+    /// An [`Offer`] to fetch part of a long write from the initiator, and put it at `extent`, under
+    /// `key`. `immediate` is its length, and the payload is its address.
+    FetchWrite,
+    /// The same for a long send.
+    FetchSend,
     /// `key` is the Q_Key.
     Datagram,
 }
 
-impl Kind {
-    fn from_code(code: u32) -> Option<Self> {
-        use Kind::*;
-        let all = [
-            Send,
-            Pushed,
-            Written,
-            More,
-            Write,
-            WriteWithImmediate,
-            Datagram,
-        ];
-        all.get(code.wrapping_sub(1) as usize).copied()
+/// The latest credit for traffic the other way, which spares both ends a shared line.
+#[derive(Clone, Copy, Default)]
+pub struct CreditNote {
+    /// The queue pair that may send, or 0.
+    pub queue_pair: u32,
+    /// The lower half of the count of receives ever posted.
+    pub posted: u32,
+}
+
+impl Entry {
+    #[inline]
+    pub fn message(kind: Kind, far: &Far, length: u32) -> Self {
+        Self {
+            kind,
+            queue_pair: far.number,
+            key: far.shared_queue,
+            immediate: 0,
+            extent: length.into(),
+        }
+    }
+
+    #[inline]
+    pub fn offer(kind: Kind, far: &Far, to: RemoteAddress, immediate: u32) -> Self {
+        Self {
+            kind,
+            queue_pair: far.number,
+            key: to.key.0,
+            immediate,
+            extent: to.address,
+        }
+    }
+
+    #[inline]
+    pub fn with_note(self, note: CreditNote) -> Self {
+        Self {
+            immediate: note.posted,
+            extent: u64::from(note.queue_pair) << 32 | self.extent,
+            ..self
+        }
+    }
+
+    #[inline]
+    pub fn note(&self) -> CreditNote {
+        CreditNote {
+            queue_pair: (self.extent >> 32) as u32,
+            posted: self.immediate,
+        }
     }
 }
 
@@ -115,21 +165,25 @@ impl Ring {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, position: u64) -> Option<Result<Arrived<'_>, Breach>> {
         let (stamp, expected) = self.stamp(position);
-        (stamp.load(Acquire) == expected).then(|| self.read(self.slot(position)))
+        if stamp.load(Acquire) != expected {
+            return None;
+        }
+        Some(self.read(self.slot(position)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(&'a self, slot: &'a Slot) -> Result<Arrived<'a>, Breach> {
-        let length = slot.payload_length.load(Relaxed) as usize;
-        let offset = slot.payload_offset.load(Relaxed) as usize;
-        if length > LONGEST_PAYLOAD || offset > DATA_BYTES - length {
+        let shape = slot.shape.load(Relaxed) as usize;
+        let (offset, length) = ((shape >> 16 & 0xfff) * DATA_UNIT, shape & 0xffff);
+        if offset + length > DATA_BYTES {
             return Err(Breach("a payload outside the ring"));
         }
         let entry = Entry {
-            kind: Kind::from_code(slot.kind.load(Relaxed)).ok_or(Breach("an unknown entry"))?,
+            kind: zerocopy::try_transmute!((shape >> 28) as u8)
+                .map_err(|_| Breach("an unknown entry"))?,
             queue_pair: slot.queue_pair.load(Relaxed),
             key: slot.key.load(Relaxed),
             immediate: slot.immediate.load(Relaxed),
@@ -168,6 +222,9 @@ pub struct Producer {
     data_end: u64,
     /// `data_end` before each slot in use was filled.
     data_starts: Box<[u64; SLOTS]>,
+    /// Entries since the peer last sent one.
+    pub streak: u32,
+    pub stores: Stores,
 }
 
 impl Producer {
@@ -178,6 +235,8 @@ impl Producer {
             consumed: 0,
             data_end: 0,
             data_starts: Box::new([0; SLOTS]),
+            streak: 0,
+            stores: Stores::default(),
         }
     }
 
@@ -215,14 +274,15 @@ impl Producer {
         }
     }
 
-    #[inline]
-    fn fits(&self, length: usize) -> bool {
+    /// As `has_room`, by what is known already.
+    #[inline(always)]
+    pub fn fits(&self, length: usize) -> bool {
         let in_use = self.produced - self.consumed;
-        let oldest = self.data_starts[self.consumed as usize % SLOTS];
+        let oldest = || self.data_starts[self.consumed as usize % SLOTS];
         in_use < SLOTS as u64
             && (length <= INLINE_BYTES
                 || in_use == 0
-                || self.data_start(length) + length as u64 - oldest <= DATA_BYTES as u64)
+                || self.data_start(length) + length as u64 - oldest() <= DATA_BYTES as u64)
     }
 
     /// A payload never wraps.
@@ -235,35 +295,62 @@ impl Producer {
         }
     }
 
-    /// Publishes an entry, for which there must be room. `fill` writes `length` bytes.
-    #[inline]
-    pub fn push(&mut self, entry: &Entry, length: usize, fill: impl FnOnce(*mut u8)) {
+    /// Publishes an entry, for which there must be room, with `length` bytes from `offset` on.
+    ///
+    /// # Safety
+    /// The segments must be readable, and hold that range.
+    #[inline(always)]
+    pub unsafe fn push(
+        &mut self,
+        entry: &Entry,
+        segments: &[Segment],
+        offset: usize,
+        length: usize,
+    ) {
         assert!(length <= LONGEST_PAYLOAD);
-        if self.consumed == self.produced {
-            // Starting over keeps a lightly used ring to a few pages.
-            self.data_end = 0;
-        }
         self.data_starts[self.produced as usize % SLOTS] = self.data_end;
-        let mut offset = 0;
+        let mut place = 0;
         if length > INLINE_BYTES {
             let start = self.data_start(length);
-            self.data_end = (start + length as u64).next_multiple_of(64);
-            offset = start as usize % DATA_BYTES;
+            self.data_end = (start + length as u64).next_multiple_of(DATA_UNIT as u64);
+            place = start as usize % DATA_BYTES;
         }
         let ring = self.mapping.ring();
         let slot = ring.slot(self.produced);
+        let to = ring.payload(slot, place, length);
+        // SAFETY: the caller's promise, and the ring has just given `length` bytes.
+        unsafe {
+            match segments {
+                [only] => (self.stores).copy((only.address as *const u8).add(offset), to, length),
+                _ => gather(segments, offset, length, to),
+            }
+        }
         // The consumer polls the slot's line, so all stores to it come together at the end.
-        fill(ring.payload(slot, offset, length));
+        let shape = (entry.kind as usize) << 28 | (place / DATA_UNIT) << 16 | length;
         slot.offer.open();
-        slot.kind.store(entry.kind as u32, Relaxed);
+        slot.shape.store(shape as u32, Relaxed);
         slot.queue_pair.store(entry.queue_pair, Relaxed);
-        slot.payload_length.store(length as u32, Relaxed);
-        slot.payload_offset.store(offset as u32, Relaxed);
         slot.key.store(entry.key, Relaxed);
         slot.immediate.store(entry.immediate, Relaxed);
         slot.extent.store(entry.extent, Relaxed);
         self.produced += 1;
         slot.stamp.store(self.produced as u32, Release);
+        if self.streak < STREAK {
+            self.streak += 1;
+        } else {
+            cache::prepare_to_write(ring.slot(self.produced + u64::from(STREAK)));
+        }
+    }
+
+    /// Publishes an entry whose payload is ours.
+    pub fn push_bytes(&mut self, entry: &Entry, bytes: &[u8]) {
+        let whole = Segment {
+            address: bytes.as_ptr() as u64,
+            length: bytes.len() as u32,
+            key: Default::default(),
+        };
+        // SAFETY: the segment is the slice.
+        unsafe { self.push(entry, &[whole], 0, bytes.len()) };
     }
 
     /// The offer at `position`, unless its slot has been reused.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use libc::iovec;
 
+use super::cache::copy_short;
 use crate::fabric::Segment;
 use crate::fabric::remote_memory::{MOST_PIECES, piece, tail_length};
 
@@ -14,12 +15,20 @@ pub const MOST_SEGMENTS: usize = MOST_PIECES;
 /// A bounded queue of items that each have a segment list. Its memory is reserved at once, and
 /// touched only as deep as the queue really gets.
 pub struct WorkQueue<T> {
-    items: Vec<(T, u8)>,
+    items: Vec<Item<T>>,
+    /// `stride` for each place, used by the lists of more than one.
     segments: Vec<Segment>,
     depth: usize,
     stride: usize,
     front: usize,
     length: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Item<T> {
+    value: T,
+    count: usize,
+    only: Segment,
 }
 
 impl<T: Copy> WorkQueue<T> {
@@ -28,7 +37,9 @@ impl<T: Copy> WorkQueue<T> {
         let (depth, stride) = (depth as usize, stride as usize);
         let (mut items, mut segments) = (Vec::new(), Vec::new());
         items.try_reserve_exact(depth).ok()?;
-        segments.try_reserve_exact(depth * stride).ok()?;
+        segments
+            .try_reserve_exact(if stride > 1 { depth * stride } else { 0 })
+            .ok()?;
         Some(Self {
             items,
             segments,
@@ -69,49 +80,60 @@ impl<T: Copy> WorkQueue<T> {
     }
 
     /// There must be room, and at most `stride` segments.
-    #[inline]
-    pub fn push(&mut self, item: T, segments: &[Segment]) {
-        let place = self.place(self.length);
-        let entry = (item, segments.len() as u8);
-        if place == self.items.len() {
-            self.items.push(entry);
-            self.segments
-                .resize((place + 1) * self.stride, Segment::default());
-        }
-        self.items[place] = entry;
-        match (
-            &mut self.segments[place * self.stride..][..segments.len()],
-            segments,
-        ) {
-            ([only], [segment]) => *only = *segment,
-            (list, _) => list.copy_from_slice(segments),
+    #[inline(always)]
+    pub fn push(&mut self, value: T, segments: &[Segment]) {
+        let (place, count) = (self.place(self.length), segments.len());
+        let only = match segments {
+            [only] => *only,
+            _ => self.keep_list(place, segments),
+        };
+        let item = Item { value, count, only };
+        match self.items.get_mut(place) {
+            Some(old) => *old = item,
+            None => self.items.push(item),
         }
         self.length += 1;
     }
 
-    #[inline]
+    #[inline(never)]
+    fn keep_list(&mut self, place: usize, segments: &[Segment]) -> Segment {
+        if !segments.is_empty() {
+            let reach = self.segments.len().max((place + 1) * self.stride);
+            self.segments.resize(reach, Segment::default());
+            self.segments[place * self.stride..][..segments.len()].copy_from_slice(segments);
+        }
+        Segment::default()
+    }
+
+    #[inline(always)]
+    fn at(&mut self, place: usize) -> Option<(&mut T, &[Segment])> {
+        let item = self.items.get_mut(place)?;
+        let segments = match item.count {
+            1 => std::slice::from_ref(&item.only),
+            0 => &[],
+            count => self.segments.get(place * self.stride..)?.get(..count)?,
+        };
+        Some((&mut item.value, segments))
+    }
+
+    #[inline(always)]
     pub fn get_mut(&mut self, nth: usize) -> Option<(&mut T, &[Segment])> {
         if nth >= self.length {
             return None;
         }
-        let place = self.place(nth);
-        let (item, count) = &mut self.items[place];
-        Some((
-            item,
-            &self.segments[place * self.stride..][..usize::from(*count)],
-        ))
+        self.at(if nth == 0 {
+            self.front
+        } else {
+            self.place(nth)
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<(T, &[Segment])> {
         let place = self.front;
         self.length = self.length.checked_sub(1)?;
         self.front = if self.length == 0 { 0 } else { self.place(1) };
-        let (item, count) = self.items[place];
-        Some((
-            item,
-            &self.segments[place * self.stride..][..usize::from(count)],
-        ))
+        self.at(place).map(|(value, segments)| (*value, segments))
     }
 }
 
@@ -164,9 +186,13 @@ pub unsafe fn gather(segments: &[Segment], offset: usize, length: usize, mut to:
 }
 
 /// # Safety
-/// The segments must be registered as writable, and `from` must hold `length` bytes.
+/// The segments must be registered as writable and hold the range, and `from` must hold `length` bytes.
 #[inline]
 pub unsafe fn scatter(segments: &[Segment], offset: usize, length: usize, mut from: *const u8) {
+    if let [only] = segments {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_short(from, (only.address as *mut u8).add(offset), length) };
+    }
     visit(segments, offset, length, |address, length| {
         // SAFETY: the pieces add up to at most `length`.
         unsafe {

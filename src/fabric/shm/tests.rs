@@ -43,9 +43,21 @@ fn holds(end: &End, offset: usize, expected: &[u8]) -> bool {
 fn sends_of_every_path_arrive_whole() {
     let ends = connected();
     let [from, to] = &ends;
-    for (id, length) in [0, 1, 88, 89, 8192, 8193, 16385, 65537, (4 << 20) + 9]
-        .into_iter()
-        .enumerate()
+    for (id, length) in [
+        0,
+        1,
+        96,
+        97,
+        2048,
+        2049,
+        8192,
+        8193,
+        16385,
+        65537,
+        (4 << 20) + 9,
+    ]
+    .into_iter()
+    .enumerate()
     {
         let bytes = fill(from, 3, length, id);
         to.post_receive(id as u64, 5, length as u32);

@@ -1,0 +1,183 @@
+//! The steps of requests that take a receive.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::layout::Gate;
+use super::receives::{self, PUSH_ABOVE};
+use super::ring::{Entry, Kind};
+use super::transfer::{Stage, Step, Transfer, Wait};
+use crate::fabric::{Access, RemoteAddress, Status};
+
+/// A send goes through the ring in parts of these sizes, so that both sides copy at once.
+pub const SHORTEST_PART: u32 = 2 << 10;
+const LONGEST_PART: u32 = 8 << 10;
+/// Above this, one copy by the kernel beats two through the ring, even toward a polling peer.
+const STREAM_UP_TO: u32 = 24 << 10;
+
+impl Transfer<'_> {
+    #[inline]
+    fn credit(&mut self) -> Result<(), Wait> {
+        if self.has_credit() {
+            return Ok(());
+        }
+        self.peer
+            .tables
+            .queue(self.credit_source())
+            .credit
+            .starved
+            .raise();
+        if self.has_credit() {
+            Ok(())
+        } else {
+            Err(Wait::Credit)
+        }
+    }
+
+    fn credit_source(&self) -> u32 {
+        if self.far.shared_queue == 0 {
+            self.far.number
+        } else {
+            self.far.shared_queue
+        }
+    }
+
+    #[inline]
+    pub fn has_credit(&mut self) -> bool {
+        if self.far.credit <= self.far.sent {
+            let credit = &self.peer.tables.queue(self.credit_source()).credit;
+            self.far.credit = match self.far.shared_queue {
+                0 => credit.posted.load(Acquire),
+                _ => self.far.sent + u64::from(receives::claim(credit)),
+            };
+        }
+        self.far.credit > self.far.sent
+    }
+
+    /// The least that a receive holds. Ask once there is credit.
+    #[inline]
+    fn smallest(&self) -> u32 {
+        let record = self.peer.tables.queue(self.credit_source());
+        record.identity.smallest.load(Relaxed)
+    }
+
+    pub fn send(&mut self) -> Step {
+        let length = self.work.length;
+        if let Stage::Fresh = self.work.stage {
+            self.room(length.min(LONGEST_PART) as usize)?;
+            self.credit()?;
+            self.work.stage = self.plan_send()?;
+        }
+        let Stage::Streaming { fits, part } = self.work.stage else {
+            return self.send_directly();
+        };
+        loop {
+            let part = part.min(length - self.work.done);
+            self.room(part as usize)?;
+            self.push_part(self.work.done, part);
+            self.work.done += part;
+            if self.work.done == length {
+                return self.finish_message(fits);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn push_part(&mut self, offset: u32, length: u32) {
+        let entry = match offset {
+            0 => Entry::message(Kind::Send, self.far, self.work.length).with_note(self.peer.note),
+            _ => Entry::message(Kind::More, self.far, 0),
+        };
+        self.push(&entry, offset as usize, length as usize);
+        self.peer.announce();
+        self.far.data_until = self.peer.outbound.produced();
+    }
+
+    fn streaming(&self, capacity: u32) -> Stage {
+        // Each part that goes past the cache waits for memory.
+        let shortest = SHORTEST_PART << u32::from(self.peer.outbound.stores.bypasses_cache());
+        Stage::Streaming {
+            fits: self.work.length <= capacity,
+            part: (self.work.length.div_ceil(128) * 64).clamp(shortest, LONGEST_PART),
+        }
+    }
+
+    fn plan_send(&mut self) -> Result<Stage, Wait> {
+        let (length, smallest) = (self.work.length, self.smallest());
+        let limit = if self.peer.bell().is_polled() {
+            STREAM_UP_TO
+        } else {
+            PUSH_ABOVE
+        };
+        if length <= smallest.min(limit) {
+            return Ok(self.streaming(smallest));
+        }
+        let record = self.peer.tables.queue(self.far.number);
+        let Some((capacity, first)) = receives::published(record, self.far.sent) else {
+            if length > limit && self.far.shared_queue == 0 {
+                // It is published when the receiver gets nearer to it.
+                self.consumed(self.far.messages_until)?;
+            }
+            return Ok(self.streaming(smallest));
+        };
+        let need = self.need(first.address, length, Access::LOCAL_WRITE);
+        let valid = || self.peer.tables.region(first.key).allows(first.key, &need);
+        Ok(if length > limit && length <= first.length && valid() {
+            Stage::Copying(RemoteAddress {
+                address: first.address,
+                key: first.key,
+            })
+        } else {
+            self.streaming(capacity)
+        })
+    }
+
+    fn send_directly(&mut self) -> Step {
+        if let Stage::Copying(to) = self.work.stage {
+            match self.copy(to, Access::LOCAL_WRITE)? {
+                Status::Success => self.work.stage = Stage::Copied,
+                Status::RemoteAccess => return Ok(Status::RemoteResponder),
+                failure => return Ok(failure),
+            }
+        }
+        self.take_receive(Kind::Pushed, 0)
+    }
+
+    pub fn take_receive(&mut self, kind: Kind, immediate: u32) -> Step {
+        self.room(0)?;
+        self.credit()?;
+        let entry = Entry::message(kind, self.far, self.work.length);
+        self.push(&Entry { immediate, ..entry }, 0, 0);
+        self.peer.announce();
+        self.finish_message(true)
+    }
+
+    /// A receiver closes its gate and then drains the ring. So if the gate is still open after the
+    /// announcement's fence, the message will be delivered.
+    #[inline]
+    fn finish_message(&mut self, fits: bool) -> Step {
+        self.far.sent += 1;
+        self.far.messages_until = self.peer.outbound.produced();
+        if fits && self.gate_is(Gate::Open) {
+            return Ok(Status::Success);
+        }
+        self.work.stage = Stage::Unconfirmed;
+        self.confirm()
+    }
+
+    #[inline(never)]
+    pub fn confirm(&mut self) -> Step {
+        self.consumed(self.far.messages_until)?;
+        self.verdict().map_or_else(|| self.await_flush(), Ok)
+    }
+
+    pub fn verdict(&self) -> Option<Status> {
+        let record = self.peer.tables.queue(self.far.number);
+        let delivered = record.credit.delivered.load(Acquire) >= self.far.sent;
+        let same_pair = (record.identity.gate.load(Acquire) >> 32) as u32 == self.far.number;
+        if delivered && same_pair {
+            return Some(Status::Success);
+        }
+        self.gate_is(Gate::Refused)
+            .then_some(Status::RemoteResponder)
+    }
+}

@@ -1,0 +1,267 @@
+//! The steps of writes, reads and atomics, and of the copy that a long send shares with them.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::layout::Gate;
+use super::offer::Outcome;
+use super::regions::Hazard;
+use super::ring::{Entry, Kind, LONGEST_PAYLOAD};
+use super::segments::{scatter, with_pieces};
+use super::transfer::{Action, Stage, Step, Transfer, Wait};
+use crate::fabric::remote_memory::{CopyError, piece, tail_length};
+use crate::fabric::{Access, RemoteAddress, Status};
+
+/// The most that is copied under the engine's lock at a time.
+pub const CHUNK: usize = 4 << 20;
+/// From here on, a polling target is offered half of the copy.
+const SHARE_FROM: usize = 48 << 10;
+
+impl Transfer<'_> {
+    pub fn write(&mut self, to: RemoteAddress, immediate: Option<u32>) -> Step {
+        if let Stage::Fresh = self.work.stage {
+            if self.can_offer(to, immediate) {
+                return self.offer(to, immediate);
+            }
+            self.work.stage = Stage::Copying(to);
+        }
+        if let Stage::Copying(_) = self.work.stage {
+            match self.copy(to, Access::REMOTE_WRITE)? {
+                Status::Success => self.work.stage = Stage::Copied,
+                failure => return Ok(failure),
+            }
+        }
+        immediate.map_or(Ok(Status::Success), |value| {
+            self.take_receive(Kind::Written, value)
+        })
+    }
+
+    fn can_offer(&mut self, to: RemoteAddress, immediate: Option<u32>) -> bool {
+        let length = self.work.length as usize;
+        (1..=LONGEST_PAYLOAD).contains(&length)
+            && self.peer.takes_offers()
+            && self.peer.outbound.has_room(length)
+            && self.peer.tables.region(to.key).allows(
+                to.key,
+                &self.need(to.address, self.work.length, Access::REMOTE_WRITE),
+            )
+            && (immediate.is_none() || self.has_credit())
+    }
+
+    fn offer(&mut self, to: RemoteAddress, immediate: Option<u32>) -> Step {
+        let kind = immediate.map_or(Kind::Write, |_| Kind::WriteWithImmediate);
+        let entry = Entry::offer(kind, self.far, to, immediate.unwrap_or(0));
+        self.work.stage = Stage::Offered(self.peer.outbound.produced());
+        self.push(&entry, 0, self.work.length as usize);
+        self.peer.announce_quietly();
+        Err(Wait::Offer)
+    }
+
+    /// Only an offer that was taken can be left waiting until its slot is reused.
+    pub fn outcome(&self, position: u64) -> Outcome {
+        self.peer
+            .outbound
+            .offer(position)
+            .map_or(Outcome::Done, |offer| offer.outcome())
+    }
+
+    pub fn withdraw(&mut self, position: u64) {
+        if let Some(offer) = self.peer.outbound.offer(position) {
+            offer.void();
+        }
+    }
+
+    #[inline(never)]
+    pub fn await_offer(&mut self, position: u64) -> Step {
+        let Action::Write(to, immediate) = self.work.action else {
+            unreachable!("only writes are offered");
+        };
+        match self.outcome(position) {
+            Outcome::Open => Err(Wait::Offer),
+            Outcome::Taken => Err(Wait::Ring),
+            Outcome::Done => {
+                self.peer.outbound.note_consumed(position + 1);
+                self.peer.offer_taken();
+                self.far.sent += u64::from(immediate.is_some());
+                Ok(Status::Success)
+            }
+            Outcome::Void => {
+                self.peer.offer_missed();
+                self.work.stage = Stage::Copying(to);
+                self.step()
+            }
+        }
+    }
+
+    /// Runs `copy` while the peer can neither free the region nor, for a send, flush the receive.
+    fn guarded(
+        &mut self,
+        at: RemoteAddress,
+        access: Access,
+        copy: impl FnOnce(&mut Self) -> Step,
+    ) -> Step {
+        self.consumed(self.far.data_until)?;
+        let fills_receive = access == Access::LOCAL_WRITE;
+        let need = self.need(at.address, self.work.length, access);
+        let queue_pair = if fills_receive { self.far.number } else { 0 };
+        let hazard: *const Hazard = &*self.peer.outbound.ring().hazard;
+        // SAFETY: the ring stays mapped while the peer is borrowed.
+        unsafe { &*hazard }.around(at.key, queue_pair, || {
+            let allowed = self.peer.tables.region(at.key).allows(at.key, &need);
+            // After the key: a peer that closes and then frees has broken no rule.
+            if !self.gate_is(Gate::Open) {
+                return Err(Wait::Time);
+            }
+            if allowed {
+                copy(self)
+            } else {
+                Ok(Status::RemoteAccess)
+            }
+        })
+    }
+
+    /// Copies the next chunk. `access` is the right that it takes, and so tells the direction.
+    #[inline(never)]
+    pub fn copy(&mut self, at: RemoteAddress, access: Access) -> Step {
+        let (length, done) = (self.work.length as usize, self.work.done as usize);
+        if length == done {
+            return Ok(Status::Success);
+        }
+        // The last chunk is never so short that the tail could straddle two.
+        let last = length - done <= CHUNK + 8;
+        let chunk = if last { length - done } else { CHUNK };
+        let holds_tail = last && access == Access::REMOTE_WRITE;
+        self.guarded(at, access, |transfer| {
+            let mut ours = chunk;
+            if access != Access::REMOTE_READ && chunk >= SHARE_FROM {
+                let tail = if holds_tail {
+                    tail_length(at.address, length)
+                } else {
+                    0
+                };
+                if let Some(step) = transfer.share(at, access, (chunk - tail).min(CHUNK)) {
+                    return step;
+                }
+                ours -= transfer.work.done as usize - done;
+            }
+            match transfer.copy_next(at, access, ours, holds_tail) {
+                Status::Success if !last => Err(Wait::Turn),
+                status => Ok(status),
+            }
+        })
+    }
+
+    fn copy_next(
+        &mut self,
+        at: RemoteAddress,
+        access: Access,
+        length: usize,
+        holds_tail: bool,
+    ) -> Status {
+        let done = self.work.done as usize;
+        let (memory, remote) = (&self.peer.memory, at.address.wrapping_add(done as u64));
+        // SAFETY: `step` has checked the segments, for a read also that they are writable.
+        let copied = with_pieces(self.segments, done, length, |local| unsafe {
+            match access {
+                Access::REMOTE_READ => memory.read(local, remote),
+                _ if holds_tail => memory.write_tail_last(local, remote),
+                _ => memory.write(local, remote),
+            }
+        });
+        self.work.done += length as u32;
+        status_of(copied)
+    }
+
+    /// Offers a polling target the second half of the next `length` bytes, and copies the first.
+    /// `None` if the rest is ours to copy.
+    fn share(&mut self, to: RemoteAddress, access: Access, length: usize) -> Option<Step> {
+        let (first, second) = (length / 2, length - length / 2);
+        let middle = self.work.done as usize + first;
+        let source = with_pieces(self.segments, middle, second, |pieces| match pieces {
+            [only] => Some(only.iov_base as u64),
+            _ => None,
+        })?;
+        if !self.peer.takes_offers() || !self.peer.outbound.has_room(size_of_val(&source)) {
+            return None;
+        }
+        let kind = match access {
+            Access::REMOTE_WRITE => Kind::FetchWrite,
+            _ => Kind::FetchSend,
+        };
+        let address = to.address.wrapping_add(middle as u64);
+        let entry = Entry::offer(
+            kind,
+            self.far,
+            RemoteAddress { address, ..to },
+            second as u32,
+        );
+        let position = self.peer.outbound.produced();
+        self.peer.outbound.push_bytes(&entry, &source.to_ne_bytes());
+        self.peer.announce_quietly();
+        let status = self.copy_next(to, access, first, false);
+        self.withdraw(position);
+        if status != Status::Success {
+            return Some(Ok(status));
+        }
+        if self.outcome(position) == Outcome::Void {
+            self.peer.offer_missed();
+            return None;
+        }
+        self.peer.offer_taken();
+        self.work.done += second as u32;
+        self.work.stage = Stage::Fetched(to, position);
+        Some(Err(Wait::Fetch))
+    }
+
+    /// A target that fails to fetch closes its gate first, which the next step finds.
+    #[inline(never)]
+    pub fn await_fetch(&mut self, to: RemoteAddress, position: u64) -> Step {
+        if self.outcome(position) != Outcome::Done {
+            return Err(Wait::Fetch);
+        }
+        self.work.stage = Stage::Copying(to);
+        if self.work.length - self.work.done > 8 {
+            return Err(Wait::Turn);
+        }
+        self.step()
+    }
+
+    #[inline(never)]
+    pub fn atomic(&mut self, at: RemoteAddress, change: impl FnOnce(u64) -> Option<u64>) -> Step {
+        if self.work.length != 8 {
+            return Ok(Status::LocalLength);
+        }
+        if !at.address.is_multiple_of(8) {
+            return Ok(Status::RemoteResponder);
+        }
+        self.guarded(at, Access::REMOTE_ATOMIC, |transfer| {
+            let (lock, memory) = (
+                &transfer.peer.tables.header().atomic_lock,
+                &transfer.peer.memory,
+            );
+            let holder = transfer.peer.our_link as u32 + 1;
+            lock.compare_exchange(0, holder, Acquire, Relaxed)
+                .map_err(|_| Wait::Lock)?;
+            let mut old = 0u64;
+            // SAFETY: the piece is `old`.
+            let mut result = unsafe { memory.read(&[piece(&raw mut old as u64, 8)], at.address) };
+            if let (Ok(()), Some(new)) = (result, change(old)) {
+                result = memory.write(&[piece(&raw const new as u64, 8)], at.address);
+            }
+            lock.store(0, Release);
+            if result.is_ok() {
+                // SAFETY: `step` has checked that the segments are writable.
+                unsafe { scatter(transfer.segments, 0, 8, (&raw const old).cast()) };
+            }
+            Ok(status_of(result))
+        })
+    }
+}
+
+fn status_of(copied: Result<(), CopyError>) -> Status {
+    match copied {
+        Ok(()) => Status::Success,
+        Err(CopyError::Gone) => Status::Transport,
+        Err(CopyError::RemoteFault) => Status::RemoteAccess,
+        Err(CopyError::LocalFault) => Status::LocalProtection,
+    }
+}
