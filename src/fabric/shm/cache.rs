@@ -120,13 +120,14 @@ unsafe fn copy_past_cache(from: *const u8, to: *mut u8, length: usize) {
     }
 }
 
-/// Starts taking a line from its reader.
+/// Starts fetching a line.
 #[inline(always)]
-pub fn prepare_to_write<T>(_place: &T) {
+pub fn prepare_to_read<T>(_place: &T) {
     // SAFETY: a prefetch has no effect but on the cache.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _place, options(nostack, readonly, preserves_flags));
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(ptr::from_ref(_place).cast());
     }
 }
 

@@ -8,6 +8,7 @@ use rustix::net::SendFlags;
 use super::bell::{Bell, MOST_LINKS, Wake};
 use super::datagram::Datagram;
 use super::layout::Tables;
+use super::pace::Inflow;
 use super::ring::{CreditNote, Producer, Ring};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
@@ -38,7 +39,9 @@ impl Link {
         self.next = next;
         ring.release(next);
         if let Some(peer) = &mut self.peer {
-            peer.outbound.streak = 0;
+            if std::mem::take(&mut peer.outbound.streak) != 0 {
+                peer.inflow.streak = 0;
+            }
             if ring.awaited.lower() {
                 peer.give_notice();
             }
@@ -57,6 +60,7 @@ pub struct Peer {
     pub stuck_at: Option<u64>,
     /// For our next send to carry.
     pub note: CreditNote,
+    pub inflow: Inflow,
     socket: Arc<UnsharedFd>,
     misses: u32,
     offers_to_skip: u32,
@@ -76,6 +80,7 @@ impl Peer {
             memory,
             our_link,
             stuck_at: None,
+            inflow: Inflow::default(),
             note: CreditNote::default(),
             socket,
             misses: 0,

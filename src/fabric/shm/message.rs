@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::layout::Gate;
+use super::pace;
 use super::receives::{self, PUSH_ABOVE};
 use super::ring::{Entry, Kind};
 use super::transfer::{Stage, Step, Transfer, Wait};
@@ -63,6 +64,9 @@ impl Transfer<'_> {
     pub fn send(&mut self) -> Step {
         let length = self.work.length;
         if let Stage::Fresh = self.work.stage {
+            if self.far.credit <= self.far.sent && self.far.shared_queue == 0 {
+                pace::let_consumer_catch_up(&mut self.peer.outbound);
+            }
             self.room(length.min(LONGEST_PART) as usize)?;
             self.credit()?;
             self.work.stage = self.plan_send()?;

@@ -26,6 +26,7 @@ mod numbers;
 mod objects;
 mod offer;
 mod one_sided;
+mod pace;
 mod pair;
 mod post;
 mod progress;

@@ -11,6 +11,7 @@ use super::completions::QueueId;
 use super::engine::Engine;
 use super::layout::Gate;
 use super::message::SHORTEST_PART;
+use super::pace;
 use super::pair::State;
 use super::regions::Grant;
 use super::ring::{Arrived, Entry, Kind};
@@ -45,7 +46,6 @@ impl Engine {
             && self
                 .regions
                 .allows_local(pair.zone, &segment, Access::empty())
-            && peer.outbound.fits(length as usize)
             && is_open(peer, far.number);
         if !is_plain {
             return None;
@@ -57,10 +57,14 @@ impl Engine {
                 if far.shared_queue != 0 {
                     return None;
                 }
-                if far.credit <= far.sent {
+                if far.credit <= far.sent || !peer.outbound.fits(length as usize) {
+                    pace::let_consumer_catch_up(&mut peer.outbound);
                     far.credit = record.credit.posted.load(Acquire);
+                    if far.credit <= far.sent || !peer.outbound.fits(length as usize) {
+                        return None;
+                    }
                 }
-                if far.credit <= far.sent || length > record.identity.smallest.load(Relaxed) {
+                if length > record.identity.smallest.load(Relaxed) {
                     return None;
                 }
                 let entry = Entry::message(Kind::Send, far, length).with_note(peer.note);
@@ -83,6 +87,7 @@ impl Engine {
                 let need = Grant::of(far_zone, Access::REMOTE_WRITE, to.address, length);
                 if length == 0
                     || !peer.is_eager()
+                    || !peer.outbound.fits(length as usize)
                     || !peer.tables.region(to.key).allows(to.key, &need)
                 {
                     return None;
@@ -158,6 +163,10 @@ impl Engine {
         link.busy = true;
         link.advance(ring, link.next + 1);
         hot.look_at(ring.stamp(link.next));
+        // The initiator of a write waits for each, so only sends make a stream.
+        if let Some(peer) = link.peer.as_mut().filter(|_| completion.is_some()) {
+            peer.inflow.count(ring, link.next);
+        }
         Some(completion)
     }
 }

@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::TryFromBytes;
 
 use super::bell::Heat;
-use super::cache::{self, Stores};
+use super::cache::Stores;
 use super::layout::{PAGE, RingMapping};
 use super::offer::Offer;
+use super::pace::BATCH;
 use super::pair::Far;
 use super::regions::Hazard;
 use super::segments::gather;
@@ -27,9 +28,6 @@ const INLINE_BYTES: usize = 96;
 pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 8;
 /// A payload in the data area starts a cache line.
 const DATA_UNIT: usize = 64;
-/// After this many entries with none in return, the producer takes slots ahead of their use. In a
-/// dialogue that would only cost the consumer a miss on each empty slot.
-const STREAK: u32 = 8;
 
 #[repr(C)]
 pub struct Ring {
@@ -223,7 +221,7 @@ pub struct Producer {
     /// `data_end` before each slot in use was filled.
     data_starts: Box<[u64; SLOTS]>,
     /// Entries since the peer last sent one.
-    pub streak: u32,
+    pub streak: u64,
     pub stores: Stores,
 }
 
@@ -335,10 +333,19 @@ impl Producer {
         slot.extent.store(entry.extent, Relaxed);
         self.produced += 1;
         slot.stamp.store(self.produced as u32, Release);
-        if self.streak < STREAK {
-            self.streak += 1;
-        } else {
-            cache::prepare_to_write(ring.slot(self.produced + u64::from(STREAK)));
+        self.streak += 1;
+        if self.streak.is_multiple_of(BATCH) {
+            self.claim_lines();
+        }
+    }
+
+    /// Takes the lines of the next free slots from the consumer, all in one trip. In a dialogue that
+    /// would only cost the consumer a miss on each empty slot.
+    #[inline(never)]
+    fn claim_lines(&self) {
+        let end = (self.produced + BATCH).min(self.consumed + SLOTS as u64);
+        for position in self.produced..end {
+            self.ring().slot(position).key.store(0, Relaxed);
         }
     }
 

@@ -1,0 +1,61 @@
+//! Keeps the two ends of a fast one-way stream apart.
+//!
+//! A consumer at the producer's heels takes each slot's line before it is written, and a producer
+//! at the limit of its credit takes the consumer's counters after each message. Either way every
+//! message costs a trip between the cores. A microsecond's pause turns that into one trip a batch.
+
+use std::time::{Duration, Instant};
+
+use super::cache;
+use super::ring::{Producer, Ring};
+
+pub const BATCH: u64 = 16;
+const PAUSE: Duration = Duration::from_micros(1);
+/// Batches that take longer than this are no stream, and are never held up.
+const SLOWEST_BATCH: Duration = Duration::from_micros(8);
+
+fn pause(since: Instant) {
+    while since.elapsed() < PAUSE {
+        std::hint::spin_loop();
+    }
+}
+
+/// The consumer's side.
+#[derive(Default)]
+pub struct Inflow {
+    /// Entries since we last sent one.
+    pub streak: u64,
+    batch_began: Option<Instant>,
+}
+
+impl Inflow {
+    #[inline(always)]
+    pub fn count(&mut self, ring: &Ring, next: u64) {
+        self.streak += 1;
+        if self.streak.is_multiple_of(BATCH) {
+            self.begin_batch(ring, next);
+        }
+    }
+
+    #[inline(never)]
+    fn begin_batch(&mut self, ring: &Ring, next: u64) {
+        let now = Instant::now();
+        let began = self.batch_began.replace(now);
+        if self.streak == BATCH || began.is_none_or(|began| now - began > SLOWEST_BATCH) {
+            return;
+        }
+        if ring.peek(next + BATCH).is_none() {
+            pause(now);
+        }
+        (next..next + BATCH).for_each(|position| cache::prepare_to_read(ring.stamp(position).0));
+    }
+}
+
+/// Call when out of room or credit. It pauses only if the consumer has work for longer than that.
+#[inline(never)]
+pub fn let_consumer_catch_up(outbound: &mut Producer) {
+    if outbound.streak > 1 && outbound.produced() - outbound.refresh() >= 2 * BATCH {
+        pause(Instant::now());
+        outbound.refresh();
+    }
+}
