@@ -127,7 +127,7 @@ table! {
     "DAPL_UCM_TIMER" ucm_timer: Duration = Duration::from_millis(200), Number(1, HOUR_MS),
         "Accepted, with no effect: timers fire when they are due, not on a tick.";
     "DAPL_UCM_QP_SIZE" ucm_qp_size: Option<u32> = None => "500 (5000 in a large UCM job)",
-        Number(1, 1 << 20), "The depth of the queue pair that carries connection messages.";
+        Number(1, 1 << 20), "The depth of the queue pair that carries connection messages. It keeps at least 500 receives.";
     "DAPL_UCM_CQ_SIZE" ucm_cq_size: Option<u32> = None => "500 (5000 in a large UCM job)",
         Number(1, 1 << 20), "The depth of its completion queues.";
     "DAPL_UCM_TX_BURST" ucm_tx_burst: Option<u32> = None => "50 (100 in a large UCM job)",

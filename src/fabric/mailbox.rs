@@ -18,6 +18,8 @@ pub const SETUP_FAILURE: &str = "UCM: CM service: ERR";
 
 const MESSAGE_LEN: usize = 256;
 const RECEIVE_LEN: usize = GRH_LEN + MESSAGE_LEN;
+/// A device drops what finds no receive, and a burst's resends come as a burst again.
+const LEAST_RECEIVES: u32 = 500;
 /// The address handle cache starts afresh at this size.
 const MAX_HANDLES: usize = 4096;
 /// Past this many waiting datagrams, new ones are lost, and the protocol's timers mend that.
@@ -26,9 +28,9 @@ const MAX_WAITING: usize = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct MailboxConfig {
     pub qkey: u32,
-    /// Of the send queue and of the receive queue.
+    /// Of the send queue, and of the receive queue if it is large.
     pub depth: u32,
-    /// Of each completion queue. It is raised to `depth`.
+    /// Of each completion queue. It is raised to that of the queue that it serves.
     pub completion_depth: u32,
     /// Send completions are collected once this many sends are out.
     pub send_burst: u32,
@@ -57,7 +59,6 @@ pub struct Mailbox {
     receive_queue: Arc<dyn CompletionQueue>,
     send_buffers: RegisteredBuffer,
     receive_buffers: RegisteredBuffer,
-    depth: usize,
     send_burst: usize,
     handles: HashMap<Route, Arc<dyn AddressHandle>>,
     /// By send buffer. A handle must outlive the sends that name it.
@@ -104,18 +105,23 @@ impl Mailbox {
         let limits = &device.info().limits;
         let most = limits.queue_depth.min(limits.completion_depth);
         let depth = config.depth.min(most).max(1);
-        let completions = config.completion_depth.min(most).max(depth);
-        let new_queue = || device.create_completion_queue(completions, Self::TOKEN);
+        let receives = depth.max(LEAST_RECEIVES.min(most));
+        let completions = config.completion_depth.min(most);
+        let new_queue = |least| device.create_completion_queue(completions.max(least), Self::TOKEN);
 
         let zone = step("ibv_pd", device.create_zone())?;
-        let send_queue = step("ibv_cq_s", new_queue())?;
-        let receive_queue = step("ibv_cq_r", new_queue())?;
+        let send_queue = step("ibv_cq_s", new_queue(depth))?;
+        let receive_queue = step("ibv_cq_r", new_queue(receives))?;
         // A watch cannot report that notifications do not work, and arming can.
         step("ibv_notify", receive_queue.arm())?;
         receive_queue.disarm();
-        let buffers = |each, access| RegisteredBuffer::new(&*zone, depth as usize * each, access);
-        let send_buffers = step("ibv_mr sbuf", buffers(MESSAGE_LEN, Access::empty()))?;
-        let receive_buffers = step("ibv_mr rbuf", buffers(RECEIVE_LEN, Access::LOCAL_WRITE))?;
+        let buffers =
+            |count, each, access| RegisteredBuffer::new(&*zone, count as usize * each, access);
+        let send_buffers = step("ibv_mr sbuf", buffers(depth, MESSAGE_LEN, Access::empty()))?;
+        let receive_buffers = step(
+            "ibv_mr rbuf",
+            buffers(receives, RECEIVE_LEN, Access::LOCAL_WRITE),
+        )?;
         let queue_pair = zone.create_queue_pair(&QueuePairConfig {
             service: Service::Management { qkey: config.qkey },
             token: Self::TOKEN,
@@ -123,7 +129,7 @@ impl Mailbox {
             receive_queue: receive_queue.clone(),
             shared_queue: None,
             send_depth: depth,
-            receive_depth: depth,
+            receive_depth: receives,
             send_segments: 1,
             receive_segments: 1,
         });
@@ -134,7 +140,6 @@ impl Mailbox {
             receive_queue,
             send_buffers,
             receive_buffers,
-            depth: depth as usize,
             send_burst: config.send_burst.min(depth) as usize,
             handles: HashMap::new(),
             in_flight: HashMap::new(),
@@ -145,7 +150,7 @@ impl Mailbox {
             counters: MailboxCounters::default(),
         };
         mailbox.receive_queue.watch();
-        for slot in 0..mailbox.depth {
+        for slot in 0..receives as usize {
             step("ibv_post_rcv", mailbox.post_receive(slot))?;
         }
         Ok(mailbox)

@@ -113,7 +113,7 @@ fn a_plain_ipv4_address_finds_its_listener() {
 
 #[test]
 fn a_burst_passes_through_the_smallest_mailbox_with_no_resend() {
-    const COUNT: u64 = 500;
+    const COUNT: u64 = 1200;
     let settings = Settings {
         ucm_qp_size: Some(1),
         ucm_rep_time: Some(PATIENCE * 2),

@@ -4,12 +4,8 @@ use super::*;
 use crate::error::{Error, ErrorKind};
 use crate::fabric::faulty::{self, Plan, with_each_call_failing};
 
-/// With a mailbox of two receives, so that there are few calls to fail.
 pub fn faulty_host(protocol: Protocol, plan: &Arc<Plan>) -> Result<Host> {
-    let settings = Settings {
-        ucm_qp_size: Some(2),
-        ..Settings::default()
-    };
+    let settings = Settings::default();
     let device = faulty::wrap(shm::open(&settings).unwrap(), plan);
     Host::on(device, protocol, &settings)
 }
