@@ -412,8 +412,14 @@ fn a_failed_call_on_the_way_to_a_proxy_in_is_clean() {
             (endpoint.post_send(&request(id, Operation::Send, segments))).unwrap();
         }
         endpoint.disconnect();
-        let ids = completions(&host, 2).into_iter().map(|(id, _)| id);
-        assert!(ids.eq([1, 2]));
+        // A failed first request may close the connection before the second is posted.
+        let mut ids = Vec::new();
+        while ids.len() < 2 {
+            if let Event::Completed { completions, .. } = host.event() {
+                ids.extend(completions.iter().map(|it| it.id));
+            }
+        }
+        assert_eq!(ids, [1, 2]);
         Ok(())
     });
     assert!(calls.contains(&"resize"));
