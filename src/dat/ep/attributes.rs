@@ -8,6 +8,8 @@ use crate::transport::Description;
 const STANDARD_DEPTH: u32 = 16;
 const STANDARD_SEGMENTS: u32 = 4;
 const STANDARD_READS: u8 = 4;
+/// InfiniBand's own limit, which MVAPICH2 asks for whatever the IA's is.
+const LONGEST_POSSIBLE: u32 = 1 << 31;
 
 /// The size limits and completion flags are only reported back: programs set them carelessly, and
 /// rely on their not being enforced.
@@ -112,7 +114,10 @@ impl Attributes {
         Ok(Self {
             datagram,
             srq_soft_hw: wanted.srq_soft_hw,
-            max_message_size: at_most!(max_message_size, longest),
+            max_message_size: match wanted.max_message_size {
+                LONGEST_POSSIBLE => longest,
+                _ => at_most!(max_message_size, longest),
+            },
             max_rdma_size: at_most!(max_rdma_size, limits.message_bytes),
             qos: wanted.qos,
             recv_completion_flags: wanted.recv_completion_flags,
