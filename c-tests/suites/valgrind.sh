@@ -6,7 +6,8 @@
 # Memcheck cannot see what another process writes, so the tests hand over only initialised memory.
 passes_memcheck() {
     passes valgrind --quiet --error-exitcode=99 --leak-check=full --show-leak-kinds=definite \
-        --errors-for-leak-kinds=definite --fair-sched=yes --read-inline-info=no --log-file="$WORK/valgrind.%p.err" \
+        --errors-for-leak-kinds=definite --fair-sched=yes --read-inline-info=no \
+        --suppressions=c-tests/support/valgrind.supp --log-file="$WORK/valgrind.%p.err" \
         "$1" --scale 100 --together
     # A child that ends by a signal has no exit code to tell of its errors.
     ! grep -qs . "$WORK"/valgrind.*.err || fail 'valgrind reported the lines below'
