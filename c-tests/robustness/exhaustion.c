@@ -46,6 +46,8 @@ static bool take_ration(void)
     if (!members) {
         if (!provided(SHM))
             not_applicable("needs SHM or RATIONED_GROUP");
+        /* A million objects take seconds, and the tables that fill are the same under both protocols. */
+        REQUIRE_LACK(UCM);
         return false;
     }
     int file = (int)SYSTEM(open(members, O_WRONLY));
