@@ -114,3 +114,30 @@ CASE_THAT_IS(NOISY, a_plain_address_with_no_route_is_unreachable)
     EXPECT_CONNECTION(caller, DAT_CONNECTION_EVENT_UNREACHABLE);
     CHECK(strstr(take_output(), "198.51.100.1"));
 }
+
+/* It needs strict_adapter.so. */
+CASE_THAT_IS(NOISY | ALONE, a_fatal_error_reaches_the_async_evd_and_breaks_connections)
+{
+    set_variable("STRICT_FATAL", "1");
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    CHECK_EQUAL(system("ip link set rig0 down && ip link set rig0 up"), 0);
+    DAT_EVENT event = EXPECT_EVENT(pair.near->adapter->async, DAT_ASYNC_ERROR_IA_CATASTROPHIC);
+    CHECK_EQUAL(event.event_data.asynch_error_event_data.reason, DAT_IA_CATASTROPHIC_ERROR);
+    EXPECT_CONNECTION(pair.near, DAT_CONNECTION_EVENT_BROKEN);
+}
+
+CASE(a_message_is_carried)
+{
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    CHECK_CARRIES(pair.near, pair.far);
+    note("%s", pair.near->adapter->limits.adapter_name);
+}
+
+CASE_THAT_IS(NOISY | ALONE, a_partition_key_that_the_port_lacks_fails_the_open)
+{
+    set_variable("DAPL_IB_PKEY", "0x8002");
+    DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+    DAT_IA_HANDLE ia;
+    REFUSED(dat_ia_open((char *)near_name, 8, &async, &ia), DAT_INVALID_PARAMETER);
+    CHECK(strstr(take_output(), "DAPL_IB_PKEY=0x8002"));
+}

@@ -4,11 +4,7 @@
  *
  *   LD_PRELOAD=build/tests/lid_shim.so dtest ...
  */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <infiniband/verbs.h>
-
-#define REAL(name) ((typeof(&name))dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
+#include "preload.h"
 
 enum { PORT = 1, IPV4_GID_INDEX = 1 };
 

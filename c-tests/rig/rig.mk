@@ -1,22 +1,22 @@
 GUEST_PACKAGES := qemu-system-x86 busybox-static cpio kmod ibverbs-providers
-PRELOADS := build/tests/lid_shim.so build/tests/wire_tap.so
+PRELOADS := $(patsubst %,build/tests/%.so,lid_shim strict_adapter wire_tap)
 GUEST_CASES := $(patsubst c-tests/guest/%.c,build/tests/guest/%,$(wildcard c-tests/guest/*.c))
 
 TEST_PACKAGES += $(GUEST_PACKAGES)
 TEST_PROGRAMS += $(PRELOADS) $(GUEST_CASES)
 TEST_DOWNLOADS += guest-image
 
-.PHONY: guest-image test-guest
+.PHONY: guest-image test-guest-full
 
 guest-image: test-packages
 	@c-tests/rig/rdma-guest --prepare
 
 # The whole matrix in the guest, of which `make test` runs a part.
-test-guest: test-packages
+test-guest-full: test-packages
 	@$(MAKE) --no-print-directory all test-programs test-downloads
 	@GUEST_MATRIX=whole c-tests/run guest
 
-$(PRELOADS): build/tests/%.so: c-tests/rig/%.c | build-packages
+$(PRELOADS): build/tests/%.so: c-tests/rig/%.c c-tests/rig/preload.h | build-packages
 	@mkdir -p $(@D)
 	$(STRICT_CC) -shared -fPIC -o $@ $< -libverbs
 

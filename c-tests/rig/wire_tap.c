@@ -4,10 +4,9 @@
  *   TAP_FILE=PATH     appends a line for each post, with datagrams as in tests/captures/
  *   TAP_LOSS=PERCENT  loses that share of the datagrams, and notes each loss in TAP_FILE
  */
-#define _GNU_SOURCE
-#include <dlfcn.h>
+#include "preload.h"
+
 #include <fcntl.h>
-#include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -84,5 +83,5 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
         context->ops.post_send = post_send;
         context->ops.post_recv = post_recv;
     }
-    return ((typeof(&ibv_alloc_pd))dlvsym(RTLD_NEXT, "ibv_alloc_pd", "IBVERBS_1.1"))(context);
+    return REAL(ibv_alloc_pd)(context);
 }

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# The part of rxe.sh that watches, or disturbs, what is put on the device.
+
+# tapped COMMAND...: records its posts in $WORK/tap.
+tapped() {
+    TAP_FILE=$WORK/tap LD_PRELOAD="${LD_PRELOAD:-} $PRELOADS/wire_tap.so" "$@"
+}
+
+expect_tap() {
+    grep -qE -- "$1" "$WORK/tap" || fail "no post matches /$1/"
+}
+
+# As the capture was made.
+tap_dtest() {
+    tapped start server dtest -B 2 -b 8 -P mcm
+    wait_until grep -qs ':3DD4 .* 0A ' /proc/net/tcp
+    tapped run client dtest -B 2 -b 8 -P mcm -h 127.0.0.1
+    finish server
+    expect_output client PASSED
+}
+
+mcm_matches_the_capture() {
+    tap_dtest
+    diff <(awk -f c-tests/guest/mcm-fields.awk tests/captures/mcm-hst-hst.txt) \
+        <(awk -f c-tests/guest/mcm-fields.awk "$WORK/tap")
+}
+
+# Requests leave from one side's saddr2 for the other's saddr1, and buffers are posted only on saddr1.
+mcm_queue_pairs_cross() {
+    tap_dtest
+    local request reply
+    request=$(awk '$NF ~ /^00010001/ { print $NF; exit }' "$WORK/tap")
+    reply=$(awk '$NF ~ /^00010002/ { print $NF; exit }' "$WORK/tap")
+    diff <(awk '/^request/ { print $1, $2, $3 } /^receive/' "$WORK/tap" | sort -u) <({
+        printf 'request qpn=%#x to_qpn=%#x\n' "0x${request:128:8}" "0x${reply:72:8}" "0x${reply:128:8}" "0x${request:72:8}"
+        printf 'receive qpn=%#x\n' "0x${request:72:8}" "0x${reply:72:8}"
+    } | sort)
+}
+
+variables_reach_the_queue_pair() {
+    tapped guest_case device a_message_is_carried "$IA"
+    expect_tap 'inline=1 mtu=4096 ack=20,7 rnr=12,7 sl=0 gid=1 hops=255 class=0$'
+    DAPL_MAX_INLINE=0 DAPL_IB_MTU=512 DAPL_ACK_TIMER=18 DAPL_ACK_RETRY=5 DAPL_RNR_TIMER=9 DAPL_RNR_RETRY=6 \
+        DAPL_HOP_LIMIT=33 DAPL_TCLASS=104 DAPL_IB_PKEY=0xffff tapped guest_case device a_message_is_carried "$IA"
+    expect_tap 'inline=0 mtu=512 ack=18,5 rnr=9,6 sl=0 gid=1 hops=33 class=104$'
+}
+
+survives_loss() {
+    TAP_LOSS=20 DAPL_UCM_REP_TIME=50 DAPL_UCM_RTU_TIME=50 DAPL_UCM_DREP_TIME=50 DAPL_UCM_RETRY=20 \
+        DAPL_UCM_DREQ_RETRY=20 tapped guest_case crowd 'of_200_*' "$IA"
+    (($(grep -c ^lost "$WORK/tap") > 150)) || fail 'too few datagrams were lost'
+}
+
+a_full_send_queue_only_delays() {
+    DAPL_UCM_QP_SIZE=16 guest_case crowd 'of_500_*' "$IA"
+}
+
+protocol_cases() {
+    check 'the variables reach the queue pair' variables_reach_the_queue_pair
+    check '200 connections with 20% loss' survives_loss
+    check '500 connects with DAPL_UCM_QP_SIZE=16' a_full_send_queue_only_delays
+}
+
+wire_cases() {
+    behind lid_shim check 'MCM datagrams match the capture' mcm_matches_the_capture
+    behind lid_shim check 'MCM queue pairs cross' mcm_queue_pairs_cross
+    IA_NAMES='mcm ucm' for_each_ia protocol_cases
+}
