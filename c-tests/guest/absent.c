@@ -7,7 +7,7 @@ static void open_in_vain(void)
 {
     DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
     DAT_IA_HANDLE ia;
-    REFUSED_AS(dat_ia_open((char *)near_name, 8, &async, &ia), DAT_PROVIDER_NOT_FOUND, 0);
+    RETURNS(dat_ia_open((char *)near_name, 8, &async, &ia), DAT_PROVIDER_NOT_FOUND);
 }
 
 /* The quickest try counts: this looks for a wait in the provider, and not for a busy machine. */

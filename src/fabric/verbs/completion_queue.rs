@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rdma_sys::*;
 
 use super::context::Context;
-use super::handle::{Handle, check, non_blocking};
+use super::handle::{Handle, check, device_is_gone, non_blocking};
 use super::work::completion;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{self, Completion, Event, Sleep, Token};
@@ -146,6 +146,9 @@ impl CompletionQueue {
             return None;
         }
         if !self.take_notification() {
+            if device_is_gone() {
+                self.stop_monitoring(&mut listeners);
+            }
             return None;
         }
         listeners.watched = false;

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Weak;
-use std::sync::atomic::AtomicU32;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -32,8 +31,6 @@ pub struct Context {
     pub choice: Choice,
     pub info: DeviceInfo,
     pub settings: Settings,
-    /// No attribute gives the device's limit, so this falls when the device refuses it.
-    pub inline_limit: AtomicU32,
     pub regions: RegionCache,
     pub management: OnceCell<Management>,
     /// Each descriptor in it carries its own number.
@@ -52,7 +49,6 @@ impl Context {
             adapter,
             choice,
             settings: settings.clone(),
-            inline_limit: AtomicU32::new(u32::MAX),
             regions: RegionCache::new()?,
             management: OnceCell::new(),
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,

@@ -14,7 +14,7 @@ use super::choice::Choice;
 use super::completion_queue::CompletionQueue;
 use super::context::Context;
 use super::directory::Directory;
-use super::handle::{last_errno, non_blocking};
+use super::handle::{device_is_gone, non_blocking};
 use super::machine::Adapter;
 use super::zone::Zone;
 use crate::error::Result;
@@ -114,12 +114,13 @@ impl Device {
                 ibv_ack_async_event(event.as_mut_ptr());
             }
         }
-        if !matches!(last_errno(), libc::EAGAIN | libc::EINTR) {
-            // The device is gone, and its descriptor would stay readable for ever.
+        // A removed device first says so, and then fails its reads. One report is enough.
+        let failed = events.iter().any(|it| matches!(it, Event::DeviceFailed));
+        if device_is_gone() || failed {
             // SAFETY: the descriptor is open as long as the context.
             self.context
                 .stop_monitoring(unsafe { BorrowedFd::borrow_raw(self.async_events) });
-            events.push(Event::DeviceFailed);
+            events.extend((!failed).then_some(Event::DeviceFailed));
         }
     }
 

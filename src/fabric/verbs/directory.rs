@@ -18,6 +18,7 @@ use zerocopy::{BigEndian, FromBytes, Immutable, IntoBytes, U16, U32};
 use super::context::{Context, Management};
 use super::fork::ClosedInChild;
 use super::handle::{Handle, blank, check, non_blocking};
+use super::machine::text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Advertisement, Event, Gid, Route, Token};
 
@@ -94,7 +95,8 @@ impl Directory {
             self.check_spare_descriptors()?;
         }
         let id = self.create_id(&mut state)?;
-        let mut address = self.own_address(qualifier);
+        // With an address of the port, librdmacm would open the device a second time, for good.
+        let mut address = socket_address(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, qualifier));
         // SAFETY: the id is alive, and the address is a whole `sockaddr_in`.
         check("rdma_bind_addr", unsafe {
             rdma_bind_addr(id.raw(), (&raw mut address).cast())
@@ -180,7 +182,11 @@ impl Directory {
 
     fn ask(&self, state: &mut State, target: SocketAddrV4) -> Result<()> {
         let id = self.create_id(state)?;
-        let (mut from, mut to) = (self.own_address(0), socket_address(target));
+        let own = self.context.choice.address.unwrap_or(Ipv4Addr::UNSPECIFIED);
+        let (mut from, mut to) = (
+            socket_address(SocketAddrV4::new(own, 0)),
+            socket_address(target),
+        );
         // SAFETY: the id is alive, and both addresses are whole.
         let status = unsafe {
             rdma_resolve_addr(
@@ -250,10 +256,19 @@ impl Directory {
         }
     }
 
-    /// A request comes with a new id, which is needed only to reply.
+    /// A request comes with a new id, which is needed only to reply. Dropped unanswered, it refuses.
     fn answer(&self, id: *mut rdma_cm_id) -> Result<()> {
         let id = Handle::new("rdma_get_cm_event", id, rdma_destroy_id)?;
         let (Management { number, qkey }, info) = (self.management()?, &self.context.info);
+        // SAFETY: the id of a request is bound to an open device, which has a name.
+        let (device, port) = unsafe {
+            let id = &*id.raw();
+            (text(ibv_get_device_name((*id.verbs).device)), id.port_num)
+        };
+        if (&device, port) != (&info.name, info.port) {
+            let cause = format!("it came to {device} port {port}");
+            return Err(Error::new(ErrorKind::BadAddress, cause));
+        }
         let answer = Answer {
             qkey: qkey.into(),
             lid: info.lid.into(),
@@ -270,11 +285,6 @@ impl Directory {
     fn management(&self) -> Result<Management> {
         let missing = || Error::new(ErrorKind::Invalid, "the port has no management queue pair");
         self.context.management.get().copied().ok_or_else(missing)
-    }
-
-    fn own_address(&self, port: u16) -> libc::sockaddr_in {
-        let address = self.context.choice.address.unwrap_or(Ipv4Addr::UNSPECIFIED);
-        socket_address(SocketAddrV4::new(address, port))
     }
 
     fn create_id(&self, state: &mut State) -> Result<Handle<rdma_cm_id>> {

@@ -64,8 +64,13 @@ macro_rules! blank {
 }
 pub(super) use blank;
 
-pub fn last_errno() -> i32 {
+fn last_errno() -> i32 {
     io::Error::last_os_error().raw_os_error().unwrap_or(0)
+}
+
+/// Asked after a read of events has failed. A removed device's descriptors stay readable for ever.
+pub fn device_is_gone() -> bool {
+    !matches!(last_errno(), libc::EAGAIN | libc::EINTR)
 }
 
 /// The error number in a call's status: the libraries return it, negate it, or leave it in `errno`.

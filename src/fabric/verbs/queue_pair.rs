@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use rdma_sys::ibv_qp_attr_mask as Mask;
 use rdma_sys::ibv_qp_state::*;
@@ -78,10 +78,8 @@ impl QueuePair {
         request.cap.max_send_wr = config.send_depth.max(1);
         request.cap.max_send_sge = config.send_segments.max(1);
         if config.send_depth > 0 {
-            request.cap.max_inline_data = context
-                .inline_limit
-                .load(Relaxed)
-                .min(domain.settings.max_inline.unwrap_or(DEFAULT_INLINE_BYTES));
+            request.cap.max_inline_data =
+                domain.settings.max_inline.unwrap_or(DEFAULT_INLINE_BYTES);
         }
         if let Some(shared_queue) = shared_queue {
             request.srq = shared_queue.raw();
@@ -189,22 +187,19 @@ impl QueuePair {
     }
 }
 
-/// Asks for less and less inline data until the device agrees, and returns what was granted.
+/// Asks for less and less inline data until the device agrees, and returns what was granted. No
+/// attribute gives the limit, and on some adapters it depends on the depth.
 fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>, u32)> {
     let mut inline_bytes = request.cap.max_inline_data;
     loop {
         let mut attempt = request;
         attempt.cap.max_inline_data = inline_bytes;
+        // Some drivers refuse a size without setting it.
+        nix::errno::Errno::set_raw(libc::EINVAL);
         // SAFETY: the domain and the queues are alive.
         let pair = unsafe { ibv_create_qp(domain.raw(), &mut attempt) };
         match Handle::new("ibv_create_qp", pair, ibv_destroy_qp) {
-            Ok(pair) => {
-                if 0 < inline_bytes && inline_bytes < request.cap.max_inline_data {
-                    log::debug!("the device takes only {inline_bytes} bytes inline");
-                    domain.context.inline_limit.fetch_min(inline_bytes, Relaxed);
-                }
-                return Ok((pair, inline_bytes));
-            }
+            Ok(pair) => return Ok((pair, inline_bytes)),
             Err(error) if error.kind == ErrorKind::Invalid && inline_bytes > 0 => {
                 inline_bytes = if inline_bytes > 32 {
                     inline_bytes / 2
@@ -289,7 +284,7 @@ impl fabric::QueuePair for QueuePair {
         };
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
-        // SAFETY: drivers read only the members that belong to the opcode and the service, and
+        // SAFETY: drivers act only on the members that belong to the opcode and the service, and
         // those are written here. The adapter checks the keys of whatever is not inline.
         unsafe {
             let (opcode, may_inline) = match (request.operation, self.qkey) {
