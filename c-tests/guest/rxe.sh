@@ -36,6 +36,8 @@ on_roce() {
     local CASE_EXCLUDE='by lid'
     part stock 'mcm ucm' '(cm: (dtest|dtestx|dtestcm -u|dtestx -u -m|dtestsrq -u by host|dtestsrq by host)|mcm: (dtest -D|dtestcm -m|dtestx -p|dtestx -q|dapltest T -V)|ucm: (dtestx -U 8|dtestcm -w|dapltest P RR))$'
     part mpi-traffic 'mcm ucm' 'mcm: 3 ranks|ucm: --'
+    part cases 'mcm ucm' mcm:
+    part robustness 'mcm ucm' mcm:
     part intel-mpi 'mcm ucm' 'mcm: default mode|cm: UD'
 }
 
@@ -49,6 +51,7 @@ on_lids() {
 }
 
 on_roce
+behind strict_adapter part cases 'mcm ucm' 'ucm: (posting|bad_transfers|flushing|rmr|srq|atomics|datagram)'
 behind lid_shim on_lids
 wire_cases
 device_cases
