@@ -1,0 +1,9 @@
+TEST_PROGRAMS += build/tests/hello build/tests/without_process_vm
+
+build/tests/hello: examples/hello.c | build-packages
+	@mkdir -p $(@D)
+	$(STRICT_CC) -o $@ $< -ldat2
+
+build/tests/without_process_vm: c-tests/admin/without_process_vm.c | build-packages
+	@mkdir -p $(@D)
+	$(STRICT_CC) -o $@ $<

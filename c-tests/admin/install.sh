@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# make install, make uninstall and make deb, each from a clone of this tree.
+
+# The clone's files are dated in the past, so that cargo reuses what was built here.
+clone() {
+    local repository=$SUITE_FOLDER/repository.git built
+    if [[ ! -d $repository ]]; then
+        git init -q --bare "$repository"
+        git --git-dir="$repository" --work-tree=. add -A
+        git --git-dir="$repository" --work-tree=. -c user.name=test -c user.email=test@localhost commit -qm Snapshot
+    fi
+    git clone -q "file://$repository" "$WORK/clone"
+    find "$WORK/clone" -exec touch -h -d 2000-01-01 {} +
+    CARGO_TARGET_DIR=$(realpath "${CARGO_TARGET_DIR:-target}")
+    for built in "$CARGO_TARGET_DIR"/*/libdaplomcm.so; do
+        if cmp -s "$built" "$LIBRARY"; then PROFILE=$(basename "${built%/*}"); fi
+    done
+    export CARGO_TARGET_DIR PROFILE=${PROFILE/debug/dev}
+    unset MAKEFLAGS DAT_OVERRIDE
+}
+
+in_clone() {
+    make --no-print-directory -C "$WORK/clone" "$@"
+}
+
+listing() {
+    (cd "$1" && find . -type f -printf '%p %m %T@\n' | sort)
+}
+
+works_without_the_clone() {
+    local prefix="$WORK/my prefix"
+    clone
+    run install in_clone install PREFIX="$prefix"
+    rm -rf "$WORK/clone"
+    eval "$(grep ' export DAT_OVERRIDE' "$WORK/install.out")"
+    grep -q "^ofa-v2-auto .*\"$prefix/lib/libdaplomcm.so.2\"" "$DAT_OVERRIDE"
+    run info "$prefix/bin/dapl-info"
+    run again "$prefix/bin/dapl-info" conf --install
+    expect_output again 'up to date'
+    SERVER_IA=ofa-v2-auto CLIENT_IA=ofa-v2-auto run_pair dtest
+    expect_both 'DAPL Test Complete. PASSED'
+
+    local flags
+    eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs daplomcm))"
+    cc -include daplomcm.h -o "$WORK/hello" "$prefix/share/doc/daplomcm/examples/hello.c" "${flags[@]}"
+    "$WORK/hello" ofa-v2-auto
+}
+check 'installed to a prefix, dtest passes with the clone deleted' works_without_the_clone
+
+stages_and_undoes() {
+    local stage=$WORK/stage file
+    local places=(DESTDIR="$stage" PREFIX=/opt/d LIBDIR=/opt/d/lib64 SYSCONFDIR=/etc/rdma)
+    install -D -m 644 /etc/dat.conf "$stage/etc/rdma/dat.conf"
+    clone
+    run install in_clone install "${places[@]}"
+    for file in bin/{mpxyd,dapl-info} lib64/{libdaplomcm.so.2,pkgconfig/daplomcm.pc} include/daplomcm.h \
+        lib/systemd/system/mpxyd.service share/man/man{1/dapl-info.1,5/mpxyd.conf.5,8/mpxyd.8} ../../etc/rdma/mpxyd.conf; do
+        [[ -s $stage/opt/d/$file ]] || fail "$file is missing"
+    done
+    grep -q '^ofa-v2-shm .* /opt/d/lib64/libdaplomcm.so.2 ' "$stage/etc/rdma/dat.conf"
+    if grep -rIl "$stage" "$stage"; then fail 'these name the staging directory'; fi
+
+    echo 'log_level 1' >>"$stage/etc/rdma/mpxyd.conf"
+    listing "$stage" >"$WORK/before"
+    run again in_clone install "${places[@]}"
+    listing "$stage" | diff "$WORK/before" -
+
+    run uninstall in_clone uninstall "${places[@]}"
+    expect_output uninstall 'Kept .*mpxyd.conf'
+    cmp /etc/dat.conf "$stage/etc/rdma/dat.conf"
+    rm "$stage"/etc/rdma/{dat,mpxyd}.conf
+    listing "$stage" | diff /dev/null -
+}
+check 'a staged install is complete, repeats with no change, and is undone' stages_and_undoes
+
+packages() {
+    command -v dpkg-buildpackage >/dev/null || skip 'this is not a Debian system'
+    clone
+    run deb in_clone deb
+    local package=("$WORK"/clone/build/daplomcm_*.deb)
+    dpkg-deb --field "${package[0]}" Depends | grep -q 'libibverbs1.*libdapl2\|libdapl2.*libibverbs1'
+    dpkg-deb --extract "${package[0]}" "$WORK/root"
+    [[ ! -e $WORK/root/etc/dat.conf && -e $WORK/root/etc/mpxyd.conf ]]
+    # With Debian's own dat.conf, and the loader's own directory moved under our root.
+    LD_LIBRARY_PATH=$WORK/root/usr/lib/$(cc -print-multiarch) \
+        "$WORK/root/usr/bin/dapl-info" --json >"$WORK/info.out" || true
+    expect_json info '.dat_conf == "/etc/dat.conf" and (.lines | length > 0) and all(.lines[]; .opens or .is_absent)'
+}
+check "the package makes Debian's stock lines find the library" packages

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# What an administrator does: diagnose, ping, keep dat.conf, install and package.
+. c-tests/lib.sh
+. c-tests/stock-clients.sh
+
+PATH=$PWD/build/bin:$PATH
+
+# line NAME [INSTANCE_DATA] [LIBRARY]: prints a sound line of dat.conf.
+line() {
+    printf '%s u2.0 nonthreadsafe default "%s" dapl.2.0 "%s" ""\n' "$1" "${3:-$LIBRARY}" "${2:-shm 1}"
+}
+
+# use_conf: standard input becomes the case's dat.conf.
+use_conf() {
+    export DAT_OVERRIDE=$WORK/dat.conf
+    cat >"$DAT_OVERRIDE"
+}
+
+# exits STATUS NAME COMMAND...
+exits() {
+    start "${@:2}"
+    finish "$2" "$1"
+}
+
+# expect_json NAME FILTER: its whole output is one JSON value, for which the jq filter is true.
+expect_json() {
+    jq -se "length == 1 and (.[0] | $2)" "$WORK/$1.out" >/dev/null || fail "$1 did not print JSON with $2"
+}
+
+. c-tests/admin/diagnosis.sh
+. c-tests/admin/variables.sh
+. c-tests/admin/ping.sh
+. c-tests/admin/dat-conf.sh
+. c-tests/admin/install.sh
