@@ -86,11 +86,11 @@ check 'a low locked-memory limit is reported' names_the_limit
 names_the_copy_method() {
     use_conf < <(line good)
     run denied build/tests/without_process_vm dapl-info
-    expect_output denied 'large copies use /proc/PID/mem'
+    expect_output denied 'shm +/proc/PID/mem only'
     run ping build/tests/without_process_vm dapl-info ping good
     if ! grep -qsx '[1-3]' /proc/sys/kernel/yama/ptrace_scope; then
         run allowed dapl-info
-        expect_output allowed 'large copies use process_vm_writev'
+        expect_output allowed 'shm +process_vm_writev for large'
     fi
 }
 check 'the copy method follows what the kernel allows' names_the_copy_method

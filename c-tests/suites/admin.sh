@@ -30,5 +30,7 @@ expect_json() {
 . c-tests/admin/diagnosis.sh
 . c-tests/admin/variables.sh
 . c-tests/admin/ping.sh
+. c-tests/admin/proxy.sh
 . c-tests/admin/dat-conf.sh
 . c-tests/admin/install.sh
+. c-tests/admin/manual.sh

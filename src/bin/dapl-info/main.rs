@@ -9,6 +9,7 @@ mod ffi;
 mod output;
 mod ping;
 mod probe;
+mod proxy;
 mod variables;
 
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ enum Command {
     Ping(ping::client::Arguments),
     /// Answer pings, one at a time, until interrupted
     Serve(ping::server::Arguments),
+    /// Show the clients and counters of a running mpxyd
+    Proxy(proxy::Arguments),
     #[command(subcommand, hide = true)]
     Probe(probe::Question),
 }
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Some(Command::Conf(arguments)) => conf::run(&arguments, format),
         Some(Command::Ping(arguments)) => ping::client::run(&arguments, format),
         Some(Command::Serve(arguments)) => ping::server::run(&arguments, format),
+        Some(Command::Proxy(arguments)) => proxy::run(&arguments, format),
         Some(Command::Probe(question)) => question.answer(),
     };
     outcome.unwrap_or_else(|error| {

@@ -23,7 +23,6 @@ const OPEN_FAILED: &str = ": dat_ia_open: ";
 pub enum Question {
     Load { library: PathBuf },
     Open { name: String },
-    Copy,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,11 +45,6 @@ pub fn open(name: &str) -> Answer<BTreeMap<String, String>> {
     ask(&["open", "--", name], &log)
 }
 
-/// Whether one process may copy to another by its id.
-pub fn copy() -> Answer<()> {
-    ask(&["copy"], &[])
-}
-
 impl Question {
     /// Runs in the child.
     pub fn answer(self) -> crate::Result<ExitCode> {
@@ -59,7 +53,6 @@ impl Question {
             Self::Open { name } => {
                 reply(Adapter::open(&name).and_then(|it| Ok(it.describe()?.attributes)))
             }
-            Self::Copy => reply(ffi::may_copy_by_process_id().map_err(Into::into)),
         }
     }
 }

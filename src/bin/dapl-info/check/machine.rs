@@ -3,13 +3,12 @@
 use std::fmt::{self, Display};
 
 use daplomcm::fabric::select::{self, PortSummary};
-use daplomcm::fabric::{LinkLayer, remote_memory};
+use daplomcm::fabric::{LinkLayer, remote_memory, shm};
 use daplomcm::logging::printable;
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
 
 use crate::output::{BAD, Finding, GOOD, HEADING};
-use crate::probe;
 
 /// Below this, Intel MPI declines DAPL whatever the provider.
 const LOW_LOCKED_MEMORY: u64 = 32 << 20;
@@ -17,7 +16,7 @@ const LOW_LOCKED_MEMORY: u64 = 32 << 20;
 #[derive(Serialize)]
 pub struct Machine {
     ports: Vec<Port>,
-    /// How `shm` moves large transfers; `None` if it cannot work.
+    /// How `shm` copies; `None` if it cannot work.
     shm_copy_method: Option<&'static str>,
     /// `None` is unlimited.
     locked_memory_bytes: Option<u64>,
@@ -77,7 +76,7 @@ fn copy_method(warnings: &mut Vec<Finding>) -> Option<&'static str> {
         warnings.push(Finding::new(problem, "mount -t proc proc /proc"));
         return None;
     }
-    Some(probe::copy().map_or("/proc/PID/mem", |()| "process_vm_writev"))
+    Some(shm::copy_method())
 }
 
 impl Port {
@@ -153,11 +152,7 @@ impl Display for Machine {
             writeln!(out)?;
         }
         match self.shm_copy_method {
-            Some(method) => writeln!(
-                out,
-                "  {:18} shared memory; large copies use {method}",
-                "shm"
-            ),
+            Some(method) => writeln!(out, "  {:18} {method}", "shm"),
             None => writeln!(out, "  {:18} {BAD}unusable{BAD:#}", "shm"),
         }
     }

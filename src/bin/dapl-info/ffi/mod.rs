@@ -3,9 +3,7 @@
 mod adapter;
 mod endpoint;
 mod libdat;
-mod system;
 
 pub use adapter::{Adapter, Address, Listener};
 pub use endpoint::{Endpoint, Remote};
 pub use libdat::{Failure, load_provider};
-pub use system::may_copy_by_process_id;

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# dapl-info and the daemon.
+
+shows_the_daemon() {
+    # A socket's path is short, and the tree may lie deep.
+    cd "$WORK" || return
+    use_conf < <(line proxied 'shm 1 role=mfo proxy=mpxyd.sock')
+    exits 1 nobody dapl-info proxy mpxyd.sock
+    expect_error nobody 'mpxyd.sock'
+    exits 1 info dapl-info
+    expect_output info 'proxied +fails .*mpxyd.sock'
+    expect_output info 'fix: start the daemon'
+
+    start daemon mpxyd --service . -O /dev/null
+    wait_until grep -q 'accepting clients' daemon.err
+    run info dapl-info
+    expect_output info 'proxied +opens .*proxy'
+    start server dapl-info serve proxied
+    wait_until grep -q qualifier server.out
+    run ping dapl-info ping proxied 127.0.0.1
+    run text dapl-info proxy mpxyd.sock
+    expect_output text "^mpxyd .*process ${PIDS[daemon]},"
+    expect_output text "^ +${PIDS[server]} +MFO "
+    expect_output text '^ +MCM_[A-Z_]+ +[1-9]'
+    run json dapl-info proxy mpxyd.sock --json
+    expect_json json "any(.ports[].clients[]; .process_id == ${PIDS[server]})"
+}
+check 'a daemon is missed, and then shown with its clients and counters' shows_the_daemon
