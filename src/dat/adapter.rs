@@ -20,7 +20,7 @@ use super::process::{Line, Process};
 use super::refusal::{Outcome, Refusal};
 use super::slab::Slab;
 use super::sp::ServicePoint;
-use crate::fabric::{AddressHandle, Limits, Token};
+use crate::fabric::{AddressHandle, CompletionQueue, Limits, Token};
 use crate::settings::Settings;
 use crate::transport::{self, Event, Transport};
 
@@ -29,6 +29,9 @@ const LONGEST_EVENT: Duration = Duration::from_secs(1);
 
 pub struct Adapter {
     pub transport: Arc<dyn Transport>,
+    /// An empty queue for the dequeues of EVDs that have none. Intel MPI polls only its connection
+    /// EVD while it waits for a write.
+    pub serving_queue: Option<Arc<dyn CompletionQueue>>,
     pub router: Arc<Router>,
     pub profile: Profile,
     /// The listening service points, by the 16 bits of their qualifier that travel.
@@ -57,6 +60,13 @@ impl Adapter {
         *router.transport.lock() = Some(Arc::downgrade(&transport));
         Self {
             profile: Profile::new(process, line, transport.description().clone()),
+            serving_queue: (transport.polls_serve_peers())
+                .then(|| {
+                    transport
+                        .create_completion_queue(1, router.new_token())
+                        .ok()
+                })
+                .flatten(),
             transport,
             router,
             listeners: Mutex::default(),

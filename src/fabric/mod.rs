@@ -51,6 +51,10 @@ pub trait Device: Send + Sync {
     }
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
+    /// Whether a poll of any queue also serves peers, sooner than they could serve themselves.
+    fn polls_serve_peers(&self) -> bool {
+        false
+    }
 
     /// Lets a plain IPv4 address and `qualifier` find the management queue pair, until the result
     /// is dropped. Best effort: a failure is only logged, at debug level.

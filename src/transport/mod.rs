@@ -32,6 +32,10 @@ pub trait Transport: Send + Sync {
     fn create_zone(&self) -> Result<Arc<dyn Zone>>;
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
+    /// As [`Device::polls_serve_peers`](crate::fabric::Device::polls_serve_peers).
+    fn polls_serve_peers(&self) -> bool {
+        false
+    }
     fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>>;
     /// Requests stop when the result is dropped. Those already raised stay answerable.
     fn listen(&self, qualifier: u16, token: Token) -> Result<Listener>;

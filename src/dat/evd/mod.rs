@@ -36,6 +36,8 @@ pub struct Evd {
     pub empty_code: DAT_RETURN,
     pub(super) ia: Arc<Ia>,
     pub(super) queue: Option<Arc<dyn CompletionQueue>>,
+    /// What a dequeue polls: `queue`, or else the adapter's serving queue.
+    polled: Option<Arc<dyn CompletionQueue>>,
     flags: DAT_EVD_FLAGS,
     pub(super) token: Token,
     users: Users,
@@ -201,6 +203,7 @@ impl Evd {
             counters: EvdCounters::default(),
             empty_code: class | DAT_QUEUE_EMPTY,
             ia: ia.clone(),
+            polled: queue.clone().or(ia.adapter.serving_queue.clone()),
             queue,
             flags,
             token,

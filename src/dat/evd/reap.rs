@@ -140,7 +140,7 @@ impl Evd {
     #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
         // The queue first: a completion that another thread moves out of it makes us eventful.
-        let is_quiet = self.is_queue_quiet();
+        let is_quiet = self.polled.as_ref().is_none_or(|queue| queue.is_quiet());
         fence(Acquire);
         let is_empty = is_quiet && !self.eventful.load(Relaxed);
         if is_empty {
@@ -164,10 +164,11 @@ impl Evd {
     #[inline(always)]
     pub fn glance(&self) -> Glance {
         let mut state = self.state.lock();
-        let (Some(queue), false) = (&self.queue, self.eventful.load(Relaxed)) else {
+        let (Some(queue), false) = (&self.polled, self.eventful.load(Relaxed)) else {
             return Glance::Unsure;
         };
-        self.counters.bump(DCNT_EVD_DEQUEUE_POLL, 1);
+        self.counters
+            .bump(DCNT_EVD_DEQUEUE_POLL, self.queue.is_some().into());
         let polled = queue.poll();
         let Some(completion) = &polled else {
             self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);

@@ -137,6 +137,10 @@ impl Device for ShmDevice {
         Ok(Arc::new(ShmQueue::new(self.shared.clone(), token)?))
     }
 
+    fn polls_serve_peers(&self) -> bool {
+        true
+    }
+
     fn advertise(&self, qualifier: u16) -> Option<Advertisement> {
         let entered = self.shared.lock().advertise(qualifier);
         entered

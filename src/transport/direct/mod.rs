@@ -90,6 +90,10 @@ impl Transport for Direct {
         self.shared.device.create_completion_queue(depth, token)
     }
 
+    fn polls_serve_peers(&self) -> bool {
+        self.shared.device.polls_serve_peers()
+    }
+
     fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
         let serial = self.endpoints_made.fetch_add(1, Ordering::Relaxed);
         let limits = &self.shared.device.info().limits;
