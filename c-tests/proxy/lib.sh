@@ -35,7 +35,9 @@ over_scif() {
 # start_daemon LOG SETTINGS: sets PROXY_PID. SETTINGS are lines of mpxyd.conf, with semicolons between them.
 start_daemon() {
     : >"$1"
-    SCIF_NODE=0 "${MPXYD:-build/bin/mpxyd}" --service "$PROXY_FOLDER" -O <(tr ';' '\n' <<<"mcm_affinity 0;$2") 2>"$1" &
+    # The card of the stand-in has no CPUs of its own.
+    [[ ! -v SCIF_NODE ]] || set -- "$1" "mcm_affinity 0;$2"
+    SCIF_NODE=0 "${MPXYD:-build/bin/mpxyd}" --service "$PROXY_FOLDER" -O <(tr ';' '\n' <<<"$2") 2>"$1" &
     export PROXY_PID=$!
     until grep -q 'accepting clients' "$1"; do
         kill -0 "$PROXY_PID" || fail "mpxyd did not start: $(tail -n 1 "$1")"

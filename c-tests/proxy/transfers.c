@@ -66,7 +66,7 @@ CASE(an_inline_write_does_not_overtake_a_read_one)
     OK(post_write(batch->from, segment(batch->source, SEGMENT, 1), within(target, 100, 1), 1));
     EXPECT_TRANSFER(batch->from->requests, 0, SEGMENT);
     EXPECT_TRANSFER(batch->from->requests, 1, 1);
-    batch_run(batch);
+    CHECK_CARRIES(batch->from, batch->to);
     CHECK_FILLED(batch->target->bytes + 100, 1, 2);
     CHECK_FILLED(batch->target->bytes + 101, SEGMENT - 101, 1);
 }
