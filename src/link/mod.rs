@@ -20,7 +20,7 @@ pub use listener::{Listener, Welcome};
 pub use pool::Pool;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Access, Memory, Segment, Zone};
+use crate::fabric::{Access, Memory, Segment, Sleep, Zone};
 
 /// The longest message that [`Link::post`] takes: a SEND with its inline data.
 pub const POSTED_BYTES: usize = 400;
@@ -56,6 +56,15 @@ pub trait Link: Send + Sync {
     fn descriptor(&self) -> BorrowedFd<'_>;
     /// Call when `descriptor` was readable, before `receive_events`.
     fn notice(&self) {}
+    /// A sleep that the next event ends, for any number of threads. Call `receive_events` once more
+    /// before it. `None` where the daemon can wake nobody but through `descriptor`.
+    fn sleep_until_event(&self) -> Option<Sleep> {
+        None
+    }
+    /// Ends those sleeps, also the ones that have not begun yet.
+    fn end_sleeps(&self) {}
+    /// Tells the daemon that the link is over, ahead of the drop, where the link can.
+    fn hang_up(&self) {}
 
     /// Opens `memory` to the daemon's copies.
     fn register(&self, memory: Memory) -> Result<Window>;

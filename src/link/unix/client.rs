@@ -19,7 +19,7 @@ use super::socket::Socket;
 use super::stream::{Reader, Stream, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
-use crate::fabric::{Memory, hand_over, remote_memory, thread};
+use crate::fabric::{Memory, Sleep, hand_over, remote_memory, thread};
 use crate::link::{Channel, Link, Window, gone, poll, whole_pages};
 
 /// How long a full backlog may hold up the connection.
@@ -259,6 +259,19 @@ impl Link for Client {
         if !self.common.socket.answer() {
             self.common.end();
         }
+    }
+
+    fn sleep_until_event(&self) -> Option<Sleep> {
+        Some(self.common.shared.waiters.join())
+    }
+
+    fn end_sleeps(&self) {
+        self.common.shared.waiters.wake();
+    }
+
+    fn hang_up(&self) {
+        self.common.socket.hang_up();
+        self.common.end();
     }
 
     fn register(&self, memory: Memory) -> Result<Window> {

@@ -11,8 +11,8 @@ use rustix::thread::futex;
 use super::orders::Orders;
 use super::stream::Stream;
 use crate::error::Result;
-use crate::fabric::Mapping;
 use crate::fabric::shm::sync::{Line, WaitFlag};
+use crate::fabric::{Mapping, Sleep};
 
 /// Where the pools start. A client under `ulimit -f` may end its file here, and is served slower.
 pub const CONTROL_BYTES: u64 = 256 << 10;
@@ -29,6 +29,8 @@ pub struct Control {
     pub daemon_lacks_room: Line<WaitFlag>,
     /// The client is rung on the socket for an event.
     pub client_rests: Line<WaitFlag>,
+    /// The consumer's threads that wait for a completion.
+    pub waiters: Line<Waiters>,
     pub caller: Line<Sleeper>,
     pub copier: Line<Sleeper>,
     pub requests: Stream<{ 64 << 10 }>,
@@ -79,6 +81,32 @@ impl Sleeper {
         fence(SeqCst);
         if self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0 {
             let _ = futex::wake(&self.0, futex::Flags::empty(), 1);
+        }
+    }
+}
+
+/// A word that any number of threads sleep on. Its lowest bit says that one may, and the others
+/// count the wake-ups.
+#[repr(transparent)]
+pub struct Waiters(AtomicU32);
+
+impl Waiters {
+    /// Look once more afterwards.
+    pub fn join(&self) -> Sleep {
+        let expected = self.0.fetch_or(1, SeqCst) | 1;
+        fence(SeqCst);
+        let address = self.0.as_ptr() as usize;
+        Sleep::Futex { address, expected }
+    }
+
+    /// Call after the change.
+    pub fn wake(&self) {
+        fence(SeqCst);
+        let seen = self.0.load(Relaxed);
+        // If the exchange fails, another has woken them, or the client scribbles.
+        let woken = || (self.0).compare_exchange(seen, seen.wrapping_add(1), SeqCst, Relaxed);
+        if seen & 1 != 0 && woken().is_ok() {
+            let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
         }
     }
 }

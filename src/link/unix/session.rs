@@ -97,8 +97,12 @@ impl Session for UnixSession {
         match channel {
             _ if length == 0 => {}
             Channel::Operations => self.shared.caller.wake(),
-            Channel::Events if self.shared.client_rests.lower() => self.socket.ring(),
-            Channel::Events => {}
+            Channel::Events => {
+                self.shared.waiters.wake();
+                if self.shared.client_rests.lower() {
+                    self.socket.ring();
+                }
+            }
         }
         Ok(length)
     }

@@ -14,7 +14,7 @@ mod message;
 mod objects;
 mod report;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod work;
 
 pub use connection::{Closed, Handshake, Listen};

@@ -4,15 +4,17 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::captures::FILES;
 use crate::cm::{self, CloseReason};
 use crate::fabric::{self, Arrival, Key, RemoteAddress, Segment, SendFlags};
 use crate::proxy::{Kind, Transfer};
 use crate::settings::{Role, Settings};
 
 /// Every captured message, but for the bare port number that starts a link.
-fn captured() -> Vec<(Direction, Message)> {
-    let files = crate::captures::FILES.iter();
-    let lines = files.flat_map(|file| crate::captures::read(file, "mix"));
+pub fn captured(files: &[&str]) -> Vec<(Direction, Message)> {
+    let lines = files
+        .iter()
+        .flat_map(|file| crate::captures::read(file, "mix"));
     let decode = |line: crate::captures::Line| {
         let direction = match (line.sender.as_str(), line.bytes[2]) {
             ("daemon", 2) => Direction::Reply,
@@ -29,24 +31,25 @@ fn captured() -> Vec<(Direction, Message)> {
 fn captured_as(direction: Direction, op: Op) -> Vec<Message> {
     let wanted =
         |(way, message): (_, Message)| (way == direction && message.op() == op).then_some(message);
-    let messages: Vec<_> = captured().into_iter().filter_map(wanted).collect();
+    let messages: Vec<_> = captured(&FILES).into_iter().filter_map(wanted).collect();
     assert!(!messages.is_empty(), "no {op:?} {direction:?} is captured");
     messages
 }
 
 /// The rest of the original's bytes are leftovers.
 #[track_caller]
-fn assert_same(ours: &Message, theirs: &Message, fields: &[Range<usize>]) {
+pub fn assert_same(ours: &Message, theirs: &Message, fields: &[Range<usize>]) {
     assert_eq!(ours.bytes().len(), theirs.bytes().len());
-    for field in [0..3].iter().chain(fields) {
+    let (op, version_op_and_flags) = (ours.op(), 0..3);
+    for field in fields.iter().chain([&version_op_and_flags]) {
         let [ours, theirs] = [ours, theirs].map(|it| &it.bytes()[field.clone()]);
-        assert_eq!(ours, theirs, "at {field:?}");
+        assert_eq!(ours, theirs, "at {field:?} of {op:?}");
     }
 }
 
 #[test]
 fn every_captured_message_decodes_and_no_part_of_one_does() {
-    let messages = captured();
+    let messages = captured(&FILES);
     assert!(messages.len() > 300);
     for (direction, message) in messages {
         let bytes = message.bytes();
@@ -181,7 +184,7 @@ fn the_originals_connections_are_understood() {
 
 #[test]
 fn an_answer_has_the_length_of_the_originals_reply() {
-    for (_, reply) in (captured().iter()).filter(|(way, _)| *way == Direction::Reply) {
+    for (_, reply) in (captured(&FILES).iter()).filter(|(way, _)| *way == Direction::Reply) {
         let answer = Message::request(reply.op(), &()).answer(Status::Success);
         assert_same(&answer, reply, &[]);
     }

@@ -1,7 +1,7 @@
 //! The daemon, as a client sees it: calls, one-way messages, and its loss.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
@@ -11,7 +11,7 @@ use crate::link::{Channel, Link};
 use crate::proxy::mix::{Direction, Message, Op, Report};
 
 pub struct Daemon {
-    pub link: Box<dyn Link>,
+    pub link: Arc<dyn Link>,
     /// One call is under way at a time.
     calling: Mutex<()>,
     /// Why the daemon is of no more use. After that nothing is sent, and nothing is believed.
@@ -23,7 +23,7 @@ pub struct Daemon {
 impl Daemon {
     pub fn new(link: Box<dyn Link>) -> Result<Self> {
         Ok(Self {
-            link,
+            link: link.into(),
             calling: Mutex::default(),
             loss: OnceLock::new(),
             alarm: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
@@ -101,6 +101,8 @@ impl Daemon {
     #[cold]
     pub fn lose(&self, error: &Error) {
         if self.loss.set(error.clone()).is_ok() {
+            // One that still runs must let go of the buffers that are about to be flushed.
+            self.link.hang_up();
             self.sound_alarm();
         }
     }

@@ -4,29 +4,38 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::thread::futex;
 
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Completion, CompletionQueue, Sleep, Token};
+use crate::link::Link;
 use crate::proxy::mix::{self, Message, Op};
 
 /// Where the daemon's completions for one queue wait. It grows, so it never overflows.
 pub struct Tray {
     token: Token,
     contents: Mutex<Contents>,
-    /// What a waiter sleeps on, where there is no device queue to sleep on.
-    wake_ups: AtomicU32,
     pub own: Option<Arc<dyn CompletionQueue>>,
+    link: Arc<dyn Link>,
+    /// What a waiter sleeps on, where neither of those two has a way.
+    wake_ups: AtomicU32,
 }
 
 #[derive(Default)]
 struct Contents {
     completions: VecDeque<Completion>,
-    armed: bool,
+    waiter: Option<Waiter>,
     woken: bool,
     watched: bool,
+}
+
+/// Who wakes the thread that is armed, when the daemon has an event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Waiter {
+    ByDaemon,
+    ByWorker,
 }
 
 impl Tray {
@@ -35,11 +44,7 @@ impl Tray {
         let mut contents = self.contents.lock();
         contents.completions.push_back(completion);
         let was_watched = std::mem::take(&mut contents.watched);
-        let sleeps = contents.armed && !std::mem::replace(&mut contents.woken, true);
-        drop(contents);
-        if sleeps {
-            self.wake();
-        }
+        self.wake(contents);
         was_watched.then_some(self.token)
     }
 
@@ -53,13 +58,21 @@ impl Tray {
         Some(oldest)
     }
 
-    fn wake(&self) {
-        if let Some(own) = &self.own {
-            return own.wake();
+    fn wake(&self, mut contents: MutexGuard<'_, Contents>) {
+        let Some(waiter) = contents.waiter.filter(|_| !contents.woken) else {
+            return;
+        };
+        contents.woken = true;
+        drop(contents);
+        match (waiter, &self.own) {
+            (Waiter::ByDaemon, _) => self.link.end_sleeps(),
+            (Waiter::ByWorker, Some(own)) => own.wake(),
+            (Waiter::ByWorker, None) => {
+                self.wake_ups.fetch_add(1, SeqCst);
+                // It fails only on a bad address.
+                let _ = futex::wake(&self.wake_ups, futex::Flags::empty(), 1);
+            }
         }
-        self.wake_ups.fetch_add(1, SeqCst);
-        // It fails only on a bad address.
-        let _ = futex::wake(&self.wake_ups, futex::Flags::empty(), 1);
     }
 
     /// So that the data path need not allocate.
@@ -87,6 +100,7 @@ impl ProxiedQueue {
             contents: Mutex::default(),
             wake_ups: AtomicU32::new(0),
             own: own.transpose()?,
+            link: shared.daemon.link.clone(),
         });
         tray.reserve(depth)?;
         let queue = mix::Queue {
@@ -118,30 +132,31 @@ impl CompletionQueue for ProxiedQueue {
 
     fn arm(&self) -> Result<Sleep> {
         let tray = &*self.tray;
-        let sleep = match &tray.own {
-            Some(own) => own.arm()?,
-            None => Sleep::Futex {
-                address: tray.wake_ups.as_ptr() as usize,
-                expected: tray.wake_ups.load(SeqCst),
-            },
+        let (sleep, waiter) = if let Some(own) = &tray.own {
+            (own.arm()?, Waiter::ByWorker)
+        } else if let Some(sleep) = tray.link.sleep_until_event() {
+            (sleep, Waiter::ByDaemon)
+        } else {
+            let (address, expected) = (tray.wake_ups.as_ptr() as usize, tray.wake_ups.load(SeqCst));
+            (Sleep::Futex { address, expected }, Waiter::ByWorker)
         };
         let mut contents = tray.contents.lock();
         contents.woken = false;
-        if !std::mem::replace(&mut contents.armed, true) {
+        if contents.waiter.replace(waiter).is_none() && waiter == Waiter::ByWorker {
             self.shared.add_listener();
         }
         Ok(sleep)
     }
 
     fn disarm(&self) {
-        if std::mem::take(&mut self.tray.contents.lock().armed) {
+        if self.tray.contents.lock().waiter.take() == Some(Waiter::ByWorker) {
             self.shared.remove_listener();
         }
         self.tray.own.iter().for_each(|own| own.disarm());
     }
 
     fn wake(&self) {
-        self.tray.wake();
+        self.tray.wake(self.tray.contents.lock());
     }
 
     fn watch(&self) {

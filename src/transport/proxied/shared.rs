@@ -27,7 +27,7 @@ pub struct Shared {
     serials: AtomicU64,
     /// A consumer has polled since the worker last looked.
     polled: AtomicBool,
-    /// The queues that are armed or watched, for which an event must wake the worker.
+    /// The waits and watches for which an event must wake the worker.
     listeners: AtomicU32,
     pub stopping: AtomicBool,
 }

@@ -1,0 +1,116 @@
+//! A link that records what passes, and fails the call that it is told to.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::error::Result;
+use crate::fabric::Memory;
+use crate::fabric::faulty::Plan;
+use crate::link::{Channel, Link, Window};
+use crate::proxy::mix::{Direction, Message};
+
+pub struct Tap {
+    link: Box<dyn Link>,
+    /// The bytes of each [`Direction`].
+    streams: Mutex<[Vec<u8>; 3]>,
+    loses_posts: AtomicBool,
+}
+
+struct Tapped {
+    tap: Arc<Tap>,
+    plan: Arc<Plan>,
+}
+
+/// Its waiters are woken by the worker, as on SCIF.
+pub fn on(link: Box<dyn Link>, plan: &Arc<Plan>) -> (Box<dyn Link>, Arc<Tap>) {
+    let tap = Arc::new(Tap {
+        link,
+        streams: Mutex::default(),
+        loses_posts: AtomicBool::new(false),
+    });
+    let (shared, plan) = (tap.clone(), plan.clone());
+    (Box::new(Tapped { tap, plan }), shared)
+}
+
+impl Tap {
+    pub fn lose_posts(&self) {
+        self.loses_posts.store(true, Relaxed);
+    }
+
+    pub fn cut(&self) {
+        self.link.hang_up();
+    }
+
+    pub fn messages(&self, direction: Direction) -> Vec<Message> {
+        let streams = self.streams.lock();
+        let mut rest = &streams[direction as usize][..];
+        let next = || {
+            let message = Message::decode(direction, rest).unwrap()?;
+            rest = &rest[message.bytes().len()..];
+            Some(message)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    fn record(&self, direction: Direction, bytes: &[u8]) {
+        self.streams.lock()[direction as usize].extend(bytes);
+    }
+}
+
+impl Link for Tapped {
+    fn send(&self, channel: Channel, message: &[u8]) -> Result<()> {
+        self.plan.check("link send")?;
+        self.tap.record(Direction::Request, message);
+        self.tap.link.send(channel, message)
+    }
+
+    fn post(&self, message: &[u8]) -> Result<()> {
+        self.plan.check("link post")?;
+        self.tap.record(Direction::Request, message);
+        match self.tap.loses_posts.load(Relaxed) {
+            true => Ok(()),
+            false => self.tap.link.post(message),
+        }
+    }
+
+    fn receive_reply(&self, reply: &mut [u8]) -> Result<()> {
+        self.plan.check("link reply")?;
+        self.tap.link.receive_reply(reply)?;
+        self.tap.record(Direction::Reply, reply);
+        Ok(())
+    }
+
+    fn receive_events(&self, into: &mut [u8]) -> Result<usize> {
+        let length = self.tap.link.receive_events(into)?;
+        // Empty looks are without number.
+        if length > 0 {
+            self.plan.check("link events")?;
+        }
+        self.tap.record(Direction::Event, &into[..length]);
+        Ok(length)
+    }
+
+    fn register(&self, memory: Memory) -> Result<Window> {
+        self.plan.check("link window")?;
+        self.tap.link.register(memory)
+    }
+
+    fn arm(&self) {
+        self.tap.link.arm();
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.tap.link.descriptor()
+    }
+
+    fn notice(&self) {
+        self.tap.link.notice();
+    }
+
+    fn hang_up(&self) {
+        self.tap.cut();
+    }
+}
