@@ -109,7 +109,7 @@ impl Plan {
         Arc::strong_count(self) - 1 + handles.count()
     }
 
-    fn check(&self, name: &'static str) -> Result<()> {
+    pub fn check(&self, name: &'static str) -> Result<()> {
         let mut state = self.0.lock();
         // The mailbox posts hundreds of receives in a row. Three stand for all.
         if name == "receive" && state.calls.ends_with(&[name; 3]) {

@@ -11,6 +11,8 @@
 pub mod direct;
 pub mod proxied;
 pub mod select;
+#[cfg(test)]
+mod testing;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
