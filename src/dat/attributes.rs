@@ -1,6 +1,6 @@
 //! What `dat_ia_query` reports.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -33,23 +33,38 @@ const LOW_SOFT_AND_HARD_WATERMARKS: DAT_COUNT = 0x111;
 const OUTSTANDING_COUNT_ONLY: DAT_COUNT = 0x10;
 const BUFFER_COUNT_AND_SPAN: DAT_COUNT = 0x11;
 
-type Named = Vec<(&'static CStr, String)>;
-/// An array of `DAT_NAMED_ATTR`, as addresses.
-type NamedList = &'static [[usize; 2]];
+/// Consumers read their named attributes after they have closed the IA, so the latest lists outlive it.
+const LISTS_KEPT: usize = 64;
 
-/// Each distinct list is kept for good, as consumers read theirs after they have closed the IA.
+type Named = Vec<(&'static CStr, String)>;
+
+struct NamedList {
+    values: Vec<(&'static CStr, CString)>,
+    /// An array of `DAT_NAMED_ATTR`, as addresses.
+    array: Vec<[usize; 2]>,
+}
+
 #[derive(Default)]
-pub(super) struct NamedLists(Mutex<HashMap<Named, NamedList>>);
+pub(super) struct NamedLists(Mutex<VecDeque<Arc<NamedList>>>);
 
 impl NamedLists {
-    fn keep(&self, named: Named) -> NamedList {
-        let pair = |(name, value): &(&CStr, String)| {
-            let value = CString::new(value.as_str()).unwrap_or_default();
-            [name.as_ptr() as usize, value.into_raw() as usize]
-        };
+    fn keep(&self, named: Named) -> Arc<NamedList> {
+        let for_c = |(name, value)| (name, CString::new(value).unwrap_or_default());
+        let values: Vec<_> = named.into_iter().map(for_c).collect();
         let mut lists = self.0.lock();
-        let list = lists.entry(named);
-        list.or_insert_with_key(|named| named.iter().map(pair).collect::<Vec<_>>().leak())
+        let same = lists.iter().position(|list| list.values == values);
+        let list = same
+            .and_then(|index| lists.remove(index))
+            .unwrap_or_else(|| {
+                let pair = |(name, value): &(&CStr, CString)| {
+                    [name.as_ptr() as usize, value.as_ptr() as usize]
+                };
+                let array = values.iter().map(pair).collect();
+                Arc::new(NamedList { values, array })
+            });
+        lists.truncate(LISTS_KEPT - 1);
+        lists.push_front(list.clone());
+        list
     }
 }
 
@@ -57,7 +72,7 @@ pub struct Profile {
     pub description: Description,
     name: String,
     address: Exposed,
-    named: NamedList,
+    named: Arc<NamedList>,
 }
 
 impl Profile {
@@ -159,8 +174,8 @@ impl Profile {
             is_signal_safe: DAT_FALSE,
             ha_supported: DAT_FALSE,
             ha_loadbalancing: 0,
-            num_provider_specific_attr: count(self.named.len()),
-            provider_specific_attr: self.named.as_ptr().cast_mut().cast(),
+            num_provider_specific_attr: count(self.named.array.len()),
+            provider_specific_attr: self.named.array.as_ptr().cast_mut().cast(),
         }
     }
 }
