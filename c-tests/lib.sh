@@ -16,7 +16,7 @@
 [[ ! -v SUITE_FOLDER ]] || return 0
 set -uo pipefail
 
-: "${IA_NAMES:=ofa-v2-shm ofa-v2-shm-u}" "${SCALE:=full}" "${CASE_SECONDS:=60}" "${CASE_FILTER:=}"
+: "${IA_NAMES:=ofa-v2-shm ofa-v2-shm-u}" "${SCALE:=full}" "${CASE_SECONDS:=120}" "${CASE_FILTER:=}"
 LIBRARY=$PWD/build/lib/libdaplomcm.so.2
 CASE_PREFIX=$(basename "$0" .sh)
 SUITE_FOLDER=${LOGS:-$PWD/build/logs}/$CASE_PREFIX

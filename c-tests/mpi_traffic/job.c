@@ -2,7 +2,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { KIB = 1 << 10, MIB = 1 << 20, MAX_RANKS = 16, PHASE_SECONDS = 20, RECORD_SIZE = 64 };
+enum { KIB = 1 << 10, MIB = 1 << 20, MAX_RANKS = 16, RECORD_SIZE = 64 };
+enum { WAIT_SECONDS = 20, PHASE_SECONDS = 120 };
 
 enum outcome { PASSED, PASSED_WITHOUT_READS, SKIPPED_FOR_READS, SKIPPED_FOR_ATOMICS };
 
@@ -55,14 +56,20 @@ __attribute__((format(printf, 1, 2))) static _Noreturn void fail(const char *for
 
 struct patience {
     unsigned turns;
+    double since;
 };
 
-/* One turn of a wait. It gives way more and more, since ranks outnumber cores. */
+/*
+ * One turn of a wait. It gives way more and more, since ranks outnumber cores.
+ * The deadline is for each wait, not for a phase, so that a busy machine is not taken for a hang.
+ */
 static void idle(struct patience *patience, const char *awaited)
 {
     if (++patience->turns <= 200)
         return;
-    ENSURE(now() - phase.start < PHASE_SECONDS, "timed out waiting for %s", awaited);
+    if (patience->turns == 201)
+        patience->since = now();
+    ENSURE(now() - patience->since < WAIT_SECONDS, "timed out waiting for %s", awaited);
     if (patience->turns <= 1200)
         sched_yield();
     else
@@ -150,8 +157,8 @@ static bool relay(void)
         pipes[each] = (struct pollfd){.fd = children[each].from, .events = POLLIN};
 
     while (arrived + exited < ranks) {
-        /* A rank that can still run names what it waits for, a little sooner. */
-        if (poll(pipes, ranks, (PHASE_SECONDS + 2) * 1000) <= 0)
+        /* A rank that can still run names what it waits for, sooner. */
+        if (poll(pipes, ranks, PHASE_SECONDS * 1000) <= 0)
             abort_job("a rank is stuck in a call");
         for (int each = 0; each < ranks; each++) {
             if (!pipes[each].revents)

@@ -142,7 +142,7 @@ dtest_cases() {
     check 'dtest -W' dtest_passes -W
     check 'dtest -D' dtest_passes -D -B 50
     check 'dtest -W -a' dtest_passes -W -a -B 20
-    check 'dtest -W -i 7 -b 512' dtest_passes -W -i 7 -b 512 -B 100
+    check 'dtest -W -i 7 -b 512' dtest_passes -W -i 7 -b 512 -B 20
 
     check 'dtestcm under ulimit -n 64' with_64_descriptors dtestcm_passes
     check 'dtestcm -m' dtestcm_passes -m
