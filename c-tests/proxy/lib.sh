@@ -17,9 +17,11 @@ CANNOT_CARRY='reads atomics ud srq'
 
 # add_roles [OPTION]
 add_roles() {
-    local role
-    add_ia hst "$PROXY_DEVICE 1 role=hst read=off"
-    for role in mss mxs mfo; do add_ia $role "$PROXY_DEVICE 1 role=$role ${1:-}"; done
+    local role twin
+    for twin in '' -twin; do
+        add_ia hst$twin "$PROXY_DEVICE 1 role=hst read=off"
+        for role in mss mxs mfo; do add_ia $role$twin "$PROXY_DEVICE 1 role=$role ${1:-}"; done
+    done
 }
 cp "$DAT_OVERRIDE" "$SUITE_FOLDER/scif.conf"
 DAT_OVERRIDE=$SUITE_FOLDER/scif.conf add_roles
@@ -67,7 +69,9 @@ shared_daemon() {
 
 # proxy_program NAME [OPTION...]: a whole case, for a program of c-tests/proxy.
 proxy_program() {
-    local scale=()
+    local scale=() CLIENT_IA=$CLIENT_IA
+    # Opens of one name in one process are one client of the daemon.
+    [[ $CLIENT_IA != "$SERVER_IA" ]] || CLIENT_IA+=-twin
     [[ $SCALE != small ]] || scale=(--scale 100)
     passes "build/tests/proxy/$1" --together "${scale[@]}" "${@:2}"
 }

@@ -158,7 +158,7 @@ serves_a_container() {
     wait_until grep -q 'accepting clients' "$WORK/mpxyd.err"
     chgrp "$NOBODY" "$PROXY_SOCKET"
 
-    run inside contained "$PROXY_FOLDER/transfers" --together mfo
+    run inside contained "$PROXY_FOLDER/transfers" --together mfo mfo-twin
     start server as_user "$DAEMON_USER" stdbuf -oL dapltest -T S -D hst
     wait_until grep -q 'Service Point Ready' "$WORK/server.out"
     run client contained dapltest -T T -D mfo -s 127.0.0.1 -i 20 -V client SR 256 server RW 300000 server SR 256 \
