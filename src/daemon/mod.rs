@@ -12,6 +12,7 @@ mod counters;
 mod crew;
 mod line;
 mod node;
+mod pace;
 pub mod placement;
 mod port;
 pub mod process;

@@ -11,18 +11,17 @@ use rustix::event::{Timespec, epoll};
 use super::adapter::Adapter;
 use super::client::{Applicant, Client, Outfit};
 use super::crew::{Crew, Errand};
+use super::pace::Pace;
 use super::port::Port;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Device, select};
+use crate::fabric::{Device, select, thread};
 use crate::settings::Settings;
 
 const MAX_PORTS: usize = 8;
 const MAX_CLIENTS: usize = 1024;
 
-/// How long the thread looks for more work before it sleeps.
-const SPIN: Duration = Duration::from_micros(200);
 /// How often a thread that is awake asks the kernel about its descriptors.
-const GLANCE: Duration = Duration::from_micros(20);
+const GLANCE: Duration = Duration::from_micros(50);
 
 /// A descriptor's key is its port's number and its client's. The device's has no client, and the
 /// bell's has neither.
@@ -71,19 +70,25 @@ impl Node {
     }
 
     pub fn run(mut self) {
-        let mut last_work = Instant::now();
-        let mut last_glance = last_work;
+        let mut last_glance = Instant::now();
+        let (mut pace, mut is_crowded) = (Pace::new(last_glance), false);
         while !self.stopping {
             let busy = self.pass();
             let now = Instant::now();
+            if pace.is_crowded(now) != is_crowded {
+                is_crowded = !is_crowded;
+                thread::ask_for_short_slices(is_crowded);
+            }
             if busy {
-                last_work = now;
-            } else if now - last_work >= SPIN && !self.must_spin() {
-                self.sleep();
+                pace.worked(now);
+            } else if pace.may_spin(now) || self.must_spin() {
+                std::thread::yield_now();
+                pace.yielded(now, Instant::now());
+            } else if self.sleep() {
                 last_glance = Instant::now();
                 continue;
             } else {
-                std::thread::yield_now();
+                pace.worked(now);
             }
             if now - last_glance >= GLANCE {
                 self.wait(Some(Duration::ZERO));
@@ -106,17 +111,19 @@ impl Node {
         ports.fold(false, |busy, port| port.pass() | busy)
     }
 
-    /// Asks to be woken by clients and devices, looks once more, and sleeps.
-    fn sleep(&mut self) {
+    /// Asks to be woken by clients and devices, looks once more, and sleeps. False if it found work.
+    fn sleep(&mut self) -> bool {
         let longest = self.clients().filter_map(|client| client.rest()).min();
         if self.pass() {
-            return self.clients().for_each(|client| client.resume());
+            self.clients().for_each(|client| client.resume());
+            return false;
         }
         self.tidy();
         let deadline = self.ports.values().filter_map(Port::deadline).min();
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         self.wait(longest.into_iter().chain(left).min());
         self.clients().for_each(|client| client.resume());
+        true
     }
 
     /// Attends to the descriptors that are ready within `timeout`, and to the timers.

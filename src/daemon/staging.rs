@@ -4,6 +4,9 @@ use super::counters::{Counter, Counters};
 use crate::link::Pool;
 use crate::proxy::{Block, Space};
 
+/// What one connection may hold, beyond one block. More would fill no wire, and leave the cache.
+const WINDOW_BYTES: usize = 1 << 20;
+
 pub struct Staging {
     pub pool: Pool,
     space: Space,
@@ -56,6 +59,9 @@ impl Staging {
     /// Past its first block, a connection gets no more than it leaves free. So peers that stop
     /// answering cannot take the pool from those that go on.
     pub fn take(&mut self, share: &mut Share, length: u32, counters: &Counters) -> Option<Block> {
+        if share.held >= WINDOW_BYTES {
+            return None;
+        }
         let fair = share.held == 0 || share.held + 2 * length as usize <= self.space.free();
         let Some(block) = fair.then(|| self.space.take(length)).flatten() else {
             if !std::mem::replace(&mut share.stalled, true) {

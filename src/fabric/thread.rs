@@ -19,3 +19,20 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHan
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     thread.map_err(|error| Error::system("starting a thread", error))
 }
+
+/// With short time slices, the calling thread takes a core from a busy one as soon as it wakes. It
+/// gets no larger share. Kernels before 6.12 ignore the wish.
+pub fn ask_for_short_slices(short: bool) {
+    const SHORTEST_NANOSECONDS: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: the structure is all integers, and the kernel touches no more than `size` of it.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = if short { SHORTEST_NANOSECONDS } else { 0 };
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

@@ -49,6 +49,8 @@ pub trait Link: Send + Sync {
     /// Takes what has arrived on EV, which may end inside a message. It never waits, and on the
     /// Unix link it makes no system call when idle. One thread at a time.
     fn receive_events(&self, into: &mut [u8]) -> Result<usize>;
+    /// For a thread that polls in vain: the daemon may be waiting for this very core.
+    fn give_way(&self) {}
     /// Asks that the next event make `descriptor` readable. Call `receive_events` once more
     /// afterwards, then sleep.
     fn arm(&self) {}

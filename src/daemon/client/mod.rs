@@ -7,7 +7,7 @@ mod objects;
 mod open;
 mod pairs;
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -94,7 +94,7 @@ enum Presence {
 
 pub struct Client {
     // First, so that the queue pairs stop before the pools go.
-    pairs: HashMap<u32, Box<Pair>>,
+    pairs: BTreeMap<u32, Box<Pair>>,
     resources: Resources,
     completions: Completions,
     zone: Arc<dyn Zone>,

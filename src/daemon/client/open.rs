@@ -1,6 +1,6 @@
 //! From a client's first message to its place on a port.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
@@ -170,7 +170,7 @@ impl Applicant {
 
         let depths = Depths::new(&crew.config, &device.limits);
         Client {
-            pairs: HashMap::default(),
+            pairs: BTreeMap::new(),
             resources: Resources {
                 config: crew.config.clone(),
                 counters,

@@ -30,6 +30,12 @@ impl WaitFlag {
         fence(std::sync::atomic::Ordering::SeqCst);
     }
 
+    /// Only a hint, since it orders nothing.
+    #[inline]
+    pub fn is_raised(&self) -> bool {
+        self.0.load(std::sync::atomic::Ordering::Relaxed) != 0
+    }
+
     /// Call after the change. True if the waiter must be told.
     #[inline]
     pub fn lower(&self) -> bool {

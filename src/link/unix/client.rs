@@ -247,6 +247,12 @@ impl Link for Client {
         Ok(length)
     }
 
+    fn give_way(&self) {
+        if !self.common.shared.daemon_rests.is_raised() {
+            std::thread::yield_now();
+        }
+    }
+
     fn arm(&self) {
         self.common.shared.client_rests.raise();
     }

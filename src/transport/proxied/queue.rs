@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustix::thread::futex;
@@ -89,6 +90,7 @@ pub struct ProxiedQueue {
     pub tray: Arc<Tray>,
     /// The daemon's.
     pub id: u32,
+    was_empty: AtomicBool,
 }
 
 impl ProxiedQueue {
@@ -113,16 +115,23 @@ impl ProxiedQueue {
             shared: shared.clone(),
             tray,
             id: reply.body::<mix::Queue>().id,
+            was_empty: AtomicBool::new(false),
         })
     }
 }
 
 impl CompletionQueue for ProxiedQueue {
     fn poll(&self) -> Option<Completion> {
-        self.tray.pop().or_else(|| {
+        let completion = self.tray.pop().or_else(|| {
             self.shared.poll();
             (self.tray.pop()).or_else(|| self.tray.own.as_ref()?.poll())
-        })
+        });
+        // The first empty poll only ends a batch.
+        if completion.is_none() && self.was_empty.load(Relaxed) {
+            self.tray.link.give_way();
+        }
+        self.was_empty.store(completion.is_none(), Relaxed);
+        completion
     }
 
     fn resize(&self, depth: u32) -> Result<()> {
