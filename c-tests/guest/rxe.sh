@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What runs inside the guest, on Soft-RoCE. c-tests/suites/guest.sh starts it.
 . c-tests/lib.sh
+. c-tests/stock-clients.sh
 
 CASE_SECONDS=180
 SERVER_HOST=192.0.2.1

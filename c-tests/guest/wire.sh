@@ -10,24 +10,13 @@ expect_tap() {
     grep -qE -- "$1" "$WORK/tap" || fail "no post matches /$1/"
 }
 
-# As the capture was made.
-tap_dtest() {
-    tapped start server dtest -B 2 -b 8 -P mcm
-    wait_until grep -qs ':3DD4 .* 0A ' /proc/net/tcp
-    tapped run client dtest -B 2 -b 8 -P mcm -h 127.0.0.1
-    finish server
-    expect_output client PASSED
-}
-
-mcm_matches_the_capture() {
-    tap_dtest
+expect_captured_fields() {
     diff <(awk -f c-tests/guest/mcm-fields.awk tests/captures/mcm-hst-hst.txt) \
         <(awk -f c-tests/guest/mcm-fields.awk "$WORK/tap")
 }
 
 # Requests leave from one side's saddr2 for the other's saddr1, and buffers are posted only on saddr1.
-mcm_queue_pairs_cross() {
-    tap_dtest
+expect_crossed_queue_pairs() {
     local request reply
     request=$(awk '$NF ~ /^00010001/ { print $NF; exit }' "$WORK/tap")
     reply=$(awk '$NF ~ /^00010002/ { print $NF; exit }' "$WORK/tap")
@@ -35,6 +24,14 @@ mcm_queue_pairs_cross() {
         printf 'request qpn=%#x to_qpn=%#x\n' "0x${request:128:8}" "0x${reply:72:8}" "0x${reply:128:8}" "0x${request:72:8}"
         printf 'receive qpn=%#x\n' "0x${request:72:8}" "0x${reply:72:8}"
     } | sort)
+}
+
+# The options are those with which the capture was made.
+mcm_matches_the_original() {
+    tapped run_pair dtest -B 2 -b 8
+    expect_both PASSED
+    expect_captured_fields
+    expect_crossed_queue_pairs
 }
 
 variables_reach_the_queue_pair() {
@@ -62,7 +59,6 @@ protocol_cases() {
 }
 
 wire_cases() {
-    behind lid_shim check 'MCM datagrams match the capture' mcm_matches_the_capture
-    behind lid_shim check 'MCM queue pairs cross' mcm_queue_pairs_cross
+    IA_NAMES=mcm behind lid_shim for_each_ia check 'datagrams and queue pairs match the original' mcm_matches_the_original
     IA_NAMES='mcm ucm' for_each_ia protocol_cases
 }

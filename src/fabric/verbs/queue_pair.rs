@@ -16,12 +16,12 @@ use super::completion_queue::{CompletionQueue, Reservation};
 use super::context::Management;
 use super::handle::{Handle, blank, check};
 use super::shared_queue::SharedQueue;
-use super::work::{self, PostReceive, Posted, posted};
+use super::work::{self, PostReceive, PostSend, Posted, atomic, posted, remote};
 use super::zone::{AddressHandle, Domain, Region, Window};
 use crate::error::{ErrorKind, Result};
 use crate::fabric::{
-    self, Access, Binding, Key, Operation, Path, PostError, QueuePairConfig, RemoteAddress,
-    Request, Segment, SendFlags, Service, Token, own,
+    self, Access, Binding, Key, Operation, Path, PostError, QueuePairConfig, Request, Segment,
+    SendFlags, Service, Token, own,
 };
 
 /// Both ends start from it, so the connection protocols carry none.
@@ -37,7 +37,7 @@ enum Phase {
 
 pub struct QueuePair {
     pair: Handle<ibv_qp>,
-    send: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int,
+    send: PostSend,
     receive: PostReceive<ibv_qp>,
     phase: AtomicU8,
     /// Set for the datagram services.
@@ -95,9 +95,7 @@ impl QueuePair {
         let receive_depth = shared_queue.map_or(config.receive_depth, |_| 0);
         let created = Self {
             pair,
-            send: operations
-                .post_send
-                .expect("libibverbs fills every operation"),
+            send: work::sender(operations, context.info.vendor_id),
             receive: operations
                 .post_recv
                 .expect("libibverbs fills every operation"),
@@ -175,14 +173,62 @@ impl QueuePair {
         self.phase.load(Acquire) == phase as u8
     }
 
-    #[inline]
-    fn inline_flag(&self, request: &Request<'_>) -> u32 {
+    #[inline(always)]
+    fn fits_inline(&self, request: &Request<'_>) -> bool {
         let domain = &*self.domain;
         let known = |segment| domain.context.regions.vouches_for(domain.tag, segment);
-        if request.length <= self.inline_bytes && request.segments.iter().all(known) {
-            ibv_send_flags::IBV_SEND_INLINE.0
-        } else {
-            0
+        request.length <= self.inline_bytes
+            && match request.segments {
+                [only] => known(only),
+                several => several.iter().all(known),
+            }
+    }
+
+    /// Apart, so that reliable requests do not pay for its registers.
+    #[inline(never)]
+    fn post_datagram(&self, request: &Request<'_>, remote_qkey: u32) -> Posted {
+        let Operation::Datagram { to, queue_pair } = request.operation else {
+            return Err(PostError::Unsupported);
+        };
+        let to: &AddressHandle = own(to).map_err(|_| PostError::Unsupported)?;
+        let mut work = MaybeUninit::<ibv_send_wr>::uninit();
+        let work = work.as_mut_ptr();
+        // SAFETY: these are the members of a datagram, and the caller keeps the handle alive.
+        unsafe {
+            (*work).opcode = IBV_WR_SEND;
+            (*work).wr.ud = ud_t {
+                ah: to.handle.raw(),
+                remote_qpn: queue_pair,
+                remote_qkey,
+            };
+            self.submit(work, request, true)
+        }
+    }
+
+    /// # Safety
+    /// `work` must hold its opcode, and the members that belong to that. Drivers act on no others.
+    #[inline(always)]
+    unsafe fn submit(
+        &self,
+        work: *mut ibv_send_wr,
+        request: &Request<'_>,
+        may_inline: bool,
+    ) -> Posted {
+        // SAFETY: the caller's promise. The adapter checks the keys of whatever is not inline.
+        unsafe {
+            (*work).wr_id = request.id;
+            (*work).next = ptr::null_mut();
+            (*work).sg_list = work::scatter_list(request.segments);
+            (*work).num_sge = request.segments.len() as c_int;
+            (*work).send_flags = request.flags.bits();
+            if may_inline && self.fits_inline(request) {
+                (*work).send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
+            }
+            posted((self.send)(
+                self.pair.raw(),
+                work,
+                MaybeUninit::uninit().as_mut_ptr(),
+            ))
         }
     }
 }
@@ -268,82 +314,44 @@ impl fabric::QueuePair for QueuePair {
         if request.length > self.longest_transfer {
             return Err(PostError::TooLong);
         }
-        let remote = |RemoteAddress { address, key }| wr_t {
-            rdma: rdma_t {
-                remote_addr: address,
-                rkey: key.0,
-            },
-        };
-        let atomic = |RemoteAddress { address, key }, compare_add, swap| wr_t {
-            atomic: atomic_t {
-                remote_addr: address,
-                compare_add,
-                swap,
-                rkey: key.0,
-            },
-        };
+        if let Some(qkey) = self.qkey {
+            return self.post_datagram(request, qkey);
+        }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
-        // SAFETY: drivers act only on the members that belong to the opcode and the service, and
-        // those are written here. The adapter checks the keys of whatever is not inline.
+        // SAFETY: each arm writes the members that belong to its opcode.
         unsafe {
-            let (opcode, may_inline) = match (request.operation, self.qkey) {
-                (Operation::Send, None) => (IBV_WR_SEND, true),
-                (Operation::Write(target), None) => {
-                    (*work).wr = remote(target);
+            let (opcode, may_inline) = match request.operation {
+                Operation::Send => (IBV_WR_SEND, true),
+                Operation::Write(target) => {
+                    (*work).wr.rdma = remote(target);
                     (IBV_WR_RDMA_WRITE, true)
                 }
-                (Operation::WriteWithImmediate(target, immediate), None) => {
-                    (*work).wr = remote(target);
+                Operation::WriteWithImmediate(target, immediate) => {
+                    (*work).wr.rdma = remote(target);
                     (*work).imm_data_invalidated_rkey_union.imm_data = immediate;
                     (IBV_WR_RDMA_WRITE_WITH_IMM, true)
                 }
-                (Operation::Read(source), None) => {
-                    (*work).wr = remote(source);
+                Operation::Read(source) => {
+                    (*work).wr.rdma = remote(source);
                     (IBV_WR_RDMA_READ, false)
                 }
-                (Operation::FetchAndAdd { target, add }, None) => {
-                    (*work).wr = atomic(target, add, 0);
+                Operation::FetchAndAdd { target, add } => {
+                    (*work).wr.atomic = atomic(target, add, 0);
                     (IBV_WR_ATOMIC_FETCH_AND_ADD, false)
                 }
-                (
-                    Operation::CompareAndSwap {
-                        target,
-                        compare,
-                        swap,
-                    },
-                    None,
-                ) => {
-                    (*work).wr = atomic(target, compare, swap);
+                Operation::CompareAndSwap {
+                    target,
+                    compare,
+                    swap,
+                } => {
+                    (*work).wr.atomic = atomic(target, compare, swap);
                     (IBV_WR_ATOMIC_CMP_AND_SWP, false)
                 }
-                (Operation::Datagram { to, queue_pair }, Some(remote_qkey)) => {
-                    let to: &AddressHandle = own(to).map_err(|_| PostError::Unsupported)?;
-                    (*work).wr.ud = ud_t {
-                        ah: to.handle.raw(),
-                        remote_qpn: queue_pair,
-                        remote_qkey,
-                    };
-                    (IBV_WR_SEND, true)
-                }
-                _ => return Err(PostError::Unsupported),
+                Operation::Datagram { .. } => return Err(PostError::Unsupported),
             };
-            (*work).wr_id = request.id;
-            (*work).next = ptr::null_mut();
-            (*work).sg_list = work::scatter_list(request.segments);
-            (*work).num_sge = request.segments.len() as c_int;
             (*work).opcode = opcode;
-            (*work).send_flags = request.flags.bits()
-                | if may_inline {
-                    self.inline_flag(request)
-                } else {
-                    0
-                };
-            posted((self.send)(
-                self.pair.raw(),
-                work,
-                MaybeUninit::uninit().as_mut_ptr(),
-            ))
+            self.submit(work, request, may_inline)
         }
     }
 

@@ -8,11 +8,19 @@ use rdma_sys::ibv_wc_status::*;
 use rdma_sys::*;
 
 use super::handle::errno_of;
-use crate::fabric::{Access, Arrival, Completion, PostError, Segment, SendFlags, Status};
+use crate::fabric::{
+    Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status, cancellation,
+};
 
 pub type Posted = Result<(), PostError>;
 pub type PostReceive<T> =
     unsafe extern "C" fn(*mut T, *mut ibv_recv_wr, *mut *mut ibv_recv_wr) -> c_int;
+
+pub type PostSend =
+    unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int;
+
+/// Mellanox, whose drivers are known to post with no system call.
+const DOORBELL_VENDORS: [u32; 2] = [0x02c9, 0x15b3];
 
 const _: () = {
     assert!(size_of::<Segment>() == size_of::<ibv_sge>());
@@ -27,6 +35,45 @@ const _: () = {
     assert!(Access::REMOTE_ATOMIC.bits() == ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC.0);
     assert!(Access::BIND.bits() == ibv_access_flags::IBV_ACCESS_MW_BIND.0);
 };
+
+/// The drivers of Soft-RoCE, Omni-Path and True Scale post with `write`, which is a cancellation
+/// point.
+pub fn sender(operations: &ibv_context_ops, vendor: u32) -> PostSend {
+    let post = (operations.post_send).expect("libibverbs fills every operation");
+    match DOORBELL_VENDORS.contains(&vendor) {
+        true => post,
+        false => post_uncancelled,
+    }
+}
+
+unsafe extern "C" fn post_uncancelled(
+    pair: *mut ibv_qp,
+    work: *mut ibv_send_wr,
+    refused: *mut *mut ibv_send_wr,
+) -> c_int {
+    // SAFETY: the arguments are those of a post, and `sender` saw that the driver has one.
+    cancellation::held_off(|| unsafe {
+        (*(*pair).context).ops.post_send.unwrap_unchecked()(pair, work, refused)
+    })
+}
+
+#[inline]
+pub fn remote(RemoteAddress { address, key }: RemoteAddress) -> rdma_t {
+    rdma_t {
+        remote_addr: address,
+        rkey: key.0,
+    }
+}
+
+#[inline]
+pub fn atomic(word: RemoteAddress, compare_add: u64, swap: u64) -> atomic_t {
+    atomic_t {
+        remote_addr: word.address,
+        compare_add,
+        swap,
+        rkey: word.key.0,
+    }
+}
 
 /// Drivers only read the list.
 #[inline]
@@ -76,10 +123,12 @@ pub unsafe fn post_receive<T>(
 pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
     // SAFETY: each field is read only where ibv_poll_cq(3) says that it is valid.
     unsafe {
-        let mut completion = Completion::plain((*entry).wr_id, Status::Success, (*entry).qp_num);
         if (*entry).status != IBV_WC_SUCCESS {
-            completion.status = failure((*entry).status);
-        } else if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV != 0 {
+            let status = failure((*entry).status);
+            return Completion::plain((*entry).wr_id, status, (*entry).qp_num);
+        }
+        let mut completion = Completion::plain((*entry).wr_id, Status::Success, (*entry).qp_num);
+        if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV != 0 {
             completion.length = (*entry).byte_len;
             if (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0 {
                 completion.immediate = (*entry).imm_data_invalidated_rkey_union.imm_data;
@@ -93,7 +142,8 @@ pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
     }
 }
 
-#[inline]
+#[cold]
+#[inline(never)]
 fn failure(status: ibv_wc_status::Type) -> Status {
     match status {
         IBV_WC_WR_FLUSH_ERR => Status::Flushed,
