@@ -45,7 +45,7 @@ pub enum CopyError {
 }
 
 #[derive(Clone, Copy)]
-enum Direction {
+pub enum Direction {
     Read,
     Write,
 }
@@ -164,7 +164,7 @@ impl RemoteMemory {
         let length: usize = local.iter().map(|piece| piece.iov_len).sum();
         let mut copied = 0;
         if self.copies_by_process() && (length > LARGE || (local.len() > 1 && length > 0)) {
-            copied = self.copy_by_process(direction, local, remote, length);
+            copied = self.copy_by_process(direction, local, &[piece(remote, length)]);
         }
         // The file finishes what is left, or tells why it cannot be done.
         for piece in local {
@@ -188,25 +188,40 @@ impl RemoteMemory {
         Ok(())
     }
 
-    /// Returns how many bytes it moved.
-    fn copy_by_process(
+    /// Copies data and then a flag, each a local piece and a remote one, in one call. So a process
+    /// that is stopped meanwhile still sets the flag.
+    ///
+    /// # Safety
+    /// For a read, the local pieces must be ours to overwrite.
+    pub unsafe fn copy_and_flag(
         &self,
         direction: Direction,
-        local: &[iovec],
-        remote: u64,
-        length: usize,
-    ) -> usize {
+        local: [iovec; 2],
+        remote: [u64; 2],
+    ) -> std::result::Result<(), CopyError> {
+        let there = [0, 1].map(|index| piece(remote[index], local[index].iov_len));
+        if self.copy_by_process(direction, &local, &there) == local[0].iov_len + local[1].iov_len {
+            return Ok(());
+        }
+        self.copy(direction, &local[..1], remote[0])?;
+        self.copy(direction, &local[1..], remote[1])
+    }
+
+    /// Returns how many bytes it moved.
+    fn copy_by_process(&self, direction: Direction, local: &[iovec], remote: &[iovec]) -> usize {
         let mut scratch = 0u8;
         let mut here = [piece(&raw mut scratch as u64, 1); MOST_PIECES + 1];
         here[1..=local.len()].copy_from_slice(local);
-        let there = [piece(self.witness, 1), piece(remote, length)];
+        let mut there = [piece(self.witness, 1); 3];
+        there[1..=remote.len()].copy_from_slice(remote);
         let call = match direction {
             Direction::Read => libc::process_vm_readv,
             Direction::Write => libc::process_vm_writev,
         };
-        let (process, count) = (self.process.load(Relaxed), local.len() as libc::c_ulong + 1);
+        let process = self.process.load(Relaxed);
+        let [ours, theirs] = [local, remote].map(|pieces| pieces.len() as libc::c_ulong + 1);
         // SAFETY: the kernel checks every address, and `read`'s caller owns what is overwritten.
-        let moved = unsafe { call(process, here.as_ptr(), count, there.as_ptr(), 2, 0) };
+        let moved = unsafe { call(process, here.as_ptr(), ours, there.as_ptr(), theirs, 0) };
         if moved < 1 {
             // Denied by seccomp or Yama, or the process is gone.
             self.process.store(0, Relaxed);

@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
-const LINE: usize = 64;
+pub const LINE: usize = 64;
 /// Below this, the trip to memory costs more than any distance.
 const SHORTEST: usize = 1024;
 const LONGEST_PERIOD: u32 = 256;
@@ -122,12 +122,12 @@ unsafe fn copy_past_cache(from: *const u8, to: *mut u8, length: usize) {
 
 /// Starts fetching a line.
 #[inline(always)]
-pub fn prepare_to_read<T>(_place: &T) {
+pub fn prepare_to_read<T>(_place: *const T) {
     // SAFETY: a prefetch has no effect but on the cache.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(ptr::from_ref(_place).cast());
+        _mm_prefetch::<_MM_HINT_T0>(_place.cast());
     }
 }
 

@@ -12,6 +12,7 @@ use super::layout::Gate;
 use super::pair::State;
 use super::progress::Drainer;
 use super::regions::Guarded;
+use super::transfer::Transfer;
 use crate::error::{Error, ErrorKind};
 use crate::fabric::{Event, Key, Service, Status};
 
@@ -29,7 +30,8 @@ impl Shared {
 
     pub fn remove_pair(&self, number: u32) {
         self.lock().close_pair(number, Gate::Closed);
-        let mut engine = self.await_peers(Guarded::Receives(number));
+        let mut engine = self.await_peers(Guarded::Buffers(number));
+        engine.flush_sends(number, Status::Flushed);
         engine.flush_receives(number);
         if let Some(Queue::Pair(pair)) = engine.queues.remove(number) {
             engine
@@ -113,23 +115,29 @@ impl Engine {
     /// The oldest request gets `first`, unless it turns out to have had its answer.
     #[cold]
     pub fn flush_pair(&mut self, number: u32, first: Status) {
-        let mut status = self
-            .with_oldest(number, |transfer| transfer.abandon())
-            .flatten()
-            .unwrap_or(first);
-        let Some(pair) = self.queues.pair(number) else {
-            return;
-        };
-        while let Some((work, _)) = pair.sends.pop() {
-            pair.complete_send(&mut self.completions, &work, status);
-            status = Status::Flushed;
-        }
-        pair.state = State::Closing;
-        if self.is_copying(Guarded::Receives(number)) {
+        let is_copying = self.is_copying(Guarded::Buffers(number));
+        if is_copying {
             self.closing.push(number);
             self.need_tick();
-        } else {
-            self.flush_receives(number);
+        }
+        let is_reading = |transfer: &mut Transfer<'_>| transfer.is_halved_read();
+        if !is_copying || self.with_oldest(number, is_reading) != Some(true) {
+            self.flush_sends(number, first);
+        }
+        match self.queues.pair(number) {
+            Some(pair) if is_copying => pair.state = State::Closing,
+            _ => self.flush_receives(number),
+        }
+    }
+
+    fn flush_sends(&mut self, number: u32, first: Status) {
+        let answer = self.with_oldest(number, |transfer| transfer.abandon());
+        let mut status = answer.flatten().unwrap_or(first);
+        while let Some(pair) = self.queues.pair(number)
+            && let Some((work, _)) = pair.sends.pop()
+        {
+            pair.complete_send(&mut self.completions, &work, status);
+            status = Status::Flushed;
         }
     }
 

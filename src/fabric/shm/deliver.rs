@@ -4,15 +4,13 @@ use std::sync::atomic::Ordering::Release;
 
 use super::engine::{Engine, Port};
 use super::layout::Gate;
-use super::one_sided::CHUNK;
 use super::pair::{Partial, State};
 use super::progress::Drainer;
 use super::receives::Receive;
 use super::regions::{Grant, Regions, ZoneId};
 use super::ring::{Arrived, Breach, Kind};
 use super::segments::{copy_tail_last, scatter, with_pieces};
-use crate::fabric::remote_memory::piece;
-use crate::fabric::{Access, Arrival, Completion, Event, Key, Segment, Service, Status};
+use crate::fabric::{Access, Arrival, Completion, Key, Segment, Service, Status};
 
 const NO_CREDIT: Breach = Breach("a message with no receive posted");
 
@@ -83,7 +81,7 @@ impl Engine {
                 self.queues.take_note(from, entry.note());
                 self.begin_send(number, length, &filling)
             }
-            Kind::FetchWrite | Kind::FetchSend => self.fetch(zone, arrived, drainer),
+            Kind::HalfWrite | Kind::HalfSend | Kind::HalfRead => self.copy_half(arrived, drainer),
             Kind::More => self.continue_send(number, &filling),
             Kind::Pushed => self.take_for(number, Arrival::Message, length, 0),
             Kind::Written => {
@@ -214,55 +212,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Takes an offer of `length` bytes, or leaves it to the initiator, who also reports any error.
-    #[inline]
-    fn claim(&self, zone: ZoneId, arrived: &Arrived<'_>, length: usize, drainer: Drainer) -> bool {
-        let access = match arrived.entry.kind {
-            Kind::FetchSend => Access::LOCAL_WRITE,
-            _ => Access::REMOTE_WRITE,
-        };
-        let need = Grant::of(zone, access, arrived.entry.extent, length as u32);
-        if drainer == Drainer::Thread || !self.regions.allows(Key(arrived.entry.key), &need) {
-            arrived.offer.void();
-            return false;
-        }
-        arrived.offer.take()
-    }
-
-    #[inline(never)]
-    fn fetch(
-        &mut self,
-        zone: ZoneId,
-        arrived: &Arrived<'_>,
-        drainer: Drainer,
-    ) -> Result<(), Breach> {
-        let (entry, length) = (&arrived.entry, arrived.entry.immediate as usize);
-        if arrived.length != size_of::<u64>() || length > CHUNK {
-            return Err(Breach("a malformed offer"));
-        }
-        if !self.claim(zone, arrived, length, drainer) {
-            return Ok(());
-        }
-        let pair = self
-            .queues
-            .pair(entry.queue_pair)
-            .expect("`deliver` found it");
-        let token = pair.token;
-        // SAFETY: the ring has checked the payload, and `claim` the range that is overwritten.
-        let fetched = self.links.peer(pair.far.link).map(|peer| unsafe {
-            let source = arrived.payload.cast::<u64>().read_volatile();
-            peer.memory.read(&[piece(entry.extent, length)], source)
-        });
-        if fetched != Some(Ok(())) {
-            self.refuse(entry.queue_pair);
-            self.raise(Event::QueuePairFailed(token));
-        }
-        arrived.offer.finish();
-        Ok(())
-    }
-
     #[cold]
-    fn refuse(&mut self, number: u32) {
+    pub fn refuse(&mut self, number: u32) {
         self.shut_gate(number, Gate::Refused);
         self.flush_pair(number, Status::Flushed);
     }
@@ -274,7 +225,17 @@ impl Engine {
         drainer: Drainer,
     ) -> Result<(), Breach> {
         let entry = &arrived.entry;
-        if !self.claim(zone, arrived, arrived.length, drainer) {
+        let need = Grant::of(
+            zone,
+            Access::REMOTE_WRITE,
+            entry.extent,
+            arrived.length as u32,
+        );
+        // The initiator then does the copy, and reports any error.
+        if drainer == Drainer::Thread || !self.regions.allows(Key(entry.key), &need) {
+            arrived.offer.void();
+        }
+        if !arrived.offer.take() {
             return Ok(());
         }
         // SAFETY: the range was just checked against our own table, and the ring checked the payload.

@@ -70,7 +70,7 @@ pub enum Gate {
     Unconnected = 1,
     Open,
     Closed,
-    /// Closed because a message did not fit its receive, or could not be fetched.
+    /// Closed because a message did not fit its receive, or half of a request could not be copied.
     Refused,
 }
 

@@ -8,7 +8,7 @@ use rustix::net::SendFlags;
 use super::bell::{Bell, MOST_LINKS, Wake};
 use super::datagram::Datagram;
 use super::layout::Tables;
-use super::pace::Inflow;
+use super::pace::{Inflow, Tact};
 use super::ring::{CreditNote, Producer, Ring};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
@@ -61,6 +61,7 @@ pub struct Peer {
     /// For our next send to carry.
     pub note: CreditNote,
     pub inflow: Inflow,
+    pub tact: Tact,
     socket: Arc<UnsharedFd>,
     misses: u32,
     offers_to_skip: u32,
@@ -81,6 +82,7 @@ impl Peer {
             our_link,
             stuck_at: None,
             inflow: Inflow::default(),
+            tact: Tact::default(),
             note: CreditNote::default(),
             socket,
             misses: 0,

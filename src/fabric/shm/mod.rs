@@ -5,7 +5,8 @@
 //! its home and its `/proc/self/mem`. All private state is the [`engine`], under one lock.
 //!
 //! A request goes from [`objects`] through [`post`] to [`transfer`]. As a [`message`] it fills a
-//! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer. At the other end [`progress`]
+//! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer,
+//! in [`halves`] if that polls. At the other end [`progress`]
 //! finds the slot and [`deliver`] acts on it. [`quick`] is the short way for the commonest requests.
 
 mod bell;
@@ -17,6 +18,7 @@ mod deliver;
 mod device;
 mod directory;
 mod engine;
+mod halves;
 mod handshake;
 mod layout;
 mod link;

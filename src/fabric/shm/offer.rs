@@ -44,6 +44,11 @@ impl Offer {
         self.0.store(DONE, Release);
     }
 
+    /// Copying these bytes over the offer is as good as `finish`.
+    pub fn finished() -> &'static u32 {
+        &DONE
+    }
+
     /// The initiator withdraws, or the target declines. Too late if it was taken.
     pub fn void(&self) {
         let _ = self.0.compare_exchange(OPEN, VOID, Relaxed, Relaxed);

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::halves::SHARE_FROM;
 use super::layout::Gate;
 use super::offer::Outcome;
 use super::regions::Hazard;
@@ -13,8 +14,6 @@ use crate::fabric::{Access, RemoteAddress, Status};
 
 /// The most that is copied under the engine's lock at a time.
 pub const CHUNK: usize = 4 << 20;
-/// From here on, a polling target is offered half of the copy.
-const SHARE_FROM: usize = 48 << 10;
 
 impl Transfer<'_> {
     pub fn write(&mut self, to: RemoteAddress, immediate: Option<u32>) -> Step {
@@ -76,8 +75,7 @@ impl Transfer<'_> {
             unreachable!("only writes are offered");
         };
         match self.outcome(position) {
-            Outcome::Open => Err(Wait::Offer),
-            Outcome::Taken => Err(Wait::Ring),
+            Outcome::Open | Outcome::Taken => Err(Wait::Offer),
             Outcome::Done => {
                 self.peer.outbound.note_consumed(position + 1);
                 self.peer.offer_taken();
@@ -132,7 +130,7 @@ impl Transfer<'_> {
         let holds_tail = last && access == Access::REMOTE_WRITE;
         self.guarded(at, access, |transfer| {
             let mut ours = chunk;
-            if access != Access::REMOTE_READ && chunk >= SHARE_FROM {
+            if chunk >= SHARE_FROM {
                 let tail = if holds_tail {
                     tail_length(at.address, length)
                 } else {
@@ -150,7 +148,7 @@ impl Transfer<'_> {
         })
     }
 
-    fn copy_next(
+    pub fn copy_next(
         &mut self,
         at: RemoteAddress,
         access: Access,
@@ -169,60 +167,6 @@ impl Transfer<'_> {
         });
         self.work.done += length as u32;
         status_of(copied)
-    }
-
-    /// Offers a polling target the second half of the next `length` bytes, and copies the first.
-    /// `None` if the rest is ours to copy.
-    fn share(&mut self, to: RemoteAddress, access: Access, length: usize) -> Option<Step> {
-        let (first, second) = (length / 2, length - length / 2);
-        let middle = self.work.done as usize + first;
-        let source = with_pieces(self.segments, middle, second, |pieces| match pieces {
-            [only] => Some(only.iov_base as u64),
-            _ => None,
-        })?;
-        if !self.peer.takes_offers() || !self.peer.outbound.has_room(size_of_val(&source)) {
-            return None;
-        }
-        let kind = match access {
-            Access::REMOTE_WRITE => Kind::FetchWrite,
-            _ => Kind::FetchSend,
-        };
-        let address = to.address.wrapping_add(middle as u64);
-        let entry = Entry::offer(
-            kind,
-            self.far,
-            RemoteAddress { address, ..to },
-            second as u32,
-        );
-        let position = self.peer.outbound.produced();
-        self.peer.outbound.push_bytes(&entry, &source.to_ne_bytes());
-        self.peer.announce_quietly();
-        let status = self.copy_next(to, access, first, false);
-        self.withdraw(position);
-        if status != Status::Success {
-            return Some(Ok(status));
-        }
-        if self.outcome(position) == Outcome::Void {
-            self.peer.offer_missed();
-            return None;
-        }
-        self.peer.offer_taken();
-        self.work.done += second as u32;
-        self.work.stage = Stage::Fetched(to, position);
-        Some(Err(Wait::Fetch))
-    }
-
-    /// A target that fails to fetch closes its gate first, which the next step finds.
-    #[inline(never)]
-    pub fn await_fetch(&mut self, to: RemoteAddress, position: u64) -> Step {
-        if self.outcome(position) != Outcome::Done {
-            return Err(Wait::Fetch);
-        }
-        self.work.stage = Stage::Copying(to);
-        if self.work.length - self.work.done > 8 {
-            return Err(Wait::Turn);
-        }
-        self.step()
     }
 
     #[inline(never)]

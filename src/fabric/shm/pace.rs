@@ -1,4 +1,4 @@
-//! Keeps the two ends of a fast one-way stream apart.
+//! Keeps the two ends of a ring off each other's cache lines.
 //!
 //! A consumer at the producer's heels takes each slot's line before it is written, and a producer
 //! at the limit of its credit takes the consumer's counters after each message. Either way every
@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::cache;
+use super::offer::{Offer, Outcome};
 use super::ring::{Producer, Ring};
 
 pub const BATCH: u64 = 16;
@@ -57,5 +58,29 @@ pub fn let_consumer_catch_up(outbound: &mut Producer) {
     if outbound.streak > 1 && outbound.produced() - outbound.refresh() >= 2 * BATCH {
         pause(Instant::now());
         outbound.refresh();
+    }
+}
+
+/// Learns how long to leave an offer alone. A look while the target is copying takes the slot's
+/// line away from it, and it then waits to get that back.
+#[derive(Default)]
+pub struct Tact {
+    /// In sixteenths of a spin.
+    delay: u32,
+}
+
+impl Tact {
+    const SPIN: u32 = 16;
+    const LONGEST: u32 = 32 * Self::SPIN;
+
+    #[inline(always)]
+    pub fn is_done_at_first_look(&mut self, offer: Option<&Offer>) -> bool {
+        (0..self.delay / Self::SPIN).for_each(|_| std::hint::spin_loop());
+        let is_done = offer.is_some_and(|offer| offer.outcome() == Outcome::Done);
+        self.delay = match is_done {
+            true => self.delay.saturating_sub(1),
+            false => (self.delay + Self::SPIN).min(Self::LONGEST),
+        };
+        is_done
     }
 }

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::engine::{Engine, Locked};
 use super::layout::Gate;
-use super::pair::State;
+use super::offer::Outcome;
+use super::pair::{Pair, State};
 use super::progress::Drainer;
 use super::quick::Posted;
 use super::ring::CreditNote;
@@ -16,8 +17,8 @@ pub const LONGEST_TRANSFER: u32 = 1 << 31;
 const OFFER_PATIENCE: Duration = Duration::from_micros(3);
 /// A peer that consumes nothing for this long is not polling.
 const RING_PATIENCE: Duration = Duration::from_micros(20);
-/// Longer than the peer needs for its half of a chunk, unless it has lost its core.
-const FETCH_PATIENCE: Duration = Duration::from_micros(500);
+/// Longer than the peer needs for an offer that it took, unless it has lost its core.
+const COPY_PATIENCE: Duration = Duration::from_micros(500);
 
 impl Work {
     #[inline]
@@ -34,7 +35,7 @@ impl Work {
     }
 }
 
-/// A short spin that reads the clock only now and then.
+/// A short spin, whose first turns do not read the clock.
 #[derive(Default)]
 struct Spin {
     turns: u32,
@@ -45,8 +46,7 @@ impl Spin {
     fn has_lasted(&mut self, patience: Duration) -> bool {
         std::hint::spin_loop();
         self.turns += 1;
-        self.turns.is_multiple_of(8)
-            && self.since.get_or_insert_with(Instant::now).elapsed() > patience
+        self.turns >= 8 && self.since.get_or_insert_with(Instant::now).elapsed() > patience
     }
 }
 
@@ -99,7 +99,10 @@ impl Locked<'_> {
             .pair(number)
             .expect("the caller owns the pair");
         if pair.state != State::Ready {
-            pair.complete_send(&mut engine.completions, &work, Status::Flushed);
+            match pair.sends.len() {
+                0 => pair.complete_send(&mut engine.completions, &work, Status::Flushed),
+                _ => pair.sends.push(work, segments),
+            }
             return Ok(());
         }
         if pair.sends.len() == 0 {
@@ -255,7 +258,8 @@ impl Engine {
 
     /// Works through a pair's waiting requests, and returns what the rest wait for.
     fn drive(&mut self, number: u32) -> Option<Wait> {
-        while self.queues.pair(number)?.sends.len() > 0 {
+        let has_work = |pair: &mut Pair| pair.state == State::Ready && pair.sends.len() > 0;
+        while has_work(self.queues.pair(number)?) {
             let step = self.finish_oldest(number);
             // Waiting drains our own rings, which may have closed the pair.
             let pair = self
@@ -294,7 +298,7 @@ impl Engine {
         loop {
             let turn = self.with_oldest(number, |transfer| {
                 let wait = match transfer.step() {
-                    Err(wait @ (Wait::Offer | Wait::Ring | Wait::Lock | Wait::Fetch)) => wait,
+                    Err(wait @ (Wait::Offer | Wait::Ring | Wait::Lock | Wait::Half)) => wait,
                     step => return Some(step),
                 };
                 if progress.replace(transfer.work.done) != Some(transfer.work.done) {
@@ -302,13 +306,15 @@ impl Engine {
                 }
                 match (wait, transfer.work.stage) {
                     (Wait::Offer, Stage::Offered(position)) => {
-                        if spin.has_lasted(OFFER_PATIENCE) {
-                            transfer.withdraw(position);
+                        if !spin.has_lasted(OFFER_PATIENCE) {
+                            return None;
                         }
-                        None
+                        transfer.withdraw(position);
+                        let is_taken = transfer.outcome(position) == Outcome::Taken;
+                        (is_taken && spin.has_lasted(COPY_PATIENCE)).then_some(Err(wait))
                     }
                     (Wait::Ring, _) => await_ring(transfer, &mut spin),
-                    (Wait::Fetch, _) => spin.has_lasted(FETCH_PATIENCE).then_some(Err(wait)),
+                    (Wait::Half, _) => spin.has_lasted(COPY_PATIENCE).then_some(Err(wait)),
                     _ => spin.has_lasted(RING_PATIENCE).then_some(Err(wait)),
                 }
             });
@@ -321,6 +327,13 @@ impl Engine {
             } else {
                 Drainer::Consumer
             });
+            if self
+                .queues
+                .pair(number)
+                .is_none_or(|pair| pair.state != State::Ready)
+            {
+                return Err(Wait::Time);
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+use super::cache;
 use super::completions::QueueId;
 use super::engine::{Engine, Port};
 use super::ring::{Breach, Kind, SLOTS};
@@ -38,7 +39,11 @@ impl HotRing {
     fn has_entry(&self) -> bool {
         // SAFETY: the pointer is null, or into the home, which is mapped while the port lives.
         let stamp = unsafe { self.stamp.load(Relaxed).as_ref() };
-        stamp.is_some_and(|stamp| stamp.load(Relaxed) == self.expected.load(Relaxed))
+        stamp.is_some_and(|stamp| {
+            // So that both lines of the slot travel at once.
+            cache::prepare_to_read(std::ptr::from_ref(stamp).wrapping_byte_add(cache::LINE));
+            stamp.load(Relaxed) == self.expected.load(Relaxed)
+        })
     }
 
     #[inline]

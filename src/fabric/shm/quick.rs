@@ -7,12 +7,12 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::cache::copy_short;
-use super::completions::QueueId;
+use super::completions::{Completions, QueueId};
 use super::engine::Engine;
 use super::layout::Gate;
 use super::message::SHORTEST_PART;
 use super::pace;
-use super::pair::State;
+use super::pair::{Pair, State};
 use super::regions::Grant;
 use super::ring::{Arrived, Entry, Kind};
 use super::segments::copy_tail_last;
@@ -25,6 +25,17 @@ pub enum Posted {
     Complete,
     /// It is the pair's one waiting request.
     Waiting,
+}
+
+impl Pair {
+    #[inline(always)]
+    fn complete_quickly(&self, completions: &mut Completions, request: &Request<'_>) -> Posted {
+        if request.flags.contains(SendFlags::SIGNALLED) {
+            let completion = Completion::plain(request.id, Status::Success, self.number);
+            completions.push(self.send_queue, completion);
+        }
+        Posted::Complete
+    }
 }
 
 impl Engine {
@@ -75,11 +86,7 @@ impl Engine {
                 (far.sent, far.data_until, far.messages_until) = (far.sent + 1, produced, produced);
                 // As in `finish_message`.
                 if is_open(peer, far.number) {
-                    if request.flags.contains(SendFlags::SIGNALLED) {
-                        let completion = Completion::plain(request.id, Status::Success, number);
-                        self.completions.push(pair.send_queue, completion);
-                    }
-                    return Some(Posted::Complete);
+                    return Some(pair.complete_quickly(&mut self.completions, request));
                 }
                 (Action::Send, Stage::Unconfirmed)
             }
@@ -97,6 +104,14 @@ impl Engine {
                 // SAFETY: as above.
                 unsafe { peer.outbound.push(&entry, &[segment], 0, length as usize) };
                 peer.announce_quietly();
+                if peer
+                    .tact
+                    .is_done_at_first_look(peer.outbound.offer(position))
+                {
+                    peer.outbound.note_consumed(position + 1);
+                    peer.offer_taken();
+                    return Some(pair.complete_quickly(&mut self.completions, request));
+                }
                 (Action::Write(to, None), Stage::Offered(position))
             }
             _ => return None,

@@ -81,7 +81,7 @@ impl RegionRecord {
     }
 }
 
-/// What a peer is copying into or out of: a key, and the queue pair if it is filling a receive.
+/// What a peer is copying into or out of: a key, and the queue pair whose request it is filling.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Hazard(AtomicU64);
@@ -89,7 +89,8 @@ pub struct Hazard(AtomicU64);
 #[derive(Clone, Copy)]
 pub enum Guarded {
     Region(Key),
-    Receives(u32),
+    /// Those of a queue pair's requests.
+    Buffers(u32),
 }
 
 impl Hazard {
@@ -108,7 +109,7 @@ impl Hazard {
         let value = self.0.load(Acquire);
         match guarded {
             Guarded::Region(key) => value as u32 == key.0,
-            Guarded::Receives(queue_pair) => (value >> 32) as u32 == queue_pair,
+            Guarded::Buffers(queue_pair) => (value >> 32) as u32 == queue_pair,
         }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::TryFromBytes;
 
 use super::bell::Heat;
-use super::cache::Stores;
+use super::cache::{LINE, Stores};
 use super::layout::{PAGE, RingMapping};
 use super::offer::Offer;
 use super::pace::BATCH;
@@ -26,8 +26,6 @@ const DATA_BYTES: usize = 128 << 10;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
 const INLINE_BYTES: usize = 96;
 pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 8;
-/// A payload in the data area starts a cache line.
-const DATA_UNIT: usize = 64;
 
 #[repr(C)]
 pub struct Ring {
@@ -44,7 +42,7 @@ pub struct Ring {
 struct Slot {
     stamp: AtomicU32,
     offer: Offer,
-    /// From the top: 4 bits of kind, 12 of the payload's offset in units, 16 of its length.
+    /// From the top: 4 bits of kind, 12 of the payload's offset in lines, 16 of its length.
     shape: AtomicU32,
     queue_pair: AtomicU32,
     key: AtomicU32,
@@ -68,11 +66,11 @@ pub enum Kind {
     /// An [`Offer`] to write the payload at `extent`, under `key`.
     Write,
     WriteWithImmediate,
-    /// An [`Offer`] to fetch part of a long write from the initiator, and put it at `extent`, under
-    /// `key`. `immediate` is its length, and the payload is its address.
-    FetchWrite,
-    /// The same for a long send.
-    FetchSend,
+    /// An [`Offer`] to copy half of a long request, at `extent` under `key`. `immediate` is its
+    /// length, and the payload is the initiator's end of it.
+    HalfWrite,
+    HalfSend,
+    HalfRead,
     /// `key` is the Q_Key.
     Datagram,
 }
@@ -175,7 +173,7 @@ impl Ring {
     #[inline(always)]
     fn read<'a>(&'a self, slot: &'a Slot) -> Result<Arrived<'a>, Breach> {
         let shape = slot.shape.load(Relaxed) as usize;
-        let (offset, length) = ((shape >> 16 & 0xfff) * DATA_UNIT, shape & 0xffff);
+        let (offset, length) = ((shape >> 16 & 0xfff) * LINE, shape & 0xffff);
         if offset + length > DATA_BYTES {
             return Err(Breach("a payload outside the ring"));
         }
@@ -310,7 +308,7 @@ impl Producer {
         let mut place = 0;
         if length > INLINE_BYTES {
             let start = self.data_start(length);
-            self.data_end = (start + length as u64).next_multiple_of(DATA_UNIT as u64);
+            self.data_end = (start + length as u64).next_multiple_of(LINE as u64);
             place = start as usize % DATA_BYTES;
         }
         let ring = self.mapping.ring();
@@ -324,7 +322,7 @@ impl Producer {
             }
         }
         // The consumer polls the slot's line, so all stores to it come together at the end.
-        let shape = (entry.kind as usize) << 28 | (place / DATA_UNIT) << 16 | length;
+        let shape = (entry.kind as usize) << 28 | (place / LINE) << 16 | length;
         slot.offer.open();
         slot.shape.store(shape as u32, Relaxed);
         slot.queue_pair.store(entry.queue_pair, Relaxed);

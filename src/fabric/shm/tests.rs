@@ -70,6 +70,73 @@ fn sends_of_every_path_arrive_whole() {
 }
 
 #[test]
+fn every_size_arrives_whole_while_the_target_polls() {
+    const GUARD: [u8; 8] = [0; 8];
+    let ends = connected();
+    let [from, to] = &ends;
+    let lengths = [
+        8,
+        64,
+        97,
+        16384,
+        16385,
+        49151,
+        49157,
+        (4 << 20) + 7,
+        (4 << 20) + 70_000,
+    ];
+    let far = 5 << 20;
+    std::thread::scope(|scope| {
+        let initiator = scope.spawn(|| {
+            for (seed, length) in lengths.into_iter().enumerate() {
+                let transfer = |operation, offset| {
+                    from.post(0, operation, offset, length as u32);
+                    assert_eq!(next(&ends, &*from.sends).status, Status::Success);
+                };
+                let bytes = [fill(from, 1, length, seed), GUARD.into()].concat();
+                to.post_receive(0, far, length as u32);
+                transfer(Operation::Send, 1);
+                transfer(Operation::Write(to.buffer.remote(3)), 1);
+                assert!(holds(to, 3, &bytes), "a write of {length}");
+                transfer(Operation::Read(to.buffer.remote(far)), far);
+                assert!(holds(from, far, &bytes), "a send and a read of {length}");
+            }
+        });
+        while !initiator.is_finished() {
+            if !to.sends.is_quiet() {
+                assert_eq!(to.sends.poll(), None);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_send_carries_the_credit_for_its_answer() {
+    let [first, second] = &connected();
+    second.post_receive(0, 0, 8);
+    first.post_receive(1, 0, 8);
+    first.post(0, Operation::Send, 0, 8);
+    assert_eq!(second.receives.poll().unwrap().id, 0);
+    let record = first
+        .device
+        .shared
+        .port
+        .home
+        .tables
+        .queue(first.pair.number());
+    record
+        .credit
+        .posted
+        .store(0, std::sync::atomic::Ordering::Relaxed);
+    (0..2).for_each(|id| second.post(id, Operation::Send, 0, 8));
+    assert_eq!(first.receives.poll().unwrap().id, 1);
+    assert_eq!(
+        [(); 2].map(|()| second.sends.poll().is_some()),
+        [true, false]
+    );
+}
+
+#[test]
 fn a_send_waits_for_its_receive_and_for_room() {
     let ends = connected();
     let [from, to] = &ends;

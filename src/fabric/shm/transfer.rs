@@ -39,8 +39,12 @@ pub enum Stage {
     Copied,
     /// Offered in the slot at this position.
     Offered(u64),
-    /// As `Copying`, while the peer fetches up to `done` for the slot at this position.
-    Fetched(RemoteAddress, u64),
+    /// The peer copies its half, up to `done`, for the slot at `position`.
+    Halved {
+        at: RemoteAddress,
+        position: u64,
+        our_half: Status,
+    },
     /// All in the ring.
     Unconfirmed,
 }
@@ -63,10 +67,10 @@ pub enum Wait {
     Credit,
     /// For the peer to consume ring entries.
     Ring,
-    /// For the peer to take an offer.
+    /// For the peer to take an offer, and act on it.
     Offer,
     /// For the peer to copy its half.
-    Fetch,
+    Half,
     /// For the peer's atomic lock.
     Lock,
     /// For something of which there will be no notice.
@@ -92,7 +96,14 @@ impl Transfer<'_> {
         let access = match (self.work.stage, self.work.action) {
             (Stage::Unconfirmed, _) => return self.confirm(),
             (Stage::Offered(position), _) => return self.await_offer(position),
-            (Stage::Fetched(to, position), _) => return self.await_fetch(to, position),
+            (
+                Stage::Halved {
+                    at,
+                    position,
+                    our_half,
+                },
+                _,
+            ) => return self.await_half(at, position, our_half),
             (_, Action::Send | Action::Write(..) | Action::Complete(_)) => Access::empty(),
             _ => Access::LOCAL_WRITE,
         };
