@@ -5,6 +5,9 @@
 UCM_IA=bench-ucm
 SAMPLES=$OUT/samples.csv
 PEER_PORT=47592
+# A socket's path must be short.
+DAEMON_FOLDER=$(mktemp -d)
+trap 'rm -r "$DAEMON_FOLDER"' EXIT
 echo round,work,amount,contender,figure,value >"$SAMPLES"
 
 cat "${DAT_OVERRIDE:-build/dat.conf}" >"$OUT/dat.conf"
@@ -16,7 +19,7 @@ add_ia() {
         >>"$DAT_OVERRIDE"
 }
 add_ia "$UCM_IA" 'shm 1 cm=ucm'
-for device in shm rxe0; do add_ia "bench-mfo-$device" "$device 1 role=mfo proxy=/tmp/bench-mpxyd.$$"; done
+for device in shm rxe0; do add_ia "bench-mfo-$device" "$device 1 role=mfo proxy=$DAEMON_FOLDER/mpxyd.sock"; done
 
 # record WORK AMOUNT CONTENDER: takes lines of "FIGURE VALUE". A run that gave none has failed.
 record() {
@@ -95,12 +98,11 @@ empty_dequeue() {
 
 # proxied CONTENDER DEVICE PROXY_INLINE WORK AMOUNT: two MFO clients of a daemon of their own.
 proxied() {
-    local socket=/tmp/bench-mpxyd.$$
-    printf '%s\n' "socket_path $socket" "lock_file $OUT/mpxyd.pid" "log_file $OUT/mpxyd.log" "proxy_inline $3" \
-        >"$OUT/mpxyd.conf"
-    timeout 300 build/bin/mpxyd -P -O "$OUT/mpxyd.conf" &
-    until [[ -S $socket ]]; do kill -0 $! && sleep 0.02; done
+    echo "proxy_inline $3" >"$OUT/mpxyd.conf"
+    timeout 300 build/bin/mpxyd --service "$DAEMON_FOLDER" -O "$OUT/mpxyd.conf" 2>"$OUT/mpxyd.log" &
+    until grep -qs 'accepting clients' "$OUT/mpxyd.log"; do kill -0 $! && sleep 0.02; done
     IA=bench-mfo-$2 dat_perf "$4" "$5" | record "$4" "$5" "$1"
     kill $!
     wait $!
+    rm "$OUT/mpxyd.log"
 }

@@ -63,7 +63,10 @@ static void poll_message(struct lane *lane)
 
 static void sleep_for_message(struct lane *lane)
 {
-    EXPECT_TRANSFER(lane->endpoint->receives, 0, lane->in->size);
+    DAT_EVENT event;
+    DAT_COUNT more;
+    OK(dat_evd_wait(lane->endpoint->receives, DAT_TIMEOUT_INFINITE, 1, &event, &more));
+    CHECK_TRANSFER(event, 0, lane->in->size);
 }
 
 static void polled_sends(struct lane *lane, size_t count)
