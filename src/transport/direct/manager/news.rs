@@ -1,5 +1,6 @@
 //! What the worker brings to the manager: datagrams, the device's events, and the time.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use super::{Manager, Stage};
@@ -23,6 +24,9 @@ impl Manager {
         if !self.read_mail(now) {
             return true;
         }
+        // Each datagram to a dead peer brings the news again, and each costs a walk over all timers.
+        let mut gone = HashSet::new();
+        news.retain(|it| !matches!(it, fabric::Event::Unreachable(to, _) if !gone.insert(*to)));
         for event in news.drain(..) {
             self.on_device_event(now, event);
             self.settle(now);
