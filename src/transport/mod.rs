@@ -11,6 +11,7 @@
 pub mod direct;
 pub mod proxied;
 pub mod select;
+mod sleep;
 #[cfg(test)]
 mod testing;
 

@@ -1,17 +1,18 @@
 //! The transport's thread, and the lock and wake-up that callers share with it.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{EventfdFlags, eventfd};
 
 use super::manager::Manager;
 use crate::error::{Error, Result};
 use crate::fabric::{self, Device};
 use crate::transport::Observer;
+use crate::transport::sleep::{earliest, join_if_another, sleep};
 
 /// How long a close waits for its last datagrams to leave.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
@@ -29,20 +30,6 @@ pub struct Shared {
     state: Mutex<State>,
     wake_up: OwnedFd,
     pub device: Arc<dyn Device>,
-}
-
-fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
-    one.into_iter().chain(other).min()
-}
-
-/// Sleeps until there is input or the time has come, and says which descriptors have input.
-fn sleep<const N: usize>(descriptors: [BorrowedFd<'_>; N], until: Option<Instant>) -> [bool; N] {
-    let mut descriptors = descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN));
-    let timeout = until.map(|until| until.saturating_duration_since(Instant::now()));
-    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    // Any failure is a sleep that ended early.
-    let _ = poll(&mut descriptors, timeout.as_ref());
-    descriptors.map(|descriptor| !descriptor.revents().is_empty())
 }
 
 impl Shared {
@@ -149,10 +136,6 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.shared.state.lock().stopping = true;
         self.shared.wake();
-        // An event may drop the transport, and a thread cannot wait for itself.
-        let is_another = |it: &JoinHandle<()>| it.thread().id() != std::thread::current().id();
-        if let Some(thread) = self.thread.take().filter(is_another) {
-            let _ = thread.join();
-        }
+        join_if_another(self.thread.take());
     }
 }

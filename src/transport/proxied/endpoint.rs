@@ -93,12 +93,12 @@ impl ProxiedEndpoint {
             _queues: [config.request_queue.clone(), config.receive_queue.clone()],
         })
     }
+}
 
-    fn check(&self, segments: &[Segment]) -> PostResult<()> {
-        match segments.len() {
-            ..=MAX_SEGMENTS => Ok(()),
-            _ => Err(PostError::TooManySegments),
-        }
+fn check_count(segments: &[Segment]) -> PostResult<()> {
+    match segments.len() {
+        ..=MAX_SEGMENTS => Ok(()),
+        _ => Err(PostError::TooManySegments),
     }
 }
 
@@ -175,7 +175,7 @@ impl Endpoint for ProxiedEndpoint {
             ..
         } = *request;
         let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
-        self.check(segments)?;
+        check_count(segments)?;
         if !self.begun.load(Relaxed) {
             return Err(PostError::NotConnected);
         }
@@ -188,10 +188,10 @@ impl Endpoint for ProxiedEndpoint {
             flags,
             length,
         };
-        let post = |segments| Post::send(self.pair, id, transfer, segments);
         if length <= self.inline_threshold {
             let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
-            let message = Message::inline_send(&post(&empty[..segments.len()]), |room| {
+            let post = Post::send(self.pair, id, transfer, &empty[..segments.len()]);
+            let message = Message::inline_send(&post, |room| {
                 gathered = self.zone.gather(segments, room);
             });
             if gathered {
@@ -209,7 +209,7 @@ impl Endpoint for ProxiedEndpoint {
         if let Some(own) = &self.own {
             return own.post_receive(id, segments);
         }
-        self.check(segments)?;
+        check_count(segments)?;
         let mut named = self.zone.translate(segments, true);
         // No message is as long, so a buffer loses nothing by being cut to what a post can say.
         let mut room = i32::MAX as u32;

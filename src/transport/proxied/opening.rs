@@ -6,7 +6,7 @@ use super::daemon::Daemon;
 use crate::cm::{Address, wire};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::shm::Mappings;
-use crate::fabric::{Device, DeviceInfo, Limits};
+use crate::fabric::{Device, DeviceInfo, Limits, Route};
 use crate::proxy::mix::{
     DeviceAttributes, Flags, MAX_SEGMENTS, Message, Op, Open, PathAttributes, ProviderAttributes,
     Ring, Status,
@@ -91,18 +91,21 @@ impl Options<'_> {
             device.limits.shared_queues = 0;
             device.limits.region_bytes = device.limits.region_bytes.min(u32::MAX.into());
         }
+        // The port that peers know, which on `shm` is the daemon's and not our own.
+        (device.lid, device.gid) = (address.lid, address.gid);
         let depth = provider.send_depth.min(provider.receive_depth);
         let limits = &mut device.limits;
         limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
         limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
         log::debug!(
-            "mpxyd opened {} port {} for the role {}: GID {}, LID {:#x}, QP {:#x}",
+            "mpxyd opened {} port {} for the role {}: GID {}, LID {:#x}, QP {:#x}, SL {}",
             device.name,
             device.port,
             address.role.unwrap_or(Role::Hst),
-            address.gid,
-            address.lid,
+            device.gid,
+            device.lid,
             address.queue_pair,
+            device.service_level,
         );
         let host = ProxyHost {
             cpu_family: provider.cpu_family,
@@ -166,7 +169,7 @@ fn map_send_ring(daemon: &Daemon) -> Result<()> {
 
 /// What an MSS or MXS client can say without asking the daemon.
 pub fn describe_own_device(device: &DeviceInfo, settings: &Settings) -> Description {
-    let route = crate::fabric::Route {
+    let route = Route {
         lid: device.lid,
         gid: device.gid,
         management_queue_pair: 0,

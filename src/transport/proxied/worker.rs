@@ -6,12 +6,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
 use super::connections::Manager;
 use super::shared::Shared;
 use crate::error::Result;
 use crate::fabric;
+use crate::transport::sleep::{earliest, join_if_another, sleep};
 use crate::transport::{Event, Observer};
 
 /// While a consumer polls for completions, the daemon does not wake the worker for them. The worker
@@ -36,11 +35,7 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
         self.shared.daemon.sound_alarm();
-        // An event may drop the transport, and a thread cannot wait for itself.
-        let is_another = |it: &JoinHandle<()>| it.thread().id() != std::thread::current().id();
-        if let Some(thread) = self.thread.take().filter(is_another) {
-            let _ = thread.join();
-        }
+        join_if_another(self.thread.take());
     }
 }
 
@@ -69,25 +64,17 @@ fn run(shared: &Shared, observer: &Observer) {
         (ready.drain(..).map(Event::CompletionReady)).for_each(observer);
         events.drain(..).for_each(observer);
         let pause = patience.into_iter().chain(naps.then_some(NAP)).min();
-        sleep(
-            shared,
-            due.into_iter().chain(pause.map(|it| now + it)).min(),
-        );
+        rest(shared, earliest(due, pause.map(|pause| now + pause)));
     }
 }
 
-fn sleep(shared: &Shared, until: Option<Instant>) {
+fn rest(shared: &Shared, until: Option<Instant>) {
     let daemon = &shared.daemon;
     // The descriptor of a lost daemon would be readable for ever.
     let link = daemon.loss().is_none().then(|| daemon.link.descriptor());
     let device = shared.terms.device().map(|device| device.descriptor());
-    let mut watched = [None, link, device]
-        .map(|it| PollFd::from_borrowed_fd(it.unwrap_or(daemon.alarm()), PollFlags::IN));
-    let timeout = until.map(|until| until.saturating_duration_since(Instant::now()));
-    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    // Any failure is a sleep that ended early.
-    let _ = poll(&mut watched, timeout.as_ref());
-    let [alarmed, rung, _] = watched.map(|it| !it.revents().is_empty());
+    let watched = [None, link, device].map(|it| it.unwrap_or(daemon.alarm()));
+    let [alarmed, rung, _] = sleep(watched, until);
     if alarmed {
         let _ = rustix::io::read(daemon.alarm(), &mut [0; 8]);
     }

@@ -14,7 +14,9 @@ use crate::cm::{self, Address, CloseReason, agree_mtu};
 use crate::error::Result;
 use crate::fabric::{Mtu, Path, QueuePair, Token};
 use crate::proxy::mix::{Handshake, Message, Op};
+use crate::settings::Role;
 use crate::transport::direct::addressing::socket_address;
+use crate::transport::sleep::earliest;
 use crate::transport::{Event, RequestId, SocketAddress};
 
 /// How long the daemon has to report an end that we know of already. It can tell a disconnect from
@@ -105,7 +107,7 @@ impl<'a> Manager<'a> {
     /// Whether there is an event to deliver, or a deadline that the worker would oversleep.
     pub fn needs_worker(&mut self) -> bool {
         let before = self.all.next_turn;
-        self.all.next_turn = self.next_deadline().into_iter().chain(before).min();
+        self.all.next_turn = earliest(self.next_deadline(), before);
         self.all.next_turn != before || !self.all.events.is_empty()
     }
 
@@ -192,7 +194,7 @@ impl<'a> Manager<'a> {
             lid: device.lid,
             gid: device.gid,
             queue_pair: self.party(serial).own.as_ref()?.number(),
-            role: Some(crate::settings::Role::Mss),
+            role: Some(Role::Mss),
             queue_pair_type: Address::RELIABLE,
             ..Address::default()
         })

@@ -7,7 +7,8 @@ use crate::cm::{self, CloseReason};
 use crate::error::Result;
 use crate::fabric::{self, Token};
 use crate::proxy::mix::{Closed, Handshake, Message, Op};
-use crate::transport::{Event, RequestId};
+use crate::transport::sleep::earliest;
+use crate::transport::{Event, RequestId, SocketAddress};
 
 impl Manager<'_> {
     /// An event about an endpoint that has gone, or has moved on, is ignored.
@@ -81,7 +82,7 @@ impl Manager<'_> {
         self.establish(serial, self.address_of(reply), &reply.private_data);
     }
 
-    fn establish(&mut self, serial: u64, peer: crate::transport::SocketAddress, data: &[u8]) {
+    fn establish(&mut self, serial: u64, peer: SocketAddress, data: &[u8]) {
         self.enter(serial, Stage::Connected);
         let endpoint = self.party(serial).token;
         self.all.events.push(Event::Established {
@@ -123,7 +124,7 @@ impl Manager<'_> {
         events.append(&mut self.all.events);
         // A cancelled deadline stays, so that those of later calls need no wake-up.
         let planned = self.all.next_turn.filter(|at| *at > now);
-        self.all.next_turn = self.next_deadline().into_iter().chain(planned).min();
+        self.all.next_turn = earliest(self.next_deadline(), planned);
         self.all.next_turn
     }
 

@@ -48,7 +48,7 @@ fn fields(op: Op, direction: Direction) -> (Vec<Range<usize>>, Vec<Range<usize>>
             vec![8..16, 38..40, 240..260],
         ),
         (Op::Reply, _) => (
-            with(&[36..38, 89..92, 117..120]),
+            with(&[36..38, 89..90, 117..120]),
             vec![16..24, 68..72, 240..260],
         ),
         (Op::Ready | Op::Disconnect, Request) => (vec![24..28], vec![16..24]),

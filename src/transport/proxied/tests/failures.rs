@@ -3,6 +3,8 @@
 use super::*;
 use crate::error::{Error, ErrorKind};
 use crate::fabric::faulty::{self, Plan, with_each_call_failing};
+use crate::proxy::Kind;
+use crate::proxy::mix::{Completed, Completions, Direction, Post};
 
 fn faulty_client(proxy: &Proxy, role: Role, plan: &Arc<Plan>) -> Result<Host> {
     let device = own_device(role).map(|device| faulty::wrap(device, plan));
@@ -94,4 +96,32 @@ fn a_failed_call_of_the_passive_side_is_clean() {
         established(server)?;
         exchange((server, &*passive), (client, &*active))
     });
+}
+
+#[test]
+fn a_request_completes_once_whatever_the_daemon_says() {
+    let proxy = Proxy::start();
+    let (link, tap) = tap::on(proxy.link(), &Arc::default());
+    let client = client_on(link, Role::Mfo, None, true).unwrap();
+    let endpoint = client.endpoint(1);
+    for id in [7, 8] {
+        endpoint.post_receive(id, &[]).unwrap();
+    }
+    let posts = tap.messages(Direction::Request);
+    let first = posts[posts.len() - 2].body::<Post>().id;
+    let mut event = Completions::default();
+    for id in [u64::MAX, first + 2, first, first] {
+        event.push(Completed::receive(id, Status::Success, Kind::Send, 0));
+    }
+    let event = Message::event(Op::Completions, &event);
+    for part in event.bytes().chunks(150) {
+        assert!(client.queue.poll().is_none());
+        tap.forge(part);
+    }
+    assert_eq!(outcome(&client), (7, Status::Success));
+    assert!(client.queue.poll().is_none());
+
+    tap.forge(&[0xff; 8]);
+    assert_eq!(outcome(&client), (8, Status::Flushed));
+    assert!(matches!(client.event(), Event::Failed));
 }

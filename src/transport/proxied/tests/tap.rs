@@ -17,6 +17,7 @@ pub struct Tap {
     /// The bytes of each [`Direction`].
     streams: Mutex<[Vec<u8>; 3]>,
     loses_posts: AtomicBool,
+    forged: Mutex<Vec<u8>>,
 }
 
 struct Tapped {
@@ -30,6 +31,7 @@ pub fn on(link: Box<dyn Link>, plan: &Arc<Plan>) -> (Box<dyn Link>, Arc<Tap>) {
         link,
         streams: Mutex::default(),
         loses_posts: AtomicBool::new(false),
+        forged: Mutex::default(),
     });
     let (shared, plan) = (tap.clone(), plan.clone());
     (Box::new(Tapped { tap, plan }), shared)
@@ -38,6 +40,11 @@ pub fn on(link: Box<dyn Link>, plan: &Arc<Plan>) -> (Box<dyn Link>, Arc<Tap>) {
 impl Tap {
     pub fn lose_posts(&self) {
         self.loses_posts.store(true, Relaxed);
+    }
+
+    /// The next look at the events finds these bytes.
+    pub fn forge(&self, event: &[u8]) {
+        self.forged.lock().extend(event);
     }
 
     pub fn cut(&self) {
@@ -84,7 +91,9 @@ impl Link for Tapped {
     }
 
     fn receive_events(&self, into: &mut [u8]) -> Result<usize> {
-        let length = self.tap.link.receive_events(into)?;
+        let forged = std::mem::take(&mut *self.tap.forged.lock());
+        into[..forged.len()].copy_from_slice(&forged);
+        let length = forged.len() + self.tap.link.receive_events(&mut into[forged.len()..])?;
         // Empty looks are without number.
         if length > 0 {
             self.plan.check("link events")?;
