@@ -16,7 +16,7 @@ unequal_depths() {
     PROXY_PID=$first stop_daemon
 }
 depth_cases() { check 'unequal ring depths' unequal_depths; }
-for role in mss mfo; do add_ia shallow-$role "shm 1 role=$role proxy=$PROXY_FOLDER/shallow/mpxyd.sock"; done
+for role in mss mfo; do add_ia shallow-$role "$PROXY_DEVICE 1 role=$role proxy=$PROXY_FOLDER/shallow/mpxyd.sock"; done
 IA_NAMES='shallow-mfo:mfo mxs:shallow-mfo shallow-mss:mfo hst:shallow-mfo' for_each_ia depth_cases
 
 pool_cases() {
