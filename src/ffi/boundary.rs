@@ -3,7 +3,7 @@
 //! Entry points take their pointers as the transparent types below. Only C can make those, and the
 //! DAT interface is its promise that each is null or good for the length of the call.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -13,26 +13,19 @@ use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::{address, deferred};
 use crate::fabric::Segment;
+use crate::fabric::cancellation::held_off;
 
 /// Nothing is mapped below this, and libdat2's IA handles are small numbers.
 const LOWEST_ADDRESS: usize = 0x10000;
-const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
 unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
     fn dats_get_ia_handle(either: DAT_IA_HANDLE, other: &mut DAT_IA_HANDLE) -> DAT_RETURN;
 }
 
 /// Runs an entry point with cancellation held off, and logs its refusal.
 #[inline(never)]
 pub fn call(name: &str, body: impl FnOnce() -> Outcome) -> DAT_RETURN {
-    let mut state = 0;
-    // SAFETY: it only writes `state`.
-    unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state) };
-    let code = stop_panics(|| conclude(name, body()));
-    // SAFETY: as above.
-    unsafe { pthread_setcancelstate(state, &mut state) };
-    code
+    held_off(|| stop_panics(|| conclude(name, body())))
 }
 
 fn conclude(name: &str, outcome: Outcome) -> DAT_RETURN {

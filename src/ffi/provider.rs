@@ -37,6 +37,9 @@ type Link = OnceLock<&'static Provider>;
 
 static FIRST: Link = OnceLock::new();
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+/// Keeps the parent's state in reach of a forked child, so that a leak checker does not report it.
+#[used]
+static INHERITED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
 fn all() -> impl Iterator<Item = &'static Provider> {
     std::iter::successors(FIRST.get().copied(), |it| it.next.get().copied())
@@ -141,6 +144,9 @@ pub fn process() -> &'static Process {
 /// In a forked child, the parent's objects are left as they lie. Their threads are gone, and their
 /// locks may be held for ever.
 extern "C" fn start_afresh() {
-    PROCESS.store(ptr::null_mut(), Release);
+    let inherited = PROCESS.swap(ptr::null_mut(), AcqRel);
+    if !inherited.is_null() {
+        INHERITED.store(inherited, Release);
+    }
     handle::disown_inherited();
 }
