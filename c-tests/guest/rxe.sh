@@ -51,7 +51,13 @@ on_lids() {
     part intel-mpi ucm:debian 'default mode'
 }
 
+through_the_proxy() {
+    local PROXY_DEVICE=rxe0 CASE_EXCLUDE='mss|mxs'
+    part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest.*)|shallow-mfo:mfo|mfo: (dtestcm -m|dapltest T -V)$'
+}
+
 on_roce
+through_the_proxy
 behind strict_adapter part cases 'mcm ucm' 'ucm: (posting|bad_transfers|flushing|rmr|srq|atomics|datagram)'
 behind lid_shim on_lids
 wire_cases

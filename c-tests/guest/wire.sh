@@ -7,7 +7,7 @@ tapped() {
 }
 
 expect_tap() {
-    grep -qE -- "$1" "$WORK/tap" || fail "no post matches /$1/"
+    grep -qE -- "$1" "$WORK/tap" || fail "no post matches /$1/; the last is $(grep ^request "$WORK/tap" | tail -n 1)"
 }
 
 expect_captured_fields() {
