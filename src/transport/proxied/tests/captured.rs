@@ -49,7 +49,7 @@ fn fields(op: Op, direction: Direction) -> (Vec<Range<usize>>, Vec<Range<usize>>
         ),
         (Op::Reply, _) => (
             with(&[36..38, 89..90, 117..120]),
-            vec![16..24, 68..72, 240..260],
+            vec![16..24, 96..100, 240..260],
         ),
         (Op::Ready | Op::Disconnect, Request) => (vec![24..28], vec![16..24]),
         (Op::Ready, _) => (vec![], vec![16..24]),
