@@ -159,7 +159,9 @@ CASE_THAT_IS(ALONE, open_query_starts_no_thread)
     OK(dat_ib_open_query(near_name, &query, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL,
                          &provider));
     CHECK_EQUAL(count_threads(), threads);
-    if (limits.ia_address_ptr->sa_family == AF_INET6)
+    /* A daemon has its queue pair whether or not anybody listens. */
+    bool is_direct = strcmp(named_attribute(&provider, "DAT_IB_CONNECTIVITY_MODE"), "DIRECT") == 0;
+    if (is_direct && limits.ia_address_ptr->sa_family == AF_INET6)
         CHECK_EQUAL(((struct sockaddr_in6 *)limits.ia_address_ptr)->sin6_flowinfo, 0);
 
     struct adapter *adapter = adapter_open(near_name);

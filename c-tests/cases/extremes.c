@@ -66,7 +66,7 @@ CASE_THAT_IS(NOISY, segments_that_sum_past_32_bits_are_refused)
     for (int operation = 0; operation < (provided(READS) ? 3 : 2); operation++) {
         trying("operation %d", operation);
         struct pair pair = pair_connect(4);
-        size_t size = provided(SHM) && scaled(2) == 2 ? 1024 * MIB + 2 : 4096;
+        size_t size = provided(SHM) && at_full_scale() ? 1024 * MIB + 2 : 4096;
         struct buffer *local = buffer_new(pair.near->adapter, size), *target = buffer_new(pair.far->adapter, 64);
         local->bytes[0] = 1;
         DAT_LMR_TRIPLET piece = segment(local, 0, 1024 * MIB + 2), pieces[] = {piece, piece, piece, piece};

@@ -183,9 +183,16 @@ static void check_close_on_exec(struct side side)
     }
 }
 
-CASE_THAT_IS(ALONE, descriptors_close_on_exec)
+static void note_inherited(void)
 {
     for (int descriptor = 0; descriptor < DESCRIPTORS_SEEN; descriptor++)
         inherited[descriptor] = fcntl(descriptor, F_GETFD) >= 0;
+}
+
+CASE_THAT_IS(ALONE, descriptors_close_on_exec)
+{
+    note_inherited();
+    /* Valgrind opens a log for each child. */
+    CHECK_EQUAL(pthread_atfork(NULL, NULL, note_inherited), 0);
     run_sides(check_close_on_exec, check_close_on_exec, 4);
 }

@@ -64,11 +64,13 @@ struct kind {
 
 static void create_until_refused(struct kind kind)
 {
-    enum { HELD_BY_THE_TEST = 32, FREED = 16 };
+    enum { HELD_BY_THE_TEST = 32, FREED = 16, MANY = 10000 };
     bool rationed = take_ration();
     struct pair pair = pair_connect(4);
     struct adapter *adapter = pair.near->adapter;
     size_t limit = (size_t) * (DAT_COUNT *)((char *)&adapter->limits + kind.limit_offset), count = 0;
+    if (!rationed && limit > MANY && !at_full_scale())
+        not_applicable("so many only at full scale");
     DAT_HANDLE *made = allocate(limit + 1, sizeof *made), extra;
     DAT_RETURN code;
     while ((code = kind.create(pair.near, &made[count])) == DAT_SUCCESS)

@@ -151,7 +151,7 @@ CASE_THAT_IS(ALONE | NOISY, a_process_exits_with_ias_open_and_threads_in_calls)
     struct adapter *adapter = adapter_open(near_name);
     uint64_t random = 1;
     for (size_t round = 0; round < MAX(scaled(30), 2); round++) {
-        unsigned lifetime_us = (unsigned)draw(&random, scaled(2) == 2 ? 5000 : 200000);
+        unsigned lifetime_us = (unsigned)draw(&random, at_full_scale() ? 5000 : 200000);
         struct peer child = peer_start(exit_in_mid_call, &lifetime_us);
         struct stream *stream = stream_to_peer(adapter, child);
         stream->probes = !provided(SHM);

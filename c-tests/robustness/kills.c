@@ -108,7 +108,7 @@ static void kill_repeatedly(bool after_connecting, uint64_t longest_life_us)
     size_t rounds = MAX(scaled(ROUNDS), LEAST_ROUNDS);
     uint64_t random = longest_life_us;
     for (size_t round = 0; round < rounds; round++) {
-        double lifetime = (double)draw(&random, longest_life_us) / 1e6 * (scaled(2) == 2 ? 1 : 20);
+        double lifetime = (double)draw(&random, longest_life_us) / 1e6 * (at_full_scale() ? 1 : 20);
         trying("round %zu, with a life of %.6f s", round, lifetime);
         delays[round] = survive(adapter, (struct plan){round % 2, after_connecting, lifetime, death});
     }

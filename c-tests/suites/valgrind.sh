@@ -13,8 +13,14 @@ passes_memcheck() {
 }
 
 memcheck_cases() {
-    local CASE_SECONDS=300
-    check_programs cases passes_memcheck
+    local CASE_SECONDS=300 LANES LANE
+    # Valgrind runs one thread at a time, so each core takes a share of the programs.
+    LANES=$(nproc)
+    for ((LANE = 0; LANE < LANES; LANE++)); do
+        mkdir "$SUITE_FOLDER/$LANE"
+        SUITE_FOLDER+=/$LANE check_programs cases passes_memcheck &
+    done
+    wait
 }
 
 # Reading the line numbers would take longer than most programs run. Function names stay.

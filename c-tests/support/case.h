@@ -35,6 +35,7 @@ extern const char *near_name, *far_name;
 
 /* A count or a size, divided by --scale. At least 1. */
 size_t scaled(size_t full);
+bool at_full_scale(void);
 
 /* The features that both ends have. The first call opens and closes their adapters. */
 unsigned common_features(void);

@@ -10,9 +10,11 @@ passes() {
 }
 
 # check_programs FOLDER COMMAND...: one case for each program of c-tests/FOLDER, whose path COMMAND gets.
+# Of LANES shells that run it at once, each takes the share that its LANE gives.
 check_programs() {
-    local source name
+    local source name index=0
     for source in c-tests/"$1"/*.c; do
+        ((index++ % ${LANES:-1} == ${LANE:-0})) || continue
         name=$(basename "$source" .c)
         check "$name" "${@:2}" "build/tests/$name"
     done

@@ -53,6 +53,11 @@ size_t scaled(size_t full)
     return full > scale ? full / scale : 1;
 }
 
+bool at_full_scale(void)
+{
+    return scale == 1;
+}
+
 void note(const char *format, ...)
 {
     va_list arguments;
@@ -101,7 +106,7 @@ static void run_case(const struct test_case *test)
     trying("%s", "");
     alarm(CASE_SECONDS);
     if (!setjmp(case_end)) {
-        if (test->traits & FULL_SCALE && scale > 1)
+        if (test->traits & FULL_SCALE && !at_full_scale())
             not_applicable("only at full scale");
         test->body();
     }

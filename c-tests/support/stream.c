@@ -54,7 +54,7 @@ struct stream *stream_new(struct adapter *adapter, unsigned features)
     stream->endpoint = endpoint_new(adapter, STREAM_DEPTH);
     stream->features = features;
     /* At full scale it is more than one segment of the proxy. */
-    stream->largest = scaled(2) == 2 ? 160 * KIB : 12 * KIB;
+    stream->largest = at_full_scale() ? 160 * KIB : 12 * KIB;
     stream->buffer = buffer_new(adapter, SUM_SLOT * stream->largest + CREDIT_OFFSET + 1);
     fill_pattern(slot(stream, READ_SLOT), stream->largest, seed_of(remote(stream->buffer)));
     for (uint64_t number = 0; number < WINDOW; number++)
