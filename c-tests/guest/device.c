@@ -107,12 +107,13 @@ CASE(a_plain_address_finds_a_listener_that_starts_late)
     CHECK_CARRIES(pair.near, pair.far);
 }
 
-CASE_THAT_IS(NOISY, a_plain_address_with_no_route_is_unreachable)
+/* It needs an interface that uses ARP, on 203.0.113.0/24. */
+CASE_THAT_IS(NOISY, an_address_that_nobody_has_is_unreachable)
 {
     struct endpoint *caller = endpoint_new(adapter_open(near_name), USUAL_DEPTH);
-    call_by_address("198.51.100.1", 5151, caller);
+    call_by_address("203.0.113.7", 5151, caller);
     EXPECT_CONNECTION(caller, DAT_CONNECTION_EVENT_UNREACHABLE);
-    CHECK(strstr(take_output(), "198.51.100.1"));
+    CHECK(strstr(take_output(), "203.0.113.7"));
 }
 
 /* It needs strict_adapter.so. */

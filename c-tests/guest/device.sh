@@ -46,6 +46,7 @@ two_devices_talk() {
         tapped guest_case device a_message_is_carried "left-$protocol" "right-$protocol"
         expect_tap '^request .* mtu=1024 '
     done
+    guest_case device 'an_address_that_nobody*' left-mcm
 }
 
 device_cases() {
@@ -56,7 +57,7 @@ device_cases() {
     check DAPL_GID_INDEX with_an_alias gid_index_overrides
     check 'an absent device never means shm' absent_never_means_shm
     check 'a missing partition key' guest_case device 'a_partition_key*' mcm
-    check 'plain IPv4 addresses' guest_case device 'a_plain_address*' mcm
+    check 'a plain IPv4 address' guest_case device 'a_plain_address*' mcm
     check 'ulimit -l' guest_case device '*locked_memory*' mcm
     check 'two devices' two_devices_talk
     check 'a port goes down' guest_case device 'a_port_that*' mcm

@@ -44,12 +44,10 @@ static void record_request(struct ibv_qp *qp, const struct ibv_send_wr *request)
     if (ibv_query_qp(qp, &now, IBV_QP_DEST_QPN | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_TIMEOUT, &created))
         abort();
     dprintf(record,
-            "request qpn=%#x to_qpn=%#x inline=%d mtu=%d ack=%d,%d rnr=%d,%d sl=%d gid=%d hops=%d "
-            "class=%d\n",
+            "request qpn=%#x to_qpn=%#x inline=%d mtu=%d ack=%d,%d rnr=%d,%d gid=%d class=%d\n",
             qp->qp_num, now.dest_qp_num, !!(request->send_flags & IBV_SEND_INLINE),
             128 << now.path_mtu, now.timeout, now.retry_cnt, now.min_rnr_timer, now.rnr_retry,
-            now.ah_attr.sl, now.ah_attr.grh.sgid_index, now.ah_attr.grh.hop_limit,
-            now.ah_attr.grh.traffic_class);
+            now.ah_attr.grh.sgid_index, now.ah_attr.grh.traffic_class);
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **refused)
@@ -73,6 +71,14 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_
     if (qp->qp_type != IBV_QPT_UD && request->num_sge > 0)
         dprintf(record, "receive qpn=%#x\n", qp->qp_num);
     return driver.post_recv(qp, request, refused);
+}
+
+/* A query would not show these: on RoCE the kernel takes the hop limit from its route. */
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+    if (mask & IBV_QP_AV)
+        dprintf(record, "path sl=%d hops=%d\n", attr->ah_attr.sl, attr->ah_attr.grh.hop_limit);
+    return REAL(ibv_modify_qp)(qp, attr, mask);
 }
 
 /* Posts are inline functions, which call through the context's table. A domain comes before them. */
