@@ -3,8 +3,8 @@
 
 # opens_as INSTANCE_DATA GID_INDEX: it means rxe0, and sends from that GID.
 opens_as() {
-    add_ia "named-$case_count" "$1"
-    tapped guest_case device a_message_is_carried "named-$case_count"
+    add_ia "named-${WORK##*/}" "$1"
+    tapped guest_case device a_message_is_carried "named-${WORK##*/}"
     expect_tap "^request .* gid=$2 "
 }
 

@@ -52,7 +52,8 @@ on_lids() {
 }
 
 through_the_proxy() {
-    local PROXY_DEVICE=rxe0 CASE_EXCLUDE='mss|mxs'
+    local -x PROXY_DEVICE=rxe0
+    local CASE_EXCLUDE='mss|mxs'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest.*)|shallow-mfo:mfo|mfo: (dtestcm -m|dapltest T -V)$'
 }
 
