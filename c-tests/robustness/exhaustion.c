@@ -2,7 +2,6 @@
 #include "support.h"
 
 #include <fcntl.h>
-#include <sys/param.h>
 
 static void open_use_and_close(bool connects)
 {
@@ -23,7 +22,8 @@ CASE_THAT_IS(ALONE, opens_and_closes_leave_nothing_behind)
     enum { HEAP_SLACK = 32 * KIB, MAPPING_SLACK = 8 };
     limit_descriptors(50);
     int descriptors = count_descriptors(), threads = count_threads();
-    for (size_t round = 0; round < MAX(scaled(100), 3); round++)
+    /* The provider keeps the attributes of its latest ports, and on shm each open makes a new one. */
+    for (size_t round = 0; round < (provided(SHM) ? 100 : 3); round++)
         open_use_and_close(true);
     int mappings = count_mappings();
     size_t heap = heap_bytes();

@@ -16,7 +16,7 @@ ration_the_guests_device() {
 trials() {
     local CASE_SECONDS=300
     check_programs robustness passes_at_scale
-    [[ $SCALE == small ]] || check 'a short soak' quietly build/tests/soak 2 "$SERVER_IA"
+    [[ $SCALE == small ]] || check 'a short soak' build/tests/soak 2 "$SERVER_IA"
 }
 
 [[ ${OUT:-} != /job/out ]] || ration_the_guests_device
