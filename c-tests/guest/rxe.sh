@@ -10,12 +10,18 @@ add_ia mcm 'rxe0 1'
 add_ia ucm 'rxe0 1 cm=ucm'
 add_ia debian 'rxe0 1' libdaploucm.so.2
 
-# part SUITE IA_NAMES SELECTION: another suite's cases. Those that match SELECTION run in `make test`; a filter
-# chooses among all.
+# selecting REGEX COMMAND...: of its cases, `make test` runs those that match. A filter chooses among all.
+selecting() {
+    local CASE_FILTER=$CASE_FILTER
+    [[ ${GUEST_MATRIX:-} == whole || -n $CASE_FILTER ]] || CASE_FILTER=$1
+    "${@:2}"
+}
+
+# part SUITE IA_NAMES REGEX...: another suite's cases, selecting the names that end in one of these.
 part() {
-    local IA_NAMES=$2 CASE_FILTER=$CASE_FILTER
-    [[ ${GUEST_MATRIX:-} == whole || -n $CASE_FILTER ]] || CASE_FILTER=$3
-    include_suite "$1"
+    local IA_NAMES=$2 selection
+    printf -v selection '|%s$' "${@:3}"
+    selecting "${selection#|}" include_suite "$1"
 }
 
 # behind PRELOAD COMMAND...
@@ -35,11 +41,17 @@ guest_case() {
 
 on_roce() {
     local CASE_EXCLUDE='by lid'
-    part stock 'mcm ucm' '(cm: (dtest|dtestx|dtestcm -u|dtestx -u -m|dtestsrq -u by host|dtestsrq by host)|mcm: (dtest -D|dtestcm -m|dtestx -p|dtestx -q|dapltest T -V)|ucm: (dtestx -U 8|dtestcm -w|dapltest P RR))$'
-    part mpi-traffic 'mcm ucm' 'mcm: 3 ranks|ucm: --'
-    part cases 'mcm ucm' mcm:
-    part robustness 'mcm ucm' mcm:
-    part intel-mpi 'mcm ucm' 'mcm: default mode|cm: UD'
+    part stock 'mcm ucm' \
+        'mcm: (dtest|dtest -D|dtestcm -m|dtestx -[pq]|dtestx -u -m|dtestsrq by host|dapltest T -V)' \
+        'ucm: (dtest|dtestcm -u|dtestx -U 8|dtestsrq -u by host)'
+    part mpi-traffic 'mcm ucm' 'mcm: 3 ranks' 'ucm: --.*'
+    part intel-mpi 'mcm ucm' 'mcm: (default mode|UD)' 'ucm: UD with RDMA'
+    part cases 'mcm ucm' 'mcm: .*'
+    part robustness 'mcm ucm' 'mcm: .*'
+}
+
+on_a_strict_adapter() {
+    part cases 'mcm ucm' 'ucm: (posting|bad_transfers|flushing|rmr|srq|atomics|datagram)'
 }
 
 on_lids() {
@@ -47,19 +59,20 @@ on_lids() {
     part stock 'mcm ucm' '(mcm: dtestsrq|ucm: dtestsrq -u) by lid'
     # Debian's provider has no directory or counters, and waits for an SRQ event that Soft-RoCE never raises.
     CASE_EXCLUDE+='|dtestsrq|dtestx -[pq]|ulimit|ofa-v2-auto'
-    part stock 'ucm:debian debian:ucm' ': (dtest|dtestcm -m|dtestx|dtestx -u)$'
+    part stock 'ucm:debian debian:ucm' ': (dtest|dtestcm -m)' 'debian: dtestx' 'ucm: dtestx -u'
     part intel-mpi ucm:debian 'default mode'
 }
 
 through_the_proxy() {
     local -x PROXY_DEVICE=rxe0
     local CASE_EXCLUDE='mss|mxs'
-    part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest.*)|shallow-mfo:mfo|mfo: (dtestcm -m|dapltest T -V)$'
+    part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
+        'mfo:mfo: (dtest -D|unequal ring depths)' 'mfo: (dtestcm -m|dapltest T -V)'
 }
 
 on_roce
-through_the_proxy
-behind strict_adapter part cases 'mcm ucm' 'ucm: (posting|bad_transfers|flushing|rmr|srq|atomics|datagram)'
+behind strict_adapter on_a_strict_adapter
 behind lid_shim on_lids
-wire_cases
+through_the_proxy
+selecting 'mcm: |loss' wire_cases
 device_cases
