@@ -184,6 +184,11 @@ impl Router {
             Event::Completed { queue, completions } => {
                 self.find::<Evd>(queue)?.complete(&completions);
             }
+            Event::Several(events) => deferred::sharing_wake_ups(|| {
+                for event in events {
+                    self.dispatch(event);
+                }
+            }),
             Event::PortDown => self.alarm(DAT_IA_OTHER_ERROR),
             Event::Failed => {
                 self.failed.store(true, Relaxed);

@@ -185,6 +185,8 @@ pub enum Event {
         queue: Token,
         completions: Vec<Completion>,
     },
+    /// Events that are ready together, in order. A waiter need be woken only after the last.
+    Several(Vec<Event>),
     PortDown,
     /// The device or the daemon is gone for good.
     Failed,

@@ -22,7 +22,10 @@ pub struct Host {
 impl Host {
     pub fn opened(open: impl FnOnce(Observer) -> Result<Arc<dyn Transport>>) -> Result<Self> {
         let (sender, events) = channel();
-        let observer = Box::new(move |event| drop(sender.send(event)));
+        let observer = Box::new(move |event| match event {
+            Event::Several(events) => events.into_iter().for_each(|it| drop(sender.send(it))),
+            event => drop(sender.send(event)),
+        });
         let transport = open(observer)?;
         Ok(Self {
             zone: transport.create_zone()?,

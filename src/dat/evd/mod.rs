@@ -16,6 +16,7 @@ pub use wait::{Delivery, EvdWait};
 use super::abi::*;
 use super::cno::{Cno, Tie};
 use super::counters::EvdCounters;
+use super::deferred;
 use super::event::{Alarm, Event};
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
@@ -396,12 +397,21 @@ impl Evd {
             }
             return;
         };
-        if std::mem::take(&mut waiter.is_asleep) {
-            drop(state);
-            match &self.queue {
-                Some(queue) => queue.wake(),
-                None => self.bell.wake_all(),
-            }
+        let was_asleep = std::mem::take(&mut waiter.is_asleep);
+        // A burst must not overflow a short EVD while its waiter is left to sleep.
+        let is_filling = state.events.len() >= state.length as usize / 2;
+        drop(state);
+        if was_asleep && !deferred::hold_wake_up(self.handle) {
+            self.wake();
+        } else if is_filling {
+            deferred::wake_held();
+        }
+    }
+
+    pub(super) fn wake(&self) {
+        match &self.queue {
+            Some(queue) => queue.wake(),
+            None => self.bell.wake_all(),
         }
     }
 }

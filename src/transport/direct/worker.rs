@@ -11,8 +11,8 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::manager::Manager;
 use crate::error::{Error, Result};
 use crate::fabric::{self, Device};
-use crate::transport::Observer;
 use crate::transport::sleep::{earliest, join_if_another, sleep};
+use crate::transport::{Event, Observer};
 
 /// How long a close waits for its last datagrams to leave.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
@@ -92,7 +92,10 @@ impl Shared {
             let until = earliest(state.next_turn, pause.map(|pause| now + pause));
             drop(state);
 
-            events.drain(..).for_each(observer);
+            match events.len() {
+                ..=1 => events.drain(..).for_each(observer),
+                _ => observer(Event::Several(std::mem::take(&mut events))),
+            }
             let descriptors = [self.device.descriptor(), self.wake_up.as_fd()];
             if !busy && let [_, true] = sleep(descriptors, until) {
                 let _ = rustix::io::read(&self.wake_up, &mut [0; 8]);
