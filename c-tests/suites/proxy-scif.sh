@@ -4,7 +4,7 @@
 
 IA_NAMES=$(pairs_of hst mss mxs mfo | grep -vx hst:hst) over_scif shared_daemon '' for_each_ia transfer_cases
 IA_NAMES='mfo hst:mxs mss:hst' SCALE=small over_scif shared_daemon '' \
-    only ': (dtest( -[wWD])?|dtestcm -m|dapltest T -V)$' include_suite stock
+    only ': (dtest( -[wWD])?|dtestcm -m|dtestsrq -S 0 by lid)$' include_suite stock
 
 # Once a ring is mapped, a card posts every send through it.
 uses_the_ring() {

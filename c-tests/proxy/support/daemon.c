@@ -19,7 +19,6 @@
 
 /* The start of `Control` in src/link/unix/layout.rs. */
 struct raw_memory {
-    uint8_t flags[5][128];
     STREAM(64 * KIB) requests;
     STREAM(4 * KIB) replies;
 };

@@ -5,6 +5,8 @@ use std::ffi::{c_int, c_void};
 use libc::off_t;
 use once_cell::sync::Lazy;
 
+use crate::fabric::cancellation;
+
 pub const BLOCK: c_int = 1;
 pub const ACCEPT_SYNC: c_int = 1;
 pub const READ_WRITE: c_int = 1 | 2;
@@ -67,20 +69,9 @@ library! {
 
 static LIBRARY: Lazy<Option<Library>> = Lazy::new(load);
 
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
-}
-
 /// Runs `call`, if there is a library. Its calls are cancellation points, and ours must not be.
 pub fn with<T>(call: impl FnOnce(&Library) -> T) -> Option<T> {
-    const DISABLE: c_int = 1;
-    let mut before = 0;
-    // SAFETY: the pointer is to a local.
-    unsafe { pthread_setcancelstate(DISABLE, &mut before) };
-    let result = LIBRARY.as_ref().map(call);
-    // SAFETY: as above.
-    unsafe { pthread_setcancelstate(before, &mut before) };
-    result
+    cancellation::held_off(|| LIBRARY.as_ref().map(call))
 }
 
 /// This machine's node: 0 on the host, N + 1 on micN, and `None` with no working SCIF.

@@ -23,6 +23,9 @@ const _: () = assert!(size_of::<Control>() as u64 <= CONTROL_BYTES);
 
 #[repr(C)]
 pub struct Control {
+    // First, where the raw client of the C tests looks for them.
+    pub requests: Stream<{ 64 << 10 }>,
+    pub replies: Stream<{ 4 << 10 }>,
     /// The daemon sleeps. It is rung on the socket for a request or a finished order.
     pub daemon_rests: Line<WaitFlag>,
     /// The daemon has more than fits. It is rung on the socket when the client has read.
@@ -33,8 +36,6 @@ pub struct Control {
     pub waiters: Line<Waiters>,
     pub caller: Line<Sleeper>,
     pub copier: Line<Sleeper>,
-    pub requests: Stream<{ 64 << 10 }>,
-    pub replies: Stream<{ 4 << 10 }>,
     /// From the client, on EV.
     pub answers: Stream<{ 4 << 10 }>,
     pub events: Stream<{ 64 << 10 }>,
