@@ -10,6 +10,7 @@ mod description;
 pub mod faulty;
 pub mod fork;
 pub mod hand_over;
+pub mod known;
 pub mod mailbox;
 mod memory;
 pub mod readable;

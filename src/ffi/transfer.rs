@@ -8,7 +8,8 @@ use crate::dat::ep::{Ep, Ticket};
 use crate::dat::evd::{Evd, Glance};
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
-use crate::fabric::{Key, Operation, RemoteAddress, Segment};
+use crate::fabric::known::on_known;
+use crate::fabric::{CompletionQueue, Key, Operation, RemoteAddress, Segment};
 
 pub extern "C" fn ep_post_send(
     ep: Dispatched,
@@ -100,17 +101,34 @@ pub extern "C" fn ep_post_rdma_read(
 /// In three stages, so that the common ones do not pay for the registers of the others.
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     stop_panics(|| match handle.peek::<Evd>() {
-        Some(evd) if !out.as_ptr().is_null() => match evd.is_surely_empty() {
-            true => evd.empty_code,
-            false => dequeue_transfer(evd, out),
+        Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
+            Some(known) => on_known!(known, queue => dequeue_from(evd, out, &**queue)),
+            None if evd.is_surely_idle() => evd.empty_code,
+            None => dequeue_any(handle, out),
         },
         _ => dequeue_any(handle, out),
     })
 }
 
+#[inline(always)]
+fn dequeue_from(
+    evd: &Evd,
+    out: Output<DAT_EVENT>,
+    queue: &(impl CompletionQueue + ?Sized),
+) -> DAT_RETURN {
+    match queue.is_quiet() && evd.is_surely_idle() {
+        true => evd.empty_code,
+        false => dequeue_transfer(evd, out, queue),
+    }
+}
+
 #[inline(never)]
-fn dequeue_transfer(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    match evd.glance() {
+fn dequeue_transfer(
+    evd: &Evd,
+    out: Output<DAT_EVENT>,
+    queue: &(impl CompletionQueue + ?Sized),
+) -> DAT_RETURN {
+    match evd.glance(queue) {
         Glance::Empty => evd.empty_code,
         Glance::Found(transfer) => {
             out.put_transfer(evd.handle, transfer);

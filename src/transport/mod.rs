@@ -22,8 +22,8 @@ use std::time::Duration;
 pub use crate::cm::CloseReason;
 use crate::error::Result;
 use crate::fabric::{
-    AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError, Request,
-    Segment, SendFlags, SharedQueue, Token, Window, Zone,
+    AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError,
+    QueuePair, Request, Segment, SendFlags, SharedQueue, Token, Window, Zone,
 };
 
 /// A port's address as consumers see it, posing as a `sockaddr_in6` or a `sockaddr_in`.
@@ -134,6 +134,15 @@ pub trait Endpoint: Send + Sync {
     fn disconnect(&self);
     /// Lets go of a datagram handshake's record. False if it is not this endpoint's.
     fn release_exchange(&self, exchange: ExchangeId) -> bool;
+
+    /// The queue pair to which `post_send` only passes requests on. Ask once it is connected.
+    fn send_pair(&self) -> Option<Arc<dyn QueuePair>> {
+        None
+    }
+    /// The same for `post_receive`, at any time.
+    fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
+        None
+    }
 
     fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError>;
     fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError>;

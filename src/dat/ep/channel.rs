@@ -11,7 +11,8 @@ use crate::dat::evd::{Attachment, Evd, Owner, SharedAttachment, WorkId};
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Share;
 use crate::dat::usage::Use;
-use crate::fabric::Token;
+use crate::fabric::known::Known;
+use crate::fabric::{QueuePair, Token};
 use crate::transport::{Endpoint, EndpointConfig};
 
 /// How many requests a transport may have posted for itself on one endpoint.
@@ -98,9 +99,19 @@ impl Channel {
         }))
     }
 
-    fn poster(&self, queue: &Attachment, segments: u32) -> Poster {
+    fn poster(
+        &self,
+        queue: &Attachment,
+        segments: u32,
+        pair: Option<Arc<dyn QueuePair>>,
+    ) -> Poster {
         let device = &self.adapter.profile.description.device;
+        let endpoint = self.endpoint.clone();
         Poster {
+            way: match pair {
+                Some(pair) => Known::new(pair, endpoint),
+                None => Known::Other(endpoint),
+            },
             endpoint: self.endpoint.clone(),
             ring: queue.ring.clone(),
             lane: queue.key,
@@ -114,11 +125,19 @@ impl Channel {
     }
 
     pub fn sender(&self) -> Option<Poster> {
-        Some(self.poster(self.requests.as_ref()?, self.shape.request_segments))
+        Some(self.poster(
+            self.requests.as_ref()?,
+            self.shape.request_segments,
+            self.endpoint.send_pair(),
+        ))
     }
 
     pub fn receiver(&self) -> Option<Poster> {
-        Some(self.poster(self.receives.as_ref()?, self.shape.receive_segments))
+        Some(self.poster(
+            self.receives.as_ref()?,
+            self.shape.receive_segments,
+            self.endpoint.receive_pair(),
+        ))
     }
 
     fn queues(&self) -> [Option<&Attachment>; 2] {

@@ -9,7 +9,10 @@ use crate::dat::evd::WorkId;
 use crate::dat::handle::Handle;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::ring::{Record, Ring};
-use crate::fabric::{Binding, Key, Operation, PostError, Request, Segment, SendFlags, Window};
+use crate::fabric::known::{KnownPair, on_known};
+use crate::fabric::{
+    Binding, Key, Operation, PostError, QueuePair, Request, Segment, SendFlags, Window,
+};
 use crate::transport::Endpoint;
 
 const ATOMIC_BYTES: u32 = 8;
@@ -43,6 +46,7 @@ impl Ticket {
 
 /// All that a post on one queue needs.
 pub struct Poster {
+    pub way: KnownPair<dyn Endpoint>,
     pub endpoint: Arc<dyn Endpoint>,
     pub ring: Arc<Ring>,
     pub lane: u32,
@@ -106,6 +110,25 @@ fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
 impl Ep {
     #[inline(always)]
     pub fn post(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
+        match segments {
+            // A copy of the code that knows the count.
+            [_] => self.post_list(operation, segments, ticket),
+            _ => self.post_gathered(operation, segments, ticket),
+        }
+    }
+
+    #[inline(never)]
+    fn post_gathered(
+        &self,
+        operation: Operation<'_>,
+        segments: &[Segment],
+        ticket: Ticket,
+    ) -> Outcome {
+        self.post_list(operation, segments, ticket)
+    }
+
+    #[inline(always)]
+    fn post_list(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
         let sender = self.sender.lock();
         let Some(poster) = &*sender else {
             drop(sender);
@@ -129,14 +152,8 @@ impl Ep {
         }
         let (length, flags) = (total as u32, ticket.send_flags());
         let record = Record::transfer(ticket.cookie, code, length, ticket.is_suppressed());
-        poster.submit(record, |id| {
-            (poster.endpoint).post_send(&Request {
-                id,
-                operation,
-                segments,
-                length,
-                flags,
-            })
+        poster.submit(record, #[inline(always)] |id| {
+            on_known!(&poster.way, way => way.post_send(&Request { id, operation, segments, length, flags }))
         })?;
         match code {
             DAT_IB_DTO_FETCH_ADD | DAT_IB_DTO_CMP_SWAP => self.counters.bump(counter, 1),
@@ -197,7 +214,11 @@ impl Ep {
         };
         let total = poster.measure(segments)?;
         let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        poster.submit(record, |id| poster.endpoint.post_receive(id, segments))?;
+        poster.submit(
+            record,
+            #[inline(always)]
+            |id| on_known!(&poster.way, way => way.post_receive(id, segments)),
+        )?;
         self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
         Ok(())
     }

@@ -24,6 +24,7 @@ use super::refusal::{Outcome, Refusal, count, within};
 use super::sync::{AtomicBool, Mutex, MutexGuard};
 use super::usage::{Usable, Use, Users};
 use super::waiting::Bell;
+use crate::fabric::known::KnownQueue;
 use crate::fabric::{CompletionQueue, Token};
 
 const COMPLETIONS: DAT_EVD_FLAGS = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
@@ -38,7 +39,7 @@ pub struct Evd {
     pub(super) ia: Arc<Ia>,
     pub(super) queue: Option<Arc<dyn CompletionQueue>>,
     /// What a dequeue polls: `queue`, or else the adapter's serving queue.
-    polled: Option<Arc<dyn CompletionQueue>>,
+    pub polled: Option<KnownQueue>,
     flags: DAT_EVD_FLAGS,
     pub(super) token: Token,
     users: Users,
@@ -204,7 +205,8 @@ impl Evd {
             counters: EvdCounters::default(),
             empty_code: class | DAT_QUEUE_EMPTY,
             ia: ia.clone(),
-            polled: queue.clone().or(ia.adapter.serving_queue.clone()),
+            polled: (queue.as_ref().or(ia.adapter.serving_queue.as_ref()))
+                .map(|queue| KnownQueue::new(queue.clone(), queue.clone())),
             queue,
             flags,
             token,

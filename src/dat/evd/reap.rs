@@ -13,7 +13,7 @@ use crate::dat::handle::Handle;
 use crate::dat::refusal::Outcome;
 use crate::dat::ring::Record;
 use crate::dat::sync::fence;
-use crate::fabric::{Arrival, Completion, Status, Token};
+use crate::fabric::{Arrival, Completion, CompletionQueue, Status, Token};
 
 /// What the 64-bit id of a work request stands for.
 #[derive(Clone, Copy)]
@@ -136,13 +136,12 @@ pub enum Glance {
 }
 
 impl Evd {
-    /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
+    /// True if a dequeue would find nothing, and then it counts as one. It takes no lock. See first
+    /// that `polled` is quiet: a completion that another thread moves out of it makes us eventful.
     #[inline(always)]
-    pub fn is_surely_empty(&self) -> bool {
-        // The queue first: a completion that another thread moves out of it makes us eventful.
-        let is_quiet = self.polled.as_ref().is_none_or(|queue| queue.is_quiet());
+    pub fn is_surely_idle(&self) -> bool {
         fence(Acquire);
-        let is_empty = is_quiet && !self.eventful.load(Relaxed);
+        let is_empty = !self.eventful.load(Relaxed);
         if is_empty {
             self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
         }
@@ -150,7 +149,7 @@ impl Evd {
     }
 
     #[inline(always)]
-    pub(super) fn is_queue_quiet(&self) -> bool {
+    pub(in crate::dat) fn is_queue_quiet(&self) -> bool {
         self.queue.as_ref().is_none_or(|queue| queue.is_quiet())
     }
 
@@ -162,15 +161,14 @@ impl Evd {
 
     /// Dequeues a transfer that succeeded, if that is what comes next.
     #[inline(always)]
-    pub fn glance(&self) -> Glance {
+    pub fn glance(&self, polled: &(impl CompletionQueue + ?Sized)) -> Glance {
         let mut state = self.state.lock();
-        let (Some(queue), false) = (&self.polled, self.eventful.load(Relaxed)) else {
+        if self.eventful.load(Relaxed) {
             return Glance::Unsure;
-        };
+        }
         self.counters
             .bump(DCNT_EVD_DEQUEUE_POLL, self.queue.is_some().into());
-        let polled = queue.poll();
-        let Some(completion) = &polled else {
+        let Some(completion) = &polled.poll() else {
             self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
             return Glance::Empty;
         };
@@ -183,7 +181,7 @@ impl Evd {
             self.count_dequeue(DCNT_EVD_DEQUEUE_FOUND);
             return Glance::Found(lane.owner.success(record, completion));
         }
-        self.absorb(&mut state, completion);
+        self.absorb(&mut state, &{ *completion });
         self.publish(&state);
         Glance::Unsure
     }

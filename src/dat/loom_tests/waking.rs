@@ -140,7 +140,7 @@ fn a_dequeue_sees_a_completion_that_another_thread_is_moving() {
         let (_attached, completion) = post(&evd);
         bench.queue.push(completion);
         let theirs = evd.clone();
-        let consumer = spawn(move || theirs.is_surely_empty());
+        let consumer = spawn(move || theirs.is_queue_quiet() && theirs.is_surely_idle());
         evd.complete(&[]);
         assert!(!consumer.join().unwrap());
         assert!(is_the_send(&evd.dequeue().unwrap().unwrap()));
@@ -157,7 +157,7 @@ fn an_event_ends_the_wait_on_a_cno() {
         let other = spawn(move || theirs.post_software_event(1).unwrap());
         let notice = wait_for_notice(&cno, CnoWait::begin(cno.clone(), FOREVER));
         assert!(notice == Some(evd.handle));
-        assert!(!evd.is_surely_empty());
+        assert!(!evd.is_surely_idle());
         other.join().unwrap();
     });
 }

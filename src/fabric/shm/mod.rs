@@ -47,5 +47,6 @@ mod transfer;
 
 pub use device::{copy_method, open};
 pub use mappings::Mappings;
+pub use objects::{ShmPair, ShmQueue};
 #[cfg(fuzzing)]
 pub use testing::fuzz;

@@ -214,7 +214,7 @@ pub struct ShmQueue {
 }
 
 impl ShmQueue {
-    pub fn new(shared: Arc<Shared>, token: Token) -> Result<Self> {
+    pub(super) fn new(shared: Arc<Shared>, token: Token) -> Result<Self> {
         let filled = Arc::new(AtomicBool::new(false));
         let id = shared.lock().completions.add(token, filled.clone());
         let id = id
@@ -224,12 +224,14 @@ impl ShmQueue {
 }
 
 impl CompletionQueue for ShmQueue {
+    #[inline(always)]
     fn is_quiet(&self) -> bool {
         let port = &*self.shared.port;
         port.home.bell().note_poll();
         port.is_quiet() && !self.filled.load(Relaxed)
     }
 
+    #[inline(never)]
     fn poll(&self) -> Option<Completion> {
         let mut engine = self.shared.lock();
         let is_empty = !self.filled.load(Relaxed);
@@ -288,7 +290,7 @@ impl Drop for ShmQueue {
     }
 }
 
-struct ShmPair {
+pub struct ShmPair {
     shared: Arc<Shared>,
     number: u32,
     zone: ZoneId,
@@ -352,10 +354,12 @@ impl QueuePair for ShmPair {
         self.shared.lock().close_pair(self.number, Gate::Closed);
     }
 
+    #[inline(never)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
         self.shared.lock().post_send(self.number, request)
     }
 
+    #[inline(never)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         match segments {
             // A copy of the code that knows the count.

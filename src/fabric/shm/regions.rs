@@ -184,11 +184,12 @@ impl Regions {
     }
 
     /// Whether every segment lies in a region of the zone that gives `access`.
-    #[inline]
+    #[inline(always)]
     pub fn allow_local(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
-        segments
-            .iter()
-            .all(|segment| self.allows_local(zone, segment, access))
+        match segments {
+            [only] => self.allows_local(zone, only, access),
+            _ => (segments.iter()).all(|segment| self.allows_local(zone, segment, access)),
+        }
     }
 
     #[inline(always)]

@@ -209,6 +209,7 @@ impl Listeners {
 }
 
 impl fabric::CompletionQueue for CompletionQueue {
+    #[inline(always)]
     fn poll(&self) -> Option<Completion> {
         let mut entry = MaybeUninit::uninit();
         // SAFETY: the queue is alive, and the entry is read only after the driver has filled it.

@@ -18,5 +18,7 @@ pub(super) mod stub;
 mod work;
 mod zone;
 
+pub use completion_queue::CompletionQueue;
 pub(super) use device::open;
 pub(super) use machine::Machine;
+pub use queue_pair::QueuePair;

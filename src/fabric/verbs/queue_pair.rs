@@ -304,6 +304,7 @@ impl fabric::QueuePair for QueuePair {
         self.enter_error_state();
     }
 
+    #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
         if self.is(Phase::Unconnected) {
             return Err(PostError::NotConnected);
@@ -315,7 +316,7 @@ impl fabric::QueuePair for QueuePair {
             return Err(PostError::TooLong);
         }
         if let Some(qkey) = self.qkey {
-            return self.post_datagram(request, qkey);
+            return self.post_datagram(&{ *request }, qkey);
         }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
@@ -355,6 +356,7 @@ impl fabric::QueuePair for QueuePair {
         }
     }
 
+    #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         if segments.len() > self.receive_segments {
             return Err(PostError::TooManySegments);

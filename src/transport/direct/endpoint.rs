@@ -9,7 +9,9 @@ use super::worker::Shared;
 use crate::cm::ConnectionId;
 use crate::error::Result;
 use crate::fabric::readable::ReadableZone;
-use crate::fabric::{Binding, Key, PostError, Request, Segment, SendFlags, Token, Window};
+use crate::fabric::{
+    Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Token, Window,
+};
 use crate::transport::{Destination, Endpoint, ExchangeId, RequestId};
 
 pub struct DirectEndpoint {
@@ -74,6 +76,14 @@ impl Endpoint for DirectEndpoint {
     fn release_exchange(&self, exchange: ExchangeId) -> bool {
         let id = ConnectionId(exchange.0);
         (self.shared).call(|manager, now| manager.release(now, self.queues.serial, id))
+    }
+
+    fn send_pair(&self) -> Option<Arc<dyn QueuePair>> {
+        (self.queues.proxy_sender.get().is_none()).then(|| self.queues.send.clone())
+    }
+
+    fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
+        Some(self.queues.receive().clone())
     }
 
     fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError> {

@@ -17,9 +17,9 @@ use crate::settings::Protocol;
 use crate::transport::EndpointConfig;
 
 pub struct Queues {
-    pub send: Box<dyn QueuePair>,
+    pub send: Arc<dyn QueuePair>,
     /// Only a reliable MCM endpoint has a second one.
-    crossed_receive: Option<Box<dyn QueuePair>>,
+    crossed_receive: Option<Arc<dyn QueuePair>>,
     /// Set while connecting, if the daemon receives for the peer.
     pub proxy_sender: OnceLock<Box<Mutex<ProxySender>>>,
     /// A datagram endpoint's, shared by its handshakes with one peer.
@@ -82,8 +82,8 @@ impl Queues {
             (Some(receive), send)
         };
         Ok(Self {
-            send,
-            crossed_receive,
+            send: send.into(),
+            crossed_receive: crossed_receive.map(Arc::from),
             proxy_sender: OnceLock::new(),
             handles: Mutex::default(),
             serial,
@@ -94,8 +94,8 @@ impl Queues {
     }
 
     #[inline]
-    pub fn receive(&self) -> &dyn QueuePair {
-        self.crossed_receive.as_deref().unwrap_or(&*self.send)
+    pub fn receive(&self) -> &Arc<dyn QueuePair> {
+        self.crossed_receive.as_ref().unwrap_or(&self.send)
     }
 
     /// How a message from the port at `ours` names these queue pairs.
