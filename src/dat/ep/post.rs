@@ -110,25 +110,6 @@ fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
 impl Ep {
     #[inline(always)]
     pub fn post(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
-        match segments {
-            // A copy of the code that knows the count.
-            [_] => self.post_list(operation, segments, ticket),
-            _ => self.post_gathered(operation, segments, ticket),
-        }
-    }
-
-    #[inline(never)]
-    fn post_gathered(
-        &self,
-        operation: Operation<'_>,
-        segments: &[Segment],
-        ticket: Ticket,
-    ) -> Outcome {
-        self.post_list(operation, segments, ticket)
-    }
-
-    #[inline(always)]
-    fn post_list(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
         let sender = self.sender.lock();
         let Some(poster) = &*sender else {
             drop(sender);
