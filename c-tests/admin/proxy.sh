@@ -24,5 +24,12 @@ shows_the_daemon() {
     expect_output text '^ +MCM_[A-Z_]+ +[1-9]'
     run json dapl-info proxy mpxyd.sock --json
     expect_json json "any(.ports[].clients[]; .process_id == ${PIDS[server]})"
+
+    kill -STOP "${PIDS[daemon]}"
+    start silent dapl-info proxy mpxyd.sock
+    exits 1 info dapl-info
+    finish silent 1
+    expect_error silent 'has not answered'
+    expect_output info 'proxied +fails .*has not answered'
 }
-check 'a daemon is missed, and then shown with its clients and counters' shows_the_daemon
+check 'a daemon that is absent, running or stopped is shown as such' shows_the_daemon

@@ -1,9 +1,12 @@
 //! `dapl-info proxy`: a running daemon's clients and counters.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
 
+use daplomcm::error;
 use daplomcm::logging::printable;
 use daplomcm::proxy::mix::{self, PortReport};
 use daplomcm::settings::DEFAULT_PROXY_SOCKET;
@@ -11,7 +14,9 @@ use daplomcm::transport::proxied;
 use serde::Serialize;
 
 use crate::Result;
-use crate::output::{Format, HEADING, Report};
+use crate::output::{Finding, Format, HEADING, Report};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,7 +29,25 @@ pub struct Arguments {
 struct Status(mix::Report);
 
 pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    format.conclude(&Status(proxied::status(&arguments.socket)?))
+    let report =
+        status(&arguments.socket).map_err(|it| format!("{}; {}", it.problem, it.fix))??;
+    format.conclude(&Status(report))
+}
+
+/// The outer error is a daemon that is there and silent, for which a client would wait for ever.
+pub fn status(socket: &Path) -> std::result::Result<error::Result<mix::Report>, Finding> {
+    let (sender, answer) = mpsc::channel();
+    let path = socket.to_owned();
+    std::thread::spawn(move || sender.send(proxied::status(&path)).is_ok());
+    answer.recv_timeout(PATIENCE).map_err(|_| {
+        Finding::new(
+            format!(
+                "mpxyd at {} has not answered for {PATIENCE:?}",
+                socket.display()
+            ),
+            "restart it with `sudo systemctl restart mpxyd`",
+        )
+    })
 }
 
 impl Display for Status {

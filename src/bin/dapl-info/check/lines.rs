@@ -6,7 +6,7 @@ use std::path::Path;
 
 use daplomcm::dat::abi::*;
 use daplomcm::logging::printable;
-use daplomcm::settings::InstanceData;
+use daplomcm::settings::{InstanceData, Role};
 use serde::Serialize;
 
 use super::how_to_get_lines;
@@ -14,6 +14,7 @@ use crate::conf::registry::{self, Loader};
 use crate::conf::syntax::{Entry, Line, Slip};
 use crate::output::{BAD, Finding, GOOD};
 use crate::probe::{self, Refusal};
+use crate::proxy;
 
 type Attributes = BTreeMap<String, String>;
 
@@ -118,10 +119,17 @@ fn open(
             &"correct the seventh field; `man daplomcm` lists its options",
         )
     })?;
+    if instance.role.is_some_and(|role| role != Role::Hst) {
+        // Any other trouble with the daemon fails the open, which says more.
+        let _ = proxy::status(&instance.proxy).map_err(Failure::Other)?;
+    }
     probe::open(&line.name).map_err(|Refusal { kind, cause }| {
         let fix = match kind {
-            _ if cause.contains("mpxyd") => {
+            _ if cause.contains("start mpxyd") => {
                 "start the daemon with `sudo systemctl start mpxyd`, or correct proxy= in the line"
+            }
+            _ if cause.contains("mpxyd") => {
+                "check role= and proxy= in the line, and the log of the daemon"
             }
             Some(DAT_PROVIDER_NOT_FOUND) if cause.contains(&instance.device) => {
                 return Failure::Absent(instance.device);
@@ -130,7 +138,7 @@ fn open(
                 "use an ACTIVE port from the list above, or bring this one up"
             }
             Some(DAT_INSUFFICIENT_RESOURCES) => "raise the limit; `ulimit -a` shows them",
-            None => "mend the malformed lines of this file first",
+            None => "mend any malformed line of this file, and try again",
             Some(_) => "run the program with DAPL_DBG_TYPE=0xffff to see the steps before it",
         };
         failure(&cause, &fix)
