@@ -12,6 +12,8 @@ use crate::proxy::mix::{Completed, Completions, Direction, Message, Op};
 
 /// The most that is kept for a client that does not read. It holds the completions of a full backlog.
 const MAX_UNSENT: usize = 32 << 20;
+/// The most that is read from EV at a time. It holds an RTU for each queue pair.
+const MAX_ANSWERS: usize = 2 << 20;
 /// What a buffer keeps of its room after a burst.
 const BUFFER_BYTES: usize = 4096;
 /// All that the send ring can have held when a request was sent.
@@ -198,11 +200,20 @@ impl Line {
         let mut outcome = Ok(false);
         for channel in [Channel::Operations, Channel::Events] {
             let input = &mut self.input[channel as usize];
-            match self.session.receive(channel, input.room()) {
-                Ok(0) => {}
-                Ok(length) => (input.end, outcome) = (input.end + length, Ok(true)),
-                Err(error) if matches!(outcome, Ok(false)) => outcome = Err(error),
-                Err(_) => {}
+            // All of EV is taken, or a request could overtake the RTUs that were sent before it.
+            let enough = match channel {
+                Channel::Operations => input.content().len() + 1,
+                Channel::Events => MAX_ANSWERS,
+            };
+            while input.content().len() < enough {
+                match self.session.receive(channel, input.room()) {
+                    Ok(length @ 1..) => (input.end, outcome) = (input.end + length, Ok(true)),
+                    Err(error) if matches!(outcome, Ok(false)) => {
+                        outcome = Err(error);
+                        break;
+                    }
+                    _ => break,
+                }
             }
         }
         outcome
