@@ -82,8 +82,12 @@ impl Node {
             if busy {
                 pace.worked(now);
             } else if pace.may_spin(now) || self.must_spin() {
-                std::thread::yield_now();
-                pace.yielded(now, Instant::now());
+                let is_needed =
+                    (self.clients()).fold(false, |any, client| client.needs_core() | any);
+                if is_needed || pace.must_yield(now) {
+                    std::thread::yield_now();
+                    pace.yielded(now, Instant::now());
+                }
             } else if self.sleep() {
                 last_glance = Instant::now();
                 continue;

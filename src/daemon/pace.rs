@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 
 /// How long the thread looks for more work before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
+/// How long it keeps its core while no client is known to need it. A client on another core answers
+/// within this time.
+const HOLD: Duration = Duration::from_micros(4);
 /// Longer than a client's copy of a segment, and shorter than a time slice.
 const LONG_YIELD: Duration = Duration::from_micros(500);
 /// Spinning that has gone well for this long is forgiven its past.
@@ -18,6 +21,7 @@ const LONGEST_BAN: Duration = Duration::from_secs(1);
 
 pub struct Pace {
     last_work: Instant,
+    last_yield: Instant,
     banned_until: Instant,
     penalty: u32,
 }
@@ -26,6 +30,7 @@ impl Pace {
     pub fn new(now: Instant) -> Self {
         Self {
             last_work: now,
+            last_yield: now,
             banned_until: now,
             penalty: 0,
         }
@@ -44,7 +49,12 @@ impl Pace {
         !self.is_crowded(now) && now - self.last_work < SPIN
     }
 
+    pub fn must_yield(&self, now: Instant) -> bool {
+        now - self.last_work.max(self.last_yield) >= HOLD
+    }
+
     pub fn yielded(&mut self, from: Instant, to: Instant) {
+        self.last_yield = to;
         let lost = to - from;
         if lost > LONG_YIELD {
             self.penalty = match from < self.banned_until + PROBATION + lost {

@@ -5,7 +5,7 @@ use crate::link::Pool;
 use crate::proxy::{Block, Space};
 
 /// What one connection may hold, beyond one block. More would fill no wire, and leave the cache.
-const WINDOW_BYTES: usize = 1 << 20;
+const WINDOW_BYTES: usize = 2 << 20;
 
 pub struct Staging {
     pub pool: Pool,

@@ -50,7 +50,7 @@ pub trait Link: Send + Sync {
     /// Unix link it makes no system call when idle. One thread at a time.
     fn receive_events(&self, into: &mut [u8]) -> Result<usize>;
     /// For a thread that polls in vain: the daemon may be waiting for this very core.
-    fn give_way(&self) {}
+    fn give_way(&self, _vain_polls: u32) {}
     /// Asks that the next event make `descriptor` readable. Call `receive_events` once more
     /// afterwards, then sleep.
     fn arm(&self) {}
@@ -143,6 +143,11 @@ pub trait Session: Send {
     /// Asks that new requests and finished copies make a descriptor readable. Look once more
     /// afterwards, then sleep for no longer than the result.
     fn rest(&self) -> Option<Duration>;
+    /// For a daemon that spins: whether the client polls on this core, and has got events since the
+    /// last call.
+    fn needs_core(&self) -> bool {
+        false
+    }
     /// Ends the rest, which saves the client a system call.
     fn resume(&self) {}
     /// Tells the client that the session is over, ahead of the drop, where the link can.

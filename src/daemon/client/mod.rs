@@ -292,6 +292,10 @@ impl Client {
         (!line.is_cut()).then(|| line.session().rest())?
     }
 
+    pub fn needs_core(&self) -> bool {
+        self.resources.line.session().needs_core()
+    }
+
     pub fn resume(&self) {
         self.resources.line.session().resume();
     }

@@ -28,6 +28,7 @@ const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 const SPIN: Duration = Duration::from_micros(20);
 /// How often a caller that sleeps looks whether the daemon still lives.
 const VIGIL: Duration = Duration::from_millis(100);
+const POLLS_PER_YIELD: u32 = 256;
 const WAIT_FOR_ROOM: Duration = Duration::from_micros(100);
 
 /// What the copying thread shares with the callers.
@@ -247,8 +248,12 @@ impl Link for Client {
         Ok(length)
     }
 
-    fn give_way(&self) {
-        if !self.common.shared.daemon_rests.is_raised() {
+    fn give_way(&self, vain_polls: u32) {
+        let shared = &self.common.shared;
+        // A daemon that has been moved here cannot say so until it runs.
+        let may_be_here = shared.client_core.is_shared_with(&shared.daemon_core)
+            || vain_polls.is_multiple_of(POLLS_PER_YIELD);
+        if may_be_here && !shared.daemon_rests.is_raised() {
             std::thread::yield_now();
         }
     }

@@ -34,6 +34,9 @@ pub struct Control {
     pub client_rests: Line<WaitFlag>,
     /// The consumer's threads that wait for a completion.
     pub waiters: Line<Waiters>,
+    /// Where the daemon last spun, and where the client last polled in vain.
+    pub daemon_core: Line<Core>,
+    pub client_core: Line<Core>,
     pub caller: Line<Sleeper>,
     pub copier: Line<Sleeper>,
     /// From the client, on EV.
@@ -58,6 +61,23 @@ impl std::ops::Deref for Shared {
     fn deref(&self) -> &Control {
         // SAFETY: the mapping is aligned and long enough, and `Control` is atomics and cells.
         unsafe { &*self.0.start().cast() }
+    }
+}
+
+/// The CPU that one end was last seen on. It is only a hint.
+#[repr(transparent)]
+pub struct Core(AtomicU32);
+
+impl Core {
+    /// Notes the caller's CPU, and says whether `other` is the same.
+    #[inline]
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        let core = rustix::thread::sched_getcpu() as u32;
+        // Reading first keeps the cache line shared.
+        if self.0.load(Relaxed) != core {
+            self.0.store(core, Relaxed);
+        }
+        other.0.load(Relaxed) == core
     }
 }
 

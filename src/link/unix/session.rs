@@ -28,6 +28,7 @@ pub struct UnixSession {
     writers: [Writer; 2],
     copier: Copier,
     ended: Cell<bool>,
+    has_news: Cell<bool>,
 }
 
 impl UnixSession {
@@ -44,6 +45,7 @@ impl UnixSession {
             writers: Default::default(),
             copier: Copier::new(memory),
             ended: Cell::new(false),
+            has_news: Cell::new(false),
         })
     }
 
@@ -98,6 +100,7 @@ impl Session for UnixSession {
             _ if length == 0 => {}
             Channel::Operations => self.shared.caller.wake(),
             Channel::Events => {
+                self.has_news.set(true);
                 self.shared.waiters.wake();
                 if self.shared.client_rests.lower() {
                     self.socket.ring();
@@ -168,6 +171,11 @@ impl Session for UnixSession {
     fn rest(&self) -> Option<Duration> {
         self.shared.daemon_rests.raise();
         self.copier.patience()
+    }
+
+    fn needs_core(&self) -> bool {
+        let is_shared = (self.shared.daemon_core).is_shared_with(&self.shared.client_core);
+        self.has_news.take() && is_shared
     }
 
     fn resume(&self) {

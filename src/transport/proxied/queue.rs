@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustix::thread::futex;
@@ -90,7 +90,7 @@ pub struct ProxiedQueue {
     pub tray: Arc<Tray>,
     /// The daemon's.
     pub id: u32,
-    was_empty: AtomicBool,
+    vain_polls: AtomicU32,
 }
 
 impl ProxiedQueue {
@@ -115,7 +115,7 @@ impl ProxiedQueue {
             shared: shared.clone(),
             tray,
             id: reply.body::<mix::Queue>().id,
-            was_empty: AtomicBool::new(false),
+            vain_polls: AtomicU32::new(0),
         })
     }
 }
@@ -127,10 +127,14 @@ impl CompletionQueue for ProxiedQueue {
             (self.tray.pop()).or_else(|| self.tray.own.as_ref()?.poll())
         });
         // The first empty poll only ends a batch.
-        if completion.is_none() && self.was_empty.load(Relaxed) {
-            self.tray.link.give_way();
+        let vain_polls = match completion {
+            Some(_) => 0,
+            None => self.vain_polls.load(Relaxed).wrapping_add(1),
+        };
+        self.vain_polls.store(vain_polls, Relaxed);
+        if vain_polls > 1 {
+            self.tray.link.give_way(vain_polls);
         }
-        self.was_empty.store(completion.is_none(), Relaxed);
         completion
     }
 
