@@ -8,7 +8,7 @@ use crate::dat::ep::{Ep, Ticket};
 use crate::dat::evd::{Evd, Glance};
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
-use crate::fabric::known::on_known;
+use crate::fabric::known::Known;
 use crate::fabric::{CompletionQueue, Key, Operation, RemoteAddress, Segment};
 
 pub extern "C" fn ep_post_send(
@@ -98,16 +98,19 @@ pub extern "C" fn ep_post_rdma_read(
     })
 }
 
-/// In three stages, so that the common ones do not pay for the registers of the others.
+/// In three stages, so that the common ones do not pay for the registers of the others. The first
+/// only loads and counts, and cannot panic.
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    stop_panics(|| match handle.peek::<Evd>() {
+    match handle.peek::<Evd>() {
         Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
-            Some(known) => on_known!(known, queue => dequeue_from(evd, out, &**queue)),
+            Some(Known::Shm(queue)) => dequeue_from(evd, out, &**queue),
+            Some(Known::Verbs(queue)) => dequeue_from(evd, out, &**queue),
+            Some(Known::Other(queue)) => dequeue_from_other(evd, out, &**queue),
             None if evd.is_surely_idle() => evd.empty_code,
             None => dequeue_any(handle, out),
         },
         _ => dequeue_any(handle, out),
-    })
+    }
 }
 
 #[inline(always)]
@@ -123,19 +126,28 @@ fn dequeue_from(
 }
 
 #[inline(never)]
+fn dequeue_from_other(
+    evd: &Evd,
+    out: Output<DAT_EVENT>,
+    queue: &dyn CompletionQueue,
+) -> DAT_RETURN {
+    stop_panics(|| dequeue_from(evd, out, queue))
+}
+
+#[inline(never)]
 fn dequeue_transfer(
     evd: &Evd,
     out: Output<DAT_EVENT>,
     queue: &(impl CompletionQueue + ?Sized),
 ) -> DAT_RETURN {
-    match evd.glance(queue) {
+    stop_panics(|| match evd.glance(queue) {
         Glance::Empty => evd.empty_code,
         Glance::Found(transfer) => {
             out.put_transfer(evd.handle, transfer);
             DAT_SUCCESS
         }
         Glance::Unsure => dequeue_any(evd.handle.into(), out),
-    }
+    })
 }
 
 #[cold]

@@ -44,6 +44,7 @@ mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod transfer;
+mod work_queue;
 
 pub use device::{copy_method, open};
 pub use mappings::Mappings;

@@ -6,8 +6,8 @@ use std::time::Instant;
 use super::completions::{Completions, QueueId};
 use super::receives::{Receive, Receives};
 use super::regions::ZoneId;
-use super::segments::WorkQueue;
 use super::transfer::Work;
+use super::work_queue::WorkQueue;
 use crate::fabric::{Completion, Segment, Service, Status, Token};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

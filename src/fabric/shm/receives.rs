@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::layout::{Credit, PUBLISHED, QueueRecord};
 use super::regions::{Regions, ZoneId};
-use super::segments::WorkQueue;
+use super::work_queue::WorkQueue;
 use crate::fabric::{Access, Key, PostError, Segment, Status};
 
 /// A send above this may go straight into its receive.
