@@ -86,10 +86,10 @@ intel_mpi() {
     done
 }
 
-# empty_dequeue PEERS: the instructions of libdat2, the provider and the caller's loop.
+# empty_dequeue PEERS: the instructions of libdat2 and the provider.
 empty_dequeue() {
     local calls
-    calls=$(timeout 300 valgrind -q --tool=callgrind --toggle-collect=counted_dequeues \
+    calls=$(timeout 300 valgrind -q --tool=callgrind --toggle-collect=dat_evd_dequeue \
         --callgrind-out-file="$OUT/callgrind.%p" build/tests/dat-perf "$IA" empty-dequeue "$1" | cut -d ' ' -f 2)
     awk -v calls="$calls" '/^totals:/ { sum += $2 } END { print "instructions", sum / calls }' "$OUT"/callgrind.* |
         record empty-dequeue "$1" ours
