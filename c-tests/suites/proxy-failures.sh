@@ -53,9 +53,58 @@ failure_cases() {
 IA_NAMES=mfo for_each_ia failure_cases
 IA_NAMES=mfo over_scif for_each_ia failure_cases
 
+# A transfer whose link fails may be refused or end in an error. It may not hang, crash or bring wrong bytes.
+ends_cleanly() {
+    timeout 20 build/tests/proxy/transfers --case several_segments mfo mfo-twin >"$WORK/client.out" 2>&1 || (($? == 1))
+    reject_output client 'signal|panic|: byte [0-9]+ of'
+}
+
+# fails_in_the_client CALL:N...
+fails_in_the_client() {
+    local call
+    for call; do
+        echo "$call"
+        SCIF_FAIL=$call ends_cleanly
+        expect_output client 'was made to fail'
+    done
+}
+
+serves_after_a_failure() {
+    ends_cleanly
+    proxy_program transfers --case several_segments
+    expect_error mpxyd 'was made to fail'
+}
+
+# The daemon alone is given the plan.
+fails_in_the_daemon() {
+    local call
+    for call; do
+        echo "$call"
+        SCIF_FAIL=$call start_daemon "$WORK/mpxyd.err" ''
+        serves_after_a_failure
+        stop_daemon
+    done
+}
+
+if_scif_fails() {
+    check 'a SCIF call fails in a client' own_daemon '' returns_to_its_level fails_in_the_client \
+        {open,bind,accept,register}:{1,2} listen:1 connect:1 {send,recv}:{1,2,5,30}
+    check 'a SCIF call fails in the daemon' fails_in_the_daemon \
+        open:2 accept:1 connect:{1,2} register:{1,2,3} {send,recv}:{1,30} {readfrom,writeto,fence_signal}:1
+}
+IA_NAMES=mfo over_scif for_each_ia if_scif_fails
+
 peer_cases() { check 'a client is killed' own_daemon '' proxy_program deaths --case a_client; }
 IA_NAMES='hst:mfo mss:mxs mxs:mss' for_each_ia peer_cases
 
 # The cases take a success to mean delivery.
 IA_NAMES=mfo SCALE=small shared_daemon 'mcm_eager_completion 0' include_suite cases
-IA_NAMES=mfo SCALE=small shared_daemon '' include_suite robustness
+
+# Filling the tables of regions and queues takes over half a million round trips, so PROXY_MATRIX=whole asks for it.
+exhaustion_cases() {
+    local some=(--case 'opens_*' --case eps --case 'descriptors_*') CASE_SECONDS=600
+    [[ ${PROXY_MATRIX:-} != whole ]] || some=()
+    check exhaustion passes build/tests/exhaustion --scale 100 "${some[@]}"
+}
+IA_NAMES=mfo shared_daemon '' for_each_ia exhaustion_cases
+IA_NAMES=mfo SCALE=small CASE_EXCLUDE=': exhaustion$' shared_daemon '' include_suite robustness
