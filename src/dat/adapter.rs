@@ -19,7 +19,7 @@ use super::ia::Ia;
 use super::process::{Line, Process};
 use super::refusal::{Outcome, Refusal};
 use super::slab::Slab;
-use super::sp::ServicePoint;
+use super::sp::{ServicePoint, first_draw};
 use crate::fabric::{AddressHandle, CompletionQueue, Limits, Token};
 use crate::settings::Settings;
 use crate::transport::{self, Event, Transport};
@@ -58,6 +58,7 @@ impl Adapter {
         router: Arc<Router>,
     ) -> Self {
         *router.transport.lock() = Some(Arc::downgrade(&transport));
+        let qualifiers_drawn = AtomicU16::new(first_draw(transport.description()));
         Self {
             profile: Profile::new(process, line, transport.description().clone()),
             serving_queue: (transport.polls_serve_peers())
@@ -70,7 +71,7 @@ impl Adapter {
             transport,
             router,
             listeners: Mutex::default(),
-            qualifiers_drawn: AtomicU16::new(0),
+            qualifiers_drawn,
             address_handles: RwLock::default(),
         }
     }

@@ -251,3 +251,14 @@ impl ServicePoint {
         Ok(())
     }
 }
+
+/// Where an IA starts to draw qualifiers. The clients of one daemon share theirs, so each starts at
+/// random: else it would try those of all the others, and get the late requests of one that has left.
+pub(super) fn first_draw(transport: &crate::transport::Description) -> u16 {
+    let mut bytes = [0; 2];
+    if transport.proxy.is_some() {
+        // Any start is a right one.
+        let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::NONBLOCK);
+    }
+    u16::from_ne_bytes(bytes) % DRAWN_QUALIFIERS
+}
