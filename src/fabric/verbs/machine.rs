@@ -55,7 +55,21 @@ impl Machine {
             }
         };
         let devices = (0..count as usize).map(device).collect();
-        Ok(Self { list, devices })
+        let machine = Self { list, devices };
+        if count == 0 {
+            check_room_to_search()?;
+        }
+        Ok(machine)
+    }
+}
+
+/// Short of descriptors, libibverbs reports no devices and no error.
+fn check_room_to_search() -> Result<()> {
+    const NEEDED: usize = 3;
+    let held: io::Result<Vec<_>> = (0..NEEDED).map(|_| std::fs::File::open("/")).collect();
+    match held.map_err(|error| Error::system("listing the verbs devices", error)) {
+        Err(error) if error.kind == ErrorKind::Exhausted => Err(error),
+        _ => Ok(()),
     }
 }
 
