@@ -184,7 +184,7 @@ static void send_to_a_bad_receive(struct trial trial, DAT_DTO_COMPLETION_STATUS 
                       completion_of(sent).status == DAT_DTO_SUCCESS;
     check_completion(HERE, sent, 1, near_is_unaware ? DAT_DTO_SUCCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
     /* Soft-RoCE has one status for every bad receive. */
-    if (strncmp(trial.far->adapter->limits.adapter_name, "rxe", 3) == 0)
+    if (provided(SOFT_ROCE))
         at_receiver = DAT_DTO_ERR_LOCAL_EP;
     CHECK_EQUAL(EXPECT_STATUS(trial.far->receives, 1, at_receiver).event_number, DAT_DTO_COMPLETION_EVENT);
 }

@@ -76,6 +76,8 @@ CASE(a_bound_window_gives_its_rights)
 
 CASE_THAT_IS(NOISY, a_window_gives_nothing_beyond_its_range)
 {
+    /* It does not check the end of a window. */
+    REQUIRE_LACK(SOFT_ROCE);
     struct window window = window_new();
     check_shut_out(&window, within(bind_to(&window, START, LENGTH, DAT_MEM_PRIV_REMOTE_WRITE_FLAG), LENGTH - 7, 8));
 }

@@ -36,7 +36,7 @@ mcm_matches_the_original() {
 
 variables_reach_the_queue_pair() {
     tapped guest_case device a_message_is_carried "$IA"
-    expect_tap 'inline=0 mtu=4096 ack=20,7 rnr=12,7 gid=1 class=0$'
+    expect_tap 'inline=0 mtu=4096 ack=20,6 rnr=12,7 gid=1 class=0$'
     expect_tap '^path sl=0 hops=255$'
     DAPL_MAX_INLINE=320 DAPL_IB_MTU=512 DAPL_ACK_TIMER=18 DAPL_ACK_RETRY=5 DAPL_RNR_TIMER=9 DAPL_RNR_RETRY=6 \
         DAPL_IB_SL=3 DAPL_HOP_LIMIT=33 DAPL_TCLASS=104 DAPL_IB_PKEY=0xffff \

@@ -51,6 +51,7 @@ enum feature {
     DIRECT = 1 << 5, /* Not through the proxy. */
     SHM = 1 << 6,
     UCM = 1 << 7,
+    SOFT_ROCE = 1 << 8,
 };
 /* The features that the adapter's attributes claim. */
 unsigned adapter_features(const struct adapter *adapter);

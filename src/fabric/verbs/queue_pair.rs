@@ -26,6 +26,7 @@ use crate::fabric::{
 
 /// Both ends start from it, so the connection protocols carry none.
 const FIRST_SEQUENCE_NUMBER: u32 = 1;
+const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
 const DEFAULT_INLINE_BYTES: u32 = 256;
 
 #[repr(u8)]
@@ -287,7 +288,11 @@ impl fabric::QueuePair for QueuePair {
         attributes.timeout = settings
             .ack_timer
             .max(context.adapter.attributes.local_ca_ack_delay);
-        attributes.retry_cnt = settings.ack_retry;
+        attributes.retry_cnt = match context.info.vendor_id {
+            // It takes 7 as endless, and would never notice a dead peer.
+            SOFT_ROCE_VENDOR => settings.ack_retry.min(6),
+            _ => settings.ack_retry,
+        };
         attributes.rnr_retry = settings.rnr_retry;
         let to_send = Mask::IBV_QP_SQ_PSN
             | Mask::IBV_QP_MAX_QP_RD_ATOMIC
