@@ -151,6 +151,9 @@ impl Engine {
         while let Some(id) = begun.take().or_else(|| pair.receives.take_to_flush()) {
             pair.fail_receive(&mut self.completions, id, Status::Flushed);
         }
+        if let Some(shared_queue) = pair.shared_queue {
+            self.ask_for_recount(shared_queue);
+        }
     }
 
     pub fn finish_closing(&mut self) {

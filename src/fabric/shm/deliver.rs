@@ -95,12 +95,8 @@ impl Engine {
     #[cold]
     fn discard(&mut self, arrived: &Arrived<'_>) {
         arrived.offer.void();
-        let shared_queue = arrived.entry.key;
-        if matches!(arrived.entry.kind, Kind::Send | Kind::Written)
-            && let Some(receives) = self.queues.shared(shared_queue)
-            && receives.give_credit(self.port.home.tables.queue(shared_queue))
-        {
-            self.give_notice_to_all();
+        if matches!(arrived.entry.kind, Kind::Send | Kind::Written) {
+            self.ask_for_recount(arrived.entry.key);
         }
     }
 

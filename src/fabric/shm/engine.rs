@@ -1,6 +1,7 @@
 //! A port's state. [`Port`] is what never changes or is atomic; [`Engine`] is the rest, under one
 //! lock, as an adapter works through its queues one request at a time.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -107,6 +108,8 @@ pub struct Engine {
     /// Something waits of which there will be no notice, so the thread must tick.
     pub impatient: bool,
     pub closing: Vec<u32>,
+    /// Shared receive queues that may have lost credit.
+    pub recounts: BTreeSet<u32>,
     pub breaches: Vec<(usize, &'static str)>,
     /// Whether any link has a backlog.
     pub backlogged: bool,
@@ -153,6 +156,7 @@ impl Shared {
             noticed: false,
             impatient: false,
             closing: Vec::new(),
+            recounts: BTreeSet::new(),
             breaches: Vec::new(),
             backlogged: false,
             events: Vec::new(),

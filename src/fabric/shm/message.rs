@@ -1,6 +1,6 @@
 //! The steps of requests that take a receive.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::layout::Gate;
 use super::pace;
@@ -48,7 +48,13 @@ impl Transfer<'_> {
             let credit = &self.peer.tables.queue(self.credit_source()).credit;
             self.far.credit = match self.far.shared_queue {
                 0 => credit.posted.load(Acquire),
-                _ => self.far.sent + u64::from(receives::claim(credit)),
+                _ => {
+                    let declared = &self.peer.tables.queue(self.far.number).credit.claimed;
+                    declared.store(self.far.sent + 1, SeqCst);
+                    let held = self.far.sent + u64::from(receives::claim(credit));
+                    declared.store(held, Relaxed);
+                    held
+                }
             };
         }
         self.far.credit > self.far.sent

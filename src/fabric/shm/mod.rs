@@ -34,6 +34,7 @@ mod post;
 mod progress;
 mod quick;
 mod receives;
+mod recount;
 mod regions;
 mod ring;
 mod segments;

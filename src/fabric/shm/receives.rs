@@ -2,7 +2,7 @@
 //!
 //! A send enters a ring only against a posted receive, so one queue pair never blocks another.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::layout::{Credit, PUBLISHED, QueueRecord};
 use super::regions::{Regions, ZoneId};
@@ -130,9 +130,16 @@ impl Receives {
         Ok(self.give_credit(record))
     }
 
-    /// Also gives back the credit of a message that was dropped.
+    /// Makes every queued receive claimable, given that none of the `claimed` is still owed one.
+    /// Returns whether a sender has waited.
+    pub fn renew_credit(&mut self, record: &QueueRecord, claimed: u64) -> bool {
+        self.posted = claimed.min(self.posted) + self.queue.len() as u64;
+        record.credit.posted.store(self.posted, Release);
+        record.credit.starved.lower()
+    }
+
     #[inline]
-    pub fn give_credit(&mut self, record: &QueueRecord) -> bool {
+    fn give_credit(&mut self, record: &QueueRecord) -> bool {
         self.posted += 1;
         record.credit.posted.store(self.posted, Release);
         record.credit.starved.lower()
@@ -206,5 +213,5 @@ pub fn published(record: &QueueRecord, message: u64) -> Option<(u32, Segment)> {
 /// Reserves one receive of a shared queue.
 pub fn claim(credit: &Credit) -> bool {
     let next = |claimed| (claimed < credit.posted.load(Acquire)).then(|| claimed + 1);
-    credit.claimed.fetch_update(Relaxed, Relaxed, next).is_ok()
+    credit.claimed.fetch_update(SeqCst, Relaxed, next).is_ok()
 }

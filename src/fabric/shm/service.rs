@@ -122,6 +122,7 @@ impl Engine {
         }
         self.noticed |= std::mem::take(&mut self.impatient);
         self.finish_closing();
+        self.make_recounts();
         self.continue_lookups();
         for source in std::mem::take(&mut self.thread.parked) {
             self.set_interest(source, EventFlags::IN);
