@@ -14,7 +14,7 @@ use super::crew::{Crew, Errand};
 use super::pace::Pace;
 use super::port::Port;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Device, select, thread};
+use crate::fabric::{Device, LinkLayer, select, thread};
 use crate::settings::Settings;
 
 const MAX_PORTS: usize = 8;
@@ -239,7 +239,9 @@ impl Node {
     fn adopt(&mut self, device: Arc<dyn Device>) -> Result<u32> {
         let is_same = |port: &Port| {
             let (old, new) = (port.adapter.device.info(), device.info());
-            (&old.name, old.port, old.gid) == (&new.name, new.port, new.gid)
+            // Each open of `shm` makes up a GID of its own.
+            (&old.name, old.port) == (&new.name, new.port)
+                && (old.gid == new.gid || new.link_layer == LinkLayer::SharedMemory)
         };
         if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
             return Ok(number);
