@@ -182,7 +182,9 @@ static void send_to_a_bad_receive(struct trial trial, DAT_DTO_COMPLETION_STATUS 
     DAT_EVENT sent = WAIT_EVENT(trial.near->requests);
     near_is_unaware = at_receiver == DAT_DTO_ERR_LOCAL_PROTECTION && provided(SHM) &&
                       completion_of(sent).status == DAT_DTO_SUCCESS;
-    check_completion(HERE, sent, 1, near_is_unaware ? DAT_DTO_SUCCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
+    /* Proxy-in has one status for all that it cannot deliver. */
+    DAT_DTO_COMPLETION_STATUS refused = provided(DIRECT) ? DAT_DTO_ERR_REMOTE_RESPONDER : DAT_DTO_ERR_REMOTE_ACCESS;
+    check_completion(HERE, sent, 1, near_is_unaware ? DAT_DTO_SUCCESS : refused);
     /* Soft-RoCE has one status for every bad receive. */
     if (provided(SOFT_ROCE))
         at_receiver = DAT_DTO_ERR_LOCAL_EP;
