@@ -48,7 +48,8 @@ finds_the_provider() {
 
 benchmark_finishes() {
     export I_MPI_DAPL_PROVIDER=$IA
-    mpi_job 2 "$@" -iter "$(scaled 10 2)" -msglog "$(scaled 0:20 14:14)"
+    # The third number is for the non-aggregate modes, which otherwise repeat 100 times.
+    mpi_job 2 "$@" -iter "$(scaled 4,40,4 2,40,2)" -msglog "$(scaled 0:20 14:14)"
     expect_output job '^# Benchmarking '
     expect_output job 'All processes entering MPI_Finalize'
     expect_quiet job
