@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-enum { RESTS = 10, LONGEST_PAUSE_US = 500000 };
+enum { RESTS = 10, LONGEST_PAUSE_US = 500000, TIME_WAIT_SECONDS = 60 };
 
 struct board *board;
 static struct peer processes[RANKS];
@@ -66,10 +66,14 @@ static void report(double seconds, struct holdings held)
 }
 
 /* The slack is what comes and goes: records in time-wait, the pages of rings, and links to peers. */
-static void check_level(struct holdings early, struct holdings last)
+static void check_level(struct holdings early, struct holdings last, double seconds)
 {
+    /* In a short run the records in time-wait are still piling up. */
+    size_t piled_up = 0;
+    for (size_t rank = 0; rank < RANKS && seconds < 2 * TIME_WAIT_SECONDS; rank++)
+        piled_up += board->ranks[rank].connections * KIB;
     int links = 2 * RANKS * (int)board->name_count;
-    CHECK(last.heap <= early.heap + MIB);
+    CHECK(last.heap <= early.heap + piled_up + MIB);
     CHECK(last.resident <= early.resident + early.resident / 4 + 8 * MIB);
     CHECK(last.descriptors <= early.descriptors + links);
     CHECK(last.mappings <= early.mappings + links);
@@ -88,10 +92,7 @@ int main(int argc, char **argv)
     board->name_count = (size_t)argc - 2;
     near_name = argv[2];
     far_name = argv[argc - 1];
-    /* Time-wait must have reached its level by the middle of the run. Deaths are warnings, and expected. */
-    char wait_ms[32];
-    snprintf(wait_ms, sizeof wait_ms, "%.0f", MIN(seconds * 100, 60000));
-    set_variable("DAPL_UCM_WAIT_TIME", wait_ms);
+    /* Deaths are warnings, and expected. */
     SYSTEM(setenv("DAPL_DBG_TYPE", "1", false));
     common_features();
 
@@ -113,6 +114,6 @@ int main(int argc, char **argv)
         peer_finish(processes[rank]);
     for (size_t rank = 0; rank < LASTING_RANKS; rank++)
         CHECK(board->ranks[rank].bytes > 0);
-    check_level(early, held);
+    check_level(early, held, seconds);
     return EXIT_SUCCESS;
 }
