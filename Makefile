@@ -9,6 +9,8 @@ CARGO ?= cargo
 CFLAGS ?= -O2 -g
 
 CARGO_FLAGS := --locked --profile $(PROFILE)
+# The lints and the Rust tests need no optimiser, and gain from debug assertions.
+CHECK_FLAGS := --locked --profile $(patsubst release,dev,$(PROFILE))
 CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
 LIBRARY := build/lib/libdaplomcm.so.2
 PROGRAMS := mpxyd dapl-info
@@ -74,14 +76,14 @@ test: test-packages
 lint: | build-packages
 	$(CARGO) fmt --check
 	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests packaging)
-	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	$(CARGO) clippy $(CHECK_FLAGS) --all-targets -- -D warnings
 
 test-rust: | build-packages
-	$(CARGO) test $(CARGO_FLAGS)
+	$(CARGO) test $(CHECK_FLAGS)
 
 # The wrapper sets `--cfg loom` for this crate alone. RUSTFLAGS would rebuild every dependency.
 test-loom: | build-packages
-	RUSTC_WORKSPACE_WRAPPER="$$PWD/packaging/rustc-loom" $(CARGO) test $(CARGO_FLAGS) --features loom --lib loom_
+	RUSTC_WORKSPACE_WRAPPER="$$PWD/packaging/rustc-loom" $(CARGO) test $(CHECK_FLAGS) --features loom --lib loom_
 
 test-programs: $(TEST_PROGRAMS)
 
