@@ -135,7 +135,14 @@ impl Domain {
 impl fabric::Zone for Zone {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn fabric::Region>> {
         let domain = self.0.clone();
-        let region = domain.register(memory.address(), memory.length(), access)?;
+        let register = |access| domain.register(memory.address(), memory.length(), access);
+        let region = match register(access) {
+            // The kernel pins a region that allows binds for writing, so read-only pages allow none.
+            Err(error) if error.kind == ErrorKind::Invalid && access.contains(Access::BIND) => {
+                register(access - Access::BIND)
+            }
+            outcome => outcome,
+        }?;
         // SAFETY: the region was just made.
         let ibv_mr { lkey, rkey, .. } = unsafe { *region.raw() };
         let (local_key, remote_key) = (Key(lkey), Key(rkey));
