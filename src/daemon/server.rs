@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ use super::worker::{Worker, spawn_pinned};
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::{self, Channel, Listener, Session, Welcome};
 use crate::proxy::mix::{Direction, Message, Op, Report};
+use crate::settings::DEFAULT_PROXY_SOCKET;
 
 /// How long a new client may take over each part of its first message, and over reading a report.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -45,11 +47,18 @@ struct Running {
 impl Server {
     /// Listens on the Unix socket, and on SCIF where there is one. It starts no thread.
     pub fn bind(config: Config) -> Result<Self> {
-        let unix =
-            link::unix::listen(&config.socket_path, config.socket_group, config.socket_mode)?;
         let scif = link::scif::listen(config.scif_port_id, config.scif_listen_qlen)?;
+        let path = &config.socket_path;
+        let unix = match link::unix::listen(path, config.socket_group, config.socket_mode) {
+            // What starts the original, which has no socket, must start us.
+            Err(error) if scif.is_some() && path == Path::new(DEFAULT_PROXY_SOCKET) => {
+                log::error!("{error}; only SCIF clients are served");
+                None
+            }
+            unix => Some(unix?),
+        };
         Ok(Self {
-            listeners: [Some(unix), scif].into_iter().flatten().collect(),
+            listeners: [unix, scif].into_iter().flatten().collect(),
             nodes: Arc::new(Nodes {
                 placement: Arc::new(Placement::new(&config)),
                 config: Arc::new(config),

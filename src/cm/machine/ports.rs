@@ -1,6 +1,6 @@
 //! Listeners, and the slots and ports that connections draw.
 
-use super::record::{Record, State};
+use super::record::{Key, Peer, Record, State};
 use super::{Event, Listener, Machine};
 use crate::cm::ConnectionId;
 use crate::cm::table::{SLOT_BITS, Width};
@@ -50,13 +50,28 @@ impl Machine {
         }
     }
 
+    /// Whether a request is our own, and has been given up. A daemon's clients share one machine.
+    fn is_withdrawn(&self, request: Key) -> bool {
+        let own = self.config.address.route(self.config.address.queue_pair);
+        let asker = Key {
+            local_port: request.remote_port,
+            remote_port: request.local_port,
+            ..request
+        };
+        request.peer == Peer::at(own)
+            && (self.by_key.get(&asker)).is_some_and(|&id| self.state(id) == Some(State::TimeWait))
+    }
+
     pub(super) fn raise_request(&mut self, id: ConnectionId, listener: Token) {
+        let key = self.record(id).key;
+        if self.is_withdrawn(key) {
+            return self.forget(id);
+        }
         self.set_timer(id, None);
         let record = self.record(id);
         record.state = State::WaitUser;
         record.owed_close = true;
-        let port = record.key.local_port;
-        self.held.remove(&(port, id));
+        self.held.remove(&(key.local_port, id));
         self.events.push_back(Event::Request { id, listener });
     }
 

@@ -17,6 +17,16 @@ use crate::proxy::{
 /// How many segments are copied from the client ahead of the one that is posted.
 const STAGED_AHEAD: usize = 8;
 
+/// The requests for which a queue keeps room: more than a client of ours can post.
+const KEPT_ROOM: usize = 512;
+
+/// Gives back the room of a burst. Or each queue pair in turn could grow to a whole client's share.
+fn trim<T>(queue: &mut VecDeque<T>) {
+    if queue.capacity() > KEPT_ROOM.max(4 * queue.len()) {
+        queue.shrink_to(KEPT_ROOM.max(2 * queue.len()));
+    }
+}
+
 pub enum Data {
     Inline([u8; INLINE_BYTES]),
     InClient([Segment; 4]),
@@ -379,6 +389,8 @@ impl Outbound {
         with.backlog -= earlier as usize + 1;
         let reported = self.unreported.drain(..=earlier as usize).next_back();
         let (id, transfer) = reported.expect("the range is not empty");
+        trim(&mut self.unreported);
+        trim(&mut self.orders);
         if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
             let completed = Completed::request(id, status, transfer.kind, transfer.length);
             with.line.complete(self.queue, completed);

@@ -9,7 +9,6 @@ use crate::daemon::counters::Counter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Mtu, Route, Token};
 use crate::proxy::mix::{Closed, Handshake, Listen, Message, Op, Status};
-use crate::settings::Protocol;
 
 pub struct Connection {
     pub id: ConnectionId,
@@ -181,18 +180,30 @@ impl Client {
         if let Some(&Connection { id, pair: None, .. }) = self.connections.get(&number) {
             self.connections.remove(&number);
             adapter.connections.remove(&id);
-            // The original's clients leave the op as they got it.
-            let embedded = cm::wire::decode(Protocol::Mcm, &handshake.embedded);
-            let by_provider = embedded.is_ok_and(|message| message.op == cm::Op::RejCm);
-            let data = (!by_provider).then_some(&*answer.private_data);
+            let data = (!handshake.is_providers_refusal()).then_some(&*answer.private_data);
             adapter.machine.reject(Instant::now(), id, data)?;
         }
         Ok(())
     }
 
+    /// The original's clients give 0 for the id if they are passive, or if the REP has overtaken the
+    /// reply that tells it.
+    fn connection_named_in(&self, request: &Message) -> Option<u32> {
+        let Handshake { id, context, .. } = request.body();
+        let by_context = || {
+            self.connections
+                .iter()
+                .find(|(_, own)| own.context == context)
+        };
+        match id {
+            0 => by_context().map(|(&number, _)| number),
+            _ => Some(id),
+        }
+    }
+
     pub(super) fn confirm(&mut self, request: &Message, adapter: &mut Adapter) {
-        let Handshake { id: number, .. } = request.body();
-        if let Some(connection) = self.connections.get_mut(&number)
+        if let Some(number) = self.connection_named_in(request)
+            && let Some(connection) = self.connections.get_mut(&number)
             && let Some(offer) = connection.confirmation.take()
             && adapter.machine.confirm(connection.id, &offer)
         {
@@ -201,13 +212,8 @@ impl Client {
     }
 
     pub(super) fn disconnect(&mut self, request: &Message, adapter: &mut Adapter) {
-        let Handshake { id, context, .. } = request.body();
-        let connection = match id {
-            // The original's passive clients do not keep the id.
-            0 => self.connections.values().find(|own| own.context == context),
-            _ => self.connections.get(&id),
-        };
-        if let Some(pair) = connection.and_then(|connection| connection.pair) {
+        let number = self.connection_named_in(request);
+        if let Some(pair) = number.and_then(|number| self.connections.get(&number)?.pair) {
             self.hang_up(pair, adapter);
         }
     }

@@ -24,6 +24,10 @@ impl LaneId {
         Self(2 * serial + 1)
     }
 
+    fn serial(self) -> u64 {
+        self.0 / 2
+    }
+
     fn both(serial: u64) -> [Self; 2] {
         [Self::receives(serial), Self::requests(serial)]
     }
@@ -48,6 +52,8 @@ pub struct Ledger {
     lanes: BTreeMap<LaneId, Lane>,
     /// The watched queues that have got a completion.
     pub ready: Vec<Token>,
+    /// The serials of the endpoints of which a request has failed after its completion.
+    pub failed: Vec<Token>,
 }
 
 impl Lane {
@@ -106,9 +112,16 @@ impl Ledger {
 
     /// `None` for a request that is not with the daemon: it is flushed, or its endpoint has gone.
     pub fn complete(&mut self, completion: Completion) -> Option<()> {
-        let lane = (self.lanes).get_mut(&LaneId(completion.id >> SEQUENCE_BITS))?;
-        let place = completion.id.wrapping_sub(lane.oldest) & SEQUENCE_MASK;
-        let place = Some(place as usize).filter(|place| *place < lane.posted.len())?;
+        let lane_id = LaneId(completion.id >> SEQUENCE_BITS);
+        let lane = self.lanes.get_mut(&lane_id)?;
+        let place = (completion.id.wrapping_sub(lane.oldest) & SEQUENCE_MASK) as usize;
+        if place >= lane.posted.len() {
+            // The original's daemon reports an error after an eager success, and stays connected.
+            if !matches!(completion.status, Status::Success | Status::Flushed) {
+                self.failed.push(Token(lane_id.serial()));
+            }
+            return None;
+        }
         // The original's daemon may report an error ahead of its turn. Those that it passes over
         // are owed an outcome all the same.
         for _ in 0..place {

@@ -11,7 +11,7 @@ use super::daemon::Daemon;
 use super::ledger::{LaneId, Ledger, Posted};
 use super::opening::Terms;
 use crate::error::Result;
-use crate::fabric::{PostError, Token};
+use crate::fabric::{Event, PostError, Token};
 use crate::proxy::mix::{Completions, Direction, Message, Op};
 
 /// How many bytes of events are taken at a time.
@@ -127,13 +127,19 @@ impl Shared {
     }
 
     /// Reads events for the worker, and hands over those that are its own.
-    pub fn collect(&self, news: &mut VecDeque<Message>, ready: &mut Vec<Token>) {
+    pub fn collect(
+        &self,
+        news: &mut VecDeque<Message>,
+        ready: &mut Vec<Token>,
+        failures: &mut Vec<Event>,
+    ) {
         let mut traffic = self.traffic.lock();
         traffic.read(&self.daemon);
         traffic.alarmed = false;
         news.append(&mut traffic.news);
         (self.listeners).fetch_sub(traffic.ledger.ready.len() as u32, SeqCst);
         ready.append(&mut traffic.ledger.ready);
+        failures.extend(traffic.ledger.failed.drain(..).map(Event::QueuePairFailed));
     }
 }
 
@@ -142,7 +148,7 @@ pub type PostResult<T> = std::result::Result<T, PostError>;
 impl Traffic {
     #[inline]
     fn has_news(&self) -> bool {
-        !(self.news.is_empty() && self.ledger.ready.is_empty())
+        !(self.news.is_empty() && self.ledger.ready.is_empty() && self.ledger.failed.is_empty())
     }
 
     /// Takes all that has arrived. A failure is the loss of the daemon.

@@ -44,12 +44,12 @@ fn run(shared: &Shared, observer: &Observer) {
     let (mut ready, mut events) = (Vec::new(), Vec::new());
     while !shared.stopping.load(SeqCst) {
         let patience = (shared.terms.device()).and_then(|device| device.service(&mut of_device));
-        let mut manager = Manager::new(shared);
+        let mut manager = Manager::for_worker(shared);
         let naps = shared.is_attended() && !manager.is_expectant();
         if !naps {
             shared.daemon.link.arm();
         }
-        shared.collect(&mut news, &mut ready);
+        shared.collect(&mut news, &mut ready, &mut of_device);
         for event in news.drain(..) {
             // What came before the loss of the daemon still counts.
             if let Err(error) = manager.on_event(&event) {

@@ -22,6 +22,7 @@ use crate::transport::{Event, RequestId, SocketAddress};
 /// How long the daemon has to report an end that we know of already. It can tell a disconnect from
 /// a death, and its word says that it has let go of the buffers.
 const GRACE: Duration = Duration::from_millis(250);
+const READING_INTERVAL: Duration = Duration::from_millis(1);
 
 /// An endpoint, as far as its connection goes. Its serial is its context in messages.
 pub struct Party {
@@ -102,6 +103,17 @@ impl<'a> Manager<'a> {
     pub fn new(shared: &'a Shared) -> Self {
         let all = shared.connections.lock();
         Self { shared, all }
+    }
+
+    /// For the worker, which reads events while it waits. The lock's holder may await a reply, and
+    /// the original's daemon sends none until it has got rid of its events.
+    pub fn for_worker(shared: &'a Shared) -> Self {
+        loop {
+            if let Some(all) = shared.connections.try_lock_for(READING_INTERVAL) {
+                return Self { shared, all };
+            }
+            shared.with_traffic(|traffic| traffic.read(&shared.daemon));
+        }
     }
 
     /// Whether there is an event to deliver, or a deadline that the worker would oversleep.

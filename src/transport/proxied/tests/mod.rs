@@ -2,6 +2,7 @@
 
 mod captured;
 mod failures;
+mod original;
 mod tap;
 
 use std::io::PipeWriter;
@@ -221,6 +222,22 @@ fn a_handshake_ends_in_each_of_its_ways() {
             reason: CloseReason::RejectedByPeer, private_data, ..
         } if private_data == b"busy"));
     }
+}
+
+#[test]
+fn a_new_listener_does_not_get_a_request_that_was_given_up() {
+    let proxy = Proxy::start();
+    let (client, server) = (proxy.client(Role::Mfo), proxy.client(Role::Mfo));
+    let dial = |data: &[u8]| {
+        let active = client.endpoint(1);
+        (active.connect(server.destination(), PORT, data, None)).unwrap();
+        active
+    };
+    drop(dial(b"old"));
+    let (_listener, _active) = (server.listen(), dial(b"new"));
+    assert!(
+        matches!(server.event(), Event::Request { private_data, .. } if private_data == b"new")
+    );
 }
 
 #[test]

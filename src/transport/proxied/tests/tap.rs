@@ -8,15 +8,17 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::fabric::Memory;
-use crate::fabric::faulty::Plan;
+use crate::fabric::faulty::{Plan, eventually};
 use crate::link::{Channel, Link, Window};
-use crate::proxy::mix::{Direction, Message};
+use crate::proxy::mix::{Direction, Handshake, Message, Op};
 
 pub struct Tap {
     link: Box<dyn Link>,
     /// The bytes of each [`Direction`].
     streams: Mutex<[Vec<u8>; 3]>,
     loses_posts: AtomicBool,
+    holds_reply: AtomicBool,
+    forgets_ids: AtomicBool,
     forged: Mutex<Vec<u8>>,
 }
 
@@ -31,6 +33,8 @@ pub fn on(link: Box<dyn Link>, plan: &Arc<Plan>) -> (Box<dyn Link>, Arc<Tap>) {
         link,
         streams: Mutex::default(),
         loses_posts: AtomicBool::new(false),
+        holds_reply: AtomicBool::new(false),
+        forgets_ids: AtomicBool::new(false),
         forged: Mutex::default(),
     });
     let (shared, plan) = (tap.clone(), plan.clone());
@@ -40,6 +44,16 @@ pub fn on(link: Box<dyn Link>, plan: &Arc<Plan>) -> (Box<dyn Link>, Arc<Tap>) {
 impl Tap {
     pub fn lose_posts(&self) {
         self.loses_posts.store(true, Relaxed);
+    }
+
+    /// The next reply comes only once an event has been read, as from the original's daemon.
+    pub fn hold_reply(&self) {
+        self.holds_reply.store(true, Relaxed);
+    }
+
+    /// An RTU or a disconnect names its connection by the context alone, as the original's may.
+    pub fn forget_ids(&self) {
+        self.forgets_ids.store(true, Relaxed);
     }
 
     /// The next look at the events finds these bytes.
@@ -71,7 +85,19 @@ impl Link for Tapped {
     fn send(&self, channel: Channel, message: &[u8]) -> Result<()> {
         self.plan.check("link send")?;
         self.tap.record(Direction::Request, message);
-        self.tap.link.send(channel, message)
+        match Message::decode(Direction::Request, message)? {
+            Some(step)
+                if self.tap.forgets_ids.load(Relaxed)
+                    && matches!(step.op(), Op::Ready | Op::Disconnect) =>
+            {
+                let nameless = Handshake {
+                    id: 0,
+                    ..step.body()
+                };
+                (self.tap.link).send(channel, Message::request(step.op(), &nameless).bytes())
+            }
+            _ => self.tap.link.send(channel, message),
+        }
     }
 
     fn post(&self, message: &[u8]) -> Result<()> {
@@ -85,6 +111,9 @@ impl Link for Tapped {
 
     fn receive_reply(&self, reply: &mut [u8]) -> Result<()> {
         self.plan.check("link reply")?;
+        if self.tap.holds_reply.swap(false, Relaxed) {
+            eventually(|| self.tap.messages(Direction::Event).pop());
+        }
         self.tap.link.receive_reply(reply)?;
         self.tap.record(Direction::Reply, reply);
         Ok(())

@@ -1,0 +1,52 @@
+//! What the original's daemon and clients do, and ours do not.
+
+use super::*;
+use crate::proxy::Kind;
+use crate::proxy::mix::{Completed, Completions, Direction, Post};
+
+fn tapped_client(proxy: &Proxy) -> (Host, Arc<tap::Tap>) {
+    let (link, tap) = tap::on(proxy.link(), &Arc::default());
+    (client_on(link, Role::Mfo, None, false).unwrap(), tap)
+}
+
+#[test]
+fn events_are_read_while_a_connect_awaits_its_reply() {
+    let proxy = Proxy::start();
+    let (client, tap) = tapped_client(&proxy);
+    let (_listener, active) = (client.listen(), client.endpoint(1));
+    tap.hold_reply();
+    (active.connect(client.destination(), PORT, &[], None)).unwrap();
+    client.request();
+}
+
+#[test]
+fn a_connection_may_be_named_by_its_context_alone() {
+    let proxy = Proxy::start();
+    let ((client, tap), server) = (tapped_client(&proxy), proxy.client(Role::Mfo));
+    tap.forget_ids();
+    let [active, _passive] = join(&client, &server);
+    active.disconnect();
+    assert_eq!(server.closed(), CloseReason::Disconnected);
+}
+
+#[test]
+fn an_error_after_an_eager_success_breaks_the_connection() {
+    let proxy = Proxy::start();
+    let ((client, tap), server) = (tapped_client(&proxy), proxy.client(Role::Mfo));
+    let [active, _passive] = join(&client, &server);
+    active.post_send(&request(1, Operation::Send, &[])).unwrap();
+    assert_eq!(outcome(&client), (1, Status::Success));
+
+    let post: Post = tap.messages(Direction::Request).pop().unwrap().body();
+    let mut event = Completions::default();
+    event.push(Completed::request(
+        post.id,
+        Status::RemoteAccess,
+        Kind::Send,
+        0,
+    ));
+    tap.forge(Message::event(Op::Completions, &event).bytes());
+    assert!(client.queue.poll().is_none());
+    assert_eq!(client.closed(), CloseReason::Broken);
+    server.closed();
+}
