@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-pub const LIBRARY_NAME: &str = "libdaplomcm.so.2";
+const LIBRARY_NAME: &str = "libdaplomcm.so.2";
 
 pub fn library() -> PathBuf {
     let directory = recorded("libdir").unwrap_or_else(|| prefix().join("lib"));
