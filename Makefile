@@ -44,17 +44,17 @@ all: $(LIBRARY) build/dat.conf
 rust: | build-packages
 	$(CARGO) build $(CARGO_FLAGS)
 	@install -CD $(CARGO_OUTPUT)/libdaplomcm.so $(LIBRARY)
-	@for program in $(PROGRAMS); do \
-		[ ! -e $(CARGO_OUTPUT)/$$program ] || install -CD $(CARGO_OUTPUT)/$$program build/bin/$$program; \
-	done
+	@install -CD -t build/bin $(PROGRAMS:%=$(CARGO_OUTPUT)/%)
 
 $(LIBRARY) $(PROGRAMS:%=build/bin/%): rust ;
 
 # Written every time, since it holds the path of a tree that may have moved.
 .PHONY: build/dat.conf
-build/dat.conf:
-	@mkdir -p $(@D)
-	@packaging/local-dat-conf $(LIBRARY) $(CLIENT_DEFAULT_NAMES) >$@
+build/dat.conf: build/bin/dapl-info
+	@rm -f $@.new
+	@$< conf --install --staged --file $@.new --library $(LIBRARY) >/dev/null
+	@{ grep -v '^#' $@.new; $(foreach name,$(CLIENT_DEFAULT_NAMES),sed -n 's/^ofa-v2-auto /$(name) /p' $@.new;) } >$@
+	@rm $@.new
 
 build-packages:
 	@packaging/need-packages $(BUILD_PACKAGES)
