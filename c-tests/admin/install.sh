@@ -73,6 +73,17 @@ stages_and_undoes() {
 }
 check 'a staged install is complete, repeats with no change, and is undone' stages_and_undoes
 
+reads_paths_as_typed() {
+    local home=$WORK/home
+    # With no cargo, what is built is installed as it is.
+    HOME=$home run tilde make install CARGO=absent PREFIX='~'
+    [[ -x $home/bin/dapl-info && -s $home/etc/dat.conf ]]
+    exits 2 relative make install CARGO=absent DESTDIR="$WORK/stage" PREFIX=/usr LIBDIR=lib64
+    expect_error relative 'such as LIBDIR=/usr/lib64'
+    [[ ! -e $WORK/stage ]]
+}
+check 'install expands a tilde, and refuses a LIBDIR in the source tree' reads_paths_as_typed
+
 packages() {
     command -v dpkg-buildpackage >/dev/null || skip 'this is not a Debian system'
     clone
