@@ -29,6 +29,19 @@ check 'the block comes and goes: no final newline' round_trip "$(line alien 'x 1
 check 'the block comes and goes: CRLF and Latin-1' round_trip '# caf\xe9\r\n\n\n'
 check 'the block comes and goes: an empty file' round_trip ''
 
+keeps_a_link() {
+    line crlf | sed 's/$/\r/' >"$WORK/real.conf"
+    export DAT_OVERRIDE=$WORK/link.conf
+    ln -s real.conf "$DAT_OVERRIDE"
+    run install dapl-info conf --install
+    run info dapl-info --json
+    eval "$(jq -r '.lines[0].fix' "$WORK/info.out")"
+    run remove dapl-info conf --remove
+    [[ -L $DAT_OVERRIDE ]]
+    line crlf | cmp - "$WORK/real.conf"
+}
+check 'the block comes and goes, and CRLF is mended, behind a symbolic link' keeps_a_link
+
 holds_every_shipped_line() {
     local odd="$WORK/a \"b\" #c"
     mkdir "$odd"

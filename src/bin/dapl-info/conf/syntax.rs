@@ -175,17 +175,17 @@ fn blame_the_editor(line: &str, file: &str) -> Option<Slip> {
     } else if line.starts_with('\u{feff}') {
         (
             "libdat2 takes the byte order mark for part of a name",
-            format!(r"sed -i 's/^\xef\xbb\xbf//' {file}"),
+            format!(r"sed -i --follow-symlinks 's/^\xef\xbb\xbf//' {file}"),
         )
     } else if line.ends_with('\r') && !split(line).1 {
         (
             "libdat2 skips a line that ends in CRLF",
-            format!(r"sed -i 's/\r$//' {file}"),
+            format!(r"sed -i --follow-symlinks 's/\r$//' {file}"),
         )
     } else if line.trim_end().contains('\r') {
         (
             "libdat2 does not take CR for the end of a line",
-            format!(r"sed -i 's/\r/\n/g' {file}"),
+            format!(r"sed -i --follow-symlinks 's/\r/\n/g' {file}"),
         )
     } else if line.contains(['\u{a0}', '“', '”', '\'']) {
         (
