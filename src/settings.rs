@@ -86,7 +86,7 @@ table! {
     "DAPL_GID_INDEX" gid_index: Option<u8> = None => "the RoCE v2 GID of the IPv4 address; 0 on InfiniBand",
         Number(0, 255), "The entry of the port's GID table to send from.";
     "DAPL_IB_MTU" ib_mtu: Option<u32> = None => "the port's", Mtu,
-        "An upper bound on the path MTU, in bytes.";
+        "An upper bound on the path MTU, in bytes. Any other value means 4096.";
     "DAPL_IB_PKEY" ib_pkey: u16 = 0, Mask(0xffff),
         "The partition key of data queue pairs, membership bit included; 0 is the port's first.";
     "DAPL_IB_SL" ib_sl: u8 = 0, Number(0, 15),
@@ -145,7 +145,7 @@ table! {
         => "DAPL_NETWORK_NODES times DAPL_NETWORK_PPN",
         Number(1, C_INT_MAX), "The processes in the job.";
     "DAPL_NETWORK_TRESHOLD" network_treshold: u32 = 1024, Number(0, C_INT_MAX),
-        "A job with more processes than this is large. The spelling is the original's.";
+        "A job with more processes than this is large, which matters only to UCM. The spelling is the original's.";
 }
 
 /// A variable whose text was not acceptable.
