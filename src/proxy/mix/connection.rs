@@ -53,6 +53,11 @@ impl Handshake {
     pub fn message(&self, op: cm::Op) -> Result<cm::Message, Malformed> {
         Ok(wire::decode_embedded(&self.embedded, op)?)
     }
+
+    /// Whether a `Reject` request is the provider's refusal. The original's are all the user's.
+    pub fn is_providers_refusal(&self) -> bool {
+        self.embedded[2..4] == (cm::Op::RejCm as u16).to_be_bytes()
+    }
 }
 
 impl Closed {
