@@ -13,7 +13,21 @@ uses_the_ring() {
     wait $!
 }
 
+# The original has no socket, so its users may have no place for ours.
+needs_no_socket() {
+    unshare --mount true || skip 'namespaces are not allowed here'
+    printf '%s\n' 'log_file stderr' "lock_file $WORK/mpxyd.pid" 'mcm_affinity 0' >"$WORK/mpxyd.conf"
+    SCIF_NODE=0 start mpxyd unshare --mount sh -c 'mount -t tmpfs -o ro none /run && exec "$@"' sh \
+        build/bin/mpxyd -P -O "$WORK/mpxyd.conf"
+    wait_until grep -q 'accepting clients' "$WORK/mpxyd.err"
+    expect_error mpxyd 'only SCIF clients are served'
+    proxy_program transfers --case several_segments
+    kill "${PIDS[mpxyd]}"
+    finish mpxyd
+}
+
 card_cases() {
+    check 'a daemon that cannot make its socket' needs_no_socket
     check 'the send ring' with_mapping own_daemon 'mcm_op_poll 1' uses_the_ring
     check 'a send ring that cannot be mapped' own_daemon 'mcm_op_poll 1' proxy_program transfers
     check 'a minimal pool' own_daemon 'buffer_pool_mb 0;mcm_rw_signal_rate 7' proxy_program staging --case 'two_*'
