@@ -83,6 +83,25 @@ CASE(every_completion_after_a_drain_triggers)
     }
 }
 
+CASE(completions_that_a_wait_leaves_behind_trigger)
+{
+    struct pair pair = pair_connect(8);
+    DAT_CNO_HANDLE cno = cno_new(pair.near->adapter);
+    OK(dat_evd_modify_cno(pair.near->requests, cno));
+    for (size_t round = 0; round < scaled(100); round++) {
+        for (uint64_t id = 0; id < 2; id++)
+            OK(dat_ep_post_rdma_write(pair.near->ep, 0, NULL, cookie(id), NULL, 0));
+        /* It times out, so it has taken nothing and was never a waiter. */
+        DAT_EVENT event;
+        DAT_COUNT more;
+        REFUSED(dat_evd_wait(pair.near->requests, 0, 3, &event, &more), DAT_TIMEOUT_EXPIRED);
+        CHECK_EQUAL(triggered_by(cno), pair.near->requests);
+        EXPECT_TRANSFER(pair.near->requests, 0, 0);
+        EXPECT_TRANSFER(pair.near->requests, 1, 0);
+        stays_clear(cno);
+    }
+}
+
 CASE(connection_events_trigger)
 {
     struct pair pair = pair_connect(4);

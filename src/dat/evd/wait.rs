@@ -89,7 +89,15 @@ impl EvdWait {
         }
         state.check_no_waiter()?;
         evd.counters.bump(DCNT_EVD_WAIT, 1);
+        let announced = state.events.len();
         let delivery = evd.deliver(&mut state, threshold, timeout == 0);
+        // What this look took from the completion queue came with no waiter, and `attend` will
+        // not find it.
+        if let (Some(tie), Some(delivery)) = (state.listening_cno(), &delivery)
+            && delivery.still_queued > announced.saturating_sub(delivery.event.iter().len())
+        {
+            tie.trigger();
+        }
         let is_seated = delivery.is_none();
         state.waiter = is_seated.then(Waiter::default);
         let may_spin = is_seated && state.spinning.may_spin();
