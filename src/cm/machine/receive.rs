@@ -35,8 +35,10 @@ impl Machine {
         let found = self.by_key.get(&Key::of_incoming(&message)).copied();
         let ours = found.filter(|id| belongs(&message, self.record(*id)));
         match (message.op, ours) {
-            (Op::Req, Some(id)) => self.on_repeated_req(id, &message),
-            (Op::Req, None) => self.on_new_req(now, found, message),
+            (Op::Req, Some(id)) if !self.is_second_attempt(id) => {
+                self.on_repeated_req(id, &message);
+            }
+            (Op::Req, _) => self.on_new_req(now, found, message),
             (Op::Rep, Some(id)) => self.on_rep(now, id, message),
             (Op::RejUser | Op::RejCm, Some(id)) => self.on_rej(now, id, message),
             (Op::Rtu, Some(id)) => self.on_rtu(now, id, message),
@@ -49,6 +51,19 @@ impl Machine {
                 }
             }
         }
+    }
+
+    /// The original's MCM connects a reset endpoint with the very REQ that it sent before. One that
+    /// found no listener then must find the one that there is now.
+    fn is_second_attempt(&mut self, id: ConnectionId) -> bool {
+        let record = self.record(id);
+        let (was_unheard, port) = (
+            matches!(record.refusal, Refusal::Unheard),
+            record.key.local_port,
+        );
+        was_unheard
+            && self.config.protocol == Protocol::Mcm
+            && self.listeners.contains_key(&(port as u16))
     }
 
     fn on_new_req(&mut self, now: Instant, replaced: Option<ConnectionId>, request: Message) {
@@ -99,7 +114,7 @@ impl Machine {
         let record = self.record(id);
         let data = match (record.state, &record.refusal) {
             (State::WaitRtu, _) if protocol == Protocol::Ucm => return self.resend(id),
-            (State::WaitDrep | State::TimeWait, Refusal::ByProvider) => None,
+            (State::WaitDrep | State::TimeWait, Refusal::ByProvider | Refusal::Unheard) => None,
             (State::TimeWait, Refusal::ByConsumer(data)) => Some(**data),
             _ => return,
         };

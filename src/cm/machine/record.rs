@@ -85,6 +85,8 @@ impl Identity {
 pub enum Refusal {
     /// The handshake was completed, so the peer is not asking any more.
     Needless,
+    /// Nothing listened, so no request was raised.
+    Unheard,
     ByProvider,
     ByConsumer(Box<PrivateData>),
 }

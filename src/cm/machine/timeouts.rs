@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::record::State;
+use super::record::{Refusal, State};
 use super::{CloseReason, Machine};
 use crate::cm::ConnectionId;
 use crate::cm::table::Width;
@@ -36,7 +36,10 @@ impl Machine {
         let overdue = record.deadline.is_some_and(|deadline| deadline <= now);
         let spent = record.sends >= tries;
         let reason = match record.state {
-            State::Held => return self.refuse(now, id, None),
+            State::Held => {
+                record.refusal = Refusal::Unheard;
+                return self.refuse(now, id, None);
+            }
             State::Resolving | State::WaitRep | State::Replied if overdue => CloseReason::TimedOut,
             State::WaitRep if spent => CloseReason::Unreachable,
             State::WaitRtu if spent => CloseReason::Broken,

@@ -225,3 +225,20 @@ fn a_bounded_number_of_requests_wait_briefly_for_their_listener() {
         assert_eq!(net.seen(A, elsewhere), [Closed(CloseReason::NoListener)]);
     });
 }
+
+#[test]
+fn an_mcm_req_that_found_no_listener_may_try_again_unchanged() {
+    both_protocols(|protocol| {
+        let mut net = Net::of(protocol, &[route(1, 1, 1), route(2, 2, 2)], |_| {});
+        let active = net.connect(A, B);
+        net.run_for(FIRST_HOLD);
+        assert_eq!(net.seen(A, active), [Closed(CloseReason::NoListener)]);
+        let request = net.first(Op::Req);
+        assert_eq!(net.answers_to(&request), [Op::RejCm]);
+        net.listen(B, PORT).unwrap();
+        net.deliver(&request);
+        net.deliver(&request);
+        let expected = usize::from(protocol == Protocol::Mcm);
+        assert_eq!(net.nodes[B].requests.len(), expected);
+    });
+}
