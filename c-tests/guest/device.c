@@ -84,6 +84,16 @@ CASE_THAT_IS(NOISY | ALONE, a_port_that_goes_down_reaches_the_async_evd_and_refu
     CHECK_CARRIES(pair.near, pair.far);
 }
 
+/* The kernel reports it as a change of the GID table, and mpxyd drops the clients of a changed port. */
+CASE(another_address_of_the_interface_comes_and_goes_unnoticed)
+{
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    CHECK_EQUAL(system("ip address add 192.0.2.8/24 dev rig0 && ip address delete 192.0.2.8/24 dev rig0"), 0);
+    sleep_us(200000);
+    CHECK_CARRIES(pair.near, pair.far);
+    CHECK_EMPTY(pair.near->adapter->async);
+}
+
 static void call_by_address(const char *address, DAT_CONN_QUAL qualifier, struct endpoint *caller)
 {
     struct contact contact = {.qualifier = qualifier};

@@ -68,6 +68,7 @@ through_the_proxy() {
     local CASE_EXCLUDE='mss|mxs'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
         'mfo:mfo: (dtest -D|unequal ring depths)' 'mfo: (dtestcm -m|dapltest T -V)'
+    check 'mpxyd outlasts another address' own_daemon '' guest_case device 'another_address*' mfo mfo-twin
 }
 
 on_roce

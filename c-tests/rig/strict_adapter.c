@@ -2,7 +2,7 @@
  * A preload that makes Soft-RoCE as unforgiving as the manual pages let an adapter be:
  *
  * - a region's local key differs from its remote key;
- * - only a little data fits inline, and no attribute says how much;
+ * - only a little data fits inline, and no attribute says how much, and more is EINVAL or ENOMEM;
  * - the fields of a completion that ibv_poll_cq(3) leaves undefined hold junk.
  *
  * With STRICT_FATAL=1, a port that goes down is reported as a fatal error of the device, which
@@ -80,7 +80,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *request
 {
     if (request->cap.max_inline_data <= MOST_INLINE)
         return REAL(ibv_create_qp)(pd, request);
-    errno = EINVAL;
+    errno = request->cap.max_inline_data > 4 * MOST_INLINE ? ENOMEM : EINVAL;
     return NULL;
 }
 

@@ -58,6 +58,12 @@ impl Context {
         })
     }
 
+    /// Whether the GID that the port sends from is still at its index.
+    pub fn keeps_its_gid(&self) -> bool {
+        let choice = &self.choice;
+        self.adapter.gid(choice.port, choice.gid_index) == Some(choice.gid)
+    }
+
     pub fn monitor(&self, descriptor: BorrowedFd<'_>) -> Result<()> {
         let data = epoll::EventData::new_u64(descriptor.as_raw_fd() as u64);
         epoll::add(&self.epoll, descriptor, data, epoll::EventFlags::IN)
@@ -122,7 +128,11 @@ fn limits(device: &ibv_device_attr, port: &ibv_port_attr) -> Limits {
         queue_pairs: count(device.max_qp),
         queue_depth: count(device.max_qp_wr),
         segments: count(device.max_sge),
-        read_segments: count(device.max_sge_rd),
+        // Some drivers take the field to be about reliable datagrams, and leave it 0.
+        read_segments: count(match device.max_sge_rd {
+            0 => device.max_sge,
+            given => given,
+        }),
         message_bytes: port.max_msg_sz,
         reads_in: read_depth(device.max_qp_rd_atom),
         reads_out: read_depth(device.max_qp_init_rd_atom),

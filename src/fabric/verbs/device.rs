@@ -153,9 +153,11 @@ impl Device {
                 on_our_port(Event::PortDown)
             } else if is(&[IBV_EVENT_PORT_ACTIVE]) {
                 on_our_port(Event::PortUp)
+            } else if is(&[IBV_EVENT_GID_CHANGE]) {
+                // On RoCE, any address or VLAN that comes or goes on the interface raises it.
+                on_our_port(Event::PortChanged).filter(|_| !self.context.keeps_its_gid())
             } else if is(&[
                 IBV_EVENT_LID_CHANGE,
-                IBV_EVENT_GID_CHANGE,
                 IBV_EVENT_PKEY_CHANGE,
                 IBV_EVENT_SM_CHANGE,
             ]) {

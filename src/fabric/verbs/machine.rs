@@ -219,9 +219,19 @@ impl Adapter {
         check("ibv_query_port", status).map(|()| attributes)
     }
 
-    fn gid_table(&self, capacity: usize) -> Result<Vec<ibv_gid_entry>> {
-        let mut entries = Vec::with_capacity(capacity);
+    pub fn gid(&self, port: u8, index: u8) -> Option<Gid> {
+        let mut gid = blank!(ibv_gid);
+        // SAFETY: the context is open, and every form of the union is plain bytes.
+        unsafe {
+            (ibv_query_gid(self.raw(), port, index.into(), &mut gid) == 0).then_some(Gid(gid.raw))
+        }
+    }
+
+    fn gid_table(&self, slots: usize) -> Result<Vec<ibv_gid_entry>> {
         let size = size_of::<ibv_gid_entry>();
+        // The kernel takes the room as 16 bits of bytes, and fills in only the entries in use.
+        let capacity = slots.clamp(1, usize::from(u16::MAX) / size);
+        let mut entries = Vec::with_capacity(capacity);
         // SAFETY: there is room for `capacity` entries.
         let count =
             unsafe { _ibv_query_gid_table(self.raw(), entries.as_mut_ptr(), capacity, 0, size) };

@@ -247,7 +247,11 @@ fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>,
         let pair = unsafe { ibv_create_qp(domain.raw(), &mut attempt) };
         match Handle::new("ibv_create_qp", pair, ibv_destroy_qp) {
             Ok(pair) => return Ok((pair, inline_bytes)),
-            Err(error) if error.kind == ErrorKind::Invalid && inline_bytes > 0 => {
+            // A send queue that the inline data makes too large is EINVAL or ENOMEM, by driver.
+            Err(error)
+                if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Exhausted)
+                    && inline_bytes > 0 =>
+            {
                 inline_bytes = if inline_bytes > 32 {
                     inline_bytes / 2
                 } else {
