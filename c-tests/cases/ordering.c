@@ -18,7 +18,7 @@ struct request {
 };
 
 static enum manner manner;
-static bool with_reads;
+static bool with_reads, on_soft_roce;
 
 /* Sizes gather where a provider may switch paths: at powers of two, and a header's length below. */
 static size_t draw_size(uint64_t *random)
@@ -36,11 +36,19 @@ static size_t draw_size(uint64_t *random)
     }
 }
 
+/* In some rounds the sends come before their receives. */
+static bool receives_are_late(uint64_t round)
+{
+    return round % 4 == 0;
+}
+
 static void draw_batch(uint64_t round, struct request batch[BATCH])
 {
     uint64_t random = round * 3 + manner;
+    /* When Soft-RoCE repeats a fenced send, the fence waits for the reads behind it too, for ever. */
+    bool reads = with_reads && !(on_soft_roce && receives_are_late(round));
     for (struct request *request = batch; request < batch + BATCH; request++) {
-        request->kind = (enum kind)draw(&random, with_reads ? READ + 1 : READ);
+        request->kind = (enum kind)draw(&random, reads ? READ + 1 : READ);
         request->size = draw_size(&random);
         request->source_offset = draw(&random, ARENA - request->size);
         /* All touch the middle, at their start, at their end or within. */
@@ -162,9 +170,8 @@ static void be_target(struct side side)
             if (request->kind != READ)
                 memcpy(model + request->arena_offset, source + request->source_offset, request->size);
 
-        /* In some rounds the sends come before their receives. */
         char go = 'g';
-        bool late = round % 4 == 0;
+        bool late = receives_are_late(round);
         if (late) {
             TELL(side.peer, go);
             sleep_us(200);
@@ -192,6 +199,7 @@ static void run(enum manner chosen)
 {
     manner = chosen;
     with_reads = provided(READS);
+    on_soft_roce = provided(SOFT_ROCE);
     run_sides(initiate, be_target, BATCH + 1);
 }
 

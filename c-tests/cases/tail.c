@@ -9,7 +9,7 @@
 enum { SLOTS = 16, SLOT_SIZE = 80 * 1024, WRITES = 200000 };
 
 static size_t flag_size;
-static bool target_polls;
+static bool target_polls, on_soft_roce;
 /* The count of slots given back. It is shared by the fork, so that credits make no DAT call. */
 static uint64_t *released;
 
@@ -75,6 +75,9 @@ static uint32_t look(struct endpoint *endpoint, const uint8_t *place)
 {
     if (target_polls)
         CHECK_EMPTY(endpoint->receives);
+    /* Soft-RoCE's memcpy may store a word byte by byte. */
+    if (on_soft_roce && !__atomic_load_n(place + flag_size - 1, __ATOMIC_ACQUIRE))
+        return 0;
     return load_flag(place);
 }
 
@@ -106,6 +109,7 @@ static void run(size_t flag_bytes, bool polls)
 {
     flag_size = flag_bytes;
     target_polls = polls;
+    on_soft_roce = provided(SOFT_ROCE);
     released = allocate_shared(sizeof *released);
     run_sides(write_messages, read_messages, SLOTS);
     SYSTEM(munmap(released, sizeof *released));
