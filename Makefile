@@ -69,8 +69,12 @@ demo: demo-packages
 	@$(MAKE) --no-print-directory all
 	@c-tests/demo
 
+# The checks run beside the optimised build, most of which uses one core.
 test: test-packages
-	@$(MAKE) --no-print-directory all test-programs test-downloads lint test-rust test-loom
+	@mkdir -p build
+	@$(MAKE) --no-print-directory lint test-rust test-loom >build/checks.log 2>&1 & \
+	$(MAKE) --no-print-directory --silent all test-programs test-downloads; built=$$?; \
+	wait $$!; checked=$$?; cat build/checks.log; exit $$((built | checked))
 	@c-tests/run $(SUITES)
 
 lint: | build-packages
