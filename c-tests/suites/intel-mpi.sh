@@ -48,8 +48,10 @@ finds_the_provider() {
 
 benchmark_finishes() {
     export I_MPI_DAPL_PROVIDER=$IA
+    # IMB rests for a tenth of a second after each size. These take each way through the provider.
+    scaled '0 8 300 20000 1048576' 16384 | tr ' ' '\n' >"$WORK/sizes"
     # The third number is for the non-aggregate modes, which otherwise repeat 100 times.
-    mpi_job 2 "$@" -iter "$(scaled 4,40,4 2,40,2)" -msglog "$(scaled 0:20 14:14)"
+    mpi_job 2 "$@" -iter "$(scaled 4,40,4 2,40,2)" -msglen "$WORK/sizes"
     expect_output job '^# Benchmarking '
     expect_output job 'All processes entering MPI_Finalize'
     expect_quiet job
