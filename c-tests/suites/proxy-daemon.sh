@@ -83,6 +83,15 @@ reads_what_people_type() {
     expect_error mpxyd 'line 5: unknown key "no_such_key"'
 }
 
+logs_by_topic() {
+    own_daemon 'log_level 0x4;proxy_rx_depth 2' serves
+    expect_error mpxyd 'queue pair 1 posts'
+    expect_error mpxyd 'queue pair 1 gets'
+    if grep -q 'waits for' "$WORK/mpxyd.err"; then fail 'it logged a topic that was not asked for'; fi
+    own_daemon 'log_level 0x10;proxy_rx_depth 2' serves
+    expect_error mpxyd 'waits for a slot'
+}
+
 # threads_run_on CPUS: the lists that the threads of the Unix clients are allowed, without repeats.
 threads_run_on() {
     serves
@@ -173,6 +182,7 @@ check '-P and SIGINT' stays_until INT -P mpxyd.pid
 check '-d and SIGTERM' stays_until TERM -d "mpxyd.pid.$UID"
 check 'a bad option, file or value stops the start' refuses_to_start
 check 'mpxyd.conf as people type it' reads_what_people_type
+check 'log_level chooses the topics' logs_by_topic
 check 'threads are pinned only when asked' pins_only_when_asked
 check 'it sleeps when idle' own_daemon '' proxy_program idle
 check 'socket_group and socket_mode' admits_by_group_and_mode

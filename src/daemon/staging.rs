@@ -66,6 +66,7 @@ impl Staging {
         let Some(block) = fair.then(|| self.space.take(length)).flatten() else {
             if !std::mem::replace(&mut share.stalled, true) {
                 counters.count(self.stall);
+                log::debug!(target: "perf", "queue pair {} waits for pool space", share.owner);
             }
             if share.listed_in.and_then(|place| self.starved.get(place)) != Some(&share.owner) {
                 share.listed_in = Some(self.starved.len());

@@ -281,6 +281,7 @@ impl Inbound {
             return false;
         }
         let length = descriptor.length();
+        log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.line, self.channel);
         let mut targets = [Segment::default(); 4];
         match descriptor.kind {
             Kind::Send => {

@@ -157,6 +157,7 @@ impl Outbound {
             if self.lacks_slot {
                 if !was_short {
                     with.counters.count(Counter::SlotStall);
+                    log::debug!(target: "perf", "queue pair {} waits for a slot", self.channel);
                 }
                 return Ok(Activity::Waiting);
             }

@@ -223,8 +223,9 @@ impl Client {
             (_, Data::Inline(_)) => Counter::InlineWriteTaken,
             (_, Data::InClient(_)) => Counter::WriteTaken,
         });
-        let id = post.id;
-        self.post(post.pair, |channel, with| {
+        let (id, pair) = (post.id, post.pair);
+        log::debug!(target: "data", "{}: queue pair {pair} posts {transfer:?}", self.resources.line);
+        self.post(pair, |channel, with| {
             channel.send(Order { id, transfer, data }, with);
             Ok(())
         })
