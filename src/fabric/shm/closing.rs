@@ -1,7 +1,5 @@
 //! How queue pairs, regions and links end.
 
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::fence;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -80,14 +78,8 @@ impl Engine {
     }
 
     pub fn shut_gate(&self, number: u32, gate: Gate) {
-        self.port
-            .home
-            .tables
-            .queue(number)
-            .identity
-            .gate
-            .store(gate.of(number), Release);
-        fence(SeqCst);
+        let record = self.port.home.tables.queue(number);
+        record.identity.shut_gate(gate, number);
     }
 
     /// Puts a pair in the error state. Messages that their sender saw completed are delivered first.
@@ -120,8 +112,8 @@ impl Engine {
             self.closing.push(number);
             self.need_tick();
         }
-        let is_reading = |transfer: &mut Transfer<'_>| transfer.is_halved_read();
-        if !is_copying || self.with_oldest(number, is_reading) != Some(true) {
+        let is_halved = |transfer: &mut Transfer<'_>| transfer.is_halved();
+        if !is_copying || self.with_oldest(number, is_halved) != Some(true) {
             self.flush_sends(number, first);
         }
         match self.queues.pair(number) {
@@ -218,7 +210,6 @@ impl Engine {
             return;
         };
         let _ = rustix::event::epoll::delete(&self.port.epoll, &*link.socket);
-        let lock = &self.port.home.tables.header().atomic_lock;
-        let _ = lock.compare_exchange(number as u32 + 1, 0, Release, Relaxed);
+        self.port.home.tables.header().atomic_lock.unlock(number);
     }
 }

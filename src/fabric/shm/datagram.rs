@@ -16,7 +16,8 @@ use super::segments::gather;
 use super::transfer::{Action, Work};
 use crate::error::{Error, ErrorKind};
 use crate::fabric::{
-    Access, AddressHandle, Arrival, Event, GRH_LEN, Mtu, PostError, Request, Route, Service, Status,
+    Access, AddressHandle, Arrival, Event, GRH_LEN, Mtu, PostError, Request, Route, Segment,
+    Service, Status,
 };
 
 pub const MTU: Mtu = Mtu::Bytes4096;
@@ -46,7 +47,8 @@ impl Engine {
         if request.segments.len() > pair.sends.stride() {
             return Err(PostError::TooManySegments);
         }
-        if request.length > MTU.bytes() {
+        if request.length > MTU.bytes() || Segment::total(request.segments) < request.length.into()
+        {
             return Err(PostError::TooLong);
         }
         let status = if pair.state != State::Ready {

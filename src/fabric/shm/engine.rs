@@ -63,7 +63,7 @@ impl Queues {
         {
             // The count may be older than what the pair knows.
             let gain = note.posted.wrapping_sub(pair.far.credit as u32) as i32;
-            pair.far.credit += gain.max(0) as u64;
+            pair.far.credit = pair.far.credit.wrapping_add(gain.max(0) as u64);
         }
     }
 

@@ -1,6 +1,6 @@
 //! A long copy on two cores: the initiator does one half, and offers the other to a polling target.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -11,7 +11,7 @@ use super::one_sided::CHUNK;
 use super::progress::Drainer;
 use super::regions::{Grant, ZoneId};
 use super::ring::{Arrived, Breach, Entry, Kind};
-use super::transfer::{Action, Stage, Step, Transfer, Wait};
+use super::transfer::{Stage, Step, Transfer, Wait};
 use crate::fabric::remote_memory::{Direction, piece};
 use crate::fabric::{Access, Event, Key, RemoteAddress, Status};
 
@@ -98,12 +98,9 @@ impl Transfer<'_> {
         }
     }
 
-    /// Whether the target may be writing into this request's buffer.
-    pub fn is_halved_read(&self) -> bool {
-        matches!(
-            (self.work.action, self.work.stage),
-            (Action::Read(_), Stage::Halved { .. })
-        )
+    /// Whether the target may be using this request's buffer, which its completion would give back.
+    pub fn is_halved(&self) -> bool {
+        matches!(self.work.stage, Stage::Halved { .. })
     }
 }
 
@@ -163,7 +160,7 @@ impl Engine {
                 length,
             );
             if !peer.tables.region(key).allows(key, &need)
-                || identity.gate.load(Acquire) != Gate::Open.of(initiator)
+                || !identity.gate_is(Gate::Open, initiator)
             {
                 offer.void();
             }

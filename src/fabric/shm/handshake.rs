@@ -62,7 +62,6 @@ fn check_user(socket: UnsharedFd) -> rustix::io::Result<UnsharedFd> {
     if same { Ok(socket) } else { Err(Errno::PERM) }
 }
 
-/// The process id is 0 if the peer is in a namespace that we cannot see, which rustix cannot return.
 /// A scratch page at an address that no other process is likely to have mapped.
 pub struct Witness(u64);
 
@@ -279,13 +278,15 @@ impl Engine {
         let outbound = Producer::new(RingMapping::of_peer(home.as_fd(), greeting.link as usize)?);
         let process = hand_over::credentials(&link.socket).map_or(0, |peer| peer.pid);
         let memory = RemoteMemory::new(memory)?.with_process(process, greeting.witness);
-        link.peer = Some(Peer::new(
+        let peer = link.peer.insert(Peer::new(
             link.socket.clone(),
             tables,
             outbound,
             memory,
             greeting.link as usize,
         ));
+        // It may have asked for notice of a receive while we had no way to give it.
+        peer.give_notice();
         self.links.identify(number, greeting.port);
         self.send_backlog(number);
         self.drain_link(number, Drainer::Thread);

@@ -4,7 +4,7 @@
 //! is loaded once and then checked, and the owner keeps its own copy of what it relies on.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::mm::{Advice, madvise};
@@ -13,7 +13,7 @@ use super::bell::{Bell, MOST_LINKS};
 use super::numbers::Numbering;
 use super::regions::RegionRecord;
 use super::ring::{RING_BYTES, Ring};
-use super::sync::{Line, WaitFlag};
+use super::sync::{AtomicU32, AtomicU64, Line, LinkLock, WaitFlag, fence};
 use crate::error::Result;
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::{Key, Mapping, hand_over};
@@ -39,12 +39,13 @@ const HOME_BYTES: usize = TABLE_BYTES + MOST_LINKS * RING_BYTES;
 #[repr(C)]
 pub struct Header {
     pub bell: Bell,
-    /// One more than the link whose peer is inside an atomic operation on this port, or 0.
-    pub atomic_lock: Line<AtomicU32>,
+    /// Held by the peer that is inside an atomic operation on this port.
+    pub atomic_lock: Line<LinkLock>,
     pub management_qkey: AtomicU32,
 }
 
 /// A queue pair, or a shared receive queue.
+#[derive(Default)]
 #[repr(C)]
 pub struct QueueRecord {
     pub identity: Identity,
@@ -52,6 +53,7 @@ pub struct QueueRecord {
     pub published: [PublishedReceive; PUBLISHED],
 }
 
+#[derive(Default)]
 #[repr(C, align(64))]
 pub struct Identity {
     /// The number and the [`Gate`], which change together.
@@ -63,6 +65,19 @@ pub struct Identity {
     pub shared_queue: AtomicU32,
     /// No receive was ever shorter. It seldom changes, so it lies apart from the credit.
     pub smallest: AtomicU32,
+}
+
+impl Identity {
+    #[inline(always)]
+    pub fn gate_is(&self, gate: Gate, number: u32) -> bool {
+        self.gate.load(Acquire) == gate.of(number)
+    }
+
+    /// Then drain the rings, and wait until no hazard names the pair.
+    pub fn shut_gate(&self, gate: Gate, number: u32) {
+        self.gate.store(gate.of(number), Release);
+        fence(SeqCst);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,6 +95,7 @@ impl Gate {
     }
 }
 
+#[derive(Default)]
 #[repr(C, align(64))]
 pub struct Credit {
     /// Receives ever posted.
@@ -92,6 +108,7 @@ pub struct Credit {
     pub starved: WaitFlag,
 }
 
+#[derive(Default)]
 #[repr(C, align(32))]
 pub struct PublishedReceive {
     /// One more than the message that it is for.
@@ -139,6 +156,14 @@ impl Tables {
 pub struct RingMapping(Mapping);
 
 impl RingMapping {
+    #[cfg(all(test, loom))]
+    pub fn for_model() -> Self {
+        let mapping = Mapping::private(RING_BYTES).unwrap();
+        // SAFETY: the mapping is one ring, and nothing refers to it yet.
+        unsafe { Ring::prepare_for_model(mapping.start().cast()) };
+        Self(mapping)
+    }
+
     /// `file` has passed [`Tables::of_peer`].
     pub fn of_peer(file: BorrowedFd<'_>, link: usize) -> Result<Self> {
         map(file, ring_offset(link), RING_BYTES).map(Self)

@@ -1,10 +1,11 @@
 //! The steps of requests that take a receive.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::layout::Gate;
 use super::pace;
 use super::receives::{self, PUSH_ABOVE};
+use super::recount;
 use super::ring::{Entry, Kind};
 use super::transfer::{Stage, Step, Transfer, Wait};
 use crate::fabric::{Access, RemoteAddress, Status};
@@ -49,11 +50,8 @@ impl Transfer<'_> {
             self.far.credit = match self.far.shared_queue {
                 0 => credit.posted.load(Acquire),
                 _ => {
-                    let declared = &self.peer.tables.queue(self.far.number).credit.claimed;
-                    declared.store(self.far.sent + 1, SeqCst);
-                    let held = self.far.sent + u64::from(receives::claim(credit));
-                    declared.store(held, Relaxed);
-                    held
+                    let pair = &self.peer.tables.queue(self.far.number).credit;
+                    recount::declare_and_claim(pair, credit, self.far.sent)
                 }
             };
         }

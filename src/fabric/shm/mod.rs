@@ -22,6 +22,8 @@ mod halves;
 mod handshake;
 mod layout;
 mod link;
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod mappings;
 mod message;
 mod numbers;

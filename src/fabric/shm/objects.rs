@@ -113,6 +113,9 @@ impl Zone for ShmZone {
                 "a queue belongs to another device",
             ));
         }
+        if let Service::Management { .. } = config.service {
+            (queues.iter()).for_each(|queue| queue.is_management.store(true, Relaxed));
+        }
         let (queues, shared_queue) = (
             queues.map(|queue| queue.id),
             shared_queue.map(|queue| queue.number),
@@ -211,6 +214,8 @@ pub struct ShmQueue {
     shared: Arc<Shared>,
     id: QueueId,
     filled: Arc<AtomicBool>,
+    /// Then a poll is no call of the consumer, and cannot rely on its memory being mapped.
+    is_management: AtomicBool,
 }
 
 impl ShmQueue {
@@ -219,7 +224,19 @@ impl ShmQueue {
         let id = shared.lock().completions.add(token, filled.clone());
         let id = id
             .ok_or_else(|| exhausted(format!("shm has {} completion queues", QUEUES.capacity())))?;
-        Ok(Self { shared, id, filled })
+        Ok(Self {
+            shared,
+            id,
+            filled,
+            is_management: AtomicBool::new(false),
+        })
+    }
+
+    #[cold]
+    fn poll_for_management(&self) -> Option<Completion> {
+        let mut engine = self.shared.lock();
+        let is_empty = !self.filled.load(Relaxed);
+        engine.next_completion(self.id, is_empty, Drainer::Thread)
     }
 }
 
@@ -233,6 +250,9 @@ impl CompletionQueue for ShmQueue {
 
     #[inline(never)]
     fn poll(&self) -> Option<Completion> {
+        if self.is_management.load(Relaxed) {
+            return self.poll_for_management();
+        }
         let mut engine = self.shared.lock();
         let is_empty = !self.filled.load(Relaxed);
         if is_empty
@@ -241,7 +261,7 @@ impl CompletionQueue for ShmQueue {
         {
             return taken;
         }
-        engine.next_completion(self.id, is_empty)
+        engine.next_completion(self.id, is_empty, Drainer::Consumer)
     }
 
     fn resize(&self, _depth: u32) -> Result<()> {

@@ -1,7 +1,5 @@
 //! The steps of writes, reads and atomics, and of the copy that a long send shares with them.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
 use super::halves::SHARE_FROM;
 use super::layout::Gate;
 use super::offer::Outcome;
@@ -182,16 +180,16 @@ impl Transfer<'_> {
                 &transfer.peer.tables.header().atomic_lock,
                 &transfer.peer.memory,
             );
-            let holder = transfer.peer.our_link as u32 + 1;
-            lock.compare_exchange(0, holder, Acquire, Relaxed)
-                .map_err(|_| Wait::Lock)?;
+            if !lock.try_lock(transfer.peer.our_link) {
+                return Err(Wait::Lock);
+            }
             let mut old = 0u64;
             // SAFETY: the piece is `old`.
             let mut result = unsafe { memory.read(&[piece(&raw mut old as u64, 8)], at.address) };
             if let (Ok(()), Some(new)) = (result, change(old)) {
                 result = memory.write(&[piece(&raw const new as u64, 8)], at.address);
             }
-            lock.store(0, Release);
+            lock.unlock(transfer.peer.our_link);
             if result.is_ok() {
                 // SAFETY: `step` has checked that the segments are writable.
                 unsafe { scatter(transfer.segments, 0, 8, (&raw const old).cast()) };

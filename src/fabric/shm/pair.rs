@@ -14,7 +14,7 @@ use crate::fabric::{Completion, Segment, Service, Status, Token};
 pub enum State {
     Unconnected,
     Ready,
-    /// In error, but a peer may still be filling a receive or a read, which cannot be flushed until it stops.
+    /// In error, but a peer may still be copying for a request, which cannot be flushed until it stops.
     Closing,
     Closed,
 }

@@ -1,12 +1,13 @@
 //! Finding the inbound rings that have entries, and draining them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::cache;
 use super::completions::QueueId;
 use super::engine::{Engine, Port};
 use super::ring::{Breach, Kind, SLOTS};
+use super::sync::AtomicU32;
 use crate::fabric::Completion;
 
 const MOST_HOT: usize = 8;
@@ -27,7 +28,7 @@ pub struct HotRing {
 }
 
 /// Changed under the engine's lock and read without it. A reader that races a change is wrong for
-/// one poll, about a ring that the changer is draining.
+/// one poll. If it then sleeps, the thread finds the entry, since it ticks while a ring is hot.
 #[derive(Default)]
 pub struct HotRings {
     count: AtomicUsize,
@@ -115,9 +116,14 @@ impl Engine {
     }
 
     #[inline(never)]
-    pub fn next_completion(&mut self, queue: QueueId, is_empty: bool) -> Option<Completion> {
+    pub fn next_completion(
+        &mut self,
+        queue: QueueId,
+        is_empty: bool,
+        drainer: Drainer,
+    ) -> Option<Completion> {
         if is_empty {
-            self.progress(Drainer::Consumer);
+            self.progress(drainer);
         }
         self.completions.pop(queue)
     }

@@ -48,7 +48,7 @@ impl Engine {
         let (far_zone, far) = (pair.far.zone?, &mut pair.far);
         let peer = self.links.peer(far.link)?;
         let is_open = |peer: &super::link::Peer, far: u32| {
-            peer.tables.queue(far).identity.gate.load(Acquire) == Gate::Open.of(far)
+            peer.tables.queue(far).identity.gate_is(Gate::Open, far)
         };
         let is_plain = length <= SHORTEST_PART
             && length == segment.length

@@ -215,3 +215,33 @@ pub fn claim(credit: &Credit) -> bool {
     let next = |claimed| (claimed < credit.posted.load(Acquire)).then(|| claimed + 1);
     credit.claimed.fetch_update(SeqCst, Relaxed, next).is_ok()
 }
+
+#[cfg(all(test, loom))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loom_a_published_receive_is_seen_whole() {
+        const SEGMENT: Segment = Segment {
+            address: 64,
+            length: 2 * PUSH_ABOVE,
+            key: Key(7),
+        };
+        loom::model(|| {
+            let record = loom::sync::Arc::new(QueueRecord::default());
+            let far = record.clone();
+            let sender = loom::thread::spawn(move || published(&far, 0));
+            let mut receives = Receives::new(ZoneId(1), 1, 1, false).unwrap();
+            let receive = Receive {
+                id: 0,
+                capacity: SEGMENT.length,
+                era: 1,
+            };
+            receives.queue.push(receive, &[SEGMENT]);
+            receives.publish(&record, 0);
+            let whole = Some((SEGMENT.length, SEGMENT));
+            assert!([None, whole].contains(&sender.join().unwrap()));
+            assert_eq!(published(&record, 0), whole);
+        });
+    }
+}

@@ -6,7 +6,6 @@
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use zerocopy::TryFromBytes;
 
@@ -18,10 +17,10 @@ use super::pace::BATCH;
 use super::pair::Far;
 use super::regions::Hazard;
 use super::segments::gather;
-use super::sync::{Line, WaitFlag};
+use super::sync::{AtomicU32, AtomicU64, Line, WaitFlag};
 use crate::fabric::{RemoteAddress, Segment};
 
-pub const SLOTS: usize = 256;
+pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
 const INLINE_BYTES: usize = 96;
@@ -147,6 +146,32 @@ pub struct Arrived<'a> {
 pub struct Breach(pub &'static str);
 
 impl Ring {
+    /// Zeros are not valid as the atomics of loom.
+    ///
+    /// # Safety
+    /// `ring` must be zeroed memory to which nothing refers.
+    #[cfg(all(test, loom))]
+    pub unsafe fn prepare_for_model(ring: *mut Self) {
+        let slot = |_| Slot {
+            stamp: Default::default(),
+            offer: Default::default(),
+            shape: Default::default(),
+            queue_pair: Default::default(),
+            key: Default::default(),
+            immediate: Default::default(),
+            extent: Default::default(),
+            inline: [0; INLINE_BYTES].into(),
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            (&raw mut (*ring).heat).write(Default::default());
+            (&raw mut (*ring).hazard).write(Default::default());
+            (&raw mut (*ring).consumed).write(Default::default());
+            (&raw mut (*ring).awaited).write(Default::default());
+            (&raw mut (*ring).slots).write(std::array::from_fn(slot));
+        }
+    }
+
     #[inline]
     fn slot(&self, position: u64) -> &Slot {
         &self.slots[position as usize % SLOTS]

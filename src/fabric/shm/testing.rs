@@ -91,14 +91,21 @@ impl End {
     }
 }
 
-pub fn connected() -> [End; 2] {
+/// The first end has yet to read the second's greeting.
+pub fn half_greeted() -> [End; 2] {
     let ends = [End::new(), End::new()];
     ends[0].connect(&ends[1]);
     for _ in 0..2 {
         ends[1].service();
     }
     ends[1].connect(&ends[0]);
+    ends
+}
+
+pub fn connected() -> [End; 2] {
+    let ends = half_greeted();
     ends[0].service();
+    ends[1].service();
     ends
 }
 

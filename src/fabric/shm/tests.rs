@@ -3,10 +3,15 @@
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
+use rustix::mm::{MprotectFlags, mprotect};
 
 use super::ring::SLOTS;
-use super::testing::{End, connected, fuzz};
-use crate::fabric::{Completion, CompletionQueue, Event, Operation, Status, Token};
+use super::testing::{End, connected, fuzz, half_greeted};
+use super::transfer::{Action, Stage, Work};
+use crate::fabric::{
+    Completion, CompletionQueue, Device, Event, Operation, QueuePairConfig, SendFlags, Service,
+    Status, Token,
+};
 
 /// Services both ports until the queue has a completion.
 fn next(ends: &[End; 2], queue: &dyn CompletionQueue) -> Completion {
@@ -148,6 +153,67 @@ fn a_send_waits_for_its_receive_and_for_room() {
         assert_eq!(next(&ends, &*to.receives).id, id);
         assert_eq!(next(&ends, &*from.sends).id, id);
     }
+}
+
+#[test]
+fn a_receive_that_is_posted_before_the_greeting_wakes_its_sender() {
+    let ends = half_greeted();
+    let [to, from] = &ends;
+    from.post(0, Operation::Send, 0, 8);
+    to.post_receive(0, 0, 8);
+    assert_eq!(next(&ends, &*to.receives).status, Status::Success);
+}
+
+#[test]
+fn a_request_is_not_flushed_while_the_target_copies_its_half() {
+    for action in [Action::Read, |at| Action::Write(at, None), |_| Action::Send] {
+        let ends = connected();
+        let [from, to] = &ends;
+        let (at, segment) = (to.buffer.remote(0), from.buffer.segment(0, 1 << 20));
+        let work = Work {
+            stage: Stage::Halved {
+                at,
+                position: 0,
+                our_half: Status::Success,
+            },
+            ..Work::new(0, action(at), segment.length, SendFlags::SIGNALLED)
+        };
+        let (shared, number) = (&from.device.shared, from.pair.number());
+        (shared.lock().queues.pair(number).unwrap().sends).push(work, &[segment]);
+        (shared.port.home.ring(0).hazard).around(segment.key, number, || {
+            from.pair.flush();
+            from.post(1, Operation::Send, 0, 8);
+            assert_eq!(from.sends.poll(), None);
+        });
+        for id in 0..2 {
+            let done = next(&ends, &*from.sends);
+            assert_eq!((done.id, done.status), (id, Status::Flushed));
+        }
+    }
+}
+
+#[test]
+fn a_poll_for_management_survives_a_receive_that_is_gone() {
+    let [from, to] = &connected();
+    let queue = to.device.create_completion_queue(1, Token(4)).unwrap();
+    let config = QueuePairConfig {
+        service: Service::Management { qkey: 1 },
+        token: Token(5),
+        send_queue: queue.clone(),
+        receive_queue: queue.clone(),
+        shared_queue: None,
+        send_depth: 1,
+        receive_depth: 1,
+        send_segments: 1,
+        receive_segments: 1,
+    };
+    let _management = to.zone.create_queue_pair(&config).unwrap();
+    to.post_receive(0, 0, 8);
+    // SAFETY: nothing refers to the buffer.
+    unsafe { mprotect(to.buffer.span(0, 8).cast(), 8, MprotectFlags::empty()) }.unwrap();
+    from.post(0, Operation::Send, 0, 8);
+    assert_eq!(queue.poll(), None);
+    assert_eq!(to.receives.poll().unwrap().status, Status::LocalProtection);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! One step of one request on a reliable queue pair. A step never waits: it says what for.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::layout::Gate;
@@ -144,13 +144,8 @@ impl Transfer<'_> {
 
     #[inline]
     pub fn gate_is(&self, gate: Gate) -> bool {
-        self.peer
-            .tables
-            .queue(self.far.number)
-            .identity
-            .gate
-            .load(Acquire)
-            == gate.of(self.far.number)
+        let record = self.peer.tables.queue(self.far.number);
+        record.identity.gate_is(gate, self.far.number)
     }
 
     #[inline]
@@ -165,6 +160,8 @@ impl Transfer<'_> {
             && identity.peer_number.load(Relaxed) == self.number;
         self.far.zone = ours.then(|| ZoneId(identity.zone.load(Relaxed)));
         self.far.shared_queue = identity.shared_queue.load(Relaxed);
+        // The wait for it to open must not count against the wait after it closes.
+        self.far.closed_since.take_if(|_| ours);
         ours
     }
 
