@@ -71,9 +71,22 @@ through_the_proxy() {
     check 'mpxyd outlasts another address' own_daemon '' guest_case device 'another_address*' mfo mfo-twin
 }
 
+# It changes the guest's /etc and /usr, so it comes last.
+the_package_finds_the_device() {
+    local version
+    version=$(build/bin/dapl-info --version)
+    unset DAT_OVERRIDE
+    run package dpkg --install --no-triggers build/daplomcm_"${version##* }"_*.deb
+    run conf /usr/bin/dapl-info conf --install
+    DAT_OVERRIDE=/etc/dat.conf SERVER_IA=ofa-v2-auto CLIENT_IA=ofa-v2-auto tapped run_pair dtest -b 4096 -B 10
+    expect_both 'DAPL Test Complete. PASSED'
+    expect_tap '^request '
+}
+
 on_roce
 behind strict_adapter on_a_strict_adapter
 behind lid_shim on_lids
 through_the_proxy
 selecting 'mcm: |loss' wire_cases
 device_cases
+check 'the package finds the device' the_package_finds_the_device
