@@ -29,6 +29,7 @@ bitflags::bitflags! {
 pub struct Memory {
     address: u64,
     length: u64,
+    is_ours: bool,
 }
 
 impl Memory {
@@ -36,7 +37,16 @@ impl Memory {
     /// While the range is registered, no Rust reference may point into it, and it must not be
     /// given to other uses.
     pub unsafe fn lend(address: u64, length: u64) -> Self {
-        Self { address, length }
+        Self {
+            address,
+            length,
+            is_ours: false,
+        }
+    }
+
+    /// A buffer of ours, which unlike a consumer's is sure to stay mapped.
+    pub fn is_ours(self) -> bool {
+        self.is_ours
     }
 
     pub fn address(self) -> u64 {
@@ -182,7 +192,13 @@ impl RegisteredBuffer {
     pub fn register(zone: &dyn Zone, buffer: Buffer, access: Access) -> Result<Self> {
         // SAFETY: a buffer lends no references, and outlives the region.
         let memory = unsafe { Memory::lend(buffer.address(), buffer.length() as u64) };
-        let region = zone.register(memory, access)?;
+        let region = zone.register(
+            Memory {
+                is_ours: true,
+                ..memory
+            },
+            access,
+        )?;
         Ok(Self { region, buffer })
     }
 

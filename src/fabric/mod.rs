@@ -4,6 +4,7 @@
 //! implementation finds its own types behind the traits through [`own`]. A fabric starts no
 //! thread: the owner of a [`Device`] sleeps on its descriptor and calls [`Device::service`].
 
+pub mod cache;
 pub mod cancellation;
 mod description;
 #[cfg(test)]

@@ -88,7 +88,7 @@ pub struct Window {
     pub offset: u64,
     /// MR_CREATE's `sci_off`: where the memory starts in the first page.
     pub lead: u32,
-    _registration: Option<scif::Registration>,
+    _registration: Option<Box<dyn Send + Sync>>,
 }
 
 impl Window {

@@ -10,7 +10,6 @@
 //! finds the slot and [`deliver`] acts on it. [`quick`] is the short way for the commonest requests.
 
 mod bell;
-mod cache;
 mod closing;
 mod completions;
 mod datagram;

@@ -57,6 +57,9 @@ impl Zone for ShmZone {
             .regions
             .add(&self.shared.port.home.tables, grant, None);
         let key = key.ok_or_else(|| exhausted(format!("shm has {} keys", KEYS.capacity())))?;
+        if memory.is_ours() {
+            self.shared.lock().regions.vouch_for(key);
+        }
         Ok(Box::new(ShmRegion {
             shared: self.shared.clone(),
             key,

@@ -7,6 +7,7 @@ use super::regions::Hazard;
 use super::ring::{Entry, Kind, LONGEST_PAYLOAD};
 use super::segments::{scatter, with_pieces};
 use super::transfer::{Action, Stage, Step, Transfer, Wait};
+use crate::fabric::cache::LINE;
 use crate::fabric::remote_memory::{CopyError, piece, tail_length};
 use crate::fabric::{Access, RemoteAddress, Status};
 
@@ -129,6 +130,9 @@ impl Transfer<'_> {
         self.guarded(at, access, |transfer| {
             let mut ours = chunk;
             if chunk >= SHARE_FROM {
+                if access == Access::REMOTE_READ && last && transfer.read_own_buffer(at) {
+                    return Ok(Status::Success);
+                }
                 let tail = if holds_tail {
                     tail_length(at.address, length)
                 } else {
@@ -144,6 +148,33 @@ impl Transfer<'_> {
                 status => Ok(status),
             }
         })
+    }
+
+    /// Reads the rest without the kernel, if both ends are buffers of this port: `mpxyd` does that
+    /// between two of its clients.
+    fn read_own_buffer(&mut self, from: RemoteAddress) -> bool {
+        let (&[into], done) = (self.segments, u64::from(self.work.done)) else {
+            return false;
+        };
+        let need = self.need(from.address, into.length, Access::REMOTE_READ);
+        let is_plain = self.far.port == self.port
+            && { into.key } != from.key
+            && [into.key, from.key]
+                .iter()
+                .all(|&key| self.regions.is_ours(key))
+            && self.regions.allows(from.key, &need)
+            && (into.address + done).is_multiple_of(LINE as u64);
+        if is_plain {
+            let (from, to) = (
+                (from.address + done) as *const u8,
+                (into.address + done) as *mut u8,
+            );
+            let length = into.length - self.work.done;
+            // SAFETY: our own table has both ranges, in two buffers that stay mapped.
+            unsafe { self.peer.outbound.stores.copy(from, to, length as usize) };
+            self.work.done += length;
+        }
+        is_plain
     }
 
     pub fn copy_next(

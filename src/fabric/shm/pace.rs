@@ -6,9 +6,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::cache;
 use super::offer::{Offer, Outcome};
 use super::ring::{Producer, Ring};
+use crate::fabric::cache;
 
 pub const BATCH: u64 = 16;
 const PAUSE: Duration = Duration::from_micros(1);

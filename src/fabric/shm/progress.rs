@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::cache;
 use super::completions::QueueId;
 use super::engine::{Engine, Port};
 use super::ring::{Breach, Kind, SLOTS};
 use super::sync::AtomicU32;
 use crate::fabric::Completion;
+use crate::fabric::cache;
 
 const MOST_HOT: usize = 8;
 

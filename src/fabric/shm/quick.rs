@@ -6,7 +6,6 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::cache::copy_short;
 use super::completions::{Completions, QueueId};
 use super::engine::Engine;
 use super::layout::Gate;
@@ -17,6 +16,7 @@ use super::regions::Grant;
 use super::ring::{Arrived, Entry, Kind};
 use super::segments::copy_tail_last;
 use super::transfer::{Action, Stage, Work};
+use crate::fabric::cache::copy_short;
 use crate::fabric::{
     Access, Arrival, Completion, Key, Operation, Request, SendFlags, Service, Status,
 };

@@ -120,6 +120,7 @@ struct Entry {
     windows: Vec<Key>,
     /// Set for a window, whose key is no local key.
     region: Option<Key>,
+    is_ours: bool,
 }
 
 pub struct Regions {
@@ -143,6 +144,7 @@ impl Regions {
             grant,
             windows,
             region,
+            is_ours: false,
         })?);
         if let Some(region) = region.and_then(|region| self.table.get_mut(region.0)) {
             region.windows.push(key);
@@ -170,6 +172,17 @@ impl Regions {
             }
         }
         keys
+    }
+
+    /// Notes that a region is sure to stay mapped.
+    pub fn vouch_for(&mut self, key: Key) {
+        if let Some(entry) = self.table.get_mut(key.0) {
+            entry.is_ours = true;
+        }
+    }
+
+    pub fn is_ours(&self, key: Key) -> bool {
+        self.table.get(key.0).is_some_and(|entry| entry.is_ours)
     }
 
     pub fn forget(&mut self, key: Key) {

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use zerocopy::TryFromBytes;
 
 use super::bell::Heat;
-use super::cache::{LINE, Stores};
 use super::layout::{PAGE, RingMapping};
 use super::offer::Offer;
 use super::pace::BATCH;
@@ -18,6 +17,7 @@ use super::pair::Far;
 use super::regions::Hazard;
 use super::segments::gather;
 use super::sync::{AtomicU32, AtomicU64, Line, WaitFlag};
+use crate::fabric::cache::{LINE, Stores};
 use crate::fabric::{RemoteAddress, Segment};
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use libc::iovec;
 
-use super::cache::copy_short;
 use crate::fabric::Segment;
+use crate::fabric::cache::copy_short;
 use crate::fabric::remote_memory::{MOST_PIECES, piece, tail_length};
 
 pub const MOST_SEGMENTS: usize = MOST_PIECES;

@@ -108,7 +108,7 @@ impl Link for Client {
         Ok(Window {
             offset: registration.offset,
             lead: whole_pages(memory).1,
-            _registration: Some(registration),
+            _registration: Some(Box::new(registration)),
         })
     }
 

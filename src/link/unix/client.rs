@@ -16,6 +16,7 @@ use super::HELLO;
 use super::layout::{CONTROL_BYTES, FILE_BYTES, Shared};
 use super::orders::{Order, Way};
 use super::socket::Socket;
+use super::stager::Stager;
 use super::stream::{Reader, Stream, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
@@ -36,6 +37,7 @@ struct Common {
     socket: Socket,
     shared: Shared,
     file: UnsharedFd,
+    stager: Option<Arc<Stager>>,
     ended: AtomicBool,
 }
 
@@ -62,6 +64,7 @@ pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
     let common = Arc::new(Common {
         socket,
         shared,
+        stager: Stager::new(file.as_fd()),
         file,
         ended: AtomicBool::new(false),
     });
@@ -136,6 +139,14 @@ impl Common {
     fn copy(&self, order: Order) -> bool {
         let length = order.length as usize;
         let (call, tail) = match order.way {
+            Way::Fetch
+                if self
+                    .stager
+                    .as_ref()
+                    .is_some_and(|stager| stager.fetch(order)) =>
+            {
+                return true;
+            }
             Way::Fetch => (libc::SYS_pwrite64, 0),
             Way::Deliver => (libc::SYS_pread64, 0),
             Way::DeliverLast => {
@@ -290,7 +301,8 @@ impl Link for Client {
         Ok(Window {
             offset,
             lead,
-            _registration: None,
+            _registration: (self.common.stager.as_ref())
+                .map(|stager| Box::new(stager.borrow(memory)) as _),
         })
     }
 }

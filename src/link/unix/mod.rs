@@ -11,6 +11,7 @@ mod layout;
 mod orders;
 mod session;
 mod socket;
+mod stager;
 mod stream;
 #[cfg(all(test, not(loom)))]
 mod tests;
