@@ -24,11 +24,6 @@ pub struct Stores {
 }
 
 impl Stores {
-    #[inline]
-    pub fn bypasses_cache(&self) -> bool {
-        self.bypasses
-    }
-
     /// # Safety
     /// Both ranges must hold `length` bytes, and a long copy's `to` must start a cache line.
     #[inline(always)]
@@ -61,7 +56,8 @@ impl Stores {
             let middle = Instant::now();
             copy_past_cache(from.add(half), to.add(half), length - half);
             fence(SeqCst);
-            self.learn(middle.elapsed() < middle - start);
+            // The reader's trip to memory is not in the timing, so a close race goes to the cache.
+            self.learn(2 * middle.elapsed() < middle - start);
         }
     }
 

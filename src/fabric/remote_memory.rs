@@ -130,6 +130,9 @@ impl RemoteMemory {
     ) -> std::result::Result<(), CopyError> {
         let length: usize = local.iter().map(|piece| piece.iov_len).sum();
         let tail_length = tail_length(remote, length);
+        if local.len() == 1 && tail_length == length {
+            return self.write(local, remote);
+        }
         let mut body = [piece(0, 0); MOST_PIECES];
         let body = &mut body[..local.len()];
         body.copy_from_slice(local);

@@ -1,6 +1,7 @@
 /* What connections, regions and peers cost, busy and idle. */
 #include "perf.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 
 enum { BURST = 500, BURSTS = 6, SHALLOW = 4, EMPTY_DEQUEUES = 100000 };
@@ -150,6 +151,8 @@ static void with_peers(struct party *party, void (*then)(struct party *party, st
         *peer = peer_start(be_a_peer, (void *)party->ia_name);
         MEET(*peer);
     }
+    /* Once there is a thread, the kernel takes milliseconds to enlarge the table of descriptors. */
+    close(fcntl(STDERR_FILENO, F_DUPFD, 4 * (int)party->amount));
     struct adapter *adapter = adapter_open(party->ia_name);
     struct buffer *buffer = buffer_new(adapter, 8);
     struct endpoint *endpoint = NULL;

@@ -11,7 +11,7 @@ use super::transfer::{Stage, Step, Transfer, Wait};
 use crate::fabric::{Access, RemoteAddress, Status};
 
 /// A send goes through the ring in parts of these sizes, so that both sides copy at once.
-pub const SHORTEST_PART: u32 = 2 << 10;
+pub const SHORTEST_PART: u32 = 4 << 10;
 const LONGEST_PART: u32 = 8 << 10;
 /// Above this, one copy by the kernel beats two through the ring, even toward a polling peer.
 const STREAM_UP_TO: u32 = 24 << 10;
@@ -101,11 +101,9 @@ impl Transfer<'_> {
     }
 
     fn streaming(&self, capacity: u32) -> Stage {
-        // Each part that goes past the cache waits for memory.
-        let shortest = SHORTEST_PART << u32::from(self.peer.outbound.stores.bypasses_cache());
         Stage::Streaming {
             fits: self.work.length <= capacity,
-            part: (self.work.length.div_ceil(128) * 64).clamp(shortest, LONGEST_PART),
+            part: (self.work.length.div_ceil(128) * 64).clamp(SHORTEST_PART, LONGEST_PART),
         }
     }
 

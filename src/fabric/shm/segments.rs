@@ -31,13 +31,18 @@ fn visit(
     }
 }
 
-/// Calls `copy` with `length` bytes of a list, from `offset` on, as the kernel takes them.
+/// Calls `copy` with `length` bytes of a list, from `offset` on, as the kernel takes them. The list
+/// must hold them.
+#[inline(always)]
 pub fn with_pieces<T>(
     segments: &[Segment],
     offset: usize,
     length: usize,
     copy: impl FnOnce(&[iovec]) -> T,
 ) -> T {
+    if let [only] = segments {
+        return copy(&[piece(only.address + offset as u64, length)]);
+    }
     let mut pieces = [piece(0, 0); MOST_SEGMENTS];
     let mut count = 0;
     visit(segments, offset, length, |address, length| {
