@@ -53,4 +53,6 @@ fn check(bytes: [u8; Descriptor::SIZE]) {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = play(&mut Unstructured::new(bytes)));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = play(&mut Unstructured::new(bytes));
+});
