@@ -141,6 +141,7 @@ impl Port {
     }
 
     fn on_unreachable(&mut self, route: Route, error: &Error) {
+        self.adapter.mailbox.forget(route);
         if self.adapter.machine.unreachable(Instant::now(), route) {
             log::error!("a client cannot connect: {error}");
         }

@@ -47,6 +47,7 @@ struct Running {
 impl Server {
     /// Listens on the Unix socket, and on SCIF where there is one. It starts no thread.
     pub fn bind(config: Config) -> Result<Self> {
+        crate::fabric::biased::enable();
         let scif = link::scif::listen(config.scif_port_id, config.scif_listen_qlen)?;
         let path = &config.socket_path;
         let unix = match link::unix::listen(path, config.socket_group, config.socket_mode) {

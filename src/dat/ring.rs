@@ -42,10 +42,11 @@ impl Record {
         self.detail & SUPPRESSED != 0
     }
 
-    /// A transfer whose success is an event.
+    /// A send, a write, a read or a receive, whose success is an event.
     #[inline]
     pub fn is_plain(self) -> bool {
-        !self.is_suppressed() && self.operation() != DAT_DTO_BIND_MW
+        const { assert!(DAT_DTO_RECEIVE == 3) };
+        self.detail & (SUPPRESSED | OPERATION) <= DAT_DTO_RECEIVE.into()
     }
 
     #[inline]

@@ -42,7 +42,10 @@ impl<T> Slab<T> {
     #[inline]
     pub fn get(&self, key: u32) -> Option<&T> {
         let (current, value) = self.entries.get((key % CAPACITY) as usize)?;
-        value.as_ref().filter(|_| *current == key)
+        if *current != key {
+            return None;
+        }
+        value.as_ref()
     }
 
     pub fn remove(&mut self, key: u32) -> Option<T> {

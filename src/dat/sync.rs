@@ -9,8 +9,10 @@ pub use real::*;
 mod real {
     pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 
-    pub use parking_lot::{Mutex, MutexGuard};
+    pub use parking_lot::Mutex;
     use rustix::thread::futex;
+
+    pub use crate::fabric::biased::{BiasedGuard, BiasedMutex};
 
     /// A word that threads sleep on.
     #[derive(Default)]
@@ -34,8 +36,10 @@ mod real {
 mod model {
     use std::sync::atomic::Ordering::Relaxed;
 
-    pub use loom::sync::MutexGuard;
+    pub use loom::sync::MutexGuard as BiasedGuard;
     pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+
+    pub type BiasedMutex<T> = Mutex<T>;
 
     #[derive(Default)]
     pub struct Mutex<T>(loom::sync::Mutex<T>);
@@ -45,7 +49,7 @@ mod model {
             Self(loom::sync::Mutex::new(value))
         }
 
-        pub fn lock(&self) -> MutexGuard<'_, T> {
+        pub fn lock(&self) -> BiasedGuard<'_, T> {
             self.0.lock().unwrap()
         }
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
 pub const LINE: usize = 64;
+pub const SHORT: usize = 96;
 /// Below this, the trip to memory costs more than any distance.
 const SHORTEST: usize = 1024;
 const LONGEST_PERIOD: u32 = 256;
@@ -61,6 +62,11 @@ impl Stores {
         }
     }
 
+    #[inline]
+    pub fn use_cache(&self) -> bool {
+        !self.bypasses
+    }
+
     fn learn(&mut self, bypass_won: bool) {
         let agrees = bypass_won == self.bypasses;
         self.bypasses ^= !agrees && self.is_doubted;
@@ -74,20 +80,28 @@ impl Stores {
     }
 }
 
-/// Spares the shortest messages a call.
+/// Makes no call for up to [`SHORT`] bytes. It may store a byte twice.
 ///
 /// # Safety
 /// Both ranges must hold `length` bytes.
 #[inline(always)]
 pub unsafe fn copy_short(from: *const u8, to: *mut u8, length: usize) {
     // SAFETY: every access lies in the ranges.
-    unsafe {
-        if (8..=16).contains(&length) {
-            ptr::copy_nonoverlapping(from, to, 8);
-            ptr::copy_nonoverlapping(from.add(length - 8), to.add(length - 8), 8);
-        } else {
-            ptr::copy_nonoverlapping(from, to, length);
-        }
+    let ends = |each: usize| unsafe {
+        ptr::copy_nonoverlapping(from, to, each);
+        ptr::copy_nonoverlapping(from.add(length - each), to.add(length - each), each);
+    };
+    match length {
+        8..=16 => ends(8),
+        17..=32 => ends(16),
+        33..=64 => ends(32),
+        65..=SHORT => ends(48),
+        4..8 => ends(4),
+        2..4 => ends(2),
+        1 => ends(1),
+        0 => {}
+        // SAFETY: the caller's promise.
+        _ => unsafe { ptr::copy_nonoverlapping(from, to, length) },
     }
 }
 
@@ -127,6 +141,16 @@ pub fn prepare_to_read<T>(_place: *const T) {
     }
 }
 
+/// Starts fetching a line, and takes it from all other caches.
+#[inline(always)]
+pub fn prepare_to_write<T>(_place: *const T) {
+    // SAFETY: as above. A processor that lacks the instruction ignores it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _place.addr(), options(nomem, nostack, preserves_flags));
+    }
+}
+
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
@@ -147,7 +171,7 @@ mod tests {
     fn every_way_copies_exactly_its_bytes() {
         let source: Vec<u8> = (0..5000).map(|index| (index % 251) as u8 + 1).collect();
         for (bypasses, period) in [(false, 0), (false, 1), (true, 1)] {
-            for length in [0, 7, 8, 13, 16, 17, 1023, 1024, 1025, 4159] {
+            for length in (0..=SHORT + 1).chain([1023, 1024, 1025, 4159]) {
                 let target = Buffer::new(5000).unwrap();
                 let mut stores = Stores {
                     bypasses,

@@ -1,6 +1,7 @@
 //! A device for tests: it wraps another, fails the call that it is told to, and counts its objects.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, LazyLock, Weak};
@@ -18,6 +19,8 @@ pub const PATIENCE: Duration = Duration::from_secs(20);
 thread_local! {
     static COVERING: RefCell<Option<Arc<Plan>>> = const { RefCell::new(None) };
 }
+
+static NAMED: Mutex<BTreeMap<String, Weak<Plan>>> = Mutex::new(BTreeMap::new());
 
 /// Runs `scenario` with its first fallible call failing, then its second, and so on until there is
 /// none left to fail. The scenario may stop at any error, but must not hang, and must leak nothing.
@@ -54,9 +57,10 @@ pub fn page() -> Memory {
     unsafe { Memory::lend(PAGE.address(), PAGE.length() as u64) }
 }
 
-/// The device to open inside [`Plan::cover_opens`].
-pub fn planned(settings: &Settings) -> Option<Result<Arc<dyn Device>>> {
-    let plan = COVERING.with_borrow(Clone::clone)?;
+/// The device to open inside [`Plan::cover_opens`], or by [`Plan::device_name`].
+pub fn planned(name: &str, settings: &Settings) -> Option<Result<Arc<dyn Device>>> {
+    let named = || NAMED.lock().get(name)?.upgrade();
+    let plan = COVERING.with_borrow(Clone::clone).or_else(named)?;
     Some(
         plan.check("open")
             .and_then(|()| Ok(wrap(shm::open(settings)?, &plan))),
@@ -88,6 +92,14 @@ impl Plan {
         COVERING.set(None);
     }
 
+    /// A name that means `shm` under this plan on any thread, such as those of a daemon.
+    pub fn device_name(self: &Arc<Self>) -> String {
+        let mut named = NAMED.lock();
+        let name = format!("faulty{}", named.len());
+        named.insert(name.clone(), Arc::downgrade(self));
+        name
+    }
+
     /// The fallible calls so far.
     pub fn calls(&self) -> Vec<&'static str> {
         self.0.lock().calls.clone()
@@ -100,6 +112,13 @@ impl Plan {
     /// The device gives this at its next service.
     pub fn raise(&self, event: Event) {
         self.0.lock().news.push(event);
+    }
+
+    /// The same, with no service between `cause` and the event.
+    pub fn raise_after(&self, cause: impl FnOnce(), event: Event) {
+        let mut state = self.0.lock();
+        cause();
+        state.news.push(event);
     }
 
     /// The device, and all that was made from it and is not dropped.
@@ -256,6 +275,10 @@ impl SharedQueue for Faulty<Arc<dyn SharedQueue>> {
 impl CompletionQueue for FaultyQueue {
     fn poll(&self) -> Option<Completion> {
         self.inner.poll()
+    }
+
+    fn poll_unasked(&self) -> Option<Completion> {
+        self.inner.poll_unasked()
     }
 
     fn resize(&self, depth: u32) -> Result<()> {

@@ -166,6 +166,12 @@ impl Mailbox {
         self.handle(route).map(drop)
     }
 
+    /// Lets go of the ways to a port that has gone, with and without its GID.
+    pub fn forget(&mut self, gone: Route) {
+        let port = |route: &Route| (route.lid, route.management_queue_pair);
+        self.handles.retain(|route, _| port(route) != port(&gone));
+    }
+
     /// Panics if `bytes` is longer than a connection message.
     pub fn send(&mut self, to: Route, bytes: &[u8]) {
         assert!(bytes.len() <= MESSAGE_LEN);
@@ -187,9 +193,9 @@ impl Mailbox {
         self.send_waiting();
         loop {
             self.counters.receive_polls += 1;
-            let completion = self.receive_queue.poll().or_else(|| {
+            let completion = self.receive_queue.poll_unasked().or_else(|| {
                 self.receive_queue.watch();
-                self.receive_queue.poll()
+                self.receive_queue.poll_unasked()
             });
             let Some(completion) = completion else {
                 let (route, error) = self.undeliverable.pop_front()?;
@@ -229,7 +235,7 @@ impl Mailbox {
 
     fn collect_sends(&mut self) {
         self.counters.send_polls += 1;
-        while let Some(completion) = self.send_queue.poll() {
+        while let Some(completion) = self.send_queue.poll_unasked() {
             if completion.status != Status::Success {
                 log::debug!("a connection message failed: {:?}", completion.status);
             }

@@ -106,6 +106,14 @@ impl Mapping {
         Self::adopt(start, length)
     }
 
+    /// As `shared`, but left out of core dumps, which would fill in every page.
+    pub fn sparse(file: BorrowedFd<'_>, offset: u64, length: usize) -> Result<Self> {
+        let mapping = Self::shared(file, offset, length)?;
+        // SAFETY: the advice changes nothing in a running process.
+        let _ = unsafe { mm::madvise(mapping.start().cast(), length, Advice::LinuxDontDump) };
+        Ok(mapping)
+    }
+
     fn adopt(start: rustix::io::Result<*mut libc::c_void>, length: usize) -> Result<Self> {
         let start = start.map_err(|error| Error::system("mmap", error))?;
         let mapping = Self {

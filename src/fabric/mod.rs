@@ -4,6 +4,7 @@
 //! implementation finds its own types behind the traits through [`own`]. A fabric starts no
 //! thread: the owner of a [`Device`] sleeps on its descriptor and calls [`Device::service`].
 
+pub mod biased;
 pub mod cache;
 pub mod cancellation;
 mod description;
@@ -19,6 +20,7 @@ pub mod remote_memory;
 pub mod select;
 pub mod shm;
 pub mod sigpipe;
+pub mod tail;
 pub mod thread;
 pub mod verbs;
 mod work;
@@ -136,6 +138,10 @@ pub trait CompletionQueue: Any + Send + Sync {
     }
     /// Takes the oldest completion.
     fn poll(&self) -> Option<Completion>;
+    /// The same outside a consumer's dequeue or wait. It survives receives that were unmapped.
+    fn poll_unasked(&self) -> Option<Completion> {
+        self.poll()
+    }
     /// Keeps the completions that are queued.
     fn resize(&self, depth: u32) -> Result<()>;
 

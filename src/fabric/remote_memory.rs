@@ -11,13 +11,13 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::fork::UnsharedFd;
+use super::tail;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The most local pieces in one copy.
 pub const MOST_PIECES: usize = 32;
 /// Above this, `process_vm_writev` beats the file.
 const LARGE: usize = 4096;
-const WORD: u64 = 8;
 
 pub fn open_own() -> Result<UnsharedFd> {
     let flags = OFlags::RDWR | OFlags::CLOEXEC;
@@ -55,6 +55,8 @@ pub struct RemoteMemory {
     /// 0 unless large copies may go by process id.
     process: AtomicI32,
     witness: u64,
+    /// See [`tail`].
+    pub file_stores_once: bool,
 }
 
 pub fn piece(address: u64, length: usize) -> iovec {
@@ -88,6 +90,7 @@ impl RemoteMemory {
             file,
             process: AtomicI32::new(0),
             witness: 0,
+            file_stores_once: tail::kernel_stores_once(),
         }
     }
 
@@ -117,45 +120,44 @@ impl RemoteMemory {
         self.copy(Direction::Write, local, remote)
     }
 
-    /// Writes so that the tail lands last, and once: the last aligned word, or its part, goes in a
-    /// call of its own. Within one call the kernel may store a byte twice, which would bring back a
-    /// flag that the target has just cleared.
-    ///
-    /// # Safety
-    /// The pieces must be readable.
-    pub unsafe fn write_tail_last(
+    /// How many of a write's last bytes the file must be given to store its tail whole and once.
+    #[inline]
+    pub fn ending_by_file(&self, remote: u64, length: usize) -> Option<usize> {
+        match self.file_stores_once {
+            true => Some(tail::length_of(remote, length)),
+            false => tail::ends_in_one_piece(remote, length, tail::ENDING).then_some(tail::ENDING),
+        }
+    }
+
+    /// Finishes a write that is in place but for its tail, given its last [`tail::ENDING`] bytes or
+    /// all that it has. `None` if no call would store the tail whole and once.
+    #[inline]
+    pub fn write_tail(
         &self,
-        local: &[iovec],
+        bytes: &[u8],
         remote: u64,
-    ) -> std::result::Result<(), CopyError> {
-        let length: usize = local.iter().map(|piece| piece.iov_len).sum();
-        let tail_length = tail_length(remote, length);
-        if local.len() == 1 && tail_length == length {
-            return self.write(local, remote);
+    ) -> Option<std::result::Result<(), CopyError>> {
+        let (local, length) = (bytes.as_ptr() as u64, bytes.len());
+        let last = |count| [local, remote].map(|start| start.wrapping_add((length - count) as u64));
+        if let Some(count) = self.ending_by_file(remote, length) {
+            let ([here, there], file) = (last(count), self.file.as_fd());
+            let copied = copy_by_file(file, Direction::Write, here as usize, count, there);
+            return Some(copied.map(drop));
         }
-        let mut body = [piece(0, 0); MOST_PIECES];
-        let body = &mut body[..local.len()];
-        body.copy_from_slice(local);
-        let mut tail = [0u8; WORD as usize];
-        let mut missing = tail_length;
-        for piece in body.iter_mut().rev() {
-            let taken = missing.min(piece.iov_len);
-            piece.iov_len -= taken;
-            missing -= taken;
-            for (index, byte) in tail[missing..missing + taken].iter_mut().enumerate() {
-                // SAFETY: these were the last bytes of a readable piece.
-                *byte = unsafe {
-                    piece
-                        .iov_base
-                        .cast::<u8>()
-                        .add(piece.iov_len + index)
-                        .read()
-                };
-            }
-        }
-        self.write(body, remote)?;
-        let tail_start = remote.wrapping_add((length - tail_length) as u64);
-        self.write(&[piece(tail.as_ptr() as u64, tail_length)], tail_start)
+        let count = match tail::ends_in_one_piece(remote, length, tail::LONGEST) {
+            true => tail::LONGEST,
+            false => tail::length_of(remote, length),
+        };
+        let [here, there] = last(count);
+        let copy = || {
+            self.copy_by_process(
+                Direction::Write,
+                &[piece(here, count)],
+                &[piece(there, count)],
+            )
+        };
+        (self.copies_by_process() && !tail::could_tear(there, count) && copy() == count)
+            .then_some(Ok(()))
     }
 
     fn copy(
@@ -239,12 +241,6 @@ impl AsFd for RemoteMemory {
     }
 }
 
-/// How many of a write's bytes lie in its last aligned word.
-pub fn tail_length(address: u64, length: usize) -> usize {
-    let last = address.wrapping_add(length as u64).wrapping_sub(1);
-    length.min((last % WORD) as usize + 1)
-}
-
 fn copy_by_file(
     file: BorrowedFd<'_>,
     direction: Direction,
@@ -277,25 +273,6 @@ mod tests {
     }
 
     #[test]
-    fn the_tail_is_the_part_in_the_last_aligned_word() {
-        let cases = [
-            (0, 0, 0),
-            (0, 8, 8),
-            (0, 9, 1),
-            (3, 2, 2),
-            (6, 4, 2),
-            (4, 100, 8),
-        ];
-        for (address, length, tail) in cases {
-            assert_eq!(
-                tail_length(address, length),
-                tail,
-                "{length} bytes at {address}"
-            );
-        }
-    }
-
-    #[test]
     fn gathered_writes_arrive_whole_by_either_method() {
         let witness = Buffer::new(1).unwrap();
         let by_process = own_memory().with_process(std::process::id() as i32, witness.address());
@@ -305,9 +282,8 @@ mod tests {
                 let target = Buffer::new(20_016).unwrap();
                 let (start, first) = (source.as_ptr() as u64, length - last);
                 let pieces = [piece(start, first), piece(start + first as u64, last)];
-                // SAFETY: the pieces lie in `source`.
-                unsafe { memory.write_tail_last(&pieces, target.address() + offset as u64) }
-                    .unwrap();
+                let to = target.address() + offset as u64;
+                memory.write(&pieces, to).unwrap();
                 let mut expected = vec![0; 20_016];
                 expected[offset..offset + length].copy_from_slice(&source[..length]);
                 let mut actual = vec![0; 20_016];
@@ -315,6 +291,20 @@ mod tests {
                 assert!(actual == expected, "{length} bytes at {offset}");
             }
         }
+    }
+
+    #[test]
+    fn a_tail_is_written_only_by_a_call_that_stores_it_whole_and_once() {
+        let (witness, target) = (Buffer::new(1).unwrap(), Buffer::new(28).unwrap());
+        let written = |process, file_stores_once| {
+            let mut memory = own_memory().with_process(process, witness.address());
+            memory.file_stores_once = file_stores_once;
+            [3, 4, 8, 12, 24].map(|length| memory.write_tail(&[1; 24][..length], target.address()))
+        };
+        let (ours, done) = (std::process::id() as i32, Some(Ok(())));
+        assert_eq!(written(0, true), [done; 5]);
+        assert_eq!(written(ours, false), [done, None, done, done, done]);
+        assert_eq!(written(0, false), [None, None, None, None, done]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub use super::verbs::choice::PortSummary;
 /// `device` is `shm`, `auto`, a verbs device, a network interface or a local IPv4 address.
 pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Device>> {
     #[cfg(test)]
-    if let Some(device) = super::faulty::planned(settings) {
+    if let Some(device) = super::faulty::planned(device, settings) {
         return device;
     }
     if device.eq_ignore_ascii_case("shm") {

@@ -157,6 +157,7 @@ fn negative(position: u32, count: DAT_COUNT) -> Refusal {
 }
 
 /// A pointer to read through. It need not be aligned: consumers keep arguments in packed buffers.
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Input<T>(*const T);
 
@@ -176,6 +177,17 @@ impl<T: Copy> Input<T> {
     #[inline(always)]
     pub fn required(&self, position: u32) -> Outcome<T> {
         self.optional().ok_or_else(|| null(position))
+    }
+
+    /// The array's element, if `count` says that it has just one.
+    #[inline(always)]
+    pub fn only(&self, count: DAT_COUNT) -> Option<&T> {
+        const { assert!(align_of::<T>() == 1) };
+        if count != 1 {
+            return None;
+        }
+        // SAFETY: the type's promise.
+        unsafe { self.0.as_ref() }
     }
 
     /// The array whose length is the argument at `position`, just before this one.

@@ -26,6 +26,7 @@ use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, within};
 use super::srq::{Share, Srq};
 use super::usage::Use;
+use crate::fabric::biased::BiasedMutex;
 use crate::transport::{Destination, SocketAddress};
 
 const WATERMARK_INFINITE: DAT_COUNT = -1;
@@ -35,8 +36,8 @@ pub struct Ep {
     pub(super) ia: Arc<Ia>,
     pub(super) counters: Arc<EpCounters>,
     /// Present while requests may be posted.
-    sender: Mutex<Option<Poster>>,
-    receiver: Mutex<Option<Poster>>,
+    sender: BiasedMutex<Option<Poster>>,
+    receiver: BiasedMutex<Option<Poster>>,
     control: Mutex<Control>,
     peer: Exposed,
     private_data: Exposed,
@@ -230,8 +231,8 @@ impl Ep {
             handle,
             ia: ia.clone(),
             counters: Arc::default(),
-            sender: Mutex::default(),
-            receiver: Mutex::default(),
+            sender: BiasedMutex::default(),
+            receiver: BiasedMutex::default(),
             control: Mutex::new(Control {
                 state,
                 attributes,

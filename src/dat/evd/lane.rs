@@ -129,7 +129,7 @@ impl Attachment {
     }
 
     fn flush(&self, state: &mut State, end: u32) {
-        self.evd.pull(state, usize::MAX);
+        self.evd.pull_unasked(state, usize::MAX);
         while let Some(sequence) = self.ring.first_owed(end) {
             let id = WorkId::Own {
                 lane: self.key,
@@ -174,7 +174,7 @@ impl SharedAttachment {
 impl Drop for SharedAttachment {
     fn drop(&mut self) {
         self.evd.change(|state| {
-            self.evd.pull(state, usize::MAX);
+            self.evd.pull_unasked(state, usize::MAX);
             // The queue pair is gone by now, and another may have its number.
             let known = state.lanes.shared.get(&self.queue_pair);
             if known.is_some_and(|(share, _)| Arc::ptr_eq(share, &self.share)) {

@@ -21,7 +21,7 @@ use super::event::{Alarm, Event};
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, count, within};
-use super::sync::{AtomicBool, Mutex, MutexGuard};
+use super::sync::{AtomicBool, BiasedGuard, BiasedMutex};
 use super::usage::{Usable, Use, Users};
 use super::waiting::Bell;
 use crate::fabric::known::KnownQueue;
@@ -46,7 +46,7 @@ pub struct Evd {
     /// A dequeue has more to look at than the completion queue. Written under the lock.
     eventful: AtomicBool,
     pub(super) bell: Bell,
-    state: Mutex<State>,
+    state: BiasedMutex<State>,
 }
 
 #[derive(Default)]
@@ -213,7 +213,7 @@ impl Evd {
             users: Users::default(),
             eventful: AtomicBool::new(false),
             bell: Bell::default(),
-            state: Mutex::new(State {
+            state: BiasedMutex::new(State {
                 length,
                 lanes,
                 ..State::default()
@@ -283,7 +283,7 @@ impl Evd {
         )?;
         self.change(|state| {
             state.check_no_waiter()?;
-            self.pull(state, usize::MAX);
+            self.pull_unasked(state, usize::MAX);
             let queued = state.events.len();
             if queued > length as usize {
                 let cause = format!("{queued} events are queued, more than {length}");
@@ -390,7 +390,7 @@ impl Evd {
     }
 
     /// Tells the waiter, or else the CNO, that there is something new.
-    fn announce(&self, mut state: MutexGuard<'_, State>) {
+    fn announce(&self, mut state: BiasedGuard<'_, State>) {
         self.publish(&state);
         self.bell.note_change();
         let Some(waiter) = &mut state.waiter else {

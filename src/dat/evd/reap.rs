@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::lane::Lane;
 use super::{Evd, State};
 use crate::dat::abi::*;
 use crate::dat::counters::EpCounters;
@@ -130,7 +131,7 @@ impl Owner {
 /// The outcome of the quick part of a dequeue.
 pub enum Glance {
     Empty,
-    Found(Transfer),
+    Found,
     /// Only [`Evd::dequeue`] can tell.
     Unsure,
 }
@@ -161,29 +162,42 @@ impl Evd {
 
     /// Dequeues a transfer that succeeded, if that is what comes next.
     #[inline(always)]
-    pub fn glance(&self, polled: &(impl CompletionQueue + ?Sized)) -> Glance {
+    pub fn glance(
+        &self,
+        polled: &(impl CompletionQueue + ?Sized),
+        deliver: impl FnOnce(Transfer),
+    ) -> Glance {
         let mut state = self.state.lock();
         if self.eventful.load(Relaxed) {
             return Glance::Unsure;
         }
-        self.counters
-            .bump(DCNT_EVD_DEQUEUE_POLL, self.queue.is_some().into());
-        let Some(completion) = &polled.poll() else {
+        let Some(completion) = polled.poll() else {
+            (self.counters).bump(DCNT_EVD_DEQUEUE_POLL, self.queue.is_some().into());
             self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
             return Glance::Empty;
         };
+        self.counters.bump(DCNT_EVD_DEQUEUE_POLL, 1);
         self.counters.bump(DCNT_EVD_DEQUEUE_POLL_FOUND, 1);
         if completion.status == Status::Success
+            && completion.arrival == Arrival::Message
             && let WorkId::Own { lane, sequence } = completion.id.into()
-            && let Some(lane) = state.lanes.own.get(lane)
-            && let Some(record) = lane.ring.reap_if(sequence, Record::is_plain)
+            && let Some(Lane { ring, owner }) = state.lanes.own.get(lane)
+            && !owner.datagram
+            && let Some(record) = ring.reap_if(sequence, Record::is_plain)
         {
             self.count_dequeue(DCNT_EVD_DEQUEUE_FOUND);
-            return Glance::Found(lane.owner.success(record, completion));
+            deliver(owner.success(record, &completion));
+            return Glance::Found;
         }
-        self.absorb(&mut state, &{ *completion });
-        self.publish(&state);
+        self.absorb_apart(&mut state, completion);
         Glance::Unsure
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn absorb_apart(&self, state: &mut State, completion: Completion) {
+        self.absorb(state, &completion);
+        self.publish(state);
     }
 
     pub fn dequeue(&self) -> Outcome<Option<Event>> {
@@ -203,15 +217,26 @@ impl Evd {
     /// Moves completions into our own queue until that holds `enough` events. Publish afterwards.
     pub(super) fn pull(&self, state: &mut State, enough: usize) {
         let Some(queue) = &self.queue else { return };
-        while state.events.len() < enough && !queue.is_quiet() {
-            // Before the queue can look empty to a dequeue that takes no lock.
-            self.eventful.store(true, Relaxed);
-            fence(Release);
-            let Some(completion) = queue.poll() else {
-                return;
-            };
-            self.absorb(state, &completion);
-        }
+        while state.events.len() < enough
+            && !queue.is_quiet()
+            && self.pull_one(state, || queue.poll())
+        {}
+    }
+
+    /// As `pull`, outside a consumer's dequeue or wait.
+    pub(super) fn pull_unasked(&self, state: &mut State, enough: usize) {
+        let Some(queue) = &self.queue else { return };
+        while state.events.len() < enough && self.pull_one(state, || queue.poll_unasked()) {}
+    }
+
+    #[inline]
+    fn pull_one(&self, state: &mut State, poll: impl FnOnce() -> Option<Completion>) -> bool {
+        // Before the queue can look empty to a dequeue that takes no lock.
+        self.eventful.store(true, Relaxed);
+        fence(Release);
+        poll()
+            .map(|completion| self.absorb(state, &completion))
+            .is_some()
     }
 
     /// `None` if the completion makes no event: it is stale, suppressed or the transport's own.
@@ -258,7 +283,7 @@ impl Evd {
     /// Takes in all that the completion queue holds, and then `made`.
     pub(in crate::dat) fn complete(&self, made: &[Completion]) {
         self.change(|state| {
-            self.pull(state, usize::MAX);
+            self.pull_unasked(state, usize::MAX);
             for completion in made {
                 self.absorb(state, completion);
             }
@@ -278,7 +303,7 @@ impl Evd {
         self.counters.bump(DCNT_EVD_DTO_CALLBACK, 1);
         queue.watch();
         let before = state.events.len();
-        self.pull(&mut state, enough);
+        self.pull_unasked(&mut state, enough);
         if state.events.len() > before || state.is_full() {
             self.announce(state);
         } else {

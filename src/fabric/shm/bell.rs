@@ -134,8 +134,8 @@ impl Bell {
         self.polled.store(0, Relaxed);
     }
 
-    pub fn futex(&self) -> *const u32 {
-        (&raw const self.sleepers.waiters).cast()
+    pub fn futex(&self) -> &AtomicU32 {
+        &self.sleepers.waiters
     }
 }
 

@@ -96,6 +96,18 @@ impl Engine {
         }
     }
 
+    #[cold]
+    pub fn fail_pair(&mut self, number: u32) {
+        self.note_failure(number);
+        self.close_pair(number, Gate::Closed);
+    }
+
+    pub fn note_failure(&mut self, number: u32) {
+        if let Some(pair) = self.queues.pair(number) {
+            pair.has_failed = true;
+        }
+    }
+
     fn drain_port(&mut self, port: u32) {
         let mut nth = 0;
         while let Some(link) = self.links.to_port(port, nth) {
@@ -180,25 +192,26 @@ impl Engine {
         }
     }
 
+    /// A pair that has failed is reported too, since its owner may never take the completion.
     fn fail_pairs_to(&mut self, port: u32) {
         let connected = self.queues.pairs().filter(|pair| {
-            pair.service == Service::Reliable && pair.state == State::Ready && pair.far.port == port
+            pair.service == Service::Reliable
+                && pair.far.port == port
+                && (pair.state == State::Ready || pair.has_failed)
         });
-        for (number, token) in connected
-            .map(|pair| (pair.number, pair.token))
+        for (number, token, state) in connected
+            .map(|pair| (pair.number, pair.token, pair.state))
             .collect::<Vec<_>>()
         {
-            // A peer that closed its end before it left has only disconnected.
-            let orderly = self.with_oldest(number, |transfer| transfer.gate_is(Gate::Closed));
-            self.shut_gate(number, Gate::Closed);
-            self.flush_pair(
-                number,
-                if orderly == Some(true) {
-                    Status::Flushed
-                } else {
-                    Status::Transport
-                },
-            );
+            if state == State::Ready {
+                // A peer that closed its end before it left has only disconnected.
+                let first = match self.with_oldest(number, |oldest| oldest.gate_is(Gate::Closed)) {
+                    Some(true) => Status::Flushed,
+                    _ => Status::Transport,
+                };
+                self.shut_gate(number, Gate::Closed);
+                self.flush_pair(number, first);
+            }
             self.raise(Event::QueuePairFailed(token));
         }
     }

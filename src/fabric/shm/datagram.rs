@@ -10,7 +10,7 @@ use super::link::Peer;
 use super::objects::ShmAddress;
 use super::pair::State;
 use super::progress::Drainer;
-use super::receives;
+use super::recount;
 use super::ring::{Entry, Kind};
 use super::segments::gather;
 use super::transfer::{Action, Work};
@@ -55,7 +55,7 @@ impl Engine {
             Status::Flushed
         } else if self
             .regions
-            .allow_local(pair.zone, request.segments, Access::empty())
+            .allows_list(pair.zone, request.segments, Access::empty())
         {
             Status::Success
         } else {
@@ -181,7 +181,7 @@ impl Engine {
                 let tables = &self.port.home.tables;
                 if pair
                     .shared_queue
-                    .is_none_or(|shared| receives::claim(&tables.queue(shared).credit))
+                    .is_none_or(|shared| recount::claim_if(&tables.queue(shared).credit, || true))
                 {
                     self.receive_datagram(number, filling);
                 }

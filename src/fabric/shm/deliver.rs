@@ -1,7 +1,5 @@
 //! Acting on one inbound entry of a reliable queue pair.
 
-use std::sync::atomic::Ordering::Release;
-
 use super::engine::{Engine, Port};
 use super::layout::Gate;
 use super::pair::{Partial, State};
@@ -9,8 +7,8 @@ use super::progress::Drainer;
 use super::receives::Receive;
 use super::regions::{Grant, Regions, ZoneId};
 use super::ring::{Arrived, Breach, Kind};
-use super::segments::{copy_tail_last, scatter, with_pieces};
-use crate::fabric::{Access, Arrival, Completion, Key, Segment, Service, Status};
+use super::segments::{scatter, with_pieces};
+use crate::fabric::{Access, Arrival, Completion, Key, Segment, Service, Status, tail};
 
 const NO_CREDIT: Breach = Breach("a message with no receive posted");
 
@@ -31,7 +29,7 @@ impl Filling<'_> {
         segments: &[Segment],
         offset: usize,
     ) -> Status {
-        if !regions.allow_local(zone, segments, Access::LOCAL_WRITE) {
+        if !regions.allows_list(zone, segments, Access::LOCAL_WRITE) {
             return Status::LocalProtection;
         }
         if self.drainer == Drainer::Consumer {
@@ -78,10 +76,13 @@ impl Engine {
         let (length, zone) = (entry.extent as u32 as usize, pair.zone);
         match entry.kind {
             Kind::Send => {
-                self.queues.take_note(from, entry.note());
+                if let Some(peer) = self.links.peer(pair.far.link) {
+                    peer.heard = entry.note();
+                }
                 self.begin_send(number, length, &filling)
             }
             Kind::HalfWrite | Kind::HalfSend | Kind::HalfRead => self.copy_half(arrived, drainer),
+            Kind::Tail => self.take_tail(zone, arrived, drainer),
             Kind::More => self.continue_send(number, &filling),
             Kind::Pushed => self.take_for(number, Arrival::Message, length, 0),
             Kind::Written => {
@@ -210,6 +211,7 @@ impl Engine {
 
     #[cold]
     pub fn refuse(&mut self, number: u32) {
+        self.note_failure(number);
         self.shut_gate(number, Gate::Refused);
         self.flush_pair(number, Status::Flushed);
     }
@@ -235,7 +237,7 @@ impl Engine {
             return Ok(());
         }
         // SAFETY: the range was just checked against our own table, and the ring checked the payload.
-        unsafe { copy_tail_last(arrived.payload, entry.extent as *mut u8, arrived.length) };
+        unsafe { tail::copy_last(arrived.payload, entry.extent as *mut u8, arrived.length) };
         arrived.offer.finish();
         if entry.kind == Kind::Write {
             return Ok(());
@@ -272,14 +274,7 @@ impl Engine {
         };
         self.completions.push(pair.receive_queue, completion);
         if status == Status::Success {
-            pair.delivered += 1;
-            self.port
-                .home
-                .tables
-                .queue(number)
-                .credit
-                .delivered
-                .store(pair.delivered, Release);
+            pair.count_delivery(self.port.home.tables.queue(number));
         } else if pair.service == Service::Reliable {
             self.refuse(number);
         }

@@ -14,8 +14,9 @@ use super::engine::{Port, Shared};
 use super::handshake::{self, Identity};
 use super::layout::{Home, KEYS, QUEUE_NUMBERS};
 use super::mappings::Mappings;
-use super::objects::{ShmQueue, ShmZone};
+use super::objects::ShmZone;
 use super::post::LONGEST_TRANSFER;
+use super::queue::ShmQueue;
 use super::regions::ZoneId;
 use super::segments::MOST_SEGMENTS;
 use super::service::Source;
@@ -73,6 +74,7 @@ impl ShmDevice {
         let port = Port {
             own_memory: RemoteMemory::own()?,
             home: Home::create()?,
+            polled_lately: Default::default(),
             hot: Default::default(),
             identity: Identity::new()?,
             epoll: UnsharedFd::open(|| epoll::create(epoll::CreateFlags::CLOEXEC))

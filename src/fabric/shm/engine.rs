@@ -5,25 +5,25 @@ use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
-
-use parking_lot::{Mutex, MutexGuard};
 
 use super::completions::{Completions, QueueId};
 use super::directory::Directory;
 use super::handshake::Identity;
 use super::layout::{Gate, Home, QUEUE_NUMBER_BITS, QUEUE_NUMBERS};
-use super::link::{self, Links};
+use super::link::Links;
 use super::numbers::Numbered;
 use super::pair::{Far, Pair, State};
 use super::progress::HotRings;
 use super::receives::Receives;
 use super::regions::{Regions, ZoneId};
-use super::ring::CreditNote;
 use super::service::Source;
+use super::sync::wake_all_on;
 use super::work_queue::WorkQueue;
 use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::biased::{BiasedGuard, BiasedMutex};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
 use crate::fabric::{Event, Path, QueuePairConfig, Service};
@@ -31,6 +31,8 @@ use crate::fabric::{Event, Path, QueuePairConfig, Service};
 pub struct Port {
     pub home: Home,
     pub hot: HotRings,
+    /// The consumer has polled since the thread's last tick.
+    pub polled_lately: AtomicBool,
     pub identity: Identity,
     /// Lets the thread copy into receives without trusting that they are still mapped.
     pub own_memory: RemoteMemory,
@@ -52,18 +54,6 @@ impl Queues {
         match self.0.get_mut(number)? {
             Queue::Pair(pair) => Some(pair),
             Queue::Shared(_) => None,
-        }
-    }
-
-    #[inline(always)]
-    pub fn take_note(&mut self, from: u32, note: CreditNote) {
-        if let Some(pair) = self
-            .pair(note.queue_pair)
-            .filter(|pair| pair.far.port == from)
-        {
-            // The count may be older than what the pair knows.
-            let gain = note.posted.wrapping_sub(pair.far.credit as u32) as i32;
-            pair.far.credit = pair.far.credit.wrapping_add(gain.max(0) as u64);
         }
     }
 
@@ -107,6 +97,8 @@ pub struct Engine {
     pub noticed: bool,
     /// Something waits of which there will be no notice, so the thread must tick.
     pub impatient: bool,
+    /// Pairs that post receives with no fence until the thread's next turn. It never grows.
+    pub unfenced: Vec<u32>,
     pub closing: Vec<u32>,
     /// Shared receive queues that may have lost credit.
     pub recounts: BTreeSet<u32>,
@@ -126,7 +118,9 @@ pub struct Thread {
     pub ticking: bool,
     pub must_wake: bool,
     pub last_tick: Instant,
-    /// The consumer was seen to poll busy rings at the last tick.
+    /// A request has had to wait since the last tick.
+    pub has_stalled: bool,
+    /// At the last tick there was traffic, and the consumer was seen to poll.
     pub attended: bool,
     /// Sources that are left out of the epoll set until descriptors may be had again.
     pub parked: Vec<Source>,
@@ -135,11 +129,11 @@ pub struct Thread {
 
 pub struct Shared {
     pub port: Arc<Port>,
-    engine: Mutex<Engine>,
+    engine: BiasedMutex<Engine>,
 }
 
 /// Makes the wake-ups that were asked for under the lock.
-pub struct Locked<'a>(MutexGuard<'a, Engine>);
+pub struct Locked<'a>(BiasedGuard<'a, Engine>);
 
 impl Shared {
     pub fn new(port: Port) -> Self {
@@ -155,6 +149,7 @@ impl Shared {
             stalled: Default::default(),
             noticed: false,
             impatient: false,
+            unfenced: Vec::with_capacity(64),
             closing: Vec::new(),
             recounts: BTreeSet::new(),
             breaches: Vec::new(),
@@ -166,6 +161,7 @@ impl Shared {
                 ticking: false,
                 must_wake: false,
                 last_tick: Instant::now(),
+                has_stalled: false,
                 attended: false,
                 parked: Vec::new(),
                 warned_of_descriptors: false,
@@ -174,7 +170,7 @@ impl Shared {
         port.home.bell().thread_sleeps(true);
         Self {
             port,
-            engine: Mutex::new(engine),
+            engine: BiasedMutex::new(engine),
         }
     }
 
@@ -182,13 +178,26 @@ impl Shared {
     pub fn lock(&self) -> Locked<'_> {
         Locked(self.engine.lock())
     }
+
+    /// For the quick paths, which ask for no wake-up.
+    #[inline(always)]
+    pub fn lock_lightly(&self) -> BiasedGuard<'_, Engine> {
+        self.engine.lock()
+    }
+}
+
+impl<'a> From<BiasedGuard<'a, Engine>> for Locked<'a> {
+    #[inline(always)]
+    fn from(guard: BiasedGuard<'a, Engine>) -> Self {
+        Self(guard)
+    }
 }
 
 impl Locked<'_> {
     /// Lets in a thread that waits for the lock.
     pub fn give_turn(&mut self) {
         self.wake_sleepers();
-        MutexGuard::bump(&mut self.0);
+        BiasedGuard::bump(&mut self.0);
     }
 
     #[inline]
@@ -244,7 +253,7 @@ impl Engine {
         }
         if std::mem::take(&mut self.completions.wake_waiters) {
             self.port.home.bell().interrupt_waiters();
-            link::wake_waiters(self.port.home.bell());
+            wake_all_on(self.port.home.bell().futex());
         }
         let news = std::mem::take(&mut self.thread.must_wake) || !self.completions.ready.is_empty();
         if news && !std::mem::replace(&mut self.thread.awake, true) {
@@ -309,6 +318,7 @@ impl Engine {
             receive_queue,
             sends,
             stalled: false,
+            has_failed: false,
             far: Far::default(),
             partial_segments: Vec::with_capacity(shared_stride.unwrap_or(receives.stride())),
             receives,

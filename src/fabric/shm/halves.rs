@@ -68,7 +68,7 @@ impl Transfer<'_> {
         self.peer.outbound.push_bytes(&entry, half.as_bytes());
         self.peer.announce_quietly();
 
-        let our_half = self.copy_next(at, access, first, false);
+        let our_half = self.copy_next(at, access, first);
         self.withdraw(position);
         if self.outcome(position) == Outcome::Void {
             self.peer.offer_missed();

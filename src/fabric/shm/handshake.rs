@@ -209,7 +209,8 @@ impl Engine {
             _ => Error::system("calling a peer on shm", error),
         })?;
         // The greeting will bring two descriptors. Better to refuse now than to stall then.
-        let spare = || rustix::io::fcntl_dupfd_cloexec(&socket, 0);
+        // No socket is copied for that, or a fork just now would keep it open.
+        let spare = || rustix::io::fcntl_dupfd_cloexec(&self.port.poke, 0);
         spare()
             .and_then(|_first| spare())
             .map_err(|error| Error::system("calling a peer on shm", error))?;

@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use rustix::fs::{FallocateFlags, fallocate};
-use rustix::mm::{Advice, madvise};
 
 use super::bell::{Bell, MOST_LINKS};
 use super::numbers::Numbering;
@@ -18,9 +17,11 @@ use crate::error::Result;
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::{Key, Mapping, hand_over};
 
-/// Raised with any change to what peers share. Ports of different versions refuse each other, so a
-/// release that raises it must go on speaking the old one too.
+/// Ports of different versions refuse each other, so a release that raises it must go on speaking
+/// the old one too. An addition takes a bit of [`Header::features`] instead.
 pub const VERSION: u32 = 1;
+/// It knows `Kind::Tail`.
+pub const TAKES_TAILS: u32 = 1;
 
 pub const KEY_BITS: u32 = 20;
 pub const KEYS: Numbering<KEY_BITS> = Numbering;
@@ -42,6 +43,13 @@ pub struct Header {
     /// Held by the peer that is inside an atomic operation on this port.
     pub atomic_lock: Line<LinkLock>,
     pub management_qkey: AtomicU32,
+    pub features: AtomicU32,
+}
+
+impl Header {
+    pub fn has(&self, feature: u32) -> bool {
+        self.features.load(Acquire) & feature != 0
+    }
 }
 
 /// A queue pair, or a shared receive queue.
@@ -106,6 +114,8 @@ pub struct Credit {
     /// Messages ever received whole.
     pub delivered: AtomicU64,
     pub starved: WaitFlag,
+    /// The number of the last entrusted tail that was stored.
+    pub last_tail: AtomicU32,
 }
 
 #[derive(Default)]
@@ -126,7 +136,7 @@ pub struct Tables(Mapping);
 impl Tables {
     pub fn of_peer(file: BorrowedFd<'_>) -> Result<Self> {
         hand_over::check_sealed(file, HOME_BYTES as u64)?;
-        map(file, 0, TABLE_BYTES).map(Self)
+        Mapping::sparse(file, 0, TABLE_BYTES).map(Self)
     }
 
     /// `T` must be atomics, and lie inside the mapping.
@@ -166,7 +176,7 @@ impl RingMapping {
 
     /// `file` has passed [`Tables::of_peer`].
     pub fn of_peer(file: BorrowedFd<'_>, link: usize) -> Result<Self> {
-        map(file, ring_offset(link), RING_BYTES).map(Self)
+        Mapping::sparse(file, ring_offset(link) as u64, RING_BYTES).map(Self)
     }
 
     #[inline]
@@ -185,7 +195,8 @@ pub struct Home {
 impl Home {
     pub fn create() -> Result<Self> {
         let file = UnsharedFd::open(|| hand_over::create_sealed("daplomcm", HOME_BYTES as u64))?;
-        let tables = Tables(map(file.as_fd(), 0, HOME_BYTES)?);
+        let tables = Tables(Mapping::sparse(file.as_fd(), 0, HOME_BYTES)?);
+        tables.header().features.store(TAKES_TAILS, Release);
         Ok(Self { tables, file })
     }
 
@@ -218,14 +229,6 @@ impl Home {
 #[inline]
 fn ring_offset(link: usize) -> usize {
     TABLE_BYTES + link % MOST_LINKS * RING_BYTES
-}
-
-fn map(file: BorrowedFd<'_>, offset: usize, length: usize) -> Result<Mapping> {
-    let mapping = Mapping::shared(file, offset as u64, length)?;
-    // A core dump would fill in every sparse page.
-    // SAFETY: the advice changes nothing in a running process.
-    let _ = unsafe { madvise(mapping.start().cast(), length, Advice::LinuxDontDump) };
-    Ok(mapping)
 }
 
 #[cfg(not(loom))]

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustix::net::SendFlags;
 
@@ -10,11 +11,14 @@ use super::datagram::Datagram;
 use super::layout::Tables;
 use super::pace::{Inflow, Tact};
 use super::ring::{CreditNote, Producer, Ring};
+use super::sync::wake_all_on;
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
 
 /// After this many missed offers in a row, only one write in 2^n is offered.
 const MOST_MISSES: u32 = 10;
+/// Far longer than a thread that was woken waits for a core.
+const STOPPED_AFTER: Duration = Duration::from_millis(50);
 
 pub struct Link {
     pub socket: Arc<UnsharedFd>,
@@ -34,13 +38,22 @@ pub struct Link {
 
 impl Link {
     /// Gives the peer back all of its ring before `next`.
-    #[inline(always)]
     pub fn advance(&mut self, ring: &Ring, next: u64) {
         self.next = next;
         ring.release(next);
         if let Some(peer) = &mut self.peer {
-            if std::mem::take(&mut peer.outbound.streak) != 0 {
-                peer.inflow.streak = 0;
+            peer.count_arrivals(false);
+        }
+        self.catch_up(ring, false);
+    }
+
+    /// Tells a producer that waits for room, and paces a stream.
+    #[cold]
+    #[inline(never)]
+    pub fn catch_up(&mut self, ring: &Ring, ends_batch: bool) {
+        if let Some(peer) = &mut self.peer {
+            if ends_batch {
+                peer.inflow.begin_batch(ring, self.next);
             }
             if ring.awaited.lower() {
                 peer.give_notice();
@@ -60,11 +73,15 @@ pub struct Peer {
     pub stuck_at: Option<u64>,
     /// For our next send to carry.
     pub note: CreditNote,
+    /// What its last send carried.
+    pub heard: CreditNote,
     pub inflow: Inflow,
     pub tact: Tact,
     socket: Arc<UnsharedFd>,
     misses: u32,
     offers_to_skip: u32,
+    /// How much it had consumed when `seems_stopped` first found it behind, and when that was.
+    behind_since: Option<(u64, Instant)>,
 }
 
 impl Peer {
@@ -84,9 +101,11 @@ impl Peer {
             inflow: Inflow::default(),
             tact: Tact::default(),
             note: CreditNote::default(),
+            heard: CreditNote::default(),
             socket,
             misses: 0,
             offers_to_skip: 0,
+            behind_since: None,
         }
     }
 
@@ -125,10 +144,11 @@ impl Peer {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn wake(&self, sleeper: Wake) {
         match sleeper {
-            Wake::Waiters => wake_waiters(self.bell()),
+            Wake::Waiters => wake_all_on(self.bell().futex()),
             Wake::Thread(seen) => {
                 // A full socket has woken it already, and a closed one is news for our own thread.
                 let _ = rustix::net::send(
@@ -139,6 +159,15 @@ impl Peer {
                 self.bell().thread_woken(seen);
             }
         }
+    }
+
+    /// Whether it has long left its ring untouched. Wake its thread if not.
+    pub fn seems_stopped(&mut self) -> bool {
+        let consumed = self.outbound.refresh();
+        self.behind_since.take_if(|(then, _)| *then != consumed);
+        let begin = || (consumed, Instant::now());
+        consumed < self.outbound.produced()
+            && self.behind_since.get_or_insert_with(begin).1.elapsed() > STOPPED_AFTER
     }
 
     /// A target that polls now and then, but waits for writes by watching memory, looks polled and
@@ -154,6 +183,22 @@ impl Peer {
         self.offers_to_skip == 0 && self.bell().is_polled()
     }
 
+    /// Notes that entries came. True if one that may be part of a stream ends a batch.
+    #[inline(always)]
+    pub fn count_arrivals(&mut self, may_stream: bool) -> bool {
+        if std::mem::take(&mut self.outbound.streak) != 0 {
+            self.inflow.streak = 0;
+        }
+        may_stream && self.inflow.count()
+    }
+
+    #[inline(always)]
+    pub fn offer_done(&mut self, position: u64) {
+        self.outbound.note_consumed(position + 1);
+        self.offer_taken();
+    }
+
+    #[inline]
     pub fn offer_taken(&mut self) {
         self.misses = 0;
     }
@@ -163,11 +208,6 @@ impl Peer {
         self.offers_to_skip = (1 << self.misses) - 1;
         self.misses = (self.misses + 1).min(MOST_MISSES);
     }
-}
-
-pub fn wake_waiters(bell: &Bell) {
-    // SAFETY: the word is mapped, and waking touches no memory.
-    unsafe { libc::syscall(libc::SYS_futex, bell.futex(), libc::FUTEX_WAKE, i32::MAX) };
 }
 
 /// Links by their number, which is also that of their inbound ring.

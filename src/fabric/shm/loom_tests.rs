@@ -10,7 +10,7 @@ use super::layout::{Gate, Identity, QueueRecord, RingMapping};
 use super::offer::Outcome;
 use super::pace::BATCH;
 use super::receives::Receives;
-use super::recount::{declare_and_claim, settled_claims};
+use super::recount::{declare_and_claim, settle_claims};
 use super::regions::{Guarded, Hazard, Regions, ZoneId};
 use super::ring::{Entry, Kind, Producer, Ring};
 use super::sync::{AtomicU32, LinkLock};
@@ -174,20 +174,44 @@ fn loom_a_starved_sender_sees_the_receive_and_its_size_or_is_told() {
     });
 }
 
+/// A shared queue with one receive, and the records of that and of two open pairs.
+fn one_shared_receive() -> (Receives, Arc<[Box<QueueRecord>; 3]>) {
+    let records = Arc::new(<[Box<QueueRecord>; 3]>::default());
+    let mut receives = Receives::new(ZoneId(1), 1, 1, true).unwrap();
+    receives.post(&records[0], &Regions::new(), 0, &[]).unwrap();
+    for pair in &records[1..] {
+        pair.identity.gate.store(Gate::Open.of(PAIR), Relaxed);
+    }
+    (receives, records)
+}
+
 #[test]
 fn loom_a_recount_never_promises_a_shared_receive_twice() {
     with_few_preemptions(|| {
-        let records = Arc::new(<[Box<QueueRecord>; 3]>::default());
+        let (mut receives, records) = one_shared_receive();
         let [shared, first, second] = &*records;
-        let mut receives = Receives::new(ZoneId(1), 1, 1, true).unwrap();
-        receives.post(shared, &Regions::new(), 0, &[]).unwrap();
         let far = records.clone();
-        let sender = spawn(move || declare_and_claim(&far[1].credit, &far[0].credit, 0));
-        if let Some(claimed) = settled_claims(&shared.credit, [(&first.credit, 0)].into_iter()) {
+        let sender = spawn(move || declare_and_claim(&far[1], PAIR, &far[0].credit, 0));
+        if let Some(claimed) = settle_claims(&shared.credit, [(&first.credit, 0)].into_iter()) {
             receives.renew_credit(shared, claimed);
         }
-        let held = declare_and_claim(&second.credit, &shared.credit, 0);
+        let held = declare_and_claim(second, PAIR, &shared.credit, 0);
         assert_eq!(sender.join().unwrap() + held, 1);
+    });
+}
+
+#[test]
+fn loom_a_late_claim_on_a_closed_pair_strands_no_shared_receive() {
+    with_few_preemptions(|| {
+        let (mut receives, records) = one_shared_receive();
+        let [shared, closed, open] = &*records;
+        let far = records.clone();
+        let sender = spawn(move || declare_and_claim(&far[1], PAIR, &far[0].credit, 0));
+        closed.identity.shut_gate(Gate::Closed, PAIR);
+        let settle = || settle_claims(&shared.credit, std::iter::empty());
+        receives.renew_credit(shared, settle().or_else(settle).unwrap());
+        sender.join().unwrap();
+        assert_eq!(declare_and_claim(open, PAIR, &shared.credit, 0), 1);
     });
 }
 

@@ -50,8 +50,8 @@ impl Transfer<'_> {
             self.far.credit = match self.far.shared_queue {
                 0 => credit.posted.load(Acquire),
                 _ => {
-                    let pair = &self.peer.tables.queue(self.far.number).credit;
-                    recount::declare_and_claim(pair, credit, self.far.sent)
+                    let pair = self.peer.tables.queue(self.far.number);
+                    recount::declare_and_claim(pair, self.far.number, credit, self.far.sent)
                 }
             };
         }
@@ -68,8 +68,13 @@ impl Transfer<'_> {
     pub fn send(&mut self) -> Step {
         let length = self.work.length;
         if let Stage::Fresh = self.work.stage {
-            if self.far.credit <= self.far.sent && self.far.shared_queue == 0 {
-                pace::let_consumer_catch_up(&mut self.peer.outbound);
+            if self.far.shared_queue == 0 {
+                self.far.take_note(self.number, self.peer.heard);
+                if self.far.credit <= self.far.sent {
+                    pace::let_consumer_catch_up(&mut self.peer.outbound);
+                }
+                // First, since a wait for room would wake the peer's thread in vain.
+                self.credit()?;
             }
             self.room(length.min(LONGEST_PART) as usize)?;
             self.credit()?;
@@ -161,8 +166,7 @@ impl Transfer<'_> {
     /// announcement's fence, the message will be delivered.
     #[inline]
     fn finish_message(&mut self, fits: bool) -> Step {
-        self.far.sent += 1;
-        self.far.messages_until = self.peer.outbound.produced();
+        self.far.count_message(self.peer.outbound.produced());
         if fits && self.gate_is(Gate::Open) {
             return Ok(Status::Success);
         }

@@ -6,8 +6,8 @@
 //!
 //! A request goes from [`objects`] through [`post`] to [`transfer`]. As a [`message`] it fills a
 //! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer,
-//! in [`halves`] if that polls. At the other end [`progress`]
-//! finds the slot and [`deliver`] acts on it. [`quick`] is the short way for the commonest requests.
+//! in [`halves`] if that polls, and a write ends in [`tails`]. At the other end [`progress`] finds
+//! the slot and [`deliver`] acts on it. [`quick`] is the short way for the commonest requests.
 
 mod bell;
 mod closing;
@@ -33,6 +33,7 @@ mod pace;
 mod pair;
 mod post;
 mod progress;
+mod queue;
 mod quick;
 mod receives;
 mod recount;
@@ -41,6 +42,7 @@ mod ring;
 mod segments;
 mod service;
 pub(crate) mod sync;
+mod tails;
 #[cfg(any(all(test, not(loom)), fuzzing))]
 mod testing;
 #[cfg(all(test, not(loom)))]
@@ -50,6 +52,7 @@ mod work_queue;
 
 pub use device::{copy_method, open};
 pub use mappings::Mappings;
-pub use objects::{ShmPair, ShmQueue};
+pub use objects::ShmPair;
+pub use queue::ShmQueue;
 #[cfg(fuzzing)]
 pub use testing::fuzz;

@@ -22,7 +22,7 @@ impl<const INDEX_BITS: u32> Numbering<INDEX_BITS> {
 /// Values by number. No number is 0.
 pub struct Numbered<T, const INDEX_BITS: u32> {
     numbering: Numbering<INDEX_BITS>,
-    entries: Vec<Option<(u32, T)>>,
+    entries: Vec<(u32, Option<T>)>,
     /// The next number of each free index, oldest first.
     free: VecDeque<u32>,
 }
@@ -42,16 +42,16 @@ impl<T, const INDEX_BITS: u32> Numbered<T, INDEX_BITS> {
         let number = if self.free.len() > QUARANTINE || self.entries.len() == capacity {
             self.free.pop_front()?
         } else {
-            self.entries.push(None);
+            self.entries.push((0, None));
             (capacity + self.entries.len() - 1) as u32
         };
-        self.entries[self.numbering.index(number)] = Some((number, make(number)));
+        self.entries[self.numbering.index(number)] = (number, Some(make(number)));
         Some(number)
     }
 
     pub fn remove(&mut self, number: u32) -> Option<T> {
-        let entry = self.entries.get_mut(self.numbering.index(number))?;
-        let (_, value) = entry.take_if(|(held, _)| *held == number)?;
+        let (held, value) = self.entries.get_mut(self.numbering.index(number))?;
+        let value = value.take_if(|_| *held == number)?;
         let step = self.numbering.capacity() as u32;
         self.free
             .push_back(number.checked_add(step).unwrap_or(step + number % step));
@@ -61,7 +61,7 @@ impl<T, const INDEX_BITS: u32> Numbered<T, INDEX_BITS> {
     #[inline]
     pub fn get(&self, number: u32) -> Option<&T> {
         match self.entries.get(self.numbering.index(number)) {
-            Some(Some((held, value))) if *held == number => Some(value),
+            Some((held, value)) if *held == number => value.as_ref(),
             _ => None,
         }
     }
@@ -69,13 +69,13 @@ impl<T, const INDEX_BITS: u32> Numbered<T, INDEX_BITS> {
     #[inline]
     pub fn get_mut(&mut self, number: u32) -> Option<&mut T> {
         match self.entries.get_mut(self.numbering.index(number)) {
-            Some(Some((held, value))) if *held == number => Some(value),
+            Some((held, value)) if *held == number => value.as_mut(),
             _ => None,
         }
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.entries.iter().flatten().map(|(_, value)| value)
+        self.entries.iter().filter_map(|(_, value)| value.as_ref())
     }
 }
 

@@ -1,24 +1,25 @@
 //! The seam's objects: each is a number in the engine, which it frees when it is dropped.
 
 use std::any::Any;
+use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::completions::{QUEUES, QueueId};
 use super::device::LIMITS;
-use super::engine::{Shared, exhausted};
+use super::engine::{Locked, Shared, exhausted};
 use super::layout::{Gate, KEYS};
 use super::mappings::Mappings;
-use super::progress::Drainer;
-use super::regions::{Grant, ZoneId};
+use super::queue::ShmQueue;
+use super::quick;
+use super::regions::{Grant, Origin, ZoneId};
+use super::ring::INLINE_BYTES;
 use super::transfer::{Action, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{
-    Access, AddressHandle, Binding, Completion, CompletionQueue, Key, Memory, Path, PostError,
-    QueuePair, QueuePairConfig, Region, Request, Route, Segment, SendFlags, Service, SharedQueue,
-    Sleep, Status, Token, Window, Zone, own,
+    Access, AddressHandle, Binding, Key, Memory, Operation, Path, PostError, QueuePair,
+    QueuePairConfig, Region, RemoteAddress, Request, Route, Segment, SendFlags, Service,
+    SharedQueue, Status, Window, Zone, own,
 };
 
 type Posted<T = ()> = std::result::Result<T, PostError>;
@@ -51,15 +52,9 @@ impl Zone for ShmZone {
             address,
             length,
         };
-        let key = self
-            .shared
-            .lock()
-            .regions
-            .add(&self.shared.port.home.tables, grant, None);
+        let (tables, origin) = (&self.shared.port.home.tables, Origin::of(memory));
+        let key = self.shared.lock().regions.add(tables, grant, origin);
         let key = key.ok_or_else(|| exhausted(format!("shm has {} keys", KEYS.capacity())))?;
-        if memory.is_ours() {
-            self.shared.lock().regions.vouch_for(key);
-        }
         Ok(Box::new(ShmRegion {
             shared: self.shared.clone(),
             key,
@@ -115,9 +110,6 @@ impl Zone for ShmZone {
                 ErrorKind::Invalid,
                 "a queue belongs to another device",
             ));
-        }
-        if let Service::Management { .. } = config.service {
-            (queues.iter()).for_each(|queue| queue.is_management.store(true, Relaxed));
         }
         let (queues, shared_queue) = (
             queues.map(|queue| queue.id),
@@ -213,106 +205,6 @@ impl Drop for ShmSharedQueue {
     }
 }
 
-pub struct ShmQueue {
-    shared: Arc<Shared>,
-    id: QueueId,
-    filled: Arc<AtomicBool>,
-    /// Then a poll is no call of the consumer, and cannot rely on its memory being mapped.
-    is_management: AtomicBool,
-}
-
-impl ShmQueue {
-    pub(super) fn new(shared: Arc<Shared>, token: Token) -> Result<Self> {
-        let filled = Arc::new(AtomicBool::new(false));
-        let id = shared.lock().completions.add(token, filled.clone());
-        let id = id
-            .ok_or_else(|| exhausted(format!("shm has {} completion queues", QUEUES.capacity())))?;
-        Ok(Self {
-            shared,
-            id,
-            filled,
-            is_management: AtomicBool::new(false),
-        })
-    }
-
-    #[cold]
-    fn poll_for_management(&self) -> Option<Completion> {
-        let mut engine = self.shared.lock();
-        let is_empty = !self.filled.load(Relaxed);
-        engine.next_completion(self.id, is_empty, Drainer::Thread)
-    }
-}
-
-impl CompletionQueue for ShmQueue {
-    #[inline(always)]
-    fn is_quiet(&self) -> bool {
-        let port = &*self.shared.port;
-        port.home.bell().note_poll();
-        port.is_quiet() && !self.filled.load(Relaxed)
-    }
-
-    #[inline(never)]
-    fn poll(&self) -> Option<Completion> {
-        if self.is_management.load(Relaxed) {
-            return self.poll_for_management();
-        }
-        let mut engine = self.shared.lock();
-        let is_empty = !self.filled.load(Relaxed);
-        if is_empty
-            && let Some(taken) = engine.take_quickly(self.id)
-            && (taken.is_some() || self.shared.port.is_quiet())
-        {
-            return taken;
-        }
-        engine.next_completion(self.id, is_empty, Drainer::Consumer)
-    }
-
-    fn resize(&self, _depth: u32) -> Result<()> {
-        Ok(())
-    }
-
-    fn arm(&self) -> Result<Sleep> {
-        let bell = self.shared.port.home.bell();
-        let mut engine = self.shared.lock();
-        engine.completions.set_armed(self.id, true);
-        Ok(Sleep::Futex {
-            address: bell.futex() as usize,
-            expected: bell.add_waiter(),
-        })
-    }
-
-    fn disarm(&self) {
-        let mut engine = self.shared.lock();
-        engine.completions.set_armed(self.id, false);
-        self.shared
-            .port
-            .home
-            .bell()
-            .remove_waiter(!engine.completions.any_armed());
-        // A sender that woke us has woken nobody else, whichever queue its entry is for.
-        engine.progress(Drainer::Consumer);
-    }
-
-    fn wake(&self) {
-        let mut engine = self.shared.lock();
-        engine.completions.wake_waiters |= engine.completions.is_armed(self.id);
-    }
-
-    fn watch(&self) {
-        let mut engine = self.shared.lock();
-        engine.completions.watch(self.id);
-        if engine.completions.any_watched() && engine.thread.attended {
-            self.shared.port.home.bell().thread_sleeps(true);
-        }
-    }
-}
-
-impl Drop for ShmQueue {
-    fn drop(&mut self) {
-        self.shared.lock().completions.remove(self.id);
-    }
-}
-
 pub struct ShmPair {
     shared: Arc<Shared>,
     number: u32,
@@ -323,7 +215,55 @@ pub struct ShmPair {
 
 impl ShmPair {
     #[inline(never)]
-    fn post_scattered_receive(&self, id: u64, segments: &[Segment]) -> Posted {
+    fn send_short(&self, id: u64, segment: &Segment, flags: SendFlags) -> Posted {
+        let mut engine = self.shared.lock_lightly();
+        match engine.send_quickly::<true>(self.number, *segment) {
+            quick::Posted::Complete if !flags.contains(SendFlags::SIGNALLED) => Ok(()),
+            posted => {
+                let work = Work::new(id, Action::Send, segment.length, flags);
+                Locked::from(engine).go_on(self.number, posted, work, *segment)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn write_short(
+        &self,
+        id: u64,
+        segment: &Segment,
+        flags: SendFlags,
+        to: RemoteAddress,
+    ) -> Posted {
+        let mut engine = self.shared.lock_lightly();
+        match engine.write_quickly::<true>(self.number, *segment, to) {
+            quick::Posted::Complete if !flags.contains(SendFlags::SIGNALLED) => Ok(()),
+            posted => {
+                let work = Work::new(id, Action::Write(to, None), segment.length, flags);
+                Locked::from(engine).go_on(self.number, posted, work, *segment)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn post_any(&self, request: &Request<'_>) -> Posted {
+        self.shared.lock().post_send(self.number, request)
+    }
+
+    #[inline(never)]
+    fn receive_into_one(&self, id: u64, segment: &Segment) -> Posted {
+        let mut engine = self.shared.lock_lightly();
+        match engine.receive_quickly(self.number, id, *segment) {
+            Some(false) => Ok(()),
+            Some(true) => {
+                engine.tell_if_starved(self.number);
+                Ok(())
+            }
+            None => Locked::from(engine).post_receive(self.number, id, slice::from_ref(segment)),
+        }
+    }
+
+    #[inline(never)]
+    fn receive_into_any(&self, id: u64, segments: &[Segment]) -> Posted {
         self.shared.lock().post_receive(self.number, id, segments)
     }
 
@@ -351,9 +291,11 @@ impl ShmPair {
         if !engine.regions.allows(region.key, &need) {
             return None;
         }
-        let key = engine
-            .regions
-            .add(&self.shared.port.home.tables, grant, Some(region.key))?;
+        let key = engine.regions.add(
+            &self.shared.port.home.tables,
+            grant,
+            Origin::Window(region.key),
+        )?;
         Some(ShmRegion {
             shared: self.shared.clone(),
             key,
@@ -377,17 +319,24 @@ impl QueuePair for ShmPair {
         self.shared.lock().close_pair(self.number, Gate::Closed);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
-        self.shared.lock().post_send(self.number, request)
+        let Request { id, flags, .. } = *request;
+        let is_short = |only: &Segment| only.length as usize <= INLINE_BYTES;
+        match (request.operation, request.segments) {
+            (Operation::Send, [only]) if is_short(only) => self.send_short(id, only, flags),
+            (Operation::Write(to), [only]) if is_short(only) => {
+                self.write_short(id, only, flags, to)
+            }
+            _ => self.post_any(&{ *request }),
+        }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         match segments {
-            // A copy of the code that knows the count.
-            &[only] => self.shared.lock().post_receive(self.number, id, &[only]),
-            _ => self.post_scattered_receive(id, segments),
+            [only] => self.receive_into_one(id, only),
+            _ => self.receive_into_any(id, segments),
         }
     }
 

@@ -8,8 +8,8 @@ use super::ring::{Entry, Kind, LONGEST_PAYLOAD};
 use super::segments::{scatter, with_pieces};
 use super::transfer::{Action, Stage, Step, Transfer, Wait};
 use crate::fabric::cache::LINE;
-use crate::fabric::remote_memory::{CopyError, piece, tail_length};
-use crate::fabric::{Access, RemoteAddress, Status};
+use crate::fabric::remote_memory::{CopyError, piece};
+use crate::fabric::{Access, RemoteAddress, Status, tail};
 
 /// The most that is copied under the engine's lock at a time.
 pub const CHUNK: usize = 4 << 20;
@@ -22,12 +22,18 @@ impl Transfer<'_> {
             }
             self.work.stage = Stage::Copying(to);
         }
-        if let Stage::Copying(_) = self.work.stage {
-            match self.copy(to, Access::REMOTE_WRITE)? {
-                Status::Success => self.work.stage = Stage::Copied,
-                failure => return Ok(failure),
-            }
+        let status = match self.work.stage {
+            Stage::Copying(_) => match self.copy(to, Access::REMOTE_WRITE)? {
+                Status::Success => self.store_tail(to)?,
+                failure => failure,
+            },
+            Stage::Entrusted(position) => self.await_tail(to, position)?,
+            _ => Status::Success,
+        };
+        if status != Status::Success {
+            return Ok(status);
         }
+        self.work.stage = Stage::Copied;
         immediate.map_or(Ok(Status::Success), |value| {
             self.take_receive(Kind::Written, value)
         })
@@ -76,8 +82,7 @@ impl Transfer<'_> {
         match self.outcome(position) {
             Outcome::Open | Outcome::Taken => Err(Wait::Offer),
             Outcome::Done => {
-                self.peer.outbound.note_consumed(position + 1);
-                self.peer.offer_taken();
+                self.peer.offer_done(position);
                 self.far.sent += u64::from(immediate.is_some());
                 Ok(Status::Success)
             }
@@ -90,7 +95,8 @@ impl Transfer<'_> {
     }
 
     /// Runs `copy` while the peer can neither free the region nor, for a send, flush the receive.
-    fn guarded(
+    #[inline]
+    pub fn guarded(
         &mut self,
         at: RemoteAddress,
         access: Access,
@@ -116,34 +122,34 @@ impl Transfer<'_> {
         })
     }
 
-    /// Copies the next chunk. `access` is the right that it takes, and so tells the direction.
-    #[inline(never)]
+    /// Copies the next chunk, but not the tail of a write. `access` is the right that it takes, and
+    /// so tells the direction.
+    #[inline]
     pub fn copy(&mut self, at: RemoteAddress, access: Access) -> Step {
-        let (length, done) = (self.work.length as usize, self.work.done as usize);
-        if length == done {
-            return Ok(Status::Success);
+        let mut end = self.work.length as usize;
+        if access == Access::REMOTE_WRITE {
+            end -= tail::length_of(at.address, end);
         }
-        // The last chunk is never so short that the tail could straddle two.
-        let last = length - done <= CHUNK + 8;
-        let chunk = if last { length - done } else { CHUNK };
-        let holds_tail = last && access == Access::REMOTE_WRITE;
+        match end - self.work.done as usize {
+            0 => Ok(Status::Success),
+            left => self.copy_chunk(at, access, left),
+        }
+    }
+
+    #[inline(never)]
+    fn copy_chunk(&mut self, at: RemoteAddress, access: Access, left: usize) -> Step {
+        let (chunk, last) = (left.min(CHUNK), left <= CHUNK);
         self.guarded(at, access, |transfer| {
-            let mut ours = chunk;
+            let end = transfer.work.done as usize + chunk;
             if chunk >= SHARE_FROM {
                 if access == Access::REMOTE_READ && last && transfer.read_own_buffer(at) {
                     return Ok(Status::Success);
                 }
-                let tail = if holds_tail {
-                    tail_length(at.address, length)
-                } else {
-                    0
-                };
-                if let Some(step) = transfer.share(at, access, (chunk - tail).min(CHUNK)) {
+                if let Some(step) = transfer.share(at, access, chunk) {
                     return step;
                 }
-                ours -= transfer.work.done as usize - done;
             }
-            match transfer.copy_next(at, access, ours, holds_tail) {
+            match transfer.copy_next(at, access, end - transfer.work.done as usize) {
                 Status::Success if !last => Err(Wait::Turn),
                 status => Ok(status),
             }
@@ -177,20 +183,13 @@ impl Transfer<'_> {
         is_plain
     }
 
-    pub fn copy_next(
-        &mut self,
-        at: RemoteAddress,
-        access: Access,
-        length: usize,
-        holds_tail: bool,
-    ) -> Status {
+    pub fn copy_next(&mut self, at: RemoteAddress, access: Access, length: usize) -> Status {
         let done = self.work.done as usize;
         let (memory, remote) = (&self.peer.memory, at.address.wrapping_add(done as u64));
         // SAFETY: `step` has checked the segments, for a read also that they are writable.
         let copied = with_pieces(self.segments, done, length, |local| unsafe {
             match access {
                 Access::REMOTE_READ => memory.read(local, remote),
-                _ if holds_tail => memory.write_tail_last(local, remote),
                 _ => memory.write(local, remote),
             }
         });
@@ -230,7 +229,7 @@ impl Transfer<'_> {
     }
 }
 
-fn status_of(copied: Result<(), CopyError>) -> Status {
+pub fn status_of(copied: Result<(), CopyError>) -> Status {
     match copied {
         Ok(()) => Status::Success,
         Err(CopyError::Gone) => Status::Transport,

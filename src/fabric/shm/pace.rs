@@ -30,16 +30,14 @@ pub struct Inflow {
 }
 
 impl Inflow {
+    /// True at the end of a batch.
     #[inline(always)]
-    pub fn count(&mut self, ring: &Ring, next: u64) {
+    pub fn count(&mut self) -> bool {
         self.streak += 1;
-        if self.streak.is_multiple_of(BATCH) {
-            self.begin_batch(ring, next);
-        }
+        self.streak.is_multiple_of(BATCH)
     }
 
-    #[inline(never)]
-    fn begin_batch(&mut self, ring: &Ring, next: u64) {
+    pub fn begin_batch(&mut self, ring: &Ring, next: u64) {
         let now = Instant::now();
         let began = self.batch_began.replace(now);
         if self.streak == BATCH || began.is_none_or(|began| now - began > SLOWEST_BATCH) {

@@ -1,11 +1,14 @@
 //! A queue pair's private state.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Release;
 use std::time::Instant;
 
 use super::completions::{Completions, QueueId};
+use super::layout::QueueRecord;
 use super::receives::{Receive, Receives};
 use super::regions::ZoneId;
+use super::ring::CreditNote;
 use super::transfer::Work;
 use super::work_queue::WorkQueue;
 use crate::fabric::{Completion, Segment, Service, Status, Token};
@@ -31,6 +34,8 @@ pub struct Pair {
     pub sends: WorkQueue<Work>,
     /// Whether it is on the engine's list of pairs to try again.
     pub stalled: bool,
+    /// A request of its own has closed it, which the owner learns only from the completion.
+    pub has_failed: bool,
     pub far: Far,
     /// Empty if it receives from `shared_queue`.
     pub receives: Receives,
@@ -68,10 +73,46 @@ pub struct Far {
     pub data_until: u64,
     /// The ring position after our last entry that takes a receive.
     pub messages_until: u64,
+    /// Tails entrusted to it, which is also the number of the last.
+    pub tails: u32,
     pub closed_since: Option<Instant>,
 }
 
+impl Far {
+    /// Takes the credit of the peer's latest note, if that is for pair `number`.
+    #[inline(always)]
+    pub fn take_note(&mut self, number: u32, note: CreditNote) {
+        if note.queue_pair == number {
+            // The count may be older than what we know.
+            let gain = note.posted.wrapping_sub(self.credit as u32) as i32;
+            self.credit = self.credit.wrapping_add(gain.max(0) as u64);
+        }
+    }
+
+    /// `end` is the ring position after its last entry.
+    #[inline(always)]
+    pub fn count_message(&mut self, end: u64) {
+        self.sent += 1;
+        self.messages_until = end;
+    }
+}
+
 impl Pair {
+    /// The credit of its receives, for the next send to its peer to carry.
+    #[inline(always)]
+    pub fn note(&self) -> CreditNote {
+        CreditNote {
+            queue_pair: self.far.number,
+            posted: self.receives.posted() as u32,
+        }
+    }
+
+    #[inline(always)]
+    pub fn count_delivery(&mut self, record: &QueueRecord) {
+        self.delivered += 1;
+        record.credit.delivered.store(self.delivered, Release);
+    }
+
     /// The depth that it adds to its receive completion queue.
     pub fn receive_depth(&self) -> usize {
         self.receives.depth().max(1)

@@ -3,12 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::engine::{Engine, Locked};
-use super::layout::Gate;
 use super::offer::Outcome;
 use super::pair::{Pair, State};
 use super::progress::Drainer;
 use super::quick::Posted;
-use super::ring::CreditNote;
 use super::transfer::{Action, Stage, Step, Transfer, Wait, Work};
 use crate::fabric::{Operation, PostError, Request, Segment, SendFlags, Service, Status};
 
@@ -51,18 +49,7 @@ impl Spin {
 }
 
 impl Locked<'_> {
-    #[inline(always)]
     pub fn post_send(&mut self, number: u32, request: &Request<'_>) -> Result<(), PostError> {
-        match self.post_quickly(number, request) {
-            Some(Posted::Complete) => {}
-            Some(Posted::Waiting) => self.drive_to_the_end(number),
-            None => return self.post_any(number, request),
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn post_any(&mut self, number: u32, request: &Request<'_>) -> Result<(), PostError> {
         let action = match request.operation {
             Operation::Send => Action::Send,
             Operation::Write(to) => Action::Write(to, None),
@@ -78,11 +65,42 @@ impl Locked<'_> {
                 return self.post_datagram(number, request, to, queue_pair);
             }
         };
-        self.post(
-            number,
-            Work::new(request.id, action, request.length, request.flags),
-            request.segments,
-        )
+        let work = Work::new(request.id, action, request.length, request.flags);
+        match *request.segments {
+            [only] if only.length == work.length => {
+                self.go_on(number, Posted::Untouched, work, only)
+            }
+            _ => self.post(number, work, request.segments),
+        }
+    }
+
+    /// Takes a request of one segment on from where the shortest way has left it.
+    #[inline(never)]
+    pub fn go_on(
+        &mut self,
+        number: u32,
+        posted: Posted,
+        work: Work,
+        segment: Segment,
+    ) -> Result<(), PostError> {
+        let posted = match (posted, work.action) {
+            (Posted::Untouched, Action::Send) => self.send_quickly::<false>(number, segment),
+            (Posted::Untouched, Action::Write(to, None)) => {
+                self.write_quickly::<false>(number, segment, to)
+            }
+            (posted, _) => posted,
+        };
+        let engine = &mut **self;
+        let pair = (engine.queues.pair(number)).expect("the caller owns the pair");
+        match posted {
+            Posted::Complete => pair.complete_send(&mut engine.completions, &work, Status::Success),
+            Posted::Begun(stage) => {
+                pair.sends.push(Work { stage, ..work }, &[segment]);
+                self.drive_to_the_end(number);
+            }
+            Posted::Untouched => return self.post(number, work, &[segment]),
+        }
+        Ok(())
     }
 
     #[inline]
@@ -127,7 +145,7 @@ impl Locked<'_> {
             if let Ok(status) = step {
                 pair.complete_send(&mut engine.completions, &work, status);
                 if status != Status::Success {
-                    engine.close_pair(number, Gate::Closed);
+                    engine.fail_pair(number);
                 }
                 return Ok(());
             }
@@ -173,7 +191,7 @@ impl Engine {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn post_receive(
         &mut self,
         number: u32,
@@ -195,18 +213,42 @@ impl Engine {
             && pair.service == Service::Reliable
             && let Some(peer) = self.links.peer(pair.far.link)
         {
-            peer.note = CreditNote {
-                queue_pair: pair.far.number,
-                posted: pair.receives.posted() as u32,
-            };
+            peer.note = pair.note();
             if awaited {
                 peer.give_notice();
+            }
+            if self.thread.ticking
+                && self.unfenced.len() < self.unfenced.capacity()
+                && pair.receives.stop_fencing()
+            {
+                self.unfenced.push(number);
             }
         }
         if !pair.held.is_empty() {
             self.deliver_held(number);
         }
         Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn tell_if_starved(&mut self, number: u32) {
+        if let Some(pair) = self.queues.pair(number)
+            && self.port.home.tables.queue(number).credit.starved.lower()
+            && let Some(peer) = self.links.peer(pair.far.link)
+        {
+            peer.give_notice();
+        }
+    }
+
+    /// The thread's part in posting receives with no fence: it finds the senders that were missed.
+    pub fn fence_receives(&mut self) {
+        while let Some(number) = self.unfenced.pop() {
+            if let Some(pair) = self.queues.pair(number) {
+                pair.receives.resume_fencing();
+            }
+            self.tell_if_starved(number);
+        }
     }
 
     pub fn post_shared_receive(
@@ -271,13 +313,14 @@ impl Engine {
                     let (work, _) = pair.sends.pop()?;
                     pair.complete_send(&mut self.completions, &work, status);
                     if status != Status::Success {
-                        self.close_pair(number, Gate::Closed);
+                        self.fail_pair(number);
                     }
                 }
                 Err(wait) => {
                     if !std::mem::replace(&mut pair.stalled, true) {
                         self.stalled[0].push(number);
                     }
+                    self.thread.has_stalled = true;
                     if wait == Wait::Turn {
                         self.port.home.bell().give_notice();
                     }
@@ -298,8 +341,10 @@ impl Engine {
         loop {
             let turn = self.with_oldest(number, |transfer| {
                 let wait = match transfer.step() {
-                    Err(wait @ (Wait::Offer | Wait::Ring | Wait::Lock | Wait::Half)) => wait,
-                    step => return Some(step),
+                    step @ (Ok(_) | Err(Wait::Turn | Wait::Credit | Wait::Time)) => {
+                        return Some(step);
+                    }
+                    Err(wait) => wait,
                 };
                 if progress.replace(transfer.work.done) != Some(transfer.work.done) {
                     spin = Spin::default();
@@ -313,7 +358,7 @@ impl Engine {
                         let is_taken = transfer.outcome(position) == Outcome::Taken;
                         (is_taken && spin.has_lasted(COPY_PATIENCE)).then_some(Err(wait))
                     }
-                    (Wait::Ring, _) => await_ring(transfer, &mut spin),
+                    (Wait::Ring | Wait::Tail, _) => await_ring(transfer, &mut spin),
                     (Wait::Half, _) => spin.has_lasted(COPY_PATIENCE).then_some(Err(wait)),
                     _ => spin.has_lasted(RING_PATIENCE).then_some(Err(wait)),
                 }
@@ -364,7 +409,7 @@ fn await_ring(transfer: &mut Transfer<'_>, spin: &mut Spin) -> Option<Step> {
     }
     transfer.peer.outbound.ring().awaited.raise();
     let step = transfer.step();
-    if step == Err(Wait::Ring) {
+    if matches!(step, Err(Wait::Ring | Wait::Tail)) {
         transfer.peer.stuck_at = consumed;
         transfer.peer.wake_thread();
     }

@@ -1,13 +1,11 @@
 //! Finding the inbound rings that have entries, and draining them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use super::completions::QueueId;
 use super::engine::{Engine, Port};
 use super::ring::{Breach, Kind, SLOTS};
 use super::sync::AtomicU32;
-use crate::fabric::Completion;
 use crate::fabric::cache;
 
 const MOST_HOT: usize = 8;
@@ -32,6 +30,8 @@ pub struct HotRing {
 #[derive(Default)]
 pub struct HotRings {
     count: AtomicUsize,
+    /// The last entry was a write, and so the next is likely to be.
+    expect_write: AtomicBool,
     rings: [HotRing; MOST_HOT],
 }
 
@@ -49,8 +49,7 @@ impl HotRing {
 
     #[inline]
     pub fn look_at(&self, (stamp, expected): (&AtomicU32, u32)) {
-        self.stamp
-            .store(std::ptr::from_ref(stamp).cast_mut(), Relaxed);
+        (self.stamp).store(std::ptr::from_ref(stamp).cast_mut(), Relaxed);
         self.expected.store(expected, Relaxed);
     }
 }
@@ -59,6 +58,28 @@ impl HotRings {
     #[inline]
     fn in_use(&self) -> &[HotRing] {
         &self.rings[..self.count.load(Relaxed).min(MOST_HOT)]
+    }
+
+    #[inline(always)]
+    pub fn expect_write(&self) -> bool {
+        self.expect_write.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn note_kind(&self, kind: Kind) {
+        self.expect_write.store(kind == Kind::Write, Relaxed);
+    }
+
+    #[inline(always)]
+    fn any_ready(&self) -> bool {
+        if self.expect_write() {
+            // Taking an offer needs its line for ourselves, which would be a second trip.
+            cache::prepare_to_write(self.rings[0].stamp.load(Relaxed));
+        }
+        match self.count.load(Relaxed) {
+            1 => self.rings[0].has_entry(),
+            _ => self.in_use().iter().any(HotRing::has_entry),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,6 +91,12 @@ impl HotRings {
         self.in_use()
             .iter()
             .find(|ring| ring.link.load(Relaxed) == link)
+    }
+
+    #[inline(always)]
+    fn only_ready(&self) -> Option<&HotRing> {
+        let mut ready = self.in_use().iter().filter(|ring| ring.has_entry());
+        ready.next().filter(|_| ready.next().is_none())
     }
 
     fn add(&self, link: usize) -> Option<&HotRing> {
@@ -91,18 +118,25 @@ impl HotRings {
 }
 
 impl Port {
-    #[inline]
-    pub fn is_quiet(&self) -> bool {
-        self.home.bell().is_silent() && !self.hot.in_use().iter().any(HotRing::has_entry)
+    #[inline(always)]
+    pub fn note_poll(&self) {
+        self.polled_lately.store(true, Relaxed);
+        self.home.bell().note_poll();
     }
 
-    /// The hot ring, and its link, that alone has an entry.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        self.home.bell().is_silent() && !self.hot.any_ready()
+    }
+
+    /// The one hot ring, and its link, that can have an entry.
     #[inline(always)]
     pub fn only_ready_ring(&self) -> Option<(&HotRing, usize)> {
-        let mut ready = self.hot.in_use().iter().filter(|ring| ring.has_entry());
-        let ring = ready.next()?;
-        (ready.next().is_none() && self.home.bell().is_silent())
-            .then(|| (ring, ring.link.load(Relaxed)))
+        let ring = match self.hot.count.load(Relaxed) {
+            1 => &self.hot.rings[0],
+            _ => self.hot.only_ready()?,
+        };
+        (self.home.bell().is_silent()).then(|| (ring, ring.link.load(Relaxed)))
     }
 }
 
@@ -113,19 +147,6 @@ impl Engine {
         // SAFETY: `Shared` owns the port beside the engine, and callers keep the reference no longer
         // than they hold the engine.
         unsafe { &*std::sync::Arc::as_ptr(&self.port) }
-    }
-
-    #[inline(never)]
-    pub fn next_completion(
-        &mut self,
-        queue: QueueId,
-        is_empty: bool,
-        drainer: Drainer,
-    ) -> Option<Completion> {
-        if is_empty {
-            self.progress(drainer);
-        }
-        self.completions.pop(queue)
     }
 
     #[inline]
@@ -140,15 +161,41 @@ impl Engine {
     pub fn drain(&mut self, drainer: Drainer) {
         let port = self.port();
         for ring in port.hot.in_use() {
-            if ring.has_entry() {
+            if drainer == Drainer::Thread || ring.has_entry() {
                 self.drain_link(ring.link.load(Relaxed), drainer);
             }
         }
-        if !port.home.bell().is_silent() {
-            self.noticed |= port
-                .home
-                .bell()
-                .answer(|link| self.drain_link(link, drainer));
+        self.answer_bell(drainer);
+    }
+
+    /// Whether the consumer's polls can be left to find new entries.
+    pub fn is_attended(&self) -> bool {
+        self.thread.attended && !self.completions.any_watched()
+    }
+
+    /// Progress that nobody has asked for. A consumer that polls copies many times faster than the
+    /// thread can, so the hot rings are left to it, unless a producer is waiting.
+    pub fn progress_unasked(&mut self) {
+        if !self.is_attended() {
+            return self.progress(Drainer::Thread);
+        }
+        let port = self.port();
+        for number in port.hot.in_use().iter().map(|ring| ring.link.load(Relaxed)) {
+            if port.home.ring(number).awaited.is_raised() {
+                self.drain_link(number, Drainer::Thread);
+            }
+        }
+        self.answer_bell(Drainer::Thread);
+        if self.noticed {
+            self.retry_stalled();
+        }
+    }
+
+    #[inline]
+    fn answer_bell(&mut self, drainer: Drainer) {
+        let bell = self.port().home.bell();
+        if !bell.is_silent() {
+            self.noticed |= bell.answer(|link| self.drain_link(link, drainer));
         }
     }
 
@@ -184,13 +231,14 @@ impl Engine {
                 Err(breach) => return self.cut(number, breach),
             }
         }
-        if next == first {
-            return;
-        }
         let link = self
             .links
             .get_mut(number)
             .expect("only the thread removes links");
+        if next == first {
+            // The quick path may have emptied the ring, and missed its producer.
+            return link.catch_up(ring, false);
+        }
         link.busy |= busy;
         link.advance(ring, next);
         if let Some(hot) = port.hot.find(number) {

@@ -2,9 +2,9 @@
 //!
 //! A send enters a ring only against a posted receive, so one queue pair never blocks another.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{Credit, PUBLISHED, QueueRecord};
+use super::layout::{PUBLISHED, QueueRecord};
 use super::regions::{Regions, ZoneId};
 use super::work_queue::WorkQueue;
 use crate::fabric::{Access, Key, PostError, Segment, Status};
@@ -21,12 +21,6 @@ pub struct Receive {
 }
 
 impl Receive {
-    /// False may only mean that it has to be checked again.
-    #[inline]
-    pub fn is_valid_in(&self, regions: &Regions) -> bool {
-        self.era == regions.era
-    }
-
     /// What becomes of a message of this length.
     #[inline]
     pub fn judge(&self, length: usize) -> Status {
@@ -50,6 +44,8 @@ pub struct Receives {
     smallest: u32,
     /// Some receive has been worth publishing.
     is_varied: bool,
+    /// The length of the receives that may be posted with no fence, or else above any length.
+    unfenced_length: u64,
 }
 
 impl Receives {
@@ -62,6 +58,7 @@ impl Receives {
             taken: 0,
             smallest: u32::MAX,
             is_varied: false,
+            unfenced_length: u64::MAX,
         })
     }
 
@@ -71,6 +68,7 @@ impl Receives {
         record.credit.posted.store(0, Release);
         record.credit.claimed.store(0, Release);
         record.credit.delivered.store(0, Release);
+        record.credit.last_tail.store(0, Release);
         record.identity.smallest.store(u32::MAX, Release);
         for published in &record.published {
             published.message.store(0, Release);
@@ -110,7 +108,7 @@ impl Receives {
             return Err(PostError::QueueFull);
         }
         // A receive that will fail promises no room, so its sender waits for the verdict.
-        let (capacity, era) = match regions.allow_local(self.zone, segments, Access::LOCAL_WRITE) {
+        let (capacity, era) = match regions.allows_list(self.zone, segments, Access::LOCAL_WRITE) {
             true => (
                 Segment::total(segments).min(u32::MAX.into()) as u32,
                 regions.era,
@@ -130,10 +128,47 @@ impl Receives {
         Ok(self.give_credit(record))
     }
 
+    /// Lets `post_unfenced` take more of the shortest receives. True if it did not before. Then call
+    /// `resume_fencing` soon, and lower the `starved` flag.
+    pub fn stop_fencing(&mut self) -> bool {
+        let begins = self.unfenced_length == u64::MAX && self.stride() > 0;
+        if begins {
+            self.unfenced_length = self.smallest.into();
+        }
+        begins
+    }
+
+    pub fn resume_fencing(&mut self) {
+        self.unfenced_length = u64::MAX;
+    }
+
+    /// A fence would wait for the credit's line, which the sender keeps reading. Without it, a
+    /// sender that runs dry just now is missed until the thread looks. That is rare behind several
+    /// other receives, where there is also nothing to publish yet.
+    #[inline(always)]
+    pub fn post_unfenced(
+        &mut self,
+        record: &QueueRecord,
+        regions: &Regions,
+        id: u64,
+        segment: Segment,
+    ) -> Option<()> {
+        let is_plain = u64::from(segment.length) == self.unfenced_length
+            && self.queue.len() >= PUBLISHED
+            && !self.queue.is_full()
+            && regions.holds(self.zone, &segment, Access::LOCAL_WRITE);
+        is_plain.then(|| {
+            let (capacity, era) = (segment.length, regions.era);
+            self.queue.push(Receive { id, capacity, era }, &[segment]);
+            self.posted += 1;
+            record.credit.posted.store(self.posted, Release);
+        })
+    }
+
     /// Makes every queued receive claimable, given that none of the `claimed` is still owed one.
     /// Returns whether a sender has waited.
     pub fn renew_credit(&mut self, record: &QueueRecord, claimed: u64) -> bool {
-        self.posted = claimed.min(self.posted) + self.queue.len() as u64;
+        self.posted = claimed.min(self.posted + 1) + self.queue.len() as u64;
         record.credit.posted.store(self.posted, Release);
         record.credit.starved.lower()
     }
@@ -146,6 +181,7 @@ impl Receives {
     }
 
     /// Publishes a receive if that tells a sender more than `smallest` does.
+    #[cold]
     #[inline(never)]
     fn publish(&mut self, record: &QueueRecord, nth: usize) {
         let message = self.taken + nth as u64;
@@ -161,11 +197,23 @@ impl Receives {
         }
     }
 
+    /// Takes the next receive if it is one segment, valid and long enough: its id and address.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<(Receive, &[Segment])> {
-        self.queue
-            .get_mut(0)
-            .map(|(receive, segments)| (*receive, segments))
+    pub fn take_plain(
+        &mut self,
+        record: &QueueRecord,
+        regions: &Regions,
+        length: usize,
+    ) -> Option<(u64, u64)> {
+        let (receive, [segment]) = self.queue.get_mut(0)? else {
+            return None;
+        };
+        let (id, address) = (receive.id, segment.address);
+        if receive.era != regions.era || length > segment.length as usize {
+            return None;
+        }
+        self.take(record);
+        Some((id, address))
     }
 
     #[inline(always)]
@@ -208,12 +256,6 @@ pub fn published(record: &QueueRecord, message: u64) -> Option<(u32, Segment)> {
         };
         (published.capacity.load(Relaxed), first)
     })
-}
-
-/// Reserves one receive of a shared queue.
-pub fn claim(credit: &Credit) -> bool {
-    let next = |claimed| (claimed < credit.posted.load(Acquire)).then(|| claimed + 1);
-    credit.claimed.fetch_update(SeqCst, Relaxed, next).is_ok()
 }
 
 #[cfg(all(test, loom))]

@@ -4,30 +4,41 @@
 //! each claim beforehand in the pair's record. Once no open pair has one outstanding, every receive
 //! that is still in the queue is free.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::engine::Engine;
-use super::layout::Credit;
+use super::layout::{Credit, Gate, QueueRecord};
 use super::pair::State;
-use super::receives;
 
-/// Returns how many messages the pair then has credit for.
-pub fn declare_and_claim(pair: &Credit, shared: &Credit, sent: u64) -> u64 {
-    pair.claimed.store(sent + 1, SeqCst);
-    let held = sent + u64::from(receives::claim(shared));
-    pair.claimed.store(held, Relaxed);
+/// Reserves one receive of a shared queue.
+pub fn claim_if(shared: &Credit, is_wanted: impl Fn() -> bool) -> bool {
+    let next =
+        |claimed| (claimed < shared.posted.load(Acquire) && is_wanted()).then(|| claimed + 1);
+    shared.claimed.fetch_update(SeqCst, SeqCst, next).is_ok()
+}
+
+/// Reserves one receive for an open pair. Returns how many messages that then has credit for.
+pub fn declare_and_claim(pair: &QueueRecord, number: u32, shared: &Credit, sent: u64) -> u64 {
+    pair.credit.claimed.store(sent + 1, SeqCst);
+    let is_open = || pair.identity.gate_is(Gate::Open, number);
+    let held = sent + u64::from(claim_if(shared, is_open));
+    pair.credit.claimed.store(held, Relaxed);
     held
 }
 
 /// The claims ever made, unless one is outstanding. Each open pair comes with its delivered count.
-pub fn settled_claims<'a>(
+///
+/// The last claim is its own, which fails that of a sender who has yet to see its pair closed.
+pub fn settle_claims<'a>(
     shared: &Credit,
     mut pairs: impl Iterator<Item = (&'a Credit, u64)>,
 ) -> Option<u64> {
     // Before the declarations, so that they cover every claim that it counts.
     let claimed = shared.claimed.load(SeqCst);
+    let with_ours = claimed.wrapping_add(1);
+    let claim = || (shared.claimed).compare_exchange(claimed, with_ours, SeqCst, Relaxed);
     let is_settled = pairs.all(|(pair, delivered)| pair.claimed.load(SeqCst) <= delivered);
-    is_settled.then_some(claimed)
+    (is_settled && claim().is_ok()).then_some(with_ours)
 }
 
 impl Engine {
@@ -45,7 +56,7 @@ impl Engine {
             let pairs = (self.queues.pairs())
                 .filter(|pair| pair.shared_queue == Some(number) && pair.state == State::Ready)
                 .map(|pair| (&tables.queue(pair.number).credit, pair.delivered));
-            let Some(claimed) = settled_claims(&record.credit, pairs) else {
+            let Some(claimed) = settle_claims(&record.credit, pairs) else {
                 self.ask_for_recount(number);
                 continue;
             };

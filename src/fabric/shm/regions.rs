@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::layout::{KEY_BITS, KEYS, Tables};
 use super::numbers::Numbered;
 use super::sync::{AtomicU32, AtomicU64, fence};
-use crate::fabric::{Access, Key, Segment};
+use crate::fabric::{Access, Key, Memory, Segment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ZoneId(pub u32);
@@ -114,13 +114,29 @@ impl Hazard {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Consumer,
+    /// A buffer of ours, which is sure to stay mapped.
+    Library,
+    /// A window onto this region. Its key is no local key.
+    Window(Key),
+}
+
+impl Origin {
+    pub fn of(memory: Memory) -> Self {
+        match memory.is_ours() {
+            true => Self::Library,
+            false => Self::Consumer,
+        }
+    }
+}
+
 struct Entry {
     grant: Grant,
+    origin: Origin,
     /// The windows that are bound to this region, and end with it.
     windows: Vec<Key>,
-    /// Set for a window, whose key is no local key.
-    region: Option<Key>,
-    is_ours: bool,
 }
 
 pub struct Regions {
@@ -137,16 +153,14 @@ impl Regions {
         }
     }
 
-    /// Adds a region, or a window onto `region`. `None` if the table is full.
-    pub fn add(&mut self, tables: &Tables, grant: Grant, region: Option<Key>) -> Option<Key> {
-        let windows = Vec::new();
+    /// `None` if the table is full.
+    pub fn add(&mut self, tables: &Tables, grant: Grant, origin: Origin) -> Option<Key> {
         let key = Key(self.table.insert(|_| Entry {
             grant,
-            windows,
-            region,
-            is_ours: false,
+            origin,
+            windows: Vec::new(),
         })?);
-        if let Some(region) = region.and_then(|region| self.table.get_mut(region.0)) {
+        if let Some(region) = self.region_under(origin) {
             region.windows.push(key);
         }
         tables.region(key).publish(key, &grant);
@@ -159,10 +173,10 @@ impl Regions {
         let Some(entry) = self.table.get_mut(key.0) else {
             return Vec::new();
         };
-        let (mut keys, region) = (std::mem::take(&mut entry.windows), entry.region);
+        let (mut keys, origin) = (std::mem::take(&mut entry.windows), entry.origin);
         keys.push(key);
         self.era += 1;
-        if let Some(region) = region.and_then(|region| self.table.get_mut(region.0)) {
+        if let Some(region) = self.region_under(origin) {
             region.windows.retain(|&window| window != key);
         }
         for &key in &keys {
@@ -174,43 +188,43 @@ impl Regions {
         keys
     }
 
-    /// Notes that a region is sure to stay mapped.
-    pub fn vouch_for(&mut self, key: Key) {
-        if let Some(entry) = self.table.get_mut(key.0) {
-            entry.is_ours = true;
+    fn region_under(&mut self, window: Origin) -> Option<&mut Entry> {
+        match window {
+            Origin::Window(region) => self.table.get_mut(region.0),
+            _ => None,
         }
     }
 
     pub fn is_ours(&self, key: Key) -> bool {
-        self.table.get(key.0).is_some_and(|entry| entry.is_ours)
+        (self.table.get(key.0)).is_some_and(|entry| entry.origin == Origin::Library)
     }
 
     pub fn forget(&mut self, key: Key) {
         self.table.remove(key.0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allows(&self, key: Key, need: &Grant) -> bool {
-        self.table
-            .get(key.0)
-            .is_some_and(|entry| entry.grant.covers(need))
+        matches!(self.table.get(key.0), Some(entry) if entry.grant.covers(need))
     }
 
     /// Whether every segment lies in a region of the zone that gives `access`.
     #[inline(always)]
-    pub fn allow_local(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
+    pub fn allows_list(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
+        let allows = |segment: &Segment| self.holds(zone, segment, access) || segment.length == 0;
         match segments {
-            [only] => self.allows_local(zone, only, access),
-            _ => (segments.iter()).all(|segment| self.allows_local(zone, segment, access)),
+            [only] => allows(only),
+            _ => segments.iter().all(allows),
         }
     }
 
+    /// The same for one segment, whose key counts even if it is empty.
     #[inline(always)]
-    pub fn allows_local(&self, zone: ZoneId, segment: &Segment, access: Access) -> bool {
+    pub fn holds(&self, zone: ZoneId, segment: &Segment, access: Access) -> bool {
         let need = Grant::of(zone, access, segment.address, segment.length);
         match self.table.get(segment.key.0) {
-            Some(entry) if entry.region.is_none() && entry.grant.covers(&need) => true,
-            _ => segment.length == 0,
+            Some(entry) => !matches!(entry.origin, Origin::Window(_)) && entry.grant.covers(&need),
+            None => false,
         }
     }
 }

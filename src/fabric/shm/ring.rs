@@ -17,13 +17,13 @@ use super::pair::Far;
 use super::regions::Hazard;
 use super::segments::gather;
 use super::sync::{AtomicU32, AtomicU64, Line, WaitFlag};
-use crate::fabric::cache::{LINE, Stores};
+use crate::fabric::cache::{self, LINE, Stores};
 use crate::fabric::{RemoteAddress, Segment};
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
-const INLINE_BYTES: usize = 96;
+pub const INLINE_BYTES: usize = cache::SHORT;
 pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 8;
 
 #[repr(C)]
@@ -72,6 +72,8 @@ pub enum Kind {
     HalfRead,
     /// `key` is the Q_Key.
     Datagram,
+    /// An [`Offer`] of the tail of a write, which the thread takes too. `immediate` numbers it.
+    Tail,
 }
 
 /// The latest credit for traffic the other way, which spares both ends a shared line.
@@ -195,6 +197,19 @@ impl Ring {
         Some(self.read(self.slot(position)))
     }
 
+    /// As `peek`, for an entry of that kind whose payload lies in its slot.
+    #[inline(always)]
+    pub fn peek_short(&self, position: u64, kind: Kind) -> Option<Arrived<'_>> {
+        let ((stamp, expected), slot) = (self.stamp(position), self.slot(position));
+        if stamp.load(Acquire) != expected {
+            return None;
+        }
+        match (slot.shape.load(Relaxed)).wrapping_sub((kind as u32) << 28) as usize {
+            length @ ..=INLINE_BYTES => Some(self.arrived(slot, kind, 0, length)),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     fn read<'a>(&'a self, slot: &'a Slot) -> Result<Arrived<'a>, Breach> {
         let shape = slot.shape.load(Relaxed) as usize;
@@ -202,20 +217,36 @@ impl Ring {
         if offset + length > DATA_BYTES {
             return Err(Breach("a payload outside the ring"));
         }
+        let kind = zerocopy::try_transmute!((shape >> 28) as u8);
+        Ok(self.arrived(
+            slot,
+            kind.or(Err(Breach("an unknown entry")))?,
+            offset,
+            length,
+        ))
+    }
+
+    #[inline(always)]
+    fn arrived<'a>(
+        &'a self,
+        slot: &'a Slot,
+        kind: Kind,
+        offset: usize,
+        length: usize,
+    ) -> Arrived<'a> {
         let entry = Entry {
-            kind: zerocopy::try_transmute!((shape >> 28) as u8)
-                .map_err(|_| Breach("an unknown entry"))?,
+            kind,
             queue_pair: slot.queue_pair.load(Relaxed),
             key: slot.key.load(Relaxed),
             immediate: slot.immediate.load(Relaxed),
             extent: slot.extent.load(Relaxed),
         };
-        Ok(Arrived {
+        Arrived {
             entry,
             payload: self.payload(slot, offset, length),
             length,
             offer: &slot.offer,
-        })
+        }
     }
 
     #[inline]
@@ -364,11 +395,25 @@ impl Producer {
 
     /// Takes the lines of the next free slots from the consumer, all in one trip. In a dialogue that
     /// would only cost the consumer a miss on each empty slot.
+    #[cold]
     #[inline(never)]
     fn claim_lines(&self) {
         let end = (self.produced + BATCH).min(self.consumed + SLOTS as u64);
         for position in self.produced..end {
             self.ring().slot(position).key.store(0, Relaxed);
+        }
+    }
+
+    /// In a dialogue, takes the lines for another such payload from the consumer, while the answer
+    /// is on its way.
+    #[inline(always)]
+    pub fn prepare_for_more(&self, length: usize) {
+        if length > INLINE_BYTES && self.streak == 1 && self.stores.use_cache() {
+            let start = self.data_start(length) as usize % DATA_BYTES;
+            let data = self.ring().data.get().cast::<u8>();
+            for offset in (start..start + length).step_by(LINE) {
+                cache::prepare_to_write(data.wrapping_add(offset));
+            }
         }
     }
 

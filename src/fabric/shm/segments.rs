@@ -1,14 +1,12 @@
 //! Copies through segment lists.
 
 use std::ptr;
-use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use libc::iovec;
 
 use crate::fabric::Segment;
 use crate::fabric::cache::copy_short;
-use crate::fabric::remote_memory::{MOST_PIECES, piece, tail_length};
+use crate::fabric::remote_memory::{MOST_PIECES, piece};
 
 pub const MOST_SEGMENTS: usize = MOST_PIECES;
 
@@ -56,6 +54,10 @@ pub fn with_pieces<T>(
 /// The segments must be registered, and `to` must hold `length` bytes.
 #[inline]
 pub unsafe fn gather(segments: &[Segment], offset: usize, length: usize, mut to: *mut u8) {
+    if let [only] = segments {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_short((only.address as *const u8).add(offset), to, length) };
+    }
     visit(segments, offset, length, |address, length| {
         // SAFETY: the pieces add up to at most `length`.
         unsafe {
@@ -80,33 +82,4 @@ pub unsafe fn scatter(segments: &[Segment], offset: usize, length: usize, mut fr
             from = from.add(length);
         }
     });
-}
-
-/// Copies so that the last aligned word, or its part, lands last, in whole stores, each byte once.
-///
-/// # Safety
-/// Both ranges must hold `length` bytes, and `to` must be registered as writable.
-#[inline]
-pub unsafe fn copy_tail_last(from: *const u8, to: *mut u8, length: usize) {
-    let mut done = length - tail_length(to as u64, length);
-    // SAFETY: every access lies in the ranges, and each store is aligned to its width.
-    unsafe {
-        if done > 0 {
-            ptr::copy_nonoverlapping(from, to, done);
-        }
-        while done < length {
-            let (from, to) = (from.add(done), to.add(done));
-            let width = 1 << (length - done).ilog2().min(to.addr().trailing_zeros());
-            match width {
-                8 => AtomicU64::from_ptr(to.cast())
-                    .store(from.cast::<u64>().read_unaligned(), Release),
-                4 => AtomicU32::from_ptr(to.cast())
-                    .store(from.cast::<u32>().read_unaligned(), Release),
-                2 => AtomicU16::from_ptr(to.cast())
-                    .store(from.cast::<u16>().read_unaligned(), Release),
-                _ => AtomicU8::from_ptr(to).store(from.read(), Release),
-            }
-            done += width;
-        }
-    }
 }

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
@@ -77,18 +78,20 @@ impl Engine {
         port.home.bell().thread_wakes();
 
         let mut ready = [MaybeUninit::uninit(); 32];
-        if let Ok((ready, _)) = epoll::wait(&port.epoll, &mut ready, Some(&Timespec::default())) {
-            for source in ready.iter().map(|event| Source::decode(event.data)) {
-                self.attend(source);
-            }
+        let ready = epoll::wait(&port.epoll, &mut ready, Some(&Timespec::default()));
+        let ready = ready.map_or(&[][..], |(ready, _)| ready);
+        for source in ready.iter().map(|event| Source::decode(event.data)) {
+            self.attend(source);
         }
         if self.thread.last_tick.elapsed() >= TICK {
             self.tick();
         }
-        port.home
-            .bell()
-            .thread_sleeps(!self.thread.attended || self.completions.any_watched());
-        self.progress(Drainer::Thread);
+        self.fence_receives();
+        port.home.bell().thread_sleeps(!self.is_attended());
+        match ready.is_empty() {
+            true => self.progress_unasked(),
+            false => self.progress(Drainer::Thread),
+        }
         for (number, breach) in std::mem::take(&mut self.breaches) {
             log::error!("a peer on shm sent {breach}; its connections are closed");
             self.lose_peer(number, "broke the rules of its ring");
@@ -114,12 +117,12 @@ impl Engine {
 
     fn tick(&mut self) {
         self.thread.last_tick = Instant::now();
-        let bell = self.port().home.bell();
-        let polled = bell.is_polled();
-        self.thread.attended = self.cool_idle_rings() && polled;
-        if self.thread.attended {
-            bell.doubt_polling();
+        let polled = self.port.polled_lately.swap(false, Relaxed);
+        if self.thread.attended && !polled {
+            self.port.home.bell().doubt_polling();
         }
+        let is_busy = self.cool_idle_rings() | std::mem::take(&mut self.thread.has_stalled);
+        self.thread.attended = is_busy && polled;
         self.noticed |= std::mem::take(&mut self.impatient);
         self.finish_closing();
         self.make_recounts();

@@ -1,9 +1,34 @@
 //! The atomics of the hand-overs between processes, which loom replaces to check them.
 
+use std::time::Duration;
+
 #[cfg(loom)]
 pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+use rustix::thread::futex;
 #[cfg(not(loom))]
 pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+/// Sleeps while the word is `expected`. It may return early, and is no cancellation point.
+pub fn sleep_on(word: &AtomicU32, expected: u32, longest: Option<Duration>) {
+    let longest = longest.and_then(|longest| longest.try_into().ok());
+    let _ = futex::wait(
+        for_kernel(word),
+        futex::Flags::empty(),
+        expected,
+        longest.as_ref(),
+    );
+}
+
+pub fn wake_all_on(word: &AtomicU32) {
+    // It fails only on a bad address.
+    let _ = futex::wake(for_kernel(word), futex::Flags::empty(), i32::MAX as u32);
+}
+
+fn for_kernel(word: &AtomicU32) -> &std::sync::atomic::AtomicU32 {
+    (word as &dyn std::any::Any)
+        .downcast_ref()
+        .expect("no model sleeps in the kernel")
+}
 
 /// Keeps a value clear of its neighbours' cache lines, and of the prefetcher that pairs them.
 #[derive(Default)]
@@ -28,6 +53,11 @@ impl WaitFlag {
     pub fn raise(&self) {
         self.0.store(1, std::sync::atomic::Ordering::Relaxed);
         fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    /// 1 while it is raised.
+    pub fn word(&self) -> &AtomicU32 {
+        &self.0
     }
 
     /// Only a hint, since it orders nothing.

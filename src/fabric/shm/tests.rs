@@ -1,5 +1,6 @@
 //! The cases that need a hand on both ports' threads. The C tests cover the rest, on every fabric.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
@@ -8,13 +9,13 @@ use rustix::mm::{MprotectFlags, mprotect};
 use super::ring::SLOTS;
 use super::testing::{End, connected, fuzz, half_greeted};
 use super::transfer::{Action, Stage, Work};
+use crate::fabric::remote_memory::RemoteMemory;
 use crate::fabric::{
-    Completion, CompletionQueue, Device, Event, Operation, QueuePairConfig, SendFlags, Service,
-    Status, Token,
+    Completion, CompletionQueue, Event, Operation, RemoteAddress, SendFlags, Status, Token,
 };
 
-/// Services both ports until the queue has a completion.
-fn next(ends: &[End; 2], queue: &dyn CompletionQueue) -> Completion {
+/// Services the ports until the queue has a completion.
+fn next(ends: &[End], queue: &dyn CompletionQueue) -> Completion {
     let start = Instant::now();
     loop {
         if let Some(completion) = queue.poll() {
@@ -129,10 +130,7 @@ fn a_send_carries_the_credit_for_its_answer() {
         .home
         .tables
         .queue(first.pair.number());
-    record
-        .credit
-        .posted
-        .store(0, std::sync::atomic::Ordering::Relaxed);
+    record.credit.posted.store(0, Relaxed);
     (0..2).for_each(|id| second.post(id, Operation::Send, 0, 8));
     assert_eq!(first.receives.poll().unwrap().id, 1);
     assert_eq!(
@@ -193,26 +191,13 @@ fn a_request_is_not_flushed_while_the_target_copies_its_half() {
 }
 
 #[test]
-fn a_poll_for_management_survives_a_receive_that_is_gone() {
+fn a_poll_of_the_library_survives_a_receive_that_is_gone() {
     let [from, to] = &connected();
-    let queue = to.device.create_completion_queue(1, Token(4)).unwrap();
-    let config = QueuePairConfig {
-        service: Service::Management { qkey: 1 },
-        token: Token(5),
-        send_queue: queue.clone(),
-        receive_queue: queue.clone(),
-        shared_queue: None,
-        send_depth: 1,
-        receive_depth: 1,
-        send_segments: 1,
-        receive_segments: 1,
-    };
-    let _management = to.zone.create_queue_pair(&config).unwrap();
     to.post_receive(0, 0, 8);
     // SAFETY: nothing refers to the buffer.
     unsafe { mprotect(to.buffer.span(0, 8).cast(), 8, MprotectFlags::empty()) }.unwrap();
     from.post(0, Operation::Send, 0, 8);
-    assert_eq!(queue.poll(), None);
+    assert_eq!(to.sends.poll_unasked(), None);
     assert_eq!(to.receives.poll().unwrap().status, Status::LocalProtection);
 }
 
@@ -240,6 +225,97 @@ fn a_withdrawn_offer_is_not_stored_again() {
     assert!(!to.receives.is_quiet(), "the write was offered");
     assert_eq!(to.receives.poll(), None);
     assert!(holds(to, 0, &[0; 24]));
+}
+
+/// As on a processor whose kernel stores twice, where copies by process id are denied.
+fn distrust_the_kernel(end: &End) {
+    let mut engine = end.device.shared.lock();
+    let memory = &mut engine.links.peer(0).unwrap().memory;
+    *memory = RemoteMemory::own().unwrap();
+    memory.file_stores_once = false;
+}
+
+#[test]
+fn a_tail_that_the_kernel_would_store_twice_is_stored_by_the_target() {
+    let ends = connected();
+    let [from, to] = &ends;
+    distrust_the_kernel(from);
+    to.post_receive(7, 0, 0);
+    let target = to.buffer.remote(0);
+    for write in [
+        Operation::Write(target),
+        Operation::WriteWithImmediate(target, 1),
+    ] {
+        let bytes = fill(from, 0, 20, 1);
+        to.buffer.write(0, &[0; 20]);
+        from.post(0, write, 0, 20);
+        assert!(holds(to, 0, &[&bytes[..16], &[0; 4]].concat()));
+        to.service();
+        assert!(holds(to, 0, &bytes));
+        to.buffer.write(16, &[0; 4]);
+        assert_eq!(next(&ends, &*from.sends).status, Status::Success);
+        assert!(holds(to, 16, &[0; 4]));
+    }
+    assert_eq!(next(&ends, &*to.receives).id, 7);
+}
+
+#[test]
+fn a_tail_does_not_wait_for_a_stopped_target_and_is_not_stored_again() {
+    let [from, to] = &connected();
+    distrust_the_kernel(from);
+    let bytes = fill(from, 0, 16, 1);
+    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
+    let alone = std::slice::from_ref(from);
+    assert_eq!(next(alone, &*from.sends).status, Status::Success);
+    from.post(1, Operation::Write(to.buffer.remote(8)), 8, 8);
+    assert!(holds(to, 0, &bytes), "the second write waits for nothing");
+    to.buffer.write(0, &[0; 16]);
+    to.service();
+    assert!(holds(to, 0, &[0; 16]));
+}
+
+#[test]
+fn a_tail_that_the_target_cannot_store_is_left_to_the_kernel() {
+    let ends = connected();
+    let [from, to] = &ends;
+    distrust_the_kernel(from);
+    let bytes = fill(from, 0, 8, 1);
+    // SAFETY: nothing refers to the buffer.
+    unsafe { mprotect(to.buffer.span(0, 8).cast(), 8, MprotectFlags::READ) }.unwrap();
+    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
+    assert_eq!(next(&ends, &*from.sends).status, Status::Success);
+    assert!(holds(to, 0, &bytes));
+}
+
+#[test]
+fn a_peer_that_knows_no_tails_is_sent_none() {
+    let [from, to] = &connected();
+    distrust_the_kernel(from);
+    let header = to.device.shared.port.home.tables.header();
+    header.features.store(0, Relaxed);
+    let bytes = fill(from, 0, 8, 1);
+    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
+    assert!(holds(to, 0, &bytes) && to.receives.is_quiet());
+}
+
+#[test]
+fn a_pair_that_has_failed_unseen_is_reported_when_its_peer_goes() {
+    let [stays, goes] = connected();
+    stays.post(0, Operation::Read(RemoteAddress::default()), 0, 8);
+    drop(goes);
+    let events: Vec<Event> = (0..3).flat_map(|_| stays.service()).collect();
+    assert!(matches!(events[0], Event::QueuePairFailed(Token(3))));
+    assert_eq!(stays.sends.poll().unwrap().status, Status::RemoteAccess);
+}
+
+#[test]
+fn the_atomic_lock_of_a_port_that_goes_is_taken_from_it() {
+    let [stays, goes] = connected();
+    let lock = &stays.device.shared.port.home.tables.header().atomic_lock;
+    assert!(lock.try_lock(0) && !lock.try_lock(1));
+    drop(goes);
+    (0..3).for_each(|_| drop(stays.service()));
+    assert!(lock.try_lock(1));
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub enum Stage {
     Copied,
     /// Offered in the slot at this position.
     Offered(u64),
+    /// In place but for its tail, which is in the slot at this position.
+    Entrusted(u64),
     /// The peer copies its half, up to `done`, for the slot at `position`.
     Halved {
         at: RemoteAddress,
@@ -69,6 +71,8 @@ pub enum Wait {
     Ring,
     /// For the peer to take an offer, and act on it.
     Offer,
+    /// As `Ring`, but only for as long as the peer seems to run.
+    Tail,
     /// For the peer to copy its half.
     Half,
     /// For the peer's atomic lock.
@@ -96,6 +100,9 @@ impl Transfer<'_> {
         let access = match (self.work.stage, self.work.action) {
             (Stage::Unconfirmed, _) => return self.confirm(),
             (Stage::Offered(position), _) => return self.await_offer(position),
+            (Stage::Entrusted(_), Action::Write(to, immediate)) => {
+                return self.write(to, immediate);
+            }
             (
                 Stage::Halved {
                     at,
@@ -107,7 +114,7 @@ impl Transfer<'_> {
             (_, Action::Send | Action::Write(..) | Action::Complete(_)) => Access::empty(),
             _ => Access::LOCAL_WRITE,
         };
-        if !self.regions.allow_local(self.zone, self.segments, access) {
+        if !self.regions.allows_list(self.zone, self.segments, access) {
             return Ok(Status::LocalProtection);
         }
         if !self.far_is_open() {
@@ -132,6 +139,11 @@ impl Transfer<'_> {
             Stage::Offered(position) => {
                 self.withdraw(position);
                 (self.outcome(position) == Outcome::Done).then_some(Status::Success)
+            }
+            Stage::Entrusted(position) => {
+                self.withdraw(position);
+                let is_plain = matches!(self.work.action, Action::Write(_, None));
+                (is_plain && self.tail_has_landed()).then_some(Status::Success)
             }
             _ => self.refusal(),
         }

@@ -13,7 +13,7 @@ use super::endpoint::{Endpoint, OwnPage, Page};
 use super::library::{PortId, RMA_ORDERED, RMA_USECPU};
 use super::ring::Consumer;
 use crate::error::Result;
-use crate::fabric::remote_memory::tail_length;
+use crate::fabric::tail;
 use crate::fabric::{Access, RegisteredBuffer, Segment, Zone};
 use crate::link::copies::Ledger;
 use crate::link::{Channel, Copies, POSTED_BYTES, Pool, Progress, Session, poll};
@@ -210,7 +210,7 @@ impl Session for ScifSession {
         last: bool,
     ) {
         let local = place(pool, offset, to.length);
-        let tail = tail_length(to.address, if last { to.length as usize } else { 0 }) as u32;
+        let tail = tail::length_of(to.address, if last { to.length as usize } else { 0 }) as u32;
         let (mut body, mut end) = (to, to);
         body.length -= tail;
         (end.address, end.length) = (to.address.wrapping_add(body.length.into()), tail);

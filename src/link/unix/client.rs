@@ -20,7 +20,7 @@ use super::stager::Stager;
 use super::stream::{Reader, Stream, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
-use crate::fabric::{Memory, Sleep, hand_over, remote_memory, thread};
+use crate::fabric::{Memory, Sleep, hand_over, remote_memory, tail, thread};
 use crate::link::{Channel, Link, Window, gone, poll, whole_pages};
 
 /// How long a full backlog may hold up the connection.
@@ -71,6 +71,8 @@ pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
     let for_copier = common.clone();
     Ok(Box::new(Client {
         copier: Some(thread::spawn("dapl-copier", move || {
+            // It may have to store a tail for a consumer that spins on its core.
+            thread::ask_for_short_slices(true);
             for_copier.copy_until_ended()
         })?),
         common,
@@ -137,32 +139,41 @@ impl Common {
     }
 
     fn copy(&self, order: Order) -> bool {
-        let length = order.length as usize;
-        let (call, tail) = match order.way {
-            Way::Fetch
-                if self
-                    .stager
-                    .as_ref()
-                    .is_some_and(|stager| stager.fetch(order)) =>
-            {
-                return true;
+        let (address, length, place) = (order.address, order.length as usize, order.place);
+        match order.way {
+            Way::Fetch => {
+                (self.stager.as_ref()).is_some_and(|stager| stager.fetch(order))
+                    || self.through_file(libc::SYS_pwrite64, address, length, place)
             }
-            Way::Fetch => (libc::SYS_pwrite64, 0),
-            Way::Deliver => (libc::SYS_pread64, 0),
+            Way::Deliver => self.through_file(libc::SYS_pread64, address, length, place),
             Way::DeliverLast => {
-                let tail = remote_memory::tail_length(order.address, length);
-                (libc::SYS_pread64, tail)
+                let body = length - tail::length_of(address, length);
+                self.through_file(libc::SYS_pread64, address, body, place)
+                    && self.store_tail(address + body as u64, length - body, place + body as u64)
             }
-        };
-        // Through the file, so that memory which the consumer has unmapped is an error and no crash.
-        let copy = |start: usize, length: usize| {
-            let (address, place) = (order.address + start as u64, order.place + start as u64);
-            // SAFETY: the kernel checks the range, which the consumer has lent to the daemon.
-            let moved =
-                || unsafe { libc::syscall(call, self.file.as_raw_fd(), address, length, place) };
-            length == 0 || moved() as usize == length
-        };
-        copy(0, length - tail) && copy(length - tail, tail)
+        }
+    }
+
+    /// So memory that the consumer has unmapped is an error and no crash.
+    fn through_file(&self, call: libc::c_long, address: u64, length: usize, place: u64) -> bool {
+        // SAFETY: the kernel checks the range, which is ours or which the consumer has lent.
+        let moved =
+            || unsafe { libc::syscall(call, self.file.as_raw_fd(), address, length, place) };
+        length == 0 || moved() as usize == length
+    }
+
+    fn store_tail(&self, address: u64, length: usize, place: u64) -> bool {
+        let is_plain = tail::kernel_stores_once() || !tail::could_tear(address, length);
+        if is_plain || !tail::is_writable(address) {
+            return self.through_file(libc::SYS_pread64, address, length, place);
+        }
+        let mut bytes = [0u8; tail::LONGEST];
+        let is_read = self.through_file(libc::SYS_pread64, &raw mut bytes as u64, length, place);
+        if is_read {
+            // SAFETY: a tail fits the array and one page, which is lent and was found writable.
+            unsafe { tail::copy_last(bytes.as_ptr(), address as *mut u8, length) };
+        }
+        is_read
     }
 
     #[inline]

@@ -1,12 +1,13 @@
 //! The daemon's copies on the Unix link: small ones on the spot, large ones by order to the client.
+//! So is the end of a write, where only the client can store its [`tail`] once.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::layout::Control;
 use super::orders::{Order, SLOTS, Way};
-use crate::fabric::Segment;
 use crate::fabric::remote_memory::{RemoteMemory, piece};
+use crate::fabric::{Segment, tail};
 use crate::link::copies::Ledger;
 use crate::link::{Copies, Pool};
 
@@ -53,7 +54,8 @@ impl Copier {
             address: segment.address,
             length: segment.length,
         };
-        let must_queue = way != Way::Fetch && !self.queue.is_empty();
+        let must_queue = (way != Way::Fetch && !self.queue.is_empty())
+            || (way == Way::DeliverLast && self.ending(order).is_none());
         if pool.place.is_none() || (order.length < LARGE && !must_queue) {
             return copies.add_outcome(self.copy(order, local));
         }
@@ -129,14 +131,25 @@ impl Copier {
         self.stuck = false;
     }
 
+    fn ending(&self, order: Order) -> Option<usize> {
+        (self.memory).ending_by_file(order.address, order.length as usize)
+    }
+
     fn copy(&self, order: Order, local: u64) -> bool {
-        let local = [piece(local, order.length as usize)];
+        let length = order.length as usize;
+        let write = |start: usize, end: usize| {
+            let part = [piece(local + start as u64, end - start)];
+            (self.memory).write(&part, order.address.wrapping_add(start as u64))
+        };
         let copied = match order.way {
             // SAFETY: the piece lies in a pool, which lends no references and outlives its copies.
-            Way::Fetch => unsafe { self.memory.read(&local, order.address) },
-            Way::Deliver => self.memory.write(&local, order.address),
-            // SAFETY: as above.
-            Way::DeliverLast => unsafe { self.memory.write_tail_last(&local, order.address) },
+            Way::Fetch => unsafe { self.memory.read(&[piece(local, length)], order.address) },
+            Way::Deliver => write(0, length),
+            Way::DeliverLast => {
+                let body = length - tail::length_of(order.address, length);
+                let ending = self.ending(order).map_or(body, |count| length - count);
+                write(0, body).and_then(|()| write(ending, length))
+            }
         };
         copied.is_ok()
     }

@@ -2,23 +2,21 @@
 //! a valid one.
 
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
-use std::time::Duration;
-
-use rustix::thread::futex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::orders::Orders;
+use super::sleepers::{Sleeper, Waiters};
 use super::stream::Stream;
 use crate::error::Result;
-use crate::fabric::shm::sync::{Line, WaitFlag};
-use crate::fabric::{Mapping, Sleep};
+use crate::fabric::Mapping;
+use crate::fabric::shm::sync::{AtomicU32, Line, WaitFlag};
 
 /// Where the pools start. A client under `ulimit -f` may end its file here, and is served slower.
 pub const CONTROL_BYTES: u64 = 256 << 10;
 /// Room for two of the largest pools. The file is sparse.
 pub const FILE_BYTES: u64 = CONTROL_BYTES + (4 << 30);
 
+#[cfg(not(loom))]
 const _: () = assert!(size_of::<Control>() as u64 <= CONTROL_BYTES);
 
 #[repr(C)]
@@ -78,56 +76,5 @@ impl Core {
             self.0.store(core, Relaxed);
         }
         other.0.load(Relaxed) == core
-    }
-}
-
-/// A wait flag that one thread of the client sleeps on, so that it needs no descriptor.
-#[repr(transparent)]
-pub struct Sleeper(AtomicU32);
-
-impl Sleeper {
-    /// Sleeps unless `look` finds what is awaited. It may return early.
-    pub fn sleep_unless(&self, longest: Option<Duration>, look: impl FnOnce() -> bool) {
-        self.0.store(1, Relaxed);
-        fence(SeqCst);
-        if !look() {
-            let longest = longest.and_then(|longest| longest.try_into().ok());
-            let _ = futex::wait(&self.0, futex::Flags::empty(), 1, longest.as_ref());
-        }
-        self.0.store(0, Relaxed);
-    }
-
-    /// Call after the change.
-    pub fn wake(&self) {
-        fence(SeqCst);
-        if self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0 {
-            let _ = futex::wake(&self.0, futex::Flags::empty(), 1);
-        }
-    }
-}
-
-/// A word that any number of threads sleep on. Its lowest bit says that one may, and the others
-/// count the wake-ups.
-#[repr(transparent)]
-pub struct Waiters(AtomicU32);
-
-impl Waiters {
-    /// Look once more afterwards.
-    pub fn join(&self) -> Sleep {
-        let expected = self.0.fetch_or(1, SeqCst) | 1;
-        fence(SeqCst);
-        let address = self.0.as_ptr() as usize;
-        Sleep::Futex { address, expected }
-    }
-
-    /// Call after the change.
-    pub fn wake(&self) {
-        fence(SeqCst);
-        let seen = self.0.load(Relaxed);
-        // If the exchange fails, another has woken them, or the client scribbles.
-        let woken = || (self.0).compare_exchange(seen, seen.wrapping_add(1), SeqCst, Relaxed);
-        if seen & 1 != 0 && woken().is_ok() {
-            let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
-        }
     }
 }

@@ -10,6 +10,7 @@ mod door;
 mod layout;
 mod orders;
 mod session;
+mod sleepers;
 mod socket;
 mod stager;
 mod stream;

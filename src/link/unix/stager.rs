@@ -7,7 +7,6 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustix::mm::{Advice, madvise};
 
 use super::layout::CONTROL_BYTES;
 use super::orders::Order;
@@ -40,9 +39,7 @@ impl Stager {
     /// `None` if the file has no pools, or the address space no room.
     pub fn new(file: BorrowedFd<'_>) -> Option<Arc<Self>> {
         hand_over::check_sealed(file, super::layout::FILE_BYTES).ok()?;
-        let pool = Mapping::shared(file, CONTROL_BYTES, MAPPED_BYTES as usize).ok()?;
-        // SAFETY: the advice changes nothing in a running process.
-        let _ = unsafe { madvise(pool.start().cast(), pool.length(), Advice::LinuxDontDump) };
+        let pool = Mapping::sparse(file, CONTROL_BYTES, MAPPED_BYTES as usize).ok()?;
         let state = Mutex::default();
         Some(Arc::new(Self { pool, state }))
     }

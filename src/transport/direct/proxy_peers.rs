@@ -122,7 +122,7 @@ impl ProxyPeers {
     }
 
     fn take_entries(&mut self) {
-        while let Some(arrival) = self.queue.poll() {
+        while let Some(arrival) = self.queue.poll_unasked() {
             if let Some((queues, sender)) = self.find(arrival.id) {
                 sender.lock().take_entry(&*queues.send, &arrival);
                 self.with_news.insert(arrival.id);

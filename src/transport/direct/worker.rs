@@ -129,7 +129,11 @@ pub struct Worker {
 impl Worker {
     pub fn start(shared: Arc<Shared>, observer: Observer) -> Result<Self> {
         let its_own = shared.clone();
-        let thread = fabric::thread::spawn("dapl-cm", move || its_own.run(&observer))?;
+        let thread = fabric::thread::spawn("dapl-cm", move || {
+            // It may have to store a tail for a consumer that spins on its core.
+            fabric::thread::ask_for_short_slices(true);
+            its_own.run(&observer)
+        })?;
         let thread = Some(thread);
         Ok(Self { shared, thread })
     }

@@ -118,14 +118,26 @@ impl ProxiedQueue {
             vain_polls: AtomicU32::new(0),
         })
     }
+
+    #[inline]
+    fn next(
+        &self,
+        poll: impl Fn(&dyn CompletionQueue) -> Option<Completion>,
+    ) -> Option<Completion> {
+        self.tray.pop().or_else(|| {
+            self.shared.poll();
+            (self.tray.pop()).or_else(|| poll(self.tray.own.as_deref()?))
+        })
+    }
 }
 
 impl CompletionQueue for ProxiedQueue {
+    fn poll_unasked(&self) -> Option<Completion> {
+        self.next(CompletionQueue::poll_unasked)
+    }
+
     fn poll(&self) -> Option<Completion> {
-        let completion = self.tray.pop().or_else(|| {
-            self.shared.poll();
-            (self.tray.pop()).or_else(|| self.tray.own.as_ref()?.poll())
-        });
+        let completion = self.next(CompletionQueue::poll);
         // The first empty poll only ends a batch.
         let vain_polls = match completion {
             Some(_) => 0,

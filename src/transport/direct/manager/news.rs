@@ -85,6 +85,7 @@ impl Manager {
     }
 
     fn unreachable(&mut self, now: Instant, route: Route, error: &Error) {
+        self.mailbox.forget(route);
         if self.machine.unreachable(now, route) {
             log::error!("cannot connect: {error}");
         }

@@ -122,10 +122,7 @@ fn a_dreq_outranks_a_failed_queue_pair_and_a_dead_device_breaks_all() {
     let client = faulty_host(Protocol::Ucm, &plan).unwrap();
     let server = Host::new(Protocol::Ucm);
     let [[_first, leaving], _second] = [(); 2].map(|()| join(&client, &server));
-    // Nothing wakes the client's thread but the DREQ.
-    std::thread::sleep(Duration::from_millis(20));
-    plan.raise(QueuePairFailed(Token(0)));
-    leaving.disconnect();
+    plan.raise_after(|| leaving.disconnect(), QueuePairFailed(Token(0)));
     assert_eq!(client.closed(), CloseReason::Disconnected);
 
     plan.raise(DeviceFailed);

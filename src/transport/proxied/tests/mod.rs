@@ -1,6 +1,7 @@
 //! Clients and a daemon in one process, on the Unix link and the `shm` fabric.
 
 mod captured;
+mod failing_daemon;
 mod failures;
 mod original;
 mod tap;

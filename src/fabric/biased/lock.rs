@@ -1,0 +1,236 @@
+//! Who becomes a lock's favourite, and the long way in for all others.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use parking_lot::lock_api::{GuardNoSend, RawMutex, RawMutexFair};
+use rustix::thread::futex;
+
+use super::door::{Door, Entry, NOBODY};
+
+/// How many turns in a row earn the favour. Each withdrawal doubles that, up to where one
+/// `membarrier` costs far less than the turns before it.
+const FIRST_PRICE: u32 = 16;
+const HIGHEST_PRICE: u32 = 1024;
+/// About as long as a post holds the lock.
+const SPINS_BEFORE_SLEEP: u32 = 64;
+
+pub struct RawBiased {
+    door: Door,
+    /// Guards the rest, and the data too while the door is shut.
+    mutex: parking_lot::RawMutex,
+    holder: AtomicUsize,
+    /// It keeps the title until it has come the long way, since till then it may be on the
+    /// threshold, about to write to the door.
+    favourite: AtomicUsize,
+    last_holder: AtomicUsize,
+    streak: AtomicU32,
+    price: AtomicU32,
+}
+
+/// Unique among living threads, and never `NOBODY`.
+#[inline(always)]
+fn this_thread() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let thread;
+        // SAFETY: the ABI keeps the thread pointer there. It is `pthread_self` without the call.
+        unsafe {
+            std::arch::asm!("mov {}, fs:0", out(reg) thread, options(pure, nomem, nostack, preserves_flags));
+        }
+        thread
+    }
+    // SAFETY: it cannot fail.
+    #[cfg(not(target_arch = "x86_64"))]
+    unsafe {
+        libc::pthread_self() as usize
+    }
+}
+
+impl RawBiased {
+    #[cold]
+    #[inline(never)]
+    fn lock_the_long_way(&self, is_on_threshold: bool) {
+        if is_on_threshold {
+            self.door.leave();
+            self.wake_stranger();
+        }
+        self.mutex.lock();
+        self.take_turn();
+    }
+
+    /// Call with the mutex held.
+    fn take_turn(&self) {
+        if self.door.shut() {
+            let price = 2 * self.price.load(Relaxed);
+            self.price.store(price.min(HIGHEST_PRICE), Relaxed);
+            self.await_favourite();
+        }
+        let thread = this_thread();
+        if self.favourite.load(Relaxed) == thread {
+            self.favourite.store(NOBODY, Relaxed);
+        }
+        let streak = match self.last_holder.load(Relaxed) == thread {
+            true => self.streak.load(Relaxed).saturating_add(1),
+            false => 1,
+        };
+        self.last_holder.store(thread, Relaxed);
+        self.streak.store(streak, Relaxed);
+        if streak >= self.price.load(Relaxed)
+            && self.favourite.load(Relaxed) == NOBODY
+            && self.door.open_to(thread)
+        {
+            self.favourite.store(thread, Relaxed);
+            // SAFETY: we hold it, and are now inside the door instead.
+            unsafe { self.mutex.unlock() };
+        } else {
+            self.holder.store(thread, Relaxed);
+        }
+    }
+
+    fn await_favourite(&self) {
+        let mut spins = 0..SPINS_BEFORE_SLEEP;
+        while !self.door.is_empty() {
+            match spins.next() {
+                Some(_) => std::hint::spin_loop(),
+                // Any failure only ends the sleep early.
+                None => drop(futex::wait(
+                    &self.door.occupied,
+                    futex::Flags::PRIVATE,
+                    1,
+                    None,
+                )),
+            }
+        }
+    }
+
+    fn wake_stranger(&self) {
+        // It fails only on a bad address.
+        let _ = futex::wake(&self.door.occupied, futex::Flags::PRIVATE, 1);
+    }
+
+    /// Ends a turn that found the door shut: the mutex's holder's, or the favourite's last.
+    #[cold]
+    #[inline(never)]
+    fn unlock_the_long_way(&self, is_fair: bool) {
+        if self.holder.load(Relaxed) != this_thread() {
+            return self.wake_stranger();
+        }
+        self.holder.store(NOBODY, Relaxed);
+        // SAFETY: only the thread that holds the mutex is named as its holder.
+        unsafe {
+            match is_fair {
+                true => self.mutex.unlock_fair(),
+                false => self.mutex.unlock(),
+            }
+        }
+    }
+}
+
+// SAFETY: the favourite is inside only while the door admits it, and a holder of the mutex goes on
+// only once the door is shut and empty. So its `leave` takes nothing from anyone.
+unsafe impl RawMutex for RawBiased {
+    const INIT: Self = Self {
+        door: Door {
+            admits: AtomicUsize::new(NOBODY),
+            occupied: AtomicU32::new(0),
+        },
+        mutex: RawMutex::INIT,
+        holder: AtomicUsize::new(NOBODY),
+        favourite: AtomicUsize::new(NOBODY),
+        last_holder: AtomicUsize::new(NOBODY),
+        streak: AtomicU32::new(0),
+        price: AtomicU32::new(FIRST_PRICE),
+    };
+
+    type GuardMarker = GuardNoSend;
+
+    #[inline(always)]
+    fn lock(&self) {
+        match self.door.enter(this_thread()) {
+            Entry::Admitted => {}
+            entry => self.lock_the_long_way(entry == Entry::TooLate),
+        }
+    }
+
+    /// Finding out whether the favourite is inside would mean waiting for it.
+    fn try_lock(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    unsafe fn unlock(&self) {
+        if !self.door.leave() {
+            self.unlock_the_long_way(false);
+        }
+    }
+}
+
+// SAFETY: as above.
+unsafe impl RawMutexFair for RawBiased {
+    unsafe fn unlock_fair(&self) {
+        if !self.door.leave() {
+            self.unlock_the_long_way(true);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::thread;
+
+    use super::super::{BiasedMutex, enable};
+    use super::*;
+
+    fn is_favourite<T>(mutex: &BiasedMutex<T>) -> bool {
+        // SAFETY: nothing is unlocked through it.
+        unsafe { mutex.raw() }.door.admits.load(Relaxed) == this_thread()
+    }
+
+    fn earn_favour<T>(mutex: &BiasedMutex<T>) -> bool {
+        (0..HIGHEST_PRICE).for_each(|_| drop(mutex.lock()));
+        is_favourite(mutex)
+    }
+
+    #[test]
+    fn the_favour_passes_on_only_when_the_last_favourite_has_come_back() {
+        enable();
+        let mutex = BiasedMutex::new(());
+        let stranger_earns_it =
+            || thread::scope(|scope| scope.spawn(|| earn_favour(&mutex)).join().unwrap());
+        assert!(earn_favour(&mutex));
+        assert!(!stranger_earns_it());
+        assert!(!is_favourite(&mutex));
+        drop(mutex.lock());
+        assert!(stranger_earns_it());
+    }
+
+    #[test]
+    fn no_turn_is_lost_while_the_favour_comes_and_goes() {
+        enable();
+        let (mutex, is_over) = (BiasedMutex::new(0u64), AtomicBool::new(false));
+        let count = || {
+            let mut turns = mutex.lock();
+            let seen = std::hint::black_box(*turns);
+            std::hint::spin_loop();
+            *turns = seen + 1;
+        };
+        let total = thread::scope(|scope| {
+            let busy = scope.spawn(|| {
+                let turns = (0u64..).take_while(|_| !is_over.load(Relaxed));
+                turns.map(|_| count()).count() as u64
+            });
+            for _ in 0..200 {
+                // SAFETY: nothing is unlocked through it.
+                while unsafe { mutex.raw() }.door.admits.load(Relaxed) == NOBODY {
+                    thread::yield_now();
+                }
+                count();
+            }
+            is_over.store(true, Relaxed);
+            busy.join().unwrap() + 200
+        });
+        assert_eq!(mutex.into_inner(), total);
+    }
+}
