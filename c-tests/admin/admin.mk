@@ -4,6 +4,6 @@ build/tests/hello: examples/hello.c | build-packages
 	@mkdir -p $(@D)
 	$(STRICT_CC) -o $@ $< -ldat2
 
-build/tests/without_process_vm: c-tests/admin/without_process_vm.c | build-packages
+build/tests/without_process_vm: c-tests/admin/without_process_vm.c $(SUPPORT) $(SUPPORT_HEADERS) | build-packages
 	@mkdir -p $(@D)
-	$(STRICT_CC) -o $@ $<
+	$(STRICT_CC) -Ic-tests/support -o $@ $< $(SUPPORT) -ldat2

@@ -3,15 +3,14 @@
 
 #include <sys/param.h>
 
-static size_t largest_transfer(struct pair pair)
+CASE_THAT_IS(ALONE, the_largest_transfer_arrives_whole)
 {
-    return MIN(pair.near->adapter->limits.max_rdma_size, pair.far->adapter->limits.max_rdma_size);
-}
-
-CASE_THAT_IS(FULL_SCALE, the_largest_transfer_arrives_whole)
-{
+    if (!at_full_scale() && provided(DIRECT)) {
+        REQUIRE_LACK(UCM);
+        set_variable("DAPL_MCM_MSG_MAX", "1048576");
+    }
     struct pair pair = pair_connect(4);
-    size_t size = largest_transfer(pair);
+    size_t size = MIN(pair.near->adapter->limits.max_rdma_size, pair.far->adapter->limits.max_rdma_size);
     struct buffer *local = buffer_new(pair.near->adapter, size), *target = buffer_new(pair.far->adapter, size);
     fill_pattern(local->bytes, size, 1);
     OK(post_receive(pair.far, whole(target), 1));
@@ -35,27 +34,24 @@ CASE_THAT_IS(FULL_SCALE, the_largest_transfer_arrives_whole)
     note("%zu MiB", size / MIB);
 }
 
-/* The request is refused, at once or by its completion. No byte of it may arrive as a success. */
+/* The length is judged before any key, so the segments need not lie in their region. */
 static void check_refused(struct pair pair, DAT_RETURN posted)
 {
-    if (posted == DAT_SUCCESS)
-        CHECK(completion_of(WAIT_EVENT(pair.near->requests)).status != DAT_DTO_SUCCESS);
-    else
-        CHECK(posted & DAT_CLASS_ERROR);
-    DAT_EVENT event;
-    CHECK(!try_event(pair.far->receives, &event) || completion_of(event).status != DAT_DTO_SUCCESS);
+    REFUSED(posted, DAT_LENGTH_ERROR);
+    CHECK_EMPTY(pair.near->requests);
+    CHECK_EMPTY(pair.far->receives);
 }
 
-CASE_THAT_IS(FULL_SCALE | NOISY, one_byte_more_is_refused)
+CASE_THAT_IS(NOISY, one_byte_more_is_refused)
 {
     for (int as_write = 0; as_write < 2; as_write++) {
         struct pair pair = pair_connect(4);
         size_t size = (size_t)pair.near->adapter->limits.max_rdma_size + 1;
-        struct buffer *local = buffer_new(pair.near->adapter, size), *target = buffer_new(pair.far->adapter, size);
+        struct buffer *local = buffer_new(pair.near->adapter, 64), *target = buffer_new(pair.far->adapter, 64);
+        DAT_LMR_TRIPLET all = segment(local, 0, size);
         local->bytes[0] = 1;
         OK(post_receive(pair.far, whole(target), 1));
-        check_refused(pair, as_write ? post_write(pair.near, whole(local), remote(target), 1)
-                                     : post_send(pair.near, whole(local), 1));
+        check_refused(pair, as_write ? post_write(pair.near, all, remote(target), 1) : post_send(pair.near, all, 1));
         CHECK_EQUAL(target->bytes[0], 0);
     }
 }
@@ -66,8 +62,7 @@ CASE_THAT_IS(NOISY, segments_that_sum_past_32_bits_are_refused)
     for (int operation = 0; operation < (provided(READS) ? 3 : 2); operation++) {
         trying("operation %d", operation);
         struct pair pair = pair_connect(4);
-        size_t size = provided(SHM) && at_full_scale() ? 1024 * MIB + 2 : 4096;
-        struct buffer *local = buffer_new(pair.near->adapter, size), *target = buffer_new(pair.far->adapter, 64);
+        struct buffer *local = buffer_new(pair.near->adapter, 64), *target = buffer_new(pair.far->adapter, 64);
         local->bytes[0] = 1;
         DAT_LMR_TRIPLET piece = segment(local, 0, 1024 * MIB + 2), pieces[] = {piece, piece, piece, piece};
         DAT_RMR_TRIPLET range = remote(target);

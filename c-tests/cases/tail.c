@@ -26,24 +26,24 @@ static size_t payload_size(uint64_t number)
 }
 
 /* No byte of it is zero, so that half of one shows. */
-static uint32_t flag_of(uint64_t number)
+static uint64_t flag_of(uint64_t number)
 {
-    uint32_t flag = (uint32_t)mix(~number) | 0x01010101;
-    return flag_size == 1 ? flag & 0xff : flag;
+    return (mix(~number) | 0x0101010101010101) >> 8 * (sizeof(uint64_t) - flag_size);
 }
 
-static uint32_t load_flag(const uint8_t *place)
+#define BY_FLAG_SIZE(call, place, ...) \
+    (flag_size == 1   ? call((uint8_t *)(place), __VA_ARGS__) \
+     : flag_size == 4 ? call((uint32_t *)(place), __VA_ARGS__) \
+                      : call((uint64_t *)(place), __VA_ARGS__))
+
+static uint64_t load_flag(const uint8_t *place)
 {
-    return flag_size == 1 ? __atomic_load_n(place, __ATOMIC_ACQUIRE)
-                          : __atomic_load_n((const uint32_t *)place, __ATOMIC_ACQUIRE);
+    return BY_FLAG_SIZE(__atomic_load_n, place, __ATOMIC_ACQUIRE);
 }
 
-static void store_flag(uint8_t *place, uint32_t flag)
+static void store_flag(uint8_t *place, uint64_t flag)
 {
-    if (flag_size == 1)
-        __atomic_store_n(place, (uint8_t)flag, __ATOMIC_RELEASE);
-    else
-        __atomic_store_n((uint32_t *)place, flag, __ATOMIC_RELEASE);
+    BY_FLAG_SIZE(__atomic_store_n, place, flag, __ATOMIC_RELEASE);
 }
 
 static void write_messages(struct side side)
@@ -71,7 +71,7 @@ static void write_messages(struct side side)
     MEET(side.peer);
 }
 
-static uint32_t look(struct endpoint *endpoint, const uint8_t *place)
+static uint64_t look(struct endpoint *endpoint, const uint8_t *place)
 {
     if (target_polls)
         CHECK_EMPTY(endpoint->receives);
@@ -88,7 +88,7 @@ static void read_messages(struct side side)
     for (uint64_t number = 0; number < scaled(WRITES); number++) {
         uint8_t *place = ring->bytes + flag_offset(number);
         size_t size = payload_size(number);
-        uint32_t flag;
+        uint64_t flag;
         AWAIT((flag = look(side.endpoint, place)));
         store_flag(place, 0);
         CHECK_EQUAL(flag, flag_of(number));
@@ -123,6 +123,17 @@ CASE(last_byte_with_a_silent_target)
 CASE(last_word_with_a_silent_target)
 {
     run(4, false);
+}
+
+CASE(last_long_word_with_a_silent_target)
+{
+    run(8, false);
+}
+
+CASE_THAT_IS(ALONE | FULL_SCALE, last_byte_where_process_vm_writev_is_denied)
+{
+    deny_copies_by_process();
+    run(1, false);
 }
 
 CASE(last_byte_with_a_target_that_polls_its_evd)

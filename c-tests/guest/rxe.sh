@@ -47,7 +47,7 @@ on_roce() {
     part mpi-traffic 'mcm ucm' 'mcm: 3 ranks' 'ucm: --.*'
     part intel-mpi 'mcm ucm' 'mcm: (default mode|UD)' 'ucm: UD with RDMA'
     part cases 'mcm ucm' 'mcm: .*'
-    part robustness 'mcm ucm' 'mcm: .*'
+    part robustness 'mcm ucm' 'mcm: .*' 'ucm: kills'
 }
 
 on_a_strict_adapter() {

@@ -200,6 +200,8 @@ CASE_THAT_IS(ALONE | NOISY, descriptors_of_a_caller)
         HEAR(peer, contact);
         leave_free_descriptors(spare);
         DAT_RETURN code = start_connect(stream->endpoint->ep, contact, &range, sizeof range);
+        /* Only a link on shm takes descriptors. */
+        CHECK(code != DAT_SUCCESS || spare > 0 || !provided(SHM | DIRECT));
         if (code == DAT_SUCCESS)
             stream_receive(stream, 1);
         release_descriptors();

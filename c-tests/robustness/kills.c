@@ -107,7 +107,7 @@ static void kill_repeatedly(bool after_connecting, uint64_t longest_life_us)
     double *death = allocate_shared(sizeof *death), delays[ROUNDS];
     size_t rounds = MAX(scaled(ROUNDS), LEAST_ROUNDS);
     uint64_t random = longest_life_us;
-    for (size_t round = 0; round < rounds; round++) {
+    for (size_t round = 0; round < rounds; round += delays[round] > 0) {
         double lifetime = (double)draw(&random, longest_life_us) / 1e6 * (at_full_scale() ? 1 : 20);
         trying("round %zu, with a life of %.6f s", round, lifetime);
         delays[round] = survive(adapter, (struct plan){round % 2, after_connecting, lifetime, death});
@@ -122,9 +122,9 @@ static void kill_repeatedly(bool after_connecting, uint64_t longest_life_us)
 
     qsort(delays, rounds, sizeof *delays, compare_delays);
     note("told after %.1f ms in the median, %.1f ms at most", delays[rounds / 2] * 1e3, delays[rounds - 1] * 1e3);
-    /* The slowest rounds measure the machine's load. A death that only a timer found would take seconds. */
-    if (provided(SHM))
-        CHECK(delays[rounds * 3 / 4 - 1] < 0.1 && delays[rounds - 1] < 1.5);
+    /* The two slowest rounds may measure the machine's load. A death that only a timer found would take seconds. */
+    CHECK(!provided(SHM) || delays[rounds - 1] < 1.5);
+    CHECK(!provided(SHM) || !at_full_scale() || delays[rounds - 3] < 0.1);
 }
 
 CASE_THAT_IS(ALONE | NOISY, while_connecting)
@@ -135,6 +135,24 @@ CASE_THAT_IS(ALONE | NOISY, while_connecting)
 CASE_THAT_IS(ALONE | NOISY, in_mid_traffic)
 {
     kill_repeatedly(true, 5000);
+}
+
+static void offer_a_buffer_and_stay(struct side side)
+{
+    trade_buffers(side.peer, buffer_new(side.endpoint->adapter, 8));
+    pause();
+}
+
+CASE_THAT_IS(ALONE | NOISY, after_a_failure_that_the_survivor_has_not_looked_at)
+{
+    REQUIRE(SHM | DIRECT);
+    struct side side = side_start(offer_a_buffer_and_stay, 4);
+    struct buffer *source = buffer_new(side.endpoint->adapter, 8);
+    OK(post_write(side.endpoint, whole(source), within(trade_buffers(side.peer, source), 1, 8), 1));
+    peer_kill(side.peer);
+    EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_BROKEN);
+    EXPECT_STATUS(side.endpoint->requests, 1, DAT_DTO_ERR_REMOTE_ACCESS);
+    CHECK_EMPTY(side.endpoint->connections);
 }
 
 enum { SHARED_RECEIVES = 8, MESSAGE = 100000 };

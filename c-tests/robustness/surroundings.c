@@ -2,13 +2,10 @@
 #include "support.h"
 
 #include <arpa/inet.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -56,7 +53,7 @@ static void become_nobody(void)
 CASE_THAT_IS(ALONE | NOISY, a_process_that_cannot_open_its_own_memory_works_or_hears_why)
 {
     /* This also loads the library, which the other user may not be able to read. */
-    bool direct = provided(DIRECT);
+    common_features();
     if (geteuid() == 0)
         become_nobody();
     SYSTEM(prctl(PR_SET_DUMPABLE, 0));
@@ -66,9 +63,6 @@ CASE_THAT_IS(ALONE | NOISY, a_process_that_cannot_open_its_own_memory_works_or_h
         OK(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
     } else {
         const char *log = take_output();
-        /* The daemon's socket may be closed to that user too. */
-        if (!direct && strstr(log, "ermission denied"))
-            return;
         CHECK(strstr(log, "/proc/self/mem") && strstr(log, "PR_SET_DUMPABLE"));
         SYSTEM(prctl(PR_SET_DUMPABLE, 1));
     }
@@ -90,30 +84,30 @@ static struct stream *stream_with(struct peer peer)
     return stream;
 }
 
-static void deny_copies_by_process(void)
+static void deny_membarrier(void)
 {
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    SYSTEM(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    SYSTEM(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-                   &(struct sock_fprog){COUNT(filter), filter}));
-    CHECK(process_vm_writev(getpid(), NULL, 0, NULL, 0, 0) < 0 && errno == EPERM);
+    deny_system_call(SYS_membarrier);
 }
 
-/* Yama refuses with the same error. The far end is denied from the start, and the near in mid-traffic. */
-CASE_THAT_IS(ALONE, process_vm_writev_is_denied)
+/* The far end is denied from the start, and the near in mid-traffic. */
+static void stream_while(void (*deny)(void))
 {
-    struct peer peer = peer_start(follow, deny_copies_by_process);
+    struct peer peer = peer_start(follow, deny);
     struct stream *stream = stream_with(peer);
-    deny_copies_by_process();
+    deny();
     stream_receive(stream, 50 + scaled(500));
     stream_close(stream);
     peer_finish(peer);
+}
+
+CASE_THAT_IS(ALONE, process_vm_writev_is_denied)
+{
+    stream_while(deny_copies_by_process);
+}
+
+CASE_THAT_IS(ALONE, membarrier_is_denied)
+{
+    stream_while(deny_membarrier);
 }
 
 /* Returns in a child that is the first process of the new namespace. */

@@ -73,7 +73,7 @@ static void check_level(struct holdings early, struct holdings last, double seco
     for (size_t rank = 0; rank < RANKS && seconds < 2 * TIME_WAIT_SECONDS; rank++)
         piled_up += board->ranks[rank].connections * KIB;
     int links = 2 * RANKS * (int)board->name_count;
-    CHECK(last.heap <= early.heap + piled_up + MIB);
+    CHECK(last.heap <= early.heap + piled_up + 128 * KIB);
     CHECK(last.resident <= early.resident + early.resident / 4 + 8 * MIB);
     CHECK(last.descriptors <= early.descriptors + links);
     CHECK(last.mappings <= early.mappings + links);

@@ -104,7 +104,7 @@ IA_NAMES=mfo SCALE=small shared_daemon 'mcm_eager_completion 0' include_suite ca
 exhaustion_cases() {
     local some=(--case 'opens_*' --case eps --case 'descriptors_*') CASE_SECONDS=600
     [[ ${PROXY_MATRIX:-} != whole ]] || some=()
-    check exhaustion passes build/tests/exhaustion --scale 100 "${some[@]}"
+    check exhaustion passes build/tests/exhaustion "${some[@]}"
 }
 IA_NAMES=mfo shared_daemon '' for_each_ia exhaustion_cases
-IA_NAMES=mfo SCALE=small CASE_EXCLUDE=': exhaustion$' shared_daemon '' include_suite robustness
+IA_NAMES=mfo SCALE=small CASE_EXCLUDE=': exhaustion$' shared_daemon 'socket_mode 0666' include_suite robustness

@@ -1,13 +1,12 @@
 # shellcheck shell=bash
 # The programs of c-tests/cases under memcheck: no error, and no definite leak.
-. c-tests/lib.sh
-. c-tests/support/programs.sh
+. c-tests/proxy/lib.sh
+
+MEMCHECK=(valgrind --quiet --error-exitcode=99 --leak-check=full --show-leak-kinds=definite
+    --errors-for-leak-kinds=definite --fair-sched=yes --suppressions=c-tests/support/valgrind.supp)
 
 passes_memcheck() {
-    passes valgrind --quiet --error-exitcode=99 --leak-check=full --show-leak-kinds=definite \
-        --errors-for-leak-kinds=definite --fair-sched=yes \
-        --suppressions=c-tests/support/valgrind.supp --log-file="$WORK/valgrind.%p.err" \
-        "$1" --scale 100 --together
+    passes "${MEMCHECK[@]}" --log-file="$WORK/valgrind.%p.err" "$1" --scale 100 --together "${@:2}"
     # A child that ends by a signal has no exit code to tell of its errors.
     ! grep -qs . "$WORK"/valgrind.*.err || fail 'valgrind reported the lines below'
 }
@@ -27,6 +26,23 @@ memcheck_cases() {
 strip --strip-debug -o "$SUITE_FOLDER/libdaplomcm.so.2" "$LIBRARY"
 conf=$(<"$DAT_OVERRIDE")
 echo "${conf//"$LIBRARY"/"$SUITE_FOLDER/libdaplomcm.so.2"}" >"$DAT_OVERRIDE"
+strip --strip-debug -o "$SUITE_FOLDER/mpxyd" build/bin/mpxyd
 
-# The protocols differ only in safe code, so one of them is enough.
+checked_mpxyd() {
+    exec "${MEMCHECK[@]}" --log-file="$WORK/mpxyd.valgrind.err" "$SUITE_FOLDER/mpxyd" "$@"
+}
+
+connecting_cases() {
+    check datagram passes_memcheck build/tests/datagram
+    check connection passes_memcheck build/tests/connection
+}
+
+proxied_cases() {
+    MPXYD=checked_mpxyd check 'a client and mpxyd' \
+        own_daemon 'buffer_pool_mb 8' passes_memcheck build/tests/proxy/transfers --case several_segments
+}
+
+# The protocols share nearly all their code, so the last runs every program, and the first those that connect.
 IA_NAMES=${IA_NAMES##* } for_each_ia memcheck_cases
+IA_NAMES=${IA_NAMES%% *} for_each_ia connecting_cases
+IA_NAMES=mfo:mfo-twin for_each_ia proxied_cases

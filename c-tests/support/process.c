@@ -1,9 +1,13 @@
 #include "support.h"
 
 #include <dirent.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 static int count_entries(const char *path)
@@ -65,6 +69,26 @@ void limit_descriptors(unsigned limit)
     SYSTEM(getrlimit(RLIMIT_NOFILE, &limits));
     limits.rlim_cur = limit;
     SYSTEM(setrlimit(RLIMIT_NOFILE, &limits));
+}
+
+void deny_system_call(unsigned number)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    };
+    SYSTEM(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    SYSTEM(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+                   &(struct sock_fprog){COUNT(filter), filter}));
+    CHECK(syscall(number, 0, 0, 0, 0, 0, 0) < 0 && errno == EPERM);
+}
+
+void deny_copies_by_process(void)
+{
+    deny_system_call(SYS_process_vm_readv);
+    deny_system_call(SYS_process_vm_writev);
 }
 
 pthread_t thread_start(void *(*body)(void *), void *argument)

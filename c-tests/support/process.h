@@ -12,6 +12,9 @@ double cpu_seconds(void);
 
 /* As `ulimit -n` does. */
 void limit_descriptors(unsigned limit);
+/* From now on it fails with EPERM, in all threads and children, as under seccomp or Yama. */
+void deny_system_call(unsigned number);
+void deny_copies_by_process(void);
 
 pthread_t thread_start(void *(*body)(void *), void *argument);
 void *thread_finish(pthread_t thread);
