@@ -11,7 +11,8 @@ CFLAGS ?= -O2 -g
 CARGO_FLAGS := --locked --profile $(PROFILE)
 # The lints and the Rust tests need no optimiser, and gain from debug assertions.
 CHECK_FLAGS := --locked --profile $(patsubst release,dev,$(PROFILE))
-CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
+CARGO_FOLDER := $(or $(CARGO_TARGET_DIR),target)
+CARGO_OUTPUT := $(CARGO_FOLDER)/$(patsubst dev,debug,$(PROFILE))
 LIBRARY := build/lib/libdaplomcm.so.2
 PROGRAMS := mpxyd dapl-info
 STRICT_CC = $(CC) -std=gnu11 -Wall -Wextra -Werror -pthread $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
@@ -81,6 +82,9 @@ lint: | build-packages
 	$(CARGO) fmt --check
 	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests packaging)
 	$(CARGO) clippy $(CHECK_FLAGS) --all-targets -- -D warnings
+	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
+	$(CARGO) clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_FOLDER) \
+		--no-default-features -- -D warnings
 
 test-rust: | build-packages
 	$(CARGO) test $(CHECK_FLAGS)

@@ -14,7 +14,7 @@
 #define COUNTED __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 
 /* A completion has landed by then, so that no empty poll is counted. */
-enum { SETTLE_US = 5000, LARGEST = 4096, INLINE_BYTES = 64, WARM_UP = 4 };
+enum { SETTLE_US = 5000, LARGEST = 4096, INLINE_BYTES = 64, WARM_UP = 40 };
 
 enum kind { SEND, WRITE, RECEIVE };
 
@@ -37,18 +37,22 @@ struct contender {
 };
 
 static struct pair pair;
-static struct buffer *source, *sink;
+/* Made beforehand, so that no helper of the tests is counted. */
+static DAT_LMR_TRIPLET source, sink;
+static DAT_RMR_TRIPLET target;
 
 static bool dat_request(const struct transfer *transfer)
 {
-    DAT_LMR_TRIPLET from = segment(source, 0, transfer->length);
-    return (transfer->kind == WRITE ? post_write(pair.near, from, remote(sink), 1)
-                                    : post_send(pair.near, from, 1)) == DAT_SUCCESS;
+    DAT_DTO_COOKIE cookie = {.as_64 = 1};
+    source.segment_length = transfer->length;
+    return (transfer->kind == WRITE ? dat_ep_post_rdma_write(pair.near->ep, 1, &source, cookie, &target, 0)
+                                    : dat_ep_post_send(pair.near->ep, 1, &source, cookie, 0)) == DAT_SUCCESS;
 }
 
 static bool dat_receive(const struct transfer *transfer)
 {
-    return post_receive(pair.far, segment(sink, 0, transfer->length), 1) == DAT_SUCCESS;
+    sink.segment_length = transfer->length;
+    return dat_ep_post_recv(pair.far->ep, 1, &sink, (DAT_DTO_COOKIE){.as_64 = 1}, 0) == DAT_SUCCESS;
 }
 
 static bool dat_reap(DAT_EVD_HANDLE evd)
@@ -73,8 +77,10 @@ static struct contender set_up_dat(const char *name)
     struct adapter *adapter = adapter_open(name);
     pair = (struct pair){endpoint_new(adapter, USUAL_DEPTH), endpoint_new(adapter, USUAL_DEPTH)};
     connect_endpoints(pair.near, pair.far);
-    source = buffer_new(adapter, LARGEST);
-    sink = buffer_new(adapter, LARGEST);
+    struct buffer *far = buffer_new(adapter, LARGEST);
+    source = whole(buffer_new(adapter, LARGEST));
+    sink = whole(far);
+    target = remote(far);
     return (struct contender){dat_request, dat_receive, dat_reap_request, dat_reap_receive};
 }
 
@@ -126,10 +132,17 @@ static void enter(enum ibv_qp_state state, struct ibv_qp_attr attributes, int ma
     CHECK_EQUAL(ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask), 0);
 }
 
+static void *do_nothing(void *nothing)
+{
+    return nothing;
+}
+
 /* The LID shim supplies the route, as it does for the providers. */
 static struct contender set_up_raw(void)
 {
     enum { RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE };
+    /* Every provider has a thread, which makes the driver's `write` a dearer call. */
+    thread_finish(thread_start(do_nothing, NULL));
     struct ibv_device **devices = ibv_get_device_list(NULL);
     struct ibv_context *device;
     struct ibv_pd *domain;

@@ -43,7 +43,7 @@ on_roce() {
     local CASE_EXCLUDE='by lid'
     part stock 'mcm ucm' \
         'mcm: (dtest|dtest -D|dtestcm -m|dtestx -[pq]|dtestx -u -m|dtestsrq by host|dapltest T -V)' \
-        'ucm: (dtest|dtestcm -u|dtestx -U 8|dtestsrq -u by host)'
+        'ucm: (dtest|dtestcm -u|dtestx -U 8|dtestsrq -u by host|dapltest, 4 clients in a loop)'
     part mpi-traffic 'mcm ucm' 'mcm: 3 ranks' 'ucm: --.*'
     part intel-mpi 'mcm ucm' 'mcm: (default mode|UD)' 'ucm: UD with RDMA'
     part cases 'mcm ucm' 'mcm: .*'

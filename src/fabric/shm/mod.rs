@@ -43,7 +43,7 @@ mod segments;
 mod service;
 pub(crate) mod sync;
 mod tails;
-#[cfg(any(all(test, not(loom)), fuzzing))]
+#[cfg(any(all(test, not(loom)), feature = "fuzzing"))]
 mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -54,5 +54,5 @@ pub use device::{copy_method, open};
 pub use mappings::Mappings;
 pub use objects::ShmPair;
 pub use queue::ShmQueue;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
 pub use testing::fuzz;
