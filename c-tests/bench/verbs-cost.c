@@ -14,7 +14,7 @@
 #define COUNTED __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 
 /* A completion has landed by then, so that no empty poll is counted. */
-enum { SETTLE_US = 5000, LARGEST = 4096, INLINE_BYTES = 64, WARM_UP = 40 };
+enum { SETTLE_US = 5000, LARGEST = 4096, INLINE_BYTES = 64, FIRST_ROUNDS = 500, WARM_UP = 4 };
 
 enum kind { SEND, WRITE, RECEIVE };
 
@@ -202,6 +202,9 @@ int main(int argc, char **argv)
 {
     CHECK(argc == 2 || argc == 3);
     struct contender contender = argc == 3 ? set_up_dat(argv[2]) : set_up_raw();
+    /* A long run's steady state is what counts. */
+    for (int round = 0; round < FIRST_ROUNDS; round++)
+        carry(&contender, TRANSFERS);
     for (const struct transfer *transfer = TRANSFERS; transfer < TRANSFERS + COUNT(TRANSFERS);
          transfer++) {
         trying("%s", transfer->name);

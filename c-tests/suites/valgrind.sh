@@ -6,7 +6,7 @@ MEMCHECK=(valgrind --quiet --error-exitcode=99 --leak-check=full --show-leak-kin
     --errors-for-leak-kinds=definite --fair-sched=yes --suppressions=c-tests/support/valgrind.supp)
 
 passes_memcheck() {
-    passes "${MEMCHECK[@]}" --log-file="$WORK/valgrind.%p.err" "$1" --scale 100 --together "${@:2}"
+    passes "${MEMCHECK[@]}" --log-file="$WORK/valgrind.%p.err" "$1" --scale 100 --together
     # A child that ends by a signal has no exit code to tell of its errors.
     ! grep -qs . "$WORK"/valgrind.*.err || fail 'valgrind reported the lines below'
 }
@@ -16,8 +16,8 @@ memcheck_cases() {
     # Valgrind runs one thread at a time, so each core takes a share of the programs.
     LANES=$(nproc)
     for ((LANE = 0; LANE < LANES; LANE++)); do
-        mkdir "$SUITE_FOLDER/$LANE"
-        SUITE_FOLDER+=/$LANE check_programs cases passes_memcheck &
+        mkdir "$SUITE_FOLDER/lane$LANE"
+        SUITE_FOLDER+=/lane$LANE check_programs cases passes_memcheck &
     done
     wait
 }
@@ -39,7 +39,7 @@ connecting_cases() {
 
 proxied_cases() {
     MPXYD=checked_mpxyd check 'a client and mpxyd' \
-        own_daemon 'buffer_pool_mb 8' passes_memcheck build/tests/proxy/transfers --case several_segments
+        own_daemon 'buffer_pool_mb 8;mcm_eager_completion 0' passes_memcheck build/tests/ordering
 }
 
 # The protocols share nearly all their code, so the last runs every program, and the first those that connect.

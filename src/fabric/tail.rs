@@ -10,6 +10,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use rustix::mm::{Advice, madvise};
 
@@ -17,6 +18,9 @@ use super::cache::copy_short;
 
 pub const LONGEST: usize = 8;
 pub const ENDING: usize = 24;
+/// How long a tail waits for a target that was woken to store it. One that takes longer is taken to
+/// be stopped, and so clears no flag.
+pub const PATIENCE: Duration = Duration::from_millis(50);
 /// No kernel splits a copy more often.
 const SMALLEST_PAGE: u64 = 4096;
 

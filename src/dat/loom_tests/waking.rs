@@ -117,7 +117,10 @@ fn freeing_the_evd_ends_a_wait() {
 
 #[test]
 fn a_completion_ends_a_wait_whoever_takes_it_from_the_queue() {
-    loom::model(|| {
+    // With no bound it takes minutes.
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(4);
+    model.check(|| {
         let bench = Bench::new();
         let evd = bench.evd(DAT_EVD_DTO_FLAG, None);
         let (_attached, completion) = post(&evd);

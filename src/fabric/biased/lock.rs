@@ -8,10 +8,9 @@ use rustix::thread::futex;
 
 use super::door::{Door, Entry, NOBODY};
 
-/// How many turns in a row earn the favour. Each withdrawal doubles that, up to where one
-/// `membarrier` costs far less than the turns before it.
-const FIRST_PRICE: u32 = 16;
-const HIGHEST_PRICE: u32 = 1024;
+/// How many turns in a row earn the favour. They save more than one `membarrier` costs, and a thread
+/// that only sets things up seldom takes so many.
+const PRICE: u32 = 256;
 /// About as long as a post holds the lock.
 const SPINS_BEFORE_SLEEP: u32 = 64;
 
@@ -25,7 +24,6 @@ pub struct RawBiased {
     favourite: AtomicUsize,
     last_holder: AtomicUsize,
     streak: AtomicU32,
-    price: AtomicU32,
 }
 
 /// Unique among living threads, and never `NOBODY`.
@@ -62,8 +60,6 @@ impl RawBiased {
     /// Call with the mutex held.
     fn take_turn(&self) {
         if self.door.shut() {
-            let price = 2 * self.price.load(Relaxed);
-            self.price.store(price.min(HIGHEST_PRICE), Relaxed);
             self.await_favourite();
         }
         let thread = this_thread();
@@ -76,10 +72,7 @@ impl RawBiased {
         };
         self.last_holder.store(thread, Relaxed);
         self.streak.store(streak, Relaxed);
-        if streak >= self.price.load(Relaxed)
-            && self.favourite.load(Relaxed) == NOBODY
-            && self.door.open_to(thread)
-        {
+        if streak >= PRICE && self.favourite.load(Relaxed) == NOBODY && self.door.open_to(thread) {
             self.favourite.store(thread, Relaxed);
             // SAFETY: we hold it, and are now inside the door instead.
             unsafe { self.mutex.unlock() };
@@ -140,7 +133,6 @@ unsafe impl RawMutex for RawBiased {
         favourite: AtomicUsize::new(NOBODY),
         last_holder: AtomicUsize::new(NOBODY),
         streak: AtomicU32::new(0),
-        price: AtomicU32::new(FIRST_PRICE),
     };
 
     type GuardMarker = GuardNoSend;
@@ -189,7 +181,7 @@ mod tests {
     }
 
     fn earn_favour<T>(mutex: &BiasedMutex<T>) -> bool {
-        (0..HIGHEST_PRICE).for_each(|_| drop(mutex.lock()));
+        (0..PRICE).for_each(|_| drop(mutex.lock()));
         is_favourite(mutex)
     }
 

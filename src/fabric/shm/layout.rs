@@ -108,8 +108,8 @@ impl Gate {
 pub struct Credit {
     /// Receives ever posted.
     pub posted: AtomicU64,
-    /// On a shared queue, receives ever promised to a message. On one of its pairs, those that the
-    /// peer has claimed or is about to.
+    /// On a shared queue, receives ever promised to a message, and one for each recount. On one of
+    /// its pairs, those that the peer has claimed or is about to.
     pub claimed: AtomicU64,
     /// Messages ever received whole.
     pub delivered: AtomicU64,

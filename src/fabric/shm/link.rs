@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::net::SendFlags;
 
@@ -14,11 +14,10 @@ use super::ring::{CreditNote, Producer, Ring};
 use super::sync::wake_all_on;
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
+use crate::fabric::tail;
 
 /// After this many missed offers in a row, only one write in 2^n is offered.
 const MOST_MISSES: u32 = 10;
-/// Far longer than a thread that was woken waits for a core.
-const STOPPED_AFTER: Duration = Duration::from_millis(50);
 
 pub struct Link {
     pub socket: Arc<UnsharedFd>,
@@ -69,8 +68,8 @@ pub struct Peer {
     pub memory: RemoteMemory,
     /// The peer's number for this link.
     pub our_link: usize,
-    /// How much it had consumed when we last gave up waiting for it.
-    pub stuck_at: Option<u64>,
+    /// How much it had consumed when we gave up waiting for it and woke its thread, and when that was.
+    stuck: Option<(u64, Instant)>,
     /// For our next send to carry.
     pub note: CreditNote,
     /// What its last send carried.
@@ -80,8 +79,6 @@ pub struct Peer {
     socket: Arc<UnsharedFd>,
     misses: u32,
     offers_to_skip: u32,
-    /// How much it had consumed when `seems_stopped` first found it behind, and when that was.
-    behind_since: Option<(u64, Instant)>,
 }
 
 impl Peer {
@@ -97,7 +94,7 @@ impl Peer {
             outbound,
             memory,
             our_link,
-            stuck_at: None,
+            stuck: None,
             inflow: Inflow::default(),
             tact: Tact::default(),
             note: CreditNote::default(),
@@ -105,7 +102,6 @@ impl Peer {
             socket,
             misses: 0,
             offers_to_skip: 0,
-            behind_since: None,
         }
     }
 
@@ -161,13 +157,22 @@ impl Peer {
         }
     }
 
-    /// Whether it has long left its ring untouched. Wake its thread if not.
+    /// Wakes its thread to consume what follows `consumed`.
+    pub fn give_up_at(&mut self, consumed: u64) {
+        self.wake_thread();
+        if self.stuck_since().is_none() {
+            self.stuck = Some((consumed, Instant::now()));
+        }
+    }
+
+    /// `None` if it has consumed anything since we last gave up on it.
+    pub fn stuck_since(&mut self) -> Option<Instant> {
+        let (consumed, since) = self.stuck?;
+        (self.outbound.refresh() == consumed).then_some(since)
+    }
+
     pub fn seems_stopped(&mut self) -> bool {
-        let consumed = self.outbound.refresh();
-        self.behind_since.take_if(|(then, _)| *then != consumed);
-        let begin = || (consumed, Instant::now());
-        consumed < self.outbound.produced()
-            && self.behind_since.get_or_insert_with(begin).1.elapsed() > STOPPED_AFTER
+        (self.stuck_since()).is_some_and(|since| since.elapsed() > tail::PATIENCE)
     }
 
     /// A target that polls now and then, but waits for writes by watching memory, looks polled and

@@ -45,6 +45,7 @@ impl Transfer<'_> {
 
     #[inline]
     pub fn has_credit(&mut self) -> bool {
+        self.far.take_note(self.number, &mut self.peer.heard);
         if self.far.credit <= self.far.sent {
             let credit = &self.peer.tables.queue(self.credit_source()).credit;
             self.far.credit = match self.far.shared_queue {
@@ -69,7 +70,7 @@ impl Transfer<'_> {
         let length = self.work.length;
         if let Stage::Fresh = self.work.stage {
             if self.far.shared_queue == 0 {
-                self.far.take_note(self.number, self.peer.heard);
+                self.far.take_note(self.number, &mut self.peer.heard);
                 if self.far.credit <= self.far.sent {
                     pace::let_consumer_catch_up(&mut self.peer.outbound);
                 }

@@ -79,13 +79,14 @@ pub struct Far {
 }
 
 impl Far {
-    /// Takes the credit of the peer's latest note, if that is for pair `number`.
+    /// Uses up the peer's latest note, if that is for pair `number`. Call it before any other change
+    /// of the credit: a note holds only half of a count, and so must not grow old.
     #[inline(always)]
-    pub fn take_note(&mut self, number: u32, note: CreditNote) {
+    pub fn take_note(&mut self, number: u32, note: &mut CreditNote) {
         if note.queue_pair == number {
-            // The count may be older than what we know.
             let gain = note.posted.wrapping_sub(self.credit as u32) as i32;
             self.credit = self.credit.wrapping_add(gain.max(0) as u64);
+            note.queue_pair = 0;
         }
     }
 

@@ -402,16 +402,15 @@ impl Engine {
 
 /// `None` to spin on. Else the peer's thread has been woken, and will give notice.
 fn await_ring(transfer: &mut Transfer<'_>, spin: &mut Spin) -> Option<Step> {
-    let consumed = Some(transfer.peer.outbound.refresh());
-    let hopeless = transfer.peer.stuck_at == consumed || !transfer.peer.bell().is_polled();
+    let consumed = transfer.peer.outbound.refresh();
+    let hopeless = transfer.peer.stuck_since().is_some() || !transfer.peer.bell().is_polled();
     if !hopeless && !spin.has_lasted(RING_PATIENCE) {
         return None;
     }
     transfer.peer.outbound.ring().awaited.raise();
     let step = transfer.step();
     if matches!(step, Err(Wait::Ring | Wait::Tail)) {
-        transfer.peer.stuck_at = consumed;
-        transfer.peer.wake_thread();
+        transfer.peer.give_up_at(consumed);
     }
     // An offer is never left open.
     Some(step).filter(|&step| step != Err(Wait::Offer))

@@ -14,7 +14,8 @@ const MOST_HOT: usize = 8;
 pub enum Drainer {
     /// A call of the consumer, which answers for its memory being mapped.
     Consumer,
-    /// The device's thread. It takes no offer, and copies through the kernel so that it cannot fault.
+    /// The device's thread. It takes no offer but a tail, and touches no memory that it has not
+    /// had the kernel check.
     Thread,
 }
 

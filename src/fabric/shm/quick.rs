@@ -52,9 +52,7 @@ impl Engine {
             return Posted::Untouched;
         };
         let length = segment.length as usize;
-        if far.credit <= far.sent {
-            far.take_note(number, peer.heard);
-        }
+        far.take_note(number, &mut peer.heard);
         if far.credit <= far.sent || !peer.outbound.fits(length) {
             if SHORT || far.shared_queue != 0 {
                 return Posted::Untouched;

@@ -52,6 +52,10 @@ impl Engine {
     pub fn make_recounts(&mut self) {
         let tables = &self.port().home.tables;
         for number in std::mem::take(&mut self.recounts) {
+            // A queue that has gone may have left its record to another.
+            if self.queues.shared(number).is_none() {
+                continue;
+            }
             let record = tables.queue(number);
             let pairs = (self.queues.pairs())
                 .filter(|pair| pair.shared_queue == Some(number) && pair.state == State::Ready)

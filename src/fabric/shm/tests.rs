@@ -140,6 +140,37 @@ fn a_send_carries_the_credit_for_its_answer() {
 }
 
 #[test]
+fn a_note_gives_no_credit_two_billion_sends_later() {
+    let [first, second] = &connected();
+    second.post_receive(0, 0, 8);
+    first.post_receive(1, 0, 8);
+    first.post(0, Operation::Send, 0, 8);
+    second.receives.poll().unwrap();
+    second.post(0, Operation::Send, 0, 8);
+    second.sends.poll().unwrap();
+    let mut engine = second.device.shared.lock();
+    let far = &mut engine.queues.pair(second.pair.number()).unwrap().far;
+    (far.sent, far.credit) = (3 << 30, 3 << 30);
+    drop(engine);
+    second.post(1, Operation::Send, 0, 8);
+    assert_eq!(second.sends.poll(), None);
+}
+
+#[test]
+fn a_receive_with_no_fence_still_reaches_a_sender_that_it_missed() {
+    let ends = connected();
+    let [from, to] = &ends;
+    to.device.shared.lock().thread.ticking = true;
+    (0..8).for_each(|id| to.post_receive(id, 0, 8));
+    assert_eq!(to.device.shared.lock().unfenced, [to.pair.number()]);
+    let home = &to.device.shared.port.home;
+    home.tables.queue(to.pair.number()).credit.starved.raise();
+    assert!(from.sends.is_quiet());
+    to.service();
+    assert!(!from.sends.is_quiet() && to.device.shared.lock().unfenced.is_empty());
+}
+
+#[test]
 fn a_send_waits_for_its_receive_and_for_room() {
     let ends = connected();
     let [from, to] = &ends;

@@ -24,7 +24,7 @@ pub struct Copier {
     given: u64,
     /// When the client last finished an order, or was given one with none before it.
     last_move: Instant,
-    /// The client has been seen to hold the turn for longer than `PATIENCE`.
+    /// The client has been seen to hold the turn for longer than our patience.
     stuck: bool,
 }
 
@@ -54,8 +54,7 @@ impl Copier {
             address: segment.address,
             length: segment.length,
         };
-        let must_queue = (way != Way::Fetch && !self.queue.is_empty())
-            || (way == Way::DeliverLast && self.ending(order).is_none());
+        let must_queue = (way != Way::Fetch && !self.queue.is_empty()) || self.needs_client(order);
         if pool.place.is_none() || (order.length < LARGE && !must_queue) {
             return copies.add_outcome(self.copy(order, local));
         }
@@ -74,7 +73,7 @@ impl Copier {
         }
         if self.reap(control) {
             self.last_move = Instant::now();
-        } else if self.last_move.elapsed() > PATIENCE {
+        } else if self.last_move.elapsed() > self.patience_with_first() {
             // One at a time, since other clients wait. The next call takes the next.
             let (order, local) = self.queue[0];
             let copy = || self.copy(order, local);
@@ -89,7 +88,18 @@ impl Copier {
     /// How long the daemon may sleep if the client does not ring.
     pub fn patience(&self) -> Option<Duration> {
         let waiting = !self.queue.is_empty() && !self.stuck;
-        waiting.then(|| PATIENCE.saturating_sub(self.last_move.elapsed()))
+        waiting.then(|| (self.patience_with_first()).saturating_sub(self.last_move.elapsed()))
+    }
+
+    fn patience_with_first(&self) -> Duration {
+        match self.needs_client(self.queue[0].0) {
+            true => tail::PATIENCE,
+            false => PATIENCE,
+        }
+    }
+
+    fn needs_client(&self, order: Order) -> bool {
+        order.way == Way::DeliverLast && self.ending(order).is_none()
     }
 
     /// Fails what a client that has gone has left undone.
