@@ -1,3 +1,5 @@
+TEST_PROGRAMS += build/tests/verbs-cost
+
 .PHONY: bench-verbs
 
 bench-verbs: test-packages

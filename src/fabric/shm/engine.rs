@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::completions::{Completions, QueueId};
 use super::directory::Directory;
@@ -19,7 +19,7 @@ use super::pair::{Far, Pair, State};
 use super::progress::HotRings;
 use super::receives::Receives;
 use super::regions::{Regions, ZoneId};
-use super::service::Source;
+use super::service::{Source, TICK};
 use super::sync::wake_all_on;
 use super::work_queue::WorkQueue;
 use crate::error::{Error, ErrorKind, Result};
@@ -118,6 +118,8 @@ pub struct Thread {
     pub ticking: bool,
     pub must_wake: bool,
     pub last_tick: Instant,
+    /// Until the next tick.
+    pub period: Duration,
     /// A request has had to wait since the last tick.
     pub has_stalled: bool,
     /// At the last tick there was traffic, and the consumer was seen to poll.
@@ -161,6 +163,7 @@ impl Shared {
                 ticking: false,
                 must_wake: false,
                 last_tick: Instant::now(),
+                period: TICK,
                 has_stalled: false,
                 attended: false,
                 parked: Vec::new(),
@@ -269,7 +272,8 @@ impl Engine {
     /// Makes sure that the thread looks again soon.
     pub fn need_tick(&mut self) {
         self.impatient = true;
-        self.thread.must_wake |= !self.thread.ticking;
+        self.thread.must_wake |= !self.thread.ticking || self.thread.period > TICK;
+        self.thread.period = TICK;
     }
 
     pub fn add_shared_queue(&mut self, zone: ZoneId, depth: u32, segments: u32) -> Result<u32> {

@@ -18,7 +18,9 @@ use super::handshake;
 use super::progress::Drainer;
 use crate::fabric::{Event, hand_over};
 
-const TICK: Duration = Duration::from_millis(2);
+pub const TICK: Duration = Duration::from_millis(2);
+/// A tick takes the core from a consumer that polls, so ticks grow longer while that goes on.
+const LONGEST_TICK: Duration = Duration::from_millis(8);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
@@ -83,7 +85,7 @@ impl Engine {
         for source in ready.iter().map(|event| Source::decode(event.data)) {
             self.attend(source);
         }
-        if self.thread.last_tick.elapsed() >= TICK {
+        if self.thread.last_tick.elapsed() >= self.thread.period {
             self.tick();
         }
         self.fence_receives();
@@ -112,7 +114,7 @@ impl Engine {
         }
         thread
             .ticking
-            .then(|| TICK.saturating_sub(thread.last_tick.elapsed()))
+            .then(|| thread.period.saturating_sub(thread.last_tick.elapsed()))
     }
 
     fn tick(&mut self) {
@@ -123,6 +125,11 @@ impl Engine {
         }
         let is_busy = self.cool_idle_rings() | std::mem::take(&mut self.thread.has_stalled);
         self.thread.attended = is_busy && polled;
+        let only_watches = self.thread.attended && !self.impatient && !self.directory.is_looking();
+        self.thread.period = match only_watches {
+            true => (2 * self.thread.period).min(LONGEST_TICK),
+            false => TICK,
+        };
         self.noticed |= std::mem::take(&mut self.impatient);
         self.finish_closing();
         self.make_recounts();
