@@ -210,7 +210,7 @@ int main(int argc, char **argv)
         trying("%s", transfer->name);
         for (int round = -WARM_UP; round < atoi(argv[1]); round++) {
             if (round == 0)
-                CALLGRIND_ZERO_STATS;
+                CALLGRIND_DUMP_STATS_AT("warm-up"); /* Zeroing would leave the PLT's counts. */
             carry(&contender, transfer);
         }
         CALLGRIND_DUMP_STATS_AT(transfer->name);

@@ -132,6 +132,7 @@ CASE(last_long_word_with_a_silent_target)
 
 CASE_THAT_IS(ALONE | FULL_SCALE, last_byte_where_process_vm_writev_is_denied)
 {
+    REQUIRE_LACK(UCM);
     deny_copies_by_process();
     run(1, false);
 }
