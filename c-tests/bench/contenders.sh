@@ -36,8 +36,13 @@ ours() {
     dat_perf "$@" | record "$@" ours
 }
 
+on_one_core() {
+    CPUS=${CPUS%,*},${CPUS%,*} "$@"
+}
+
+# floor FIGURE...
 floor() {
-    timeout 60 build/tests/floor |
+    timeout 60 build/tests/floor "$@" |
         awk '$3 == "MB/s" { $2 /= 1000 } { print $1, $2 }' | record floor 0 machine
 }
 

@@ -1,7 +1,7 @@
 /* What this machine allows between two processes, with no library in between.
  *
- * Prints one "name value unit" a line. Latencies are half a round trip, and
- * every figure is the median of nine batches.
+ * Prints one "name value unit" a line, for the figures named as arguments or else for all.
+ * Latencies are half a round trip, and every figure is the median of nine batches.
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -43,6 +43,17 @@ static void by_process_vm(void *from, volatile void *to, size_t len)
 {
 	struct iovec here = { from, len }, there = { (void *)to, len };
 	if (process_vm_writev(peer, &here, 1, &there, 1, 0) != (ssize_t)len) {
+		perror("process_vm_writev");
+		exit(1);
+	}
+}
+
+/* A second page, which a process that has inherited the id lacks, stops the call short there. */
+static void by_process_vm_with_witness(void *from, volatile void *to, size_t len)
+{
+	struct iovec here[] = { { source, 1 }, { from, len } };
+	struct iovec there[] = { { target, 1 }, { (void *)to, len } };
+	if (process_vm_writev(peer, here, 2, there, 2, 0) != (ssize_t)len + 1) {
 		perror("process_vm_writev");
 		exit(1);
 	}
@@ -120,8 +131,34 @@ static void pin(int number)
 	sched_setaffinity(0, sizeof cpu, &cpu);
 }
 
-int main(void)
+static char **wanted;
+
+static int is_wanted(const char *figure)
 {
+	for (char **name = wanted; *name; name++)
+		if (!strcmp(*name, figure))
+			return 1;
+	return !*wanted;
+}
+
+static void latency(const char *figure, void (*round_trip)(void), int steps)
+{
+	if (!is_wanted(figure))
+		return;
+	double half = median_microseconds(round_trip, steps) / 2;
+	if (!side)
+		printf("%s %.3f us\n", figure, half);
+}
+
+static void bandwidth(const char *figure, void (*copy)(void))
+{
+	if (is_wanted(figure))
+		printf("%s %.0f MB/s\n", figure, LARGE / median_microseconds(copy, 100));
+}
+
+int main(int count, char **words)
+{
+	wanted = words + (count > 0);
 	shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t parent = getpid(), child = fork();
 	side = !child;
@@ -133,28 +170,28 @@ int main(void)
 	memset(source, 1, LARGE);
 	memset(target, 2, LARGE);
 
-	double line = median_microseconds(cache_line, 100000) / 2;
+	/* So that the peer is ready, and its pages are its own. */
+	cache_line();
+	latency("cache_line_latency", cache_line, 100000);
 	char path[32];
 	sprintf(path, "/proc/%d/mem", peer);
 	peer_memory = open(path, O_RDWR);
 	copy_to_peer = by_memory_file;
-	double file_write = median_microseconds(cross_write, 20000) / 2;
+	latency("proc_mem_write_latency", cross_write, 5000);
 	copy_to_peer = by_process_vm;
-	double write = median_microseconds(cross_write, 20000) / 2;
-	double sleep = median_microseconds(sleep_and_wake, 2000) / 2;
+	latency("process_vm_writev_latency", cross_write, 5000);
+	copy_to_peer = by_process_vm_with_witness;
+	latency("witnessed_write_latency", cross_write, 5000);
+	latency("futex_wake_latency", sleep_and_wake, 2000);
 	pin(0);
-	double sleep_on_one_core = median_microseconds(sleep_and_wake, 2000) / 2;
+	latency("futex_wake_one_core_latency", sleep_and_wake, 2000);
 	if (side)
 		pause();
-	printf("cache_line_latency %.3f us\n", line);
-	printf("process_vm_writev_latency %.3f us\n", write);
-	printf("proc_mem_write_latency %.3f us\n", file_write);
-	printf("futex_wake_latency %.3f us\n", sleep);
-	printf("futex_wake_one_core_latency %.3f us\n", sleep_on_one_core);
-	printf("process_vm_writev_1MiB %.0f MB/s\n", LARGE / median_microseconds(large_write, 300));
+	copy_to_peer = by_process_vm;
+	bandwidth("process_vm_writev_1MiB", large_write);
 	copy_to_peer = by_memory_file;
-	printf("proc_mem_write_1MiB %.0f MB/s\n", LARGE / median_microseconds(large_write, 300));
-	printf("memcpy_1MiB %.0f MB/s\n", LARGE / median_microseconds(large_memcpy, 300));
+	bandwidth("proc_mem_write_1MiB", large_write);
+	bandwidth("memcpy_1MiB", large_memcpy);
 	kill(child, SIGKILL);
 	wait(NULL);
 }

@@ -1,6 +1,7 @@
 /*
  * Posts and completes transfers one at a time, for callgrind to count what runs inside the
- * `counted_` functions. Each kind of transfer ends in a dump that bears its name.
+ * `counted_` functions. Each kind of transfer ends in a dump that bears its name. Those
+ * functions and the `provider_` ones are left out of the sums: they are no part of a post.
  *
  *   verbs-cost ROUNDS IA_NAME    through libdat2 and that provider
  *   verbs-cost ROUNDS            on the first verbs device, with nothing in between
@@ -41,7 +42,7 @@ static struct pair pair;
 static DAT_LMR_TRIPLET source, sink;
 static DAT_RMR_TRIPLET target;
 
-static bool dat_request(const struct transfer *transfer)
+static bool provider_request(const struct transfer *transfer)
 {
     DAT_DTO_COOKIE cookie = {.as_64 = 1};
     source.segment_length = transfer->length;
@@ -49,27 +50,27 @@ static bool dat_request(const struct transfer *transfer)
                                     : dat_ep_post_send(pair.near->ep, 1, &source, cookie, 0)) == DAT_SUCCESS;
 }
 
-static bool dat_receive(const struct transfer *transfer)
+static bool provider_receive(const struct transfer *transfer)
 {
     sink.segment_length = transfer->length;
     return dat_ep_post_recv(pair.far->ep, 1, &sink, (DAT_DTO_COOKIE){.as_64 = 1}, 0) == DAT_SUCCESS;
 }
 
-static bool dat_reap(DAT_EVD_HANDLE evd)
+static bool provider_reap(DAT_EVD_HANDLE evd)
 {
     DAT_EVENT event;
     return dat_evd_dequeue(evd, &event) == DAT_SUCCESS &&
            event.event_data.dto_completion_event_data.status == DAT_DTO_SUCCESS;
 }
 
-static bool dat_reap_request(void)
+static bool provider_reap_request(void)
 {
-    return dat_reap(pair.near->requests);
+    return provider_reap(pair.near->requests);
 }
 
-static bool dat_reap_receive(void)
+static bool provider_reap_receive(void)
 {
-    return dat_reap(pair.far->receives);
+    return provider_reap(pair.far->receives);
 }
 
 static struct contender set_up_dat(const char *name)
@@ -81,7 +82,7 @@ static struct contender set_up_dat(const char *name)
     source = whole(buffer_new(adapter, LARGEST));
     sink = whole(far);
     target = remote(far);
-    return (struct contender){dat_request, dat_receive, dat_reap_request, dat_reap_receive};
+    return (struct contender){provider_request, provider_receive, provider_reap_request, provider_reap_receive};
 }
 
 /* One queue pair, connected to itself. */

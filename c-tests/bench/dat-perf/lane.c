@@ -10,6 +10,8 @@ struct lane lane_open(struct party *party)
         .out = buffer_new(adapter, party->amount),
         .in = buffer_new(adapter, party->amount),
     };
+    lane.whole_out = whole(lane.out);
+    lane.whole_in = whole(lane.in);
     fill_pattern(lane.out->bytes, party->amount, party->leads);
     memset(lane.in->bytes, 0, party->amount);
     (party->leads ? connect_to_peer : accept_from_peer)(lane.endpoint, party->peer);
@@ -18,44 +20,9 @@ struct lane lane_open(struct party *party)
     return lane;
 }
 
-static void reap_down_to(struct lane *lane, unsigned unreaped)
-{
-    for (; lane->unreaped > unreaped; lane->unreaped--)
-        poll_transfer(lane->endpoint->requests);
-}
-
-DAT_COMPLETION_FLAGS lane_next_flags(struct lane *lane, bool must_signal)
-{
-    reap_down_to(lane, LANE_DEPTH / SIGNAL_EVERY - 1);
-    if (++lane->unsignalled < SIGNAL_EVERY && !must_signal)
-        return DAT_COMPLETION_SUPPRESS_FLAG;
-    lane->unsignalled = 0;
-    lane->unreaped++;
-    return DAT_COMPLETION_DEFAULT_FLAG;
-}
-
 void lane_settle(struct lane *lane)
 {
-    reap_down_to(lane, 0);
-}
-
-void lane_send(struct lane *lane, bool must_signal)
-{
-    DAT_LMR_TRIPLET from = whole(lane->out);
-    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    OK(dat_ep_post_send(lane->endpoint->ep, 1, &from, cookie(0), flags));
-}
-
-void lane_write(struct lane *lane, bool must_signal)
-{
-    DAT_LMR_TRIPLET from = whole(lane->out);
-    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    OK(dat_ep_post_rdma_write(lane->endpoint->ep, 1, &from, cookie(0), &lane->far_in, flags));
-}
-
-void lane_receive(struct lane *lane)
-{
-    OK(post_receive(lane->endpoint, whole(lane->in), 0));
+    lane_reap_down_to(lane, 0);
 }
 
 void lane_verify(struct lane *lane, size_t length)

@@ -29,6 +29,7 @@ struct lane {
     struct party *party;
     struct endpoint *endpoint;
     struct buffer *out, *in;
+    DAT_LMR_TRIPLET whole_out, whole_in;
     /* The other side's two buffers. */
     DAT_RMR_TRIPLET far_out, far_in;
     /* Posts that have had no completion asked for, and completions that are still to be taken. */
@@ -39,13 +40,8 @@ struct lane {
 enum { LANE_DEPTH = 256, SIGNAL_EVERY = 32 };
 
 struct lane lane_open(struct party *party);
-/* Makes room for one more request, and returns its flags. */
-DAT_COMPLETION_FLAGS lane_next_flags(struct lane *lane, bool must_signal);
 /* Waits for every completion that was asked for. */
 void lane_settle(struct lane *lane);
-void lane_send(struct lane *lane, bool must_signal);
-void lane_write(struct lane *lane, bool must_signal);
-void lane_receive(struct lane *lane);
 /* Fails unless the first `length` bytes that came in are the other side's. */
 void lane_verify(struct lane *lane, size_t length);
 
@@ -64,4 +60,54 @@ static inline void poll_transfer(DAT_EVD_HANDLE evd)
     SPIN_UNTIL(dat_evd_dequeue(evd, &event) == DAT_SUCCESS);
     if (event.event_data.dto_completion_event_data.status != DAT_DTO_SUCCESS)
         FAIL("a transfer failed with status %d", completion_of(event).status);
+}
+
+/* The timed loops make no call but the provider's, as the peers' benchmarks do not. */
+#define POSTED(call) \
+    do { \
+        DAT_RETURN code = (call); \
+        if (code != DAT_SUCCESS) \
+            check_code(HERE, #call, code, DAT_SUCCESS, ~0u); \
+    } while (0)
+
+static inline void lane_reap_down_to(struct lane *lane, unsigned unreaped)
+{
+    for (; lane->unreaped > unreaped; lane->unreaped--)
+        poll_transfer(lane->endpoint->requests);
+}
+
+/* Makes room for one more request, and returns its flags. */
+static inline DAT_COMPLETION_FLAGS lane_next_flags(struct lane *lane, bool must_signal)
+{
+    lane_reap_down_to(lane, LANE_DEPTH / SIGNAL_EVERY - 1);
+    if (++lane->unsignalled < SIGNAL_EVERY && !must_signal)
+        return DAT_COMPLETION_SUPPRESS_FLAG;
+    lane->unsignalled = 0;
+    lane->unreaped++;
+    return DAT_COMPLETION_DEFAULT_FLAG;
+}
+
+#define NO_COOKIE ((DAT_DTO_COOKIE){.as_64 = 0})
+
+static inline void lane_send(struct lane *lane, bool must_signal)
+{
+    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
+    POSTED(dat_ep_post_send(lane->endpoint->ep, 1, &lane->whole_out, NO_COOKIE, flags));
+}
+
+static inline void lane_write(struct lane *lane, bool must_signal)
+{
+    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
+    POSTED(dat_ep_post_rdma_write(lane->endpoint->ep, 1, &lane->whole_out, NO_COOKIE, &lane->far_in, flags));
+}
+
+static inline void lane_read(struct lane *lane, bool must_signal)
+{
+    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
+    POSTED(dat_ep_post_rdma_read(lane->endpoint->ep, 1, &lane->whole_in, NO_COOKIE, &lane->far_out, flags));
+}
+
+static inline void lane_receive(struct lane *lane)
+{
+    POSTED(dat_ep_post_recv(lane->endpoint->ep, 1, &lane->whole_in, NO_COOKIE, DAT_COMPLETION_DEFAULT_FLAG));
 }

@@ -51,13 +51,6 @@ static void one_sided(struct lane *lane, size_t count, void (*post)(struct lane 
     MEET(lane->party->peer);
 }
 
-static void lane_read(struct lane *lane, bool must_signal)
-{
-    DAT_LMR_TRIPLET into = whole(lane->in);
-    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    OK(dat_ep_post_rdma_read(lane->endpoint->ep, 1, &into, cookie(0), &lane->far_out, flags));
-}
-
 static void writes(struct lane *lane, size_t count)
 {
     one_sided(lane, count, lane_write);
