@@ -13,7 +13,7 @@ pub mod error;
 #[allow(unsafe_code)]
 pub mod fabric;
 #[allow(unsafe_code)]
-pub mod ffi;
+mod ffi;
 pub mod layout;
 #[allow(unsafe_code)]
 pub mod link;

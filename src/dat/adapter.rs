@@ -1,11 +1,11 @@
 //! The transport behind one IA name, and the way from its events to their objects.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
 
 use super::abi::*;

@@ -14,6 +14,7 @@ use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, within};
 
 const IA_COUNT: usize = DCNT_IA_ALL_COUNTERS as usize;
+const EVD_COUNT: usize = DCNT_EVD_ALL_COUNTERS as usize;
 
 /// The port's counters in sysfs, in the order of `DCNT_IA_LNK_*`.
 const LINK_FILES: [&str; 9] = [
@@ -43,7 +44,6 @@ const DIAGNOSTIC_FILES: [&str; 9] = [
 
 pub struct Counters<const N: usize>([AtomicU64; N]);
 pub type EpCounters = Counters<{ DCNT_EP_ALL_COUNTERS as usize }>;
-pub type EvdCounters = Counters<{ DCNT_EVD_ALL_COUNTERS as usize }>;
 
 impl<const N: usize> Default for Counters<N> {
     fn default() -> Self {
@@ -70,6 +70,13 @@ impl<const N: usize> Counters<N> {
         self.bump(counter + 1, bytes);
     }
 
+    /// Undoes `bump_with_bytes`, unless a reset has come between.
+    pub(super) fn take_back(&self, counter: u32, bytes: u64) {
+        for (counter, amount) in self.0[counter as usize..].iter().zip([1, bytes]) {
+            counter.store(counter.load(Relaxed).saturating_sub(amount), Relaxed);
+        }
+    }
+
     fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
         let read = |it: &AtomicU64| {
             if reset {
@@ -79,6 +86,77 @@ impl<const N: usize> Counters<N> {
             }
         };
         self.0[range].iter().map(read).collect()
+    }
+}
+
+/// How a dequeue, or its poll, has ended. Each stands for several counters.
+#[derive(Clone, Copy)]
+pub(super) enum Tally {
+    PolledAndFound,
+    PolledInVain,
+    /// The poll found something that only a second look could turn into an event.
+    Polled,
+    Found,
+    NotFound,
+}
+
+impl Tally {
+    const ALL: [Self; 5] = [
+        Self::PolledAndFound,
+        Self::PolledInVain,
+        Self::Polled,
+        Self::Found,
+        Self::NotFound,
+    ];
+
+    fn counts_as(self, counter: u32) -> bool {
+        use Tally::*;
+        match counter {
+            DCNT_EVD_DEQUEUE => !matches!(self, Polled),
+            DCNT_EVD_DEQUEUE_FOUND => matches!(self, PolledAndFound | Found),
+            DCNT_EVD_DEQUEUE_NOT_FOUND => matches!(self, PolledInVain | NotFound),
+            DCNT_EVD_DEQUEUE_POLL => matches!(self, PolledAndFound | PolledInVain | Polled),
+            DCNT_EVD_DEQUEUE_POLL_FOUND => matches!(self, PolledAndFound | Polled),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct EvdCounters {
+    own: Counters<EVD_COUNT>,
+    tallies: Counters<{ Tally::ALL.len() }>,
+    /// The totals at the last reset.
+    zeros: Mutex<[u64; EVD_COUNT]>,
+}
+
+impl EvdCounters {
+    #[inline(always)]
+    pub(super) fn bump(&self, counter: u32) {
+        self.own.bump(counter, 1);
+    }
+
+    #[inline(always)]
+    pub(super) fn tally(&self, tally: Tally) {
+        self.tallies.bump(tally as u32, 1);
+    }
+
+    fn total(&self, counter: usize) -> u64 {
+        let tallies = (Tally::ALL.into_iter()).filter(|tally| tally.counts_as(counter as u32));
+        let cells = tallies.map(|tally| &self.tallies.0[tally as usize]);
+        (cells.chain([&self.own.0[counter]]))
+            .map(|cell| cell.load(Relaxed))
+            .sum()
+    }
+
+    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+        let mut zeros = self.zeros.lock();
+        let read = |counter| {
+            let value = self.total(counter).saturating_sub(zeros[counter]);
+            zeros[counter] += if reset { value } else { 0 };
+            value
+        };
+        range.map(read).collect()
     }
 }
 

@@ -58,6 +58,7 @@ fn open(protocol: &str) -> Arc<Ia> {
         instance_data: format!("shm 1 cm={protocol}"),
         // Opens with one table share their adapter, and tests run side by side.
         table: rustix::thread::gettid().as_raw_pid() as usize,
+        ..Line::default()
     };
     insist(|| Ia::open(&PROCESS, &line, 8, None))
 }

@@ -18,13 +18,20 @@ use super::sync::{AtomicPtr, AtomicU64, AtomicUsize, Mutex};
 const QUARANTINE: usize = if cfg!(loom) { 1 } else { 1024 };
 const SLOTS_PER_CHUNK: usize = if cfg!(loom) { 2 } else { 256 };
 
-/// A live slot's tag is this plus its kind. It moves on in a forked child, where that makes every
-/// inherited handle invalid.
-static TAG_BASE: atomic::AtomicU64 = atomic::AtomicU64::new(0x6d63_6d5f_0000_0000);
+/// A live slot's tag is this plus its kind. It begins as an address, so that two copies of the
+/// library in one process refuse each other's handles. It moves on in a forked child, where that
+/// makes every inherited handle invalid.
+static TAG_BASE: atomic::AtomicPtr<u8> = atomic::AtomicPtr::new(&raw const TAG_BASE as *mut u8);
 const TAGS: u64 = 16;
 
+#[inline(always)]
+fn tag_base() -> u64 {
+    TAG_BASE.load(Relaxed).addr() as u64
+}
+
+/// Call it while the child has one thread.
 pub fn disown_inherited() {
-    TAG_BASE.fetch_add(TAGS, Relaxed);
+    TAG_BASE.store(TAG_BASE.load(Relaxed).wrapping_add(TAGS as usize), Relaxed);
 }
 
 /// In the order in which an abrupt close frees them.
@@ -84,7 +91,7 @@ impl Kind {
 
     #[inline]
     fn tag(self) -> u64 {
-        TAG_BASE.load(Relaxed) + self as u64
+        tag_base() + self as u64
     }
 }
 
@@ -138,7 +145,7 @@ impl Handle {
 
     /// `None` unless the handle is live.
     pub fn kind(self) -> Option<Kind> {
-        let offset = (self.0.tag.load(Acquire)).wrapping_sub(TAG_BASE.load(Relaxed));
+        let offset = (self.0.tag.load(Acquire)).wrapping_sub(tag_base());
         (offset < TAGS).then(|| Some(self.0.object.lock().as_ref()?.0))?
     }
 

@@ -1,8 +1,8 @@
 //! An interface adapter: one open of an IA name, and the owner of all that is made on it.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::abi::*;
@@ -66,9 +66,9 @@ impl Ia {
         let ia = Arc::new(Self {
             handle: process.vacancies.take(line.table),
             counters: IaCounters::new(&adapter),
+            table: line.table_for(&adapter.profile.description),
             adapter,
             process,
-            table: line.table,
             public_handle: OnceLock::new(),
             async_evd: Mutex::default(),
             family: Mutex::default(),

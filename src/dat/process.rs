@@ -10,17 +10,32 @@ use super::adapter::Adapter;
 use super::attributes::NamedLists;
 use super::handle::Vacancies;
 use super::refusal::{Outcome, Refusal};
+use crate::fabric::LinkLayer;
 use crate::settings::InstanceData;
+use crate::transport::Description;
 
 /// One line of dat.conf.
+#[derive(Default)]
 pub struct Line {
     pub name: String,
     pub instance_data: String,
     /// The address of the line's function table.
     pub table: usize,
+    /// Those of the tables that do the same, and are faster on one fabric.
+    pub shm_table: usize,
+    pub verbs_table: usize,
 }
 
 impl Line {
+    /// The table for the objects on a transport.
+    pub(super) fn table_for(&self, transport: &Description) -> usize {
+        match (&transport.proxy, transport.device.link_layer) {
+            (Some(_), _) => self.table,
+            (None, LinkLayer::SharedMemory) => self.shm_table,
+            (None, _) => self.verbs_table,
+        }
+    }
+
     pub(super) fn instance(&self) -> Outcome<InstanceData> {
         InstanceData::parse(&self.instance_data).map_err(|error| {
             let cause = error.during(format_args!("{:?}", self.name));

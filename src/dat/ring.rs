@@ -7,61 +7,70 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::abi::*;
 use super::handle::Handle;
 use super::sync::{AtomicU32, AtomicU64};
+use crate::fabric::express::require;
+use crate::fabric::wheel::Wheel;
 
-const OPERATION: u64 = 0xf;
-const SUPPRESSED: u64 = 0x10;
+const OPERATION: u32 = 0xf << 1;
+const SUPPRESSED: u32 = 1;
 
+/// For a bind, the other bits of `kind` and `length` are the halves of an RMR's aligned handle.
 #[derive(Clone, Copy)]
 pub struct Record {
     pub cookie: u64,
-    /// The operation and the suppressed bit, below either a length or an RMR's aligned handle.
-    detail: u64,
+    kind: u32,
+    pub length: u32,
 }
 
 impl Record {
     #[inline]
     pub fn transfer(cookie: u64, operation: DAT_DTOS, length: u32, suppressed: bool) -> Self {
-        let flag = if suppressed { SUPPRESSED } else { 0 };
-        let detail = u64::from(length) << 32 | flag | u64::from(operation);
-        Self { cookie, detail }
+        Self {
+            cookie,
+            kind: operation << 1 | u32::from(suppressed),
+            length,
+        }
     }
 
     pub fn bind(cookie: u64, rmr: Handle, suppressed: bool) -> Self {
-        let mut record = Self::transfer(cookie, DAT_DTO_BIND_MW, 0, suppressed);
-        record.detail |= rmr.raw() as u64;
+        let rmr = rmr.raw() as u64;
+        let mut record = Self::transfer(cookie, DAT_DTO_BIND_MW, (rmr >> 32) as u32, suppressed);
+        record.kind |= rmr as u32;
         record
     }
 
     #[inline]
     pub fn operation(self) -> DAT_DTOS {
-        (self.detail & OPERATION) as DAT_DTOS
+        (self.kind & OPERATION) >> 1
     }
 
     #[inline]
     pub fn is_suppressed(self) -> bool {
-        self.detail & SUPPRESSED != 0
+        self.kind & SUPPRESSED != 0
     }
 
     /// A send, a write, a read or a receive, whose success is an event.
     #[inline]
     pub fn is_plain(self) -> bool {
         const { assert!(DAT_DTO_RECEIVE == 3) };
-        self.detail & (SUPPRESSED | OPERATION) <= DAT_DTO_RECEIVE.into()
-    }
-
-    #[inline]
-    pub fn length(self) -> u32 {
-        (self.detail >> 32) as u32
+        self.kind & !(DAT_DTO_RECEIVE << 1) == 0
     }
 
     pub fn rmr(self) -> usize {
-        (self.detail & !(OPERATION | SUPPRESSED)) as usize
+        (self.length as usize) << 32 | (self.kind & !(OPERATION | SUPPRESSED)) as usize
     }
+}
+
+#[derive(Default)]
+#[cfg_attr(not(loom), derive(zerocopy::FromZeros))]
+struct Cell {
+    cookie: AtomicU64,
+    kind: AtomicU32,
+    length: AtomicU32,
 }
 
 /// Sequence numbers count posts, and wrap.
 pub struct Ring {
-    cells: Box<[[AtomicU64; 2]]>,
+    cells: Wheel<Cell>,
     depth: u32,
     posted: AtomicU32,
     reaped: AtomicU32,
@@ -69,12 +78,12 @@ pub struct Ring {
 
 /// Zeroed by the allocator, so that a deep queue costs only the pages that it reaches.
 #[cfg(not(loom))]
-fn cells(count: usize) -> Option<Box<[[AtomicU64; 2]]>> {
+fn cells(count: usize) -> Option<Box<[Cell]>> {
     zerocopy::FromZeros::new_box_zeroed_with_elems(count).ok()
 }
 
 #[cfg(loom)]
-fn cells(count: usize) -> Option<Box<[[AtomicU64; 2]]>> {
+fn cells(count: usize) -> Option<Box<[Cell]>> {
     Some((0..count).map(|_| Default::default()).collect())
 }
 
@@ -82,7 +91,7 @@ impl Ring {
     /// `None` if memory is short.
     pub fn new(depth: u32) -> Option<Self> {
         Some(Self {
-            cells: cells(depth.next_power_of_two() as usize)?,
+            cells: Wheel::new(cells(depth.next_power_of_two() as usize)?),
             depth,
             posted: AtomicU32::new(0),
             reaped: AtomicU32::new(0),
@@ -93,46 +102,44 @@ impl Ring {
         self.depth
     }
 
-    #[inline]
-    fn cell(&self, sequence: u32) -> &[AtomicU64; 2] {
-        &self.cells[sequence as usize & (self.cells.len() - 1)]
-    }
-
-    #[inline]
+    #[inline(always)]
     fn record(&self, sequence: u32) -> Record {
-        let [cookie, detail] = self.cell(sequence);
-        let (cookie, detail) = (cookie.load(Relaxed), detail.load(Relaxed));
-        Record { cookie, detail }
+        let cell = self.cells.at(sequence);
+        Record {
+            cookie: cell.cookie.load(Relaxed),
+            kind: cell.kind.load(Relaxed),
+            length: cell.length.load(Relaxed),
+        }
     }
 
     /// For the poster, before it posts. Returns the sequence number, or `None` if there is no room.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, record: Record) -> Option<u32> {
         let sequence = self.posted.load(Relaxed);
-        if sequence.wrapping_sub(self.reaped.load(Acquire)) >= self.depth {
-            return None;
-        }
-        let [cookie, detail] = self.cell(sequence);
-        cookie.store(record.cookie, Relaxed);
-        detail.store(record.detail, Relaxed);
+        require!(sequence.wrapping_sub(self.reaped.load(Acquire)) < self.depth);
+        let cell = self.cells.at(sequence);
+        cell.cookie.store(record.cookie, Relaxed);
+        cell.kind.store(record.kind, Relaxed);
+        cell.length.store(record.length, Relaxed);
         self.posted.store(sequence.wrapping_add(1), Release);
         Some(sequence)
     }
 
     /// For the poster, when the post of its last record was refused.
-    pub fn take_back(&self, sequence: u32) {
+    pub fn take_back(&self) -> Record {
+        let sequence = self.posted.load(Relaxed).wrapping_sub(1);
         self.posted.store(sequence, Release);
+        self.record(sequence)
     }
 
     /// For the reaper. It also frees the earlier records, which succeeded in silence. `None` if
     /// the request is not outstanding, or is not `wanted`.
-    #[inline]
+    #[inline(always)]
     pub fn reap_if(&self, sequence: u32, wanted: impl Fn(Record) -> bool) -> Option<Record> {
         let oldest = self.reaped.load(Relaxed);
-        if sequence.wrapping_sub(oldest) >= self.posted.load(Acquire).wrapping_sub(oldest) {
-            return None;
-        }
-        let record = Some(self.record(sequence)).filter(|record| wanted(*record))?;
+        require!(sequence.wrapping_sub(oldest) < self.posted.load(Acquire).wrapping_sub(oldest));
+        let record = self.record(sequence);
+        require!(wanted(record));
         self.reaped.store(sequence.wrapping_add(1), Release);
         Some(record)
     }

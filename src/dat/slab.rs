@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::fabric::express::require;
+
 const INDEX_BITS: u32 = 20;
 const CAPACITY: u32 = 1 << INDEX_BITS;
 const KEY_END: u32 = 1 << 31;
@@ -39,13 +41,12 @@ impl<T> Slab<T> {
         Some(key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: u32) -> Option<&T> {
-        let (current, value) = self.entries.get((key % CAPACITY) as usize)?;
-        if *current != key {
-            return None;
-        }
-        value.as_ref()
+        require!(let Some((current, value)) = self.entries.get((key % CAPACITY) as usize));
+        require!(*current == key);
+        require!(let Some(value) = value);
+        Some(value)
     }
 
     pub fn remove(&mut self, key: u32) -> Option<T> {

@@ -123,4 +123,6 @@ pub struct Limits {
     pub shared_queue_depth: u32,
     pub shared_queue_segments: u32,
     pub atomics: bool,
+    /// Whether [`QueuePair::deepen`](super::QueuePair::deepen) does anything.
+    pub deepens_pairs: bool,
 }

@@ -309,6 +309,11 @@ impl QueuePair for Faulty<Box<dyn QueuePair>> {
         self.inner.number()
     }
 
+    fn deepen(&self, send_depth: u32, receive_depth: u32) -> Result<()> {
+        self.plan.check("deepen")?;
+        self.inner.deepen(send_depth, receive_depth)
+    }
+
     fn connect(&self, path: &Path) -> Result<()> {
         self.plan.check("connect")?;
         self.inner.connect(path)

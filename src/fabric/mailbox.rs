@@ -4,8 +4,10 @@
 //! reported later by [`Mailbox::poll`]. The owner calls that until it gives `None`: after each
 //! `Event::CompletionReady(Mailbox::TOKEN)`, and whenever [`Mailbox::needs_poll`] says so.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::{
     Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, PostError, QueuePair,
@@ -141,8 +143,8 @@ impl Mailbox {
             send_buffers,
             receive_buffers,
             send_burst: config.send_burst.min(depth) as usize,
-            handles: HashMap::new(),
-            in_flight: HashMap::new(),
+            handles: HashMap::default(),
+            in_flight: HashMap::default(),
             free_buffers: (0..depth as usize).rev().collect(),
             waiting: VecDeque::new(),
             undeliverable: VecDeque::new(),

@@ -8,11 +8,11 @@ pub mod biased;
 pub mod cache;
 pub mod cancellation;
 mod description;
+pub mod express;
 #[cfg(test)]
 pub mod faulty;
 pub mod fork;
 pub mod hand_over;
-pub mod known;
 pub mod mailbox;
 mod memory;
 pub mod readable;
@@ -23,6 +23,7 @@ pub mod sigpipe;
 pub mod tail;
 pub mod thread;
 pub mod verbs;
+pub mod wheel;
 mod work;
 
 use std::any::Any;
@@ -209,6 +210,10 @@ pub struct Path {
 /// request, old or new, signalled or not, completes as [`Status::Flushed`].
 pub trait QueuePair: Any + Send + Sync {
     fn number(&self) -> u32;
+    /// Raises the depths of a pair that is not connected yet, where the limits say that it can.
+    fn deepen(&self, _send_depth: u32, _receive_depth: u32) -> Result<()> {
+        Ok(())
+    }
     fn connect(&self, path: &Path) -> Result<()>;
     /// Enters the error state. What the peer saw completed is delivered first.
     fn flush(&self);

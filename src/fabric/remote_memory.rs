@@ -3,6 +3,7 @@
 //! That descriptor needs no ptrace rights, crosses PID namespaces and dies with the process. Only
 //! raw system calls are made here, since a copy must not be a cancellation point.
 
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -213,10 +214,14 @@ impl RemoteMemory {
     }
 
     /// Returns how many bytes it moved.
+    #[inline(always)]
     fn copy_by_process(&self, direction: Direction, local: &[iovec], remote: &[iovec]) -> usize {
         let mut scratch = 0u8;
-        let mut here = [piece(&raw mut scratch as u64, 1); MOST_PIECES + 1];
-        here[1..=local.len()].copy_from_slice(local);
+        let mut here = [MaybeUninit::uninit(); MOST_PIECES + 1];
+        here[0].write(piece(&raw mut scratch as u64, 1));
+        for (place, &piece) in here[1..=local.len()].iter_mut().zip(local) {
+            place.write(piece);
+        }
         let mut there = [piece(self.witness, 1); 3];
         there[1..=remote.len()].copy_from_slice(remote);
         let call = match direction {
@@ -226,7 +231,16 @@ impl RemoteMemory {
         let process = self.process.load(Relaxed);
         let [ours, theirs] = [local, remote].map(|pieces| pieces.len() as libc::c_ulong + 1);
         // SAFETY: the kernel checks every address, and `read`'s caller owns what is overwritten.
-        let moved = unsafe { call(process, here.as_ptr(), ours, there.as_ptr(), theirs, 0) };
+        let moved = unsafe {
+            call(
+                process,
+                here.as_ptr().cast(),
+                ours,
+                there.as_ptr(),
+                theirs,
+                0,
+            )
+        };
         if moved < 1 {
             // Denied by seccomp or Yama, or the process is gone.
             self.process.store(0, Relaxed);

@@ -14,6 +14,7 @@ use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::{address, deferred};
 use crate::fabric::Segment;
 use crate::fabric::cancellation::held_off;
+use crate::fabric::express::require;
 
 /// Nothing is mapped below this, and libdat2's IA handles are small numbers.
 const LOWEST_ADDRESS: usize = 0x10000;
@@ -119,9 +120,13 @@ impl Dispatched {
     /// The object, with no count taken.
     #[inline(always)]
     pub fn peek<T: Typed>(&self) -> Option<&T> {
+        require!(let Some(object) = self.0.peek::<T>());
         // SAFETY: the slot keeps the object until its handle is freed, and DAT forbids that while
         // another thread posts or dequeues on it. These calls run no consumer code meanwhile.
-        self.0.peek().map(|object| unsafe { &*object })
+        unsafe {
+            std::hint::assert_unchecked(!object.is_null());
+            Some(&*object)
+        }
     }
 
     #[inline(always)]
@@ -183,11 +188,9 @@ impl<T: Copy> Input<T> {
     #[inline(always)]
     pub fn only(&self, count: DAT_COUNT) -> Option<&T> {
         const { assert!(align_of::<T>() == 1) };
-        if count != 1 {
-            return None;
-        }
+        require!(count == 1, !self.0.is_null());
         // SAFETY: the type's promise.
-        unsafe { self.0.as_ref() }
+        Some(unsafe { &*self.0 })
     }
 
     /// The array whose length is the argument at `position`, just before this one.

@@ -7,6 +7,7 @@ mod connection;
 mod endpoint;
 mod event;
 mod exports;
+mod express;
 mod extension;
 mod ia;
 mod memory;

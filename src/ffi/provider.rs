@@ -13,6 +13,7 @@ use crate::dat::abi::*;
 use crate::dat::handle;
 use crate::dat::process::{Line, Process};
 use crate::dat::refusal::{Outcome, Refusal};
+use crate::fabric::express::{Shm, Verbs};
 
 unsafe extern "C" {
     fn dat_registry_add_provider(
@@ -76,11 +77,13 @@ impl Provider {
     }
 
     fn add(name: CString, instance_data: String) -> &'static Self {
-        let table = Box::into_raw(Box::new(table::new(name.as_ptr()))) as usize;
+        let keep = |table: DAT_PROVIDER| Box::into_raw(Box::new(table)) as usize;
         let line = Line {
             name: name.to_string_lossy().into_owned(),
             instance_data,
-            table,
+            table: keep(table::new(name.as_ptr())),
+            shm_table: keep(table::express::<Shm>(name.as_ptr())),
+            verbs_table: keep(table::express::<Verbs>(name.as_ptr())),
         };
         let is_registered = AtomicBool::new(false);
         let provider = &*Box::leak(Box::new(Self {

@@ -4,8 +4,10 @@ use std::ffi::c_char;
 use std::mem::{offset_of, transmute};
 
 use super::exports::dapl_extensions;
+use super::express::{self, Dequeue};
 use super::{connection, endpoint, ia, memory, notification, transfer, wait};
 use crate::dat::abi::*;
+use crate::fabric::express::Fabric;
 
 const _: () = {
     assert!(size_of::<DAT_PROVIDER>() == 81 * size_of::<usize>());
@@ -22,10 +24,8 @@ extern "C" fn unsupported() -> DAT_RETURN {
 }
 
 macro_rules! table {
-    ($name:expr, $($slot:ident: $function:path,)*) => {
+    ({$($rest:tt)*}, $($slot:ident: $function:path,)*) => {
         DAT_PROVIDER {
-            device_name: $name,
-            extension: std::ptr::null_mut(),
             $($slot: {
                 let function = $function as *const ();
                 // SAFETY: each function has its slot's arguments, with pointers in transparent
@@ -33,6 +33,7 @@ macro_rules! table {
                 #[allow(clippy::missing_transmute_annotations)]
                 Some(unsafe { transmute(function) })
             },)*
+            $($rest)*
         }
     };
 }
@@ -40,7 +41,7 @@ macro_rules! table {
 /// `name` is the IA's name in dat.conf, and must last as long as the table.
 pub fn new(name: *const c_char) -> DAT_PROVIDER {
     table! {
-        name,
+        { device_name: name, extension: std::ptr::null_mut() },
         ia_open_func: ia::open,
         ia_query_func: ia::query,
         ia_close_func: ia::close,
@@ -120,5 +121,16 @@ pub fn new(name: *const c_char) -> DAT_PROVIDER {
         cno_trigger_func: unsupported,
         ia_ha_related_func: unsupported,
         handle_extendedop_func: dapl_extensions,
+    }
+}
+
+/// The same, with the data path compiled for one fabric.
+pub fn express<F: Fabric + Dequeue>(name: *const c_char) -> DAT_PROVIDER {
+    table! {
+        { ..new(name) },
+        evd_dequeue_func: F::evd_dequeue,
+        ep_post_send_func: express::ep_post_send::<F>,
+        ep_post_recv_func: express::ep_post_recv::<F>,
+        ep_post_rdma_write_func: express::ep_post_rdma_write::<F>,
     }
 }

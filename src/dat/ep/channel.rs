@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attributes::{Attributes, Shape};
-use super::post::Poster;
+use super::post::{Poster, ReceivePoster, RequestPoster};
 use super::{Ep, Parts};
 use crate::dat::abi::*;
 use crate::dat::adapter::Adapter;
@@ -11,8 +11,8 @@ use crate::dat::evd::{Attachment, Evd, Owner, SharedAttachment, WorkId};
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Share;
 use crate::dat::usage::Use;
-use crate::fabric::known::Known;
-use crate::fabric::{QueuePair, Token};
+use crate::fabric::Token;
+use crate::fabric::express::{AnyReceiver, AnySender};
 use crate::transport::{Endpoint, EndpointConfig};
 
 /// How many requests a transport may have posted for itself on one endpoint.
@@ -99,22 +99,17 @@ impl Channel {
         }))
     }
 
-    fn poster(
-        &self,
-        queue: &Attachment,
-        segments: u32,
-        pair: Option<Arc<dyn QueuePair>>,
-    ) -> Poster {
+    fn poster<E>(&self, queue: &Attachment, segments: u32, express: E) -> Poster<E> {
         let device = &self.adapter.profile.description.device;
-        let endpoint = self.endpoint.clone();
         Poster {
-            way: match pair {
-                Some(pair) => Known::new(pair, endpoint),
-                None => Known::Other(endpoint),
-            },
+            express,
             endpoint: self.endpoint.clone(),
             ring: queue.ring.clone(),
-            lane: queue.key,
+            first_id: WorkId::Own {
+                lane: queue.key,
+                sequence: 0,
+            }
+            .into(),
             segments,
             longest: if self.shape.datagram {
                 device.mtu.bytes()
@@ -124,19 +119,19 @@ impl Channel {
         }
     }
 
-    pub fn sender(&self) -> Option<Poster> {
+    pub fn sender(&self) -> Option<RequestPoster> {
         Some(self.poster(
             self.requests.as_ref()?,
             self.shape.request_segments,
-            self.endpoint.send_pair(),
+            AnySender::of(self.endpoint.send_pair()),
         ))
     }
 
-    pub fn receiver(&self) -> Option<Poster> {
+    pub fn receiver(&self) -> Option<ReceivePoster> {
         Some(self.poster(
             self.receives.as_ref()?,
             self.shape.receive_segments,
-            self.endpoint.receive_pair(),
+            AnyReceiver::of(self.endpoint.receive_pair()),
         ))
     }
 

@@ -4,18 +4,20 @@ mod attributes;
 mod channel;
 mod connection;
 mod datagram;
+mod express;
 mod post;
 
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-pub use post::Ticket;
-pub(super) use post::{refuse_post, too_many_segments};
+pub use express::Posted;
+pub(super) use post::too_many_segments;
+pub use post::{Ticket, refuse_post};
 
 use self::attributes::Attributes;
 use self::channel::Channel;
-use self::post::Poster;
+use self::post::{ReceivePoster, RequestPoster};
 use super::abi::*;
 use super::counters::EpCounters;
 use super::evd::Evd;
@@ -36,8 +38,8 @@ pub struct Ep {
     pub(super) ia: Arc<Ia>,
     pub(super) counters: Arc<EpCounters>,
     /// Present while requests may be posted.
-    sender: BiasedMutex<Option<Poster>>,
-    receiver: BiasedMutex<Option<Poster>>,
+    sender: BiasedMutex<Option<RequestPoster>>,
+    receiver: BiasedMutex<Option<ReceivePoster>>,
     control: Mutex<Control>,
     peer: Exposed,
     private_data: Exposed,

@@ -5,14 +5,11 @@ use std::sync::Arc;
 use super::datagram::unknown_address_handle;
 use super::{Ep, State};
 use crate::dat::abi::*;
-use crate::dat::evd::WorkId;
 use crate::dat::handle::Handle;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::ring::{Record, Ring};
-use crate::fabric::known::{KnownPair, on_known};
-use crate::fabric::{
-    Binding, Key, Operation, PostError, QueuePair, Request, Segment, SendFlags, Window,
-};
+use crate::fabric::express::{AnyReceiver, AnySender};
+use crate::fabric::{Binding, Key, Operation, PostError, Request, Segment, SendFlags, Window};
 use crate::transport::Endpoint;
 
 const ATOMIC_BYTES: u32 = 8;
@@ -26,7 +23,7 @@ pub struct Ticket {
 
 impl Ticket {
     #[inline(always)]
-    fn is_suppressed(self) -> bool {
+    pub(super) fn is_suppressed(self) -> bool {
         self.flags & DAT_COMPLETION_SUPPRESS_FLAG != 0
     }
 
@@ -45,49 +42,36 @@ impl Ticket {
 }
 
 /// All that a post on one queue needs.
-pub struct Poster {
-    pub way: KnownPair<dyn Endpoint>,
+pub struct Poster<E> {
+    pub express: E,
     pub endpoint: Arc<dyn Endpoint>,
     pub ring: Arc<Ring>,
-    pub lane: u32,
+    /// A request's id is this plus its sequence number.
+    pub first_id: u64,
     pub segments: u32,
     pub longest: u32,
 }
 
-impl Poster {
-    /// The segments' total length.
-    #[inline(always)]
-    fn measure(&self, segments: &[Segment]) -> Outcome<u64> {
-        match segments {
-            [only] => Ok(only.length.into()),
-            _ => self.measure_several(segments),
-        }
-    }
+pub type RequestPoster = Poster<AnySender>;
+pub type ReceivePoster = Poster<AnyReceiver>;
 
-    #[inline(never)]
-    fn measure_several(&self, segments: &[Segment]) -> Outcome<u64> {
-        if segments.len() > self.segments as usize {
+impl<E> Poster<E> {
+    /// The segments' total length.
+    fn measure(&self, segments: &[Segment]) -> Outcome<u64> {
+        if segments.len() > self.segments.max(1) as usize {
             return Err(too_many_segments(segments.len(), self.segments));
         }
         Ok(Segment::total(segments))
     }
 
-    #[inline(always)]
     fn submit<T>(
         &self,
         record: Record,
         post: impl FnOnce(u64) -> Result<T, PostError>,
     ) -> Outcome<T> {
         let sequence = (self.ring.push(record)).ok_or_else(|| refuse_post(PostError::QueueFull))?;
-        post(
-            WorkId::Own {
-                lane: self.lane,
-                sequence,
-            }
-            .into(),
-        )
-        .map_err(|error| {
-            self.ring.take_back(sequence);
+        post(self.first_id | u64::from(sequence)).map_err(|error| {
+            self.ring.take_back();
             refuse_post(error)
         })
     }
@@ -108,7 +92,6 @@ fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
 }
 
 impl Ep {
-    #[inline(always)]
     pub fn post(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
         let sender = self.sender.lock();
         let Some(poster) = &*sender else {
@@ -118,10 +101,10 @@ impl Ep {
         self.post_on(poster, operation, segments, ticket)
     }
 
-    #[inline(always)]
+    #[inline]
     fn post_on(
         &self,
-        poster: &Poster,
+        poster: &RequestPoster,
         operation: Operation<'_>,
         segments: &[Segment],
         ticket: Ticket,
@@ -133,8 +116,14 @@ impl Ep {
         }
         let (length, flags) = (total as u32, ticket.send_flags());
         let record = Record::transfer(ticket.cookie, code, length, ticket.is_suppressed());
-        poster.submit(record, #[inline(always)] |id| {
-            on_known!(&poster.way, way => way.post_send(&Request { id, operation, segments, length, flags }))
+        poster.submit(record, |id| {
+            poster.endpoint.post_send(&Request {
+                id,
+                operation,
+                segments,
+                length,
+                flags,
+            })
         })?;
         match code {
             DAT_IB_DTO_FETCH_ADD | DAT_IB_DTO_CMP_SWAP => self.counters.bump(counter, 1),
@@ -186,7 +175,6 @@ impl Ep {
         posted.unwrap_or_else(|| Err(self.refuse_request()))
     }
 
-    #[inline(always)]
     pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
         let receiver = self.receiver.lock();
         let Some(poster) = &*receiver else {
@@ -195,11 +183,7 @@ impl Ep {
         };
         let total = poster.measure(segments)?;
         let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        poster.submit(
-            record,
-            #[inline(always)]
-            |id| on_known!(&poster.way, way => way.post_receive(id, segments)),
-        )?;
+        poster.submit(record, |id| poster.endpoint.post_receive(id, segments))?;
         self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
         Ok(())
     }

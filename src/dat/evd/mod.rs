@@ -1,5 +1,6 @@
 //! An event dispatcher: a queue of events of our own, in front of a completion queue.
 
+mod glance;
 mod lane;
 mod reap;
 mod wait;
@@ -8,8 +9,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use glance::Glance;
 pub(super) use lane::{Attachment, SharedAttachment};
-pub use reap::Glance;
 pub(super) use reap::{Owner, WorkId};
 pub use wait::{Delivery, EvdWait};
 
@@ -24,7 +25,7 @@ use super::refusal::{Outcome, Refusal, count, within};
 use super::sync::{AtomicBool, BiasedGuard, BiasedMutex};
 use super::usage::{Usable, Use, Users};
 use super::waiting::Bell;
-use crate::fabric::known::KnownQueue;
+use crate::fabric::express::AnyPoller;
 use crate::fabric::{CompletionQueue, Token};
 
 const COMPLETIONS: DAT_EVD_FLAGS = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
@@ -39,7 +40,8 @@ pub struct Evd {
     pub(super) ia: Arc<Ia>,
     pub(super) queue: Option<Arc<dyn CompletionQueue>>,
     /// What a dequeue polls: `queue`, or else the adapter's serving queue.
-    pub polled: Option<KnownQueue>,
+    polled: Option<Arc<dyn CompletionQueue>>,
+    pub express: AnyPoller,
     flags: DAT_EVD_FLAGS,
     pub(super) token: Token,
     users: Users,
@@ -200,13 +202,14 @@ impl Evd {
         // Programs compare a DTO EVD's answer with the bare code.
         let class = if queue.is_some() { 0 } else { DAT_CLASS_ERROR };
         let lanes = lane::Lanes::new(length);
+        let polled = queue.clone().or_else(|| ia.adapter.serving_queue.clone());
         Self {
             handle,
             counters: EvdCounters::default(),
             empty_code: class | DAT_QUEUE_EMPTY,
             ia: ia.clone(),
-            polled: (queue.as_ref().or(ia.adapter.serving_queue.as_ref()))
-                .map(|queue| KnownQueue::new(queue.clone(), queue.clone())),
+            express: AnyPoller::of(polled.clone()),
+            polled,
             queue,
             flags,
             token,
@@ -320,7 +323,7 @@ impl Evd {
     /// Queues a connection's event. False if the EVD is full and the event is lost.
     pub(super) fn offer(&self, event: Event) -> bool {
         let (has_room, is_first_loss) = self.change(|state| {
-            self.counters.bump(DCNT_EVD_CONN_CALLBACK, 1);
+            self.counters.bump(DCNT_EVD_CONN_CALLBACK);
             if !state.is_full() && state.health != Health::Closed {
                 state.events.push_back(event);
                 return (true, false);

@@ -1,12 +1,11 @@
 //! Turns the completion queue's entries into events.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::lane::Lane;
 use super::{Evd, State};
 use crate::dat::abi::*;
-use crate::dat::counters::EpCounters;
+use crate::dat::counters::{EpCounters, Tally};
 use crate::dat::deferred::defer;
 use crate::dat::ep::Ep;
 use crate::dat::event::{Event, Transfer, status_code};
@@ -14,7 +13,7 @@ use crate::dat::handle::Handle;
 use crate::dat::refusal::Outcome;
 use crate::dat::ring::Record;
 use crate::dat::sync::fence;
-use crate::fabric::{Arrival, Completion, CompletionQueue, Status, Token};
+use crate::fabric::{Arrival, Completion, Status, Token};
 
 /// What the 64-bit id of a work request stands for.
 #[derive(Clone, Copy)]
@@ -66,8 +65,8 @@ pub struct Owner {
 
 impl Owner {
     #[inline(always)]
-    fn success(&self, record: Record, completion: &Completion) -> Transfer {
-        let (mut operation, mut length) = (record.operation(), record.length());
+    pub(super) fn success(&self, record: Record, completion: &Completion) -> Transfer {
+        let (mut operation, mut length) = (record.operation(), record.length);
         if operation == DAT_DTO_RECEIVE {
             length = completion.length;
             let counted = |operation, counter| {
@@ -128,76 +127,10 @@ impl Owner {
     }
 }
 
-/// The outcome of the quick part of a dequeue.
-pub enum Glance {
-    Empty,
-    Found,
-    /// Only [`Evd::dequeue`] can tell.
-    Unsure,
-}
-
 impl Evd {
-    /// True if a dequeue would find nothing, and then it counts as one. It takes no lock. See first
-    /// that `polled` is quiet: a completion that another thread moves out of it makes us eventful.
-    #[inline(always)]
-    pub fn is_surely_idle(&self) -> bool {
-        fence(Acquire);
-        let is_empty = !self.eventful.load(Relaxed);
-        if is_empty {
-            self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
-        }
-        is_empty
-    }
-
     #[inline(always)]
     pub(in crate::dat) fn is_queue_quiet(&self) -> bool {
         self.queue.as_ref().is_none_or(|queue| queue.is_quiet())
-    }
-
-    #[inline(always)]
-    fn count_dequeue(&self, outcome: DAT_EVD_COUNTERS) {
-        self.counters.bump(DCNT_EVD_DEQUEUE, 1);
-        self.counters.bump(outcome, 1);
-    }
-
-    /// Dequeues a transfer that succeeded, if that is what comes next.
-    #[inline(always)]
-    pub fn glance(
-        &self,
-        polled: &(impl CompletionQueue + ?Sized),
-        deliver: impl FnOnce(Transfer),
-    ) -> Glance {
-        let mut state = self.state.lock();
-        if self.eventful.load(Relaxed) {
-            return Glance::Unsure;
-        }
-        let Some(completion) = polled.poll() else {
-            (self.counters).bump(DCNT_EVD_DEQUEUE_POLL, self.queue.is_some().into());
-            self.count_dequeue(DCNT_EVD_DEQUEUE_NOT_FOUND);
-            return Glance::Empty;
-        };
-        self.counters.bump(DCNT_EVD_DEQUEUE_POLL, 1);
-        self.counters.bump(DCNT_EVD_DEQUEUE_POLL_FOUND, 1);
-        if completion.status == Status::Success
-            && completion.arrival == Arrival::Message
-            && let WorkId::Own { lane, sequence } = completion.id.into()
-            && let Some(Lane { ring, owner }) = state.lanes.own.get(lane)
-            && !owner.datagram
-            && let Some(record) = ring.reap_if(sequence, Record::is_plain)
-        {
-            self.count_dequeue(DCNT_EVD_DEQUEUE_FOUND);
-            deliver(owner.success(record, &completion));
-            return Glance::Found;
-        }
-        self.absorb_apart(&mut state, completion);
-        Glance::Unsure
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn absorb_apart(&self, state: &mut State, completion: Completion) {
-        self.absorb(state, &completion);
-        self.publish(state);
     }
 
     pub fn dequeue(&self) -> Outcome<Option<Event>> {
@@ -206,9 +139,9 @@ impl Evd {
             state.check_no_waiter()?;
             self.pull(state, 1);
             let event = state.pop();
-            self.count_dequeue(match event {
-                Some(_) => DCNT_EVD_DEQUEUE_FOUND,
-                None => DCNT_EVD_DEQUEUE_NOT_FOUND,
+            self.counters.tally(match event {
+                Some(_) => Tally::Found,
+                None => Tally::NotFound,
             });
             Ok(event)
         })
@@ -300,7 +233,7 @@ impl Evd {
             (true, Some(_)) => state.length as usize,
             (true, None) => return,
         };
-        self.counters.bump(DCNT_EVD_DTO_CALLBACK, 1);
+        self.counters.bump(DCNT_EVD_DTO_CALLBACK);
         queue.watch();
         let before = state.events.len();
         self.pull_unasked(&mut state, enough);

@@ -88,7 +88,7 @@ impl EvdWait {
             return Err(UNWAITABLE);
         }
         state.check_no_waiter()?;
-        evd.counters.bump(DCNT_EVD_WAIT, 1);
+        evd.counters.bump(DCNT_EVD_WAIT);
         let announced = state.events.len();
         let delivery = evd.deliver(&mut state, threshold, timeout == 0);
         // What this look took from the completion queue came with no waiter, and `attend` will
@@ -127,7 +127,7 @@ impl EvdWait {
 
     pub fn resume(&mut self) -> Outcome<Step<Delivery>> {
         self.disarm();
-        self.evd.counters.bump(DCNT_EVD_WAIT_NOTIFY, 1);
+        self.evd.counters.bump(DCNT_EVD_WAIT_NOTIFY);
         match self.look(|state| state.seat().is_asleep = false)? {
             Some(delivery) => Ok(Step::Done(delivery)),
             None => self.prepare_to_sleep(),
@@ -164,7 +164,7 @@ impl EvdWait {
         if let Some(delivery) = self.look(|state| state.seat().is_asleep = true)? {
             return Ok(Step::Done(delivery));
         }
-        self.evd.counters.bump(DCNT_EVD_WAIT_BLOCKED, 1);
+        self.evd.counters.bump(DCNT_EVD_WAIT_BLOCKED);
         let at_most = self.deadline.left();
         Ok(Step::Nap(Nap { sleep, at_most }))
     }

@@ -150,7 +150,7 @@ impl Bench {
         let line = Line {
             name: "loom".into(),
             instance_data: String::new(),
-            table: 0,
+            ..Line::default()
         };
         let queue = Arc::new(Queue::default());
         let transport = Arc::new(QueueOnly(description(), queue.clone()));

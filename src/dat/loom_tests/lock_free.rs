@@ -35,7 +35,7 @@ fn a_ring_reuses_a_cell_only_after_it_is_read() {
         for sequence in 0..2 {
             let reaped = until(|| ring.reap_if(sequence, |_| true));
             assert_eq!(reaped.cookie, u64::from(10 + sequence));
-            assert_eq!(reaped.length(), 10 + sequence);
+            assert_eq!(reaped.length, 10 + sequence);
         }
         poster.join().unwrap();
         assert_eq!(ring.outstanding(), 0);
@@ -49,7 +49,8 @@ fn a_refused_post_leaves_no_trace_in_a_ring() {
         ring.push(record(10));
         let theirs = ring.clone();
         let poster = spawn(move || {
-            theirs.take_back(theirs.push(record(99)).unwrap());
+            theirs.push(record(99)).unwrap();
+            assert_eq!(theirs.take_back().cookie, 99);
             assert_eq!(theirs.push(record(11)), Some(1));
         });
         assert_eq!(ring.reap_if(0, |_| true).unwrap().cookie, 10);

@@ -10,6 +10,8 @@ use std::time::Duration;
 use loom::sync::atomic::{AtomicU32, AtomicUsize, fence as favourites_fence};
 use rustix::thread::{MembarrierCommand, membarrier};
 
+use crate::fabric::express::rarely;
+
 pub const NOBODY: usize = 0;
 
 static KERNEL_CAN_FENCE: AtomicBool = AtomicBool::new(false);
@@ -42,28 +44,40 @@ pub struct Door {
 pub enum Entry {
     Admitted,
     Refused,
-    /// Refused on the threshold. The thread must `leave`.
+    /// Refused on the threshold. The thread must leave.
     TooLate,
 }
 
 impl Door {
     #[inline(always)]
     pub fn enter(&self, thread: usize) -> Entry {
-        if self.admits.load(Relaxed) != thread || self.occupied.load(Relaxed) != 0 {
+        if self.admits.load(Relaxed) != thread {
+            rarely();
+            return Entry::Refused;
+        }
+        if self.occupied.load(Relaxed) != 0 {
+            rarely();
             return Entry::Refused;
         }
         self.occupied.store(1, Relaxed);
         favourites_fence(SeqCst);
-        match self.admits.load(Relaxed) == thread {
-            true => Entry::Admitted,
-            false => Entry::TooLate,
+        if self.admits.load(Relaxed) != thread {
+            rarely();
+            return Entry::TooLate;
         }
+        Entry::Admitted
+    }
+
+    /// Leaves without a look at who may be waiting.
+    #[inline(always)]
+    pub fn slip_out(&self) {
+        self.occupied.store(0, Release);
     }
 
     /// False if the door is shut, so that somebody may be waiting for it to be empty.
     #[inline(always)]
     pub fn leave(&self) -> bool {
-        self.occupied.store(0, Release);
+        self.slip_out();
         favourites_fence(SeqCst);
         self.admits.load(Relaxed) != NOBODY
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use parking_lot::lock_api::{GuardNoSend, RawMutex, RawMutexFair};
-use rustix::thread::futex;
+use rustix::thread::{Timespec, futex};
 
 use super::door::{Door, Entry, NOBODY};
 
@@ -13,6 +13,10 @@ use super::door::{Door, Entry, NOBODY};
 const PRICE: u32 = 256;
 /// About as long as a post holds the lock.
 const SPINS_BEFORE_SLEEP: u32 = 64;
+/// A favourite that slips out wakes a stranger only when it comes back, so the stranger looks again
+/// after this many nanoseconds, and then less and less often.
+const FIRST_NAP: i64 = 20_000;
+const LONGEST_NAP: i64 = 2_000_000;
 
 pub struct RawBiased {
     door: Door,
@@ -50,7 +54,9 @@ impl RawBiased {
     #[inline(never)]
     fn lock_the_long_way(&self, is_on_threshold: bool) {
         if is_on_threshold {
-            self.door.leave();
+            self.door.slip_out();
+        }
+        if self.favourite.load(Relaxed) == this_thread() && self.mutex.is_locked() {
             self.wake_stranger();
         }
         self.mutex.lock();
@@ -82,19 +88,24 @@ impl RawBiased {
     }
 
     fn await_favourite(&self) {
-        let mut spins = 0..SPINS_BEFORE_SLEEP;
+        let (mut spins, mut tv_nsec) = (0..SPINS_BEFORE_SLEEP, FIRST_NAP);
         while !self.door.is_empty() {
-            match spins.next() {
-                Some(_) => std::hint::spin_loop(),
-                // Any failure only ends the sleep early.
-                None => drop(futex::wait(
-                    &self.door.occupied,
-                    futex::Flags::PRIVATE,
-                    1,
-                    None,
-                )),
+            if spins.next().is_some() {
+                std::hint::spin_loop();
+                continue;
             }
+            let nap = Timespec { tv_sec: 0, tv_nsec };
+            // Any failure only ends the nap early.
+            let _ = futex::wait(&self.door.occupied, futex::Flags::PRIVATE, 1, Some(&nap));
+            tv_nsec = (2 * tv_nsec).min(LONGEST_NAP);
         }
+    }
+
+    /// # Safety
+    /// This thread must have got in by `try_lock`.
+    #[inline(always)]
+    pub unsafe fn slip_out(&self) {
+        self.door.slip_out();
     }
 
     fn wake_stranger(&self) {
@@ -145,9 +156,14 @@ unsafe impl RawMutex for RawBiased {
         }
     }
 
-    /// Finding out whether the favourite is inside would mean waiting for it.
+    /// Only the favourite succeeds. Any other thread would have to wait for it to find out.
+    #[inline(always)]
     fn try_lock(&self) -> bool {
-        false
+        let entry = self.door.enter(this_thread());
+        if entry == Entry::TooLate {
+            self.door.slip_out();
+        }
+        entry == Entry::Admitted
     }
 
     #[inline(always)]
@@ -172,7 +188,7 @@ mod tests {
     use std::sync::atomic::AtomicBool;
     use std::thread;
 
-    use super::super::{BiasedMutex, enable};
+    use super::super::{BiasedMutex, enable, enter};
     use super::*;
 
     fn is_favourite<T>(mutex: &BiasedMutex<T>) -> bool {
@@ -199,14 +215,39 @@ mod tests {
     }
 
     #[test]
+    fn a_stranger_gets_in_after_a_favourite_that_slips_out_for_good() {
+        enable();
+        let mutex = BiasedMutex::new(0);
+        assert!(enter(&mutex).is_none() && earn_favour(&mutex));
+        let mut inside = enter(&mutex).unwrap();
+        assert!(enter(&mutex).is_none());
+        thread::scope(|scope| {
+            let stranger = scope.spawn(|| (enter(&mutex).is_none(), *mutex.lock()));
+            while is_favourite(&mutex) {
+                thread::yield_now();
+            }
+            thread::sleep(std::time::Duration::from_millis(5));
+            *inside = 1;
+            drop(inside);
+            assert_eq!(stranger.join().unwrap(), (true, 1));
+        });
+    }
+
+    #[test]
     fn no_turn_is_lost_while_the_favour_comes_and_goes() {
         enable();
         let (mutex, is_over) = (BiasedMutex::new(0u64), AtomicBool::new(false));
         let count = || {
-            let mut turns = mutex.lock();
-            let seen = std::hint::black_box(*turns);
-            std::hint::spin_loop();
-            *turns = seen + 1;
+            let add = |turns: &mut u64| {
+                let seen = std::hint::black_box(*turns);
+                std::hint::spin_loop();
+                *turns = seen + 1;
+            };
+            match enter(&mutex) {
+                Some(mut turns) => add(&mut turns),
+                None => add(&mut mutex.lock()),
+            };
+            add(&mut mutex.lock());
         };
         let total = thread::scope(|scope| {
             let busy = scope.spawn(|| {
@@ -223,6 +264,6 @@ mod tests {
             is_over.store(true, Relaxed);
             busy.join().unwrap() + 200
         });
-        assert_eq!(mutex.into_inner(), total);
+        assert_eq!(mutex.into_inner(), 2 * total);
     }
 }

@@ -15,6 +15,10 @@ pub const QUEUES: Numbering<QUEUE_BITS> = Numbering;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct QueueId(u32);
 
+impl QueueId {
+    pub const NONE: Self = Self(0);
+}
+
 struct Queue {
     token: Token,
     entries: VecDeque<Completion>,

@@ -2,7 +2,7 @@
 
 use super::engine::{Engine, Port};
 use super::layout::Gate;
-use super::pair::{Partial, State};
+use super::pair::Partial;
 use super::progress::Drainer;
 use super::receives::Receive;
 use super::regions::{Grant, Regions, ZoneId};
@@ -64,9 +64,7 @@ impl Engine {
             self.deliver_datagram(entry, &filling);
             return Ok(());
         }
-        let Some(pair) = self.queues.pair(number).filter(|pair| {
-            pair.state == State::Ready && pair.service == Service::Reliable && pair.far.port == from
-        }) else {
+        let Some(pair) = self.queues.pair(number).filter(|pair| pair.hears(from)) else {
             self.discard(arrived);
             return Ok(());
         };

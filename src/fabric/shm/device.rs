@@ -46,6 +46,7 @@ pub const LIMITS: Limits = Limits {
     shared_queue_depth: 1 << 16,
     shared_queue_segments: MOST_SEGMENTS as u32,
     atomics: true,
+    deepens_pairs: true,
 };
 
 pub struct ShmDevice {

@@ -17,13 +17,14 @@ use super::link::Links;
 use super::numbers::Numbered;
 use super::pair::{Far, Pair, State};
 use super::progress::HotRings;
+use super::quick::Intake;
 use super::receives::Receives;
 use super::regions::{Regions, ZoneId};
 use super::service::{Source, TICK};
 use super::sync::wake_all_on;
 use super::work_queue::WorkQueue;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::biased::{BiasedGuard, BiasedMutex};
+use crate::fabric::biased::{self, BiasedGuard, BiasedMutex, Favoured};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
 use crate::fabric::{Event, Path, QueuePairConfig, Service};
@@ -57,6 +58,13 @@ impl Queues {
         }
     }
 
+    fn unconnected(&mut self, number: u32) -> Result<&mut Pair> {
+        let cause = "the queue pair is connected or closed";
+        (self.pair(number))
+            .filter(|pair| pair.state == State::Unconnected)
+            .ok_or_else(|| Error::new(ErrorKind::Invalid, cause))
+    }
+
     pub fn shared(&mut self, number: u32) -> Option<&mut Receives> {
         match self.0.get_mut(number)? {
             Queue::Shared(receives) => Some(receives),
@@ -85,6 +93,9 @@ impl Queues {
 
 pub struct Engine {
     pub port: Arc<Port>,
+    /// Grows whenever the engine becomes [`Locked`]. It is never 0.
+    pub epoch: u64,
+    pub intake: Intake,
     pub queues: Queues,
     pub regions: Regions,
     pub completions: Completions,
@@ -134,7 +145,7 @@ pub struct Shared {
     engine: BiasedMutex<Engine>,
 }
 
-/// Makes the wake-ups that were asked for under the lock.
+/// The engine, for any work. It makes the wake-ups that were asked for under the lock.
 pub struct Locked<'a>(BiasedGuard<'a, Engine>);
 
 impl Shared {
@@ -142,6 +153,8 @@ impl Shared {
         let port = Arc::new(port);
         let engine = Engine {
             port: port.clone(),
+            epoch: 1,
+            intake: Intake::UNKNOWN,
             queues: Queues(Numbered::new(QUEUE_NUMBERS)),
             regions: Regions::new(),
             completions: Completions::new(),
@@ -179,19 +192,26 @@ impl Shared {
 
     #[inline]
     pub fn lock(&self) -> Locked<'_> {
-        Locked(self.engine.lock())
+        self.engine.lock().into()
     }
 
-    /// For the quick paths, which ask for no wake-up.
+    /// For work that outdates no [way](super::quick).
     #[inline(always)]
     pub fn lock_lightly(&self) -> BiasedGuard<'_, Engine> {
         self.engine.lock()
+    }
+
+    /// The same for the lock's favourite.
+    #[inline(always)]
+    pub fn enter(&self) -> Option<Favoured<'_, Engine>> {
+        biased::enter(&self.engine)
     }
 }
 
 impl<'a> From<BiasedGuard<'a, Engine>> for Locked<'a> {
     #[inline(always)]
-    fn from(guard: BiasedGuard<'a, Engine>) -> Self {
+    fn from(mut guard: BiasedGuard<'a, Engine>) -> Self {
+        guard.epoch += 1;
         Self(guard)
     }
 }
@@ -201,17 +221,7 @@ impl Locked<'_> {
     pub fn give_turn(&mut self) {
         self.wake_sleepers();
         BiasedGuard::bump(&mut self.0);
-    }
-
-    #[inline]
-    fn wake_sleepers(&mut self) {
-        if self.completions.wake_waiters
-            || self.noticed
-            || self.thread.must_wake
-            || !self.completions.ready.is_empty()
-        {
-            self.0.wake_sleepers();
-        }
+        self.epoch += 1;
     }
 }
 
@@ -247,8 +257,19 @@ fn no_memory() -> Error {
 }
 
 impl Engine {
+    #[inline]
+    pub fn wake_sleepers(&mut self) {
+        if self.completions.wake_waiters
+            || self.noticed
+            || self.thread.must_wake
+            || !self.completions.ready.is_empty()
+        {
+            self.make_wake_ups();
+        }
+    }
+
     #[inline(never)]
-    fn wake_sleepers(&mut self) {
+    fn make_wake_ups(&mut self) {
         // A notice that was taken from the bell during a spin goes back, for the next poll or tick.
         if std::mem::take(&mut self.noticed) {
             self.port.home.bell().give_notice();
@@ -359,19 +380,25 @@ impl Engine {
         Ok(number)
     }
 
+    pub fn deepen_pair(&mut self, number: u32, send_depth: u32, receive_depth: u32) -> Result<()> {
+        let pair = self.queues.unconnected(number)?;
+        if let Some(gain @ 1..) = (send_depth as usize).checked_sub(pair.sends.depth()) {
+            let stride = pair.sends.stride() as u32;
+            pair.sends = WorkQueue::new(send_depth, stride).ok_or_else(no_memory)?;
+            self.completions.attach(pair.send_queue, gain, false);
+        }
+        let before = pair.receive_depth();
+        if receive_depth as usize > pair.receives.depth() && !pair.receives.resize(receive_depth) {
+            return Err(no_memory());
+        }
+        (self.completions).attach(pair.receive_queue, pair.receive_depth() - before, false);
+        Ok(())
+    }
+
     pub fn connect_pair(&mut self, number: u32, path: &Path) -> Result<()> {
         let port = self.port.identity.owner_of_pair(&path.route);
         let link = self.reach(&path.route, port)?;
-        let Some(pair) = self
-            .queues
-            .pair(number)
-            .filter(|pair| pair.state == State::Unconnected)
-        else {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                "the queue pair is connected or closed",
-            ));
-        };
+        let pair = self.queues.unconnected(number)?;
         pair.far = Far {
             port,
             link,

@@ -13,7 +13,7 @@ use super::regions::{Grant, ZoneId};
 use super::ring::{Arrived, Breach, Entry, Kind};
 use super::transfer::{Stage, Step, Transfer, Wait};
 use crate::fabric::remote_memory::{Direction, piece};
-use crate::fabric::{Access, Event, Key, RemoteAddress, Status};
+use crate::fabric::{Access, Event, Key, RemoteAddress, Status, tail};
 
 /// Below this, a second system call costs more than it saves.
 pub const SHARE_FROM: usize = 48 << 10;
@@ -92,7 +92,9 @@ impl Transfer<'_> {
         }
         self.work.stage = Stage::Copying(at);
         match our_half {
-            Status::Success if self.work.length - self.work.done > 8 => Err(Wait::Turn),
+            Status::Success if self.work.length - self.work.done > tail::LONGEST as u32 => {
+                Err(Wait::Turn)
+            }
             Status::Success => self.step(),
             failure => Ok(failure),
         }

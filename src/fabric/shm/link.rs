@@ -1,14 +1,15 @@
 //! What a port keeps for each peer process.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use rustix::net::SendFlags;
 
 use super::bell::{Bell, MOST_LINKS, Wake};
 use super::datagram::Datagram;
-use super::layout::Tables;
+use super::layout::{QueueRecord, Tables};
 use super::pace::{Inflow, Tact};
 use super::ring::{CreditNote, Producer, Ring};
 use super::sync::wake_all_on;
@@ -131,6 +132,15 @@ impl Peer {
         self.bell().give_notice();
         if let Some(sleeper) = self.bell().sleeper() {
             self.wake(sleeper);
+        }
+    }
+
+    /// `record` is that of one of our receive queues, which has just got credit.
+    #[cold]
+    #[inline(never)]
+    pub fn tell_if_starved(&self, record: &QueueRecord) {
+        if record.credit.starved.lower() {
+            self.give_notice();
         }
     }
 

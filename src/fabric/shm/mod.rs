@@ -7,7 +7,7 @@
 //! A request goes from [`objects`] through [`post`] to [`transfer`]. As a [`message`] it fills a
 //! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer,
 //! in [`halves`] if that polls, and a write ends in [`tails`]. At the other end [`progress`] finds
-//! the slot and [`deliver`] acts on it. [`quick`] is the short way for the commonest requests.
+//! the slot and [`deliver`] acts on it. [`express`] and [`quick`] are the short way for the commonest work.
 
 mod bell;
 mod closing;
@@ -17,6 +17,9 @@ mod deliver;
 mod device;
 mod directory;
 mod engine;
+mod express;
+#[cfg(all(test, not(loom)))]
+mod express_tests;
 mod halves;
 mod handshake;
 mod layout;
@@ -51,6 +54,7 @@ mod transfer;
 mod work_queue;
 
 pub use device::{copy_method, open};
+pub use express::{Receiver, Sender};
 pub use mappings::Mappings;
 pub use objects::ShmPair;
 pub use queue::ShmQueue;

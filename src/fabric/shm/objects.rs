@@ -1,25 +1,24 @@
 //! The seam's objects: each is a number in the engine, which it frees when it is dropped.
 
 use std::any::Any;
-use std::slice;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::device::LIMITS;
-use super::engine::{Locked, Shared, exhausted};
+use super::engine::{Shared, exhausted};
+use super::express::Order;
 use super::layout::{Gate, KEYS};
 use super::mappings::Mappings;
 use super::queue::ShmQueue;
-use super::quick;
+use super::quick::{Inlet, Outlet};
 use super::regions::{Grant, Origin, ZoneId};
-use super::ring::INLINE_BYTES;
 use super::transfer::{Action, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{
     Access, AddressHandle, Binding, Key, Memory, Operation, Path, PostError, QueuePair,
-    QueuePairConfig, Region, RemoteAddress, Request, Route, Segment, SendFlags, Service,
-    SharedQueue, Status, Window, Zone, own,
+    QueuePairConfig, Region, Request, Route, Segment, SendFlags, Service, SharedQueue, Status,
+    Window, Zone, own,
 };
 
 type Posted<T = ()> = std::result::Result<T, PostError>;
@@ -206,65 +205,16 @@ impl Drop for ShmSharedQueue {
 }
 
 pub struct ShmPair {
-    shared: Arc<Shared>,
-    number: u32,
+    pub(super) shared: Arc<Shared>,
+    pub(super) number: u32,
     zone: ZoneId,
     /// Keeps the queues alive.
     config: QueuePairConfig,
 }
 
 impl ShmPair {
-    #[inline(never)]
-    fn send_short(&self, id: u64, segment: &Segment, flags: SendFlags) -> Posted {
-        let mut engine = self.shared.lock_lightly();
-        match engine.send_quickly::<true>(self.number, *segment) {
-            quick::Posted::Complete if !flags.contains(SendFlags::SIGNALLED) => Ok(()),
-            posted => {
-                let work = Work::new(id, Action::Send, segment.length, flags);
-                Locked::from(engine).go_on(self.number, posted, work, *segment)
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn write_short(
-        &self,
-        id: u64,
-        segment: &Segment,
-        flags: SendFlags,
-        to: RemoteAddress,
-    ) -> Posted {
-        let mut engine = self.shared.lock_lightly();
-        match engine.write_quickly::<true>(self.number, *segment, to) {
-            quick::Posted::Complete if !flags.contains(SendFlags::SIGNALLED) => Ok(()),
-            posted => {
-                let work = Work::new(id, Action::Write(to, None), segment.length, flags);
-                Locked::from(engine).go_on(self.number, posted, work, *segment)
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn post_any(&self, request: &Request<'_>) -> Posted {
-        self.shared.lock().post_send(self.number, request)
-    }
-
-    #[inline(never)]
-    fn receive_into_one(&self, id: u64, segment: &Segment) -> Posted {
-        let mut engine = self.shared.lock_lightly();
-        match engine.receive_quickly(self.number, id, *segment) {
-            Some(false) => Ok(()),
-            Some(true) => {
-                engine.tell_if_starved(self.number);
-                Ok(())
-            }
-            None => Locked::from(engine).post_receive(self.number, id, slice::from_ref(segment)),
-        }
-    }
-
-    #[inline(never)]
-    fn receive_into_any(&self, id: u64, segments: &[Segment]) -> Posted {
-        self.shared.lock().post_receive(self.number, id, segments)
+    pub(super) fn takes_one_segment(&self) -> bool {
+        self.config.send_depth > 0 && self.config.send_segments > 0
     }
 
     /// `None` if the region does not allow it.
@@ -311,6 +261,11 @@ impl QueuePair for ShmPair {
         }
     }
 
+    fn deepen(&self, send_depth: u32, receive_depth: u32) -> Result<()> {
+        within("a depth", send_depth.max(receive_depth), LIMITS.queue_depth)?;
+        (self.shared.lock()).deepen_pair(self.number, send_depth, receive_depth)
+    }
+
     fn connect(&self, path: &Path) -> Result<()> {
         self.shared.lock().connect_pair(self.number, path)
     }
@@ -319,24 +274,33 @@ impl QueuePair for ShmPair {
         self.shared.lock().close_pair(self.number, Gate::Closed);
     }
 
-    #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
-        let Request { id, flags, .. } = *request;
-        let is_short = |only: &Segment| only.length as usize <= INLINE_BYTES;
-        match (request.operation, request.segments) {
-            (Operation::Send, [only]) if is_short(only) => self.send_short(id, only, flags),
-            (Operation::Write(to), [only]) if is_short(only) => {
-                self.write_short(id, only, flags, to)
-            }
-            _ => self.post_any(&{ *request }),
+        let to = match request.operation {
+            Operation::Send => Some(None),
+            Operation::Write(to) => Some(Some(to)),
+            _ => None,
+        };
+        if let (Some(to), [only]) = (to, request.segments)
+            && only.length == request.length
+            && request.length <= LIMITS.message_bytes
+            && self.takes_one_segment()
+        {
+            let (id, signalled) = (request.id, request.flags.contains(SendFlags::SIGNALLED));
+            let (order, mut outlet) = (Order { id, to, signalled }, Outlet::UNKNOWN);
+            // SAFETY: the outlet is unknown.
+            return unsafe { (self.shared).post_one(self.number, &mut outlet, order, only) };
         }
+        self.shared.lock().post_send(self.number, request)
     }
 
-    #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         match segments {
-            [only] => self.receive_into_one(id, only),
-            _ => self.receive_into_any(id, segments),
+            [only] => {
+                let mut inlet = Inlet::UNKNOWN;
+                // SAFETY: the inlet is unknown.
+                unsafe { (self.shared).receive_one(self.number, &mut inlet, id, only) }
+            }
+            _ => self.shared.lock().post_receive(self.number, id, segments),
         }
     }
 

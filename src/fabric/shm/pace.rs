@@ -70,15 +70,25 @@ pub struct Tact {
 impl Tact {
     const SPIN: u32 = 16;
     const LONGEST: u32 = 32 * Self::SPIN;
+    const MORE_LOOKS: u32 = 16;
 
+    /// True if the offer is done within a short wait, which lasts only while `may_wait`.
     #[inline(always)]
-    pub fn is_done_at_first_look(&mut self, offer: Option<&Offer>) -> bool {
+    pub fn sees_done(&mut self, offer: &Offer, may_wait: impl Fn() -> bool) -> bool {
         (0..self.delay / Self::SPIN).for_each(|_| std::hint::spin_loop());
-        let is_done = offer.is_some_and(|offer| offer.outcome() == Outcome::Done);
-        self.delay = match is_done {
-            true => self.delay.saturating_sub(1),
-            false => (self.delay + Self::SPIN).min(Self::LONGEST),
-        };
-        is_done
+        if offer.outcome() == Outcome::Done {
+            self.delay = self.delay.saturating_sub(1);
+            return true;
+        }
+        self.delay = (self.delay + Self::SPIN).min(Self::LONGEST);
+        for _ in 0..Self::MORE_LOOKS {
+            std::hint::spin_loop();
+            let is_last = !may_wait();
+            match offer.outcome() {
+                Outcome::Open | Outcome::Taken if !is_last => {}
+                outcome => return outcome == Outcome::Done,
+            }
+        }
+        false
     }
 }

@@ -99,6 +99,12 @@ impl Far {
 }
 
 impl Pair {
+    /// Whether entries from that port may be for it.
+    #[inline(always)]
+    pub fn hears(&self, port: u32) -> bool {
+        self.state == State::Ready && self.service == Service::Reliable && self.far.port == port
+    }
+
     /// The credit of its receives, for the next send to its peer to carry.
     #[inline(always)]
     pub fn note(&self) -> CreditNote {

@@ -6,7 +6,6 @@ use super::engine::{Engine, Locked};
 use super::offer::Outcome;
 use super::pair::{Pair, State};
 use super::progress::Drainer;
-use super::quick::Posted;
 use super::transfer::{Action, Stage, Step, Transfer, Wait, Work};
 use crate::fabric::{Operation, PostError, Request, Segment, SendFlags, Service, Status};
 
@@ -66,44 +65,10 @@ impl Locked<'_> {
             }
         };
         let work = Work::new(request.id, action, request.length, request.flags);
-        match *request.segments {
-            [only] if only.length == work.length => {
-                self.go_on(number, Posted::Untouched, work, only)
-            }
-            _ => self.post(number, work, request.segments),
-        }
+        self.post(number, work, request.segments)
     }
 
-    /// Takes a request of one segment on from where the shortest way has left it.
     #[inline(never)]
-    pub fn go_on(
-        &mut self,
-        number: u32,
-        posted: Posted,
-        work: Work,
-        segment: Segment,
-    ) -> Result<(), PostError> {
-        let posted = match (posted, work.action) {
-            (Posted::Untouched, Action::Send) => self.send_quickly::<false>(number, segment),
-            (Posted::Untouched, Action::Write(to, None)) => {
-                self.write_quickly::<false>(number, segment, to)
-            }
-            (posted, _) => posted,
-        };
-        let engine = &mut **self;
-        let pair = (engine.queues.pair(number)).expect("the caller owns the pair");
-        match posted {
-            Posted::Complete => pair.complete_send(&mut engine.completions, &work, Status::Success),
-            Posted::Begun(stage) => {
-                pair.sends.push(Work { stage, ..work }, &[segment]);
-                self.drive_to_the_end(number);
-            }
-            Posted::Untouched => return self.post(number, work, &[segment]),
-        }
-        Ok(())
-    }
-
-    #[inline]
     pub fn post(
         &mut self,
         number: u32,
@@ -123,46 +88,43 @@ impl Locked<'_> {
             }
             return Ok(());
         }
-        if pair.sends.len() == 0 {
-            let step = engine
-                .links
-                .peer(pair.far.link)
-                .map_or(Err(Wait::Time), |peer| {
-                    let (port, zone, regions) =
-                        (engine.port.identity.number, pair.zone, &engine.regions);
-                    Transfer {
-                        port,
-                        number,
-                        zone,
-                        regions,
-                        far: &mut pair.far,
-                        peer,
-                        work: &mut work,
-                        segments,
-                    }
-                    .step()
-                });
-            if let Ok(status) = step {
-                pair.complete_send(&mut engine.completions, &work, status);
-                if status != Status::Success {
-                    engine.fail_pair(number);
-                }
-                return Ok(());
+        let step = match engine.links.peer(pair.far.link) {
+            Some(peer) if pair.sends.len() == 0 => Transfer {
+                port: engine.port.identity.number,
+                number,
+                zone: pair.zone,
+                regions: &engine.regions,
+                far: &mut pair.far,
+                peer,
+                work: &mut work,
+                segments,
             }
+            .step(),
+            _ => Err(Wait::Time),
+        };
+        self.go_on(number, work, segments, step.ok());
+        Ok(())
+    }
+
+    /// Completes a new request that has its status, and else queues it.
+    #[inline(never)]
+    pub fn go_on(&mut self, number: u32, work: Work, segments: &[Segment], status: Option<Status>) {
+        let engine = &mut **self;
+        let pair = (engine.queues.pair(number)).expect("the caller owns the pair");
+        if let Some(status) = status {
+            pair.complete_send(&mut engine.completions, &work, status);
+            if status != Status::Success {
+                engine.fail_pair(number);
+            }
+            return;
         }
         pair.sends.push(work, segments);
         // A pair that waits for a receive gets notice. Looking for one now would only take the
         // line from the receiver.
         if !pair.stalled || pair.sends.len() == 1 {
-            self.drive_to_the_end(number);
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn drive_to_the_end(&mut self, number: u32) {
-        while self.drive(number) == Some(Wait::Turn) {
-            self.give_turn();
+            while self.drive(number) == Some(Wait::Turn) {
+                self.give_turn();
+            }
         }
     }
 }
@@ -230,24 +192,15 @@ impl Engine {
         Ok(())
     }
 
-    #[cold]
-    #[inline(never)]
-    pub fn tell_if_starved(&mut self, number: u32) {
-        if let Some(pair) = self.queues.pair(number)
-            && self.port.home.tables.queue(number).credit.starved.lower()
-            && let Some(peer) = self.links.peer(pair.far.link)
-        {
-            peer.give_notice();
-        }
-    }
-
     /// The thread's part in posting receives with no fence: it finds the senders that were missed.
     pub fn fence_receives(&mut self) {
         while let Some(number) = self.unfenced.pop() {
             if let Some(pair) = self.queues.pair(number) {
                 pair.receives.resume_fencing();
+                if let Some(peer) = self.links.peer(pair.far.link) {
+                    peer.tell_if_starved(self.port.home.tables.queue(number));
+                }
             }
-            self.tell_if_starved(number);
         }
     }
 

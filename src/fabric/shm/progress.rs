@@ -83,6 +83,11 @@ impl HotRings {
         }
     }
 
+    #[inline(always)]
+    pub fn is_one(&self) -> bool {
+        self.count.load(Relaxed) == 1
+    }
+
     pub fn is_empty(&self) -> bool {
         self.in_use().is_empty()
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::completions::{QUEUES, QueueId};
-use super::engine::{Engine, Locked, Port, Shared, exhausted};
+use super::engine::{Locked, Port, Shared, exhausted};
 use super::progress::Drainer;
+use super::quick::Message;
 use super::ring::Kind;
 use crate::error::Result;
-use crate::fabric::biased::BiasedGuard;
-use crate::fabric::{Completion, CompletionQueue, Sleep, Token};
+use crate::fabric::express::{Polled, Poller, require};
+use crate::fabric::{Completion, CompletionQueue, Sleep, Status, Token};
 
 pub struct ShmQueue {
     pub(super) shared: Arc<Shared>,
@@ -34,47 +35,45 @@ impl ShmQueue {
         })
     }
 
-    /// `Some` is the poll's answer. After a write, more may be waiting behind it.
+    /// The last entry was a write, and so the next is likely to be.
     #[inline(always)]
-    fn take(&self, engine: &mut Engine, only: Option<Kind>) -> Option<Option<Completion>> {
-        match engine.take_quickly(self.id, only)? {
-            None if !self.port.is_quiet() => None,
-            taken => Some(taken),
-        }
+    pub fn expects_write(&self) -> bool {
+        self.port.hot.expect_write()
+    }
+
+    /// Does the copy of a short write that is next, with no poll. False if there is none.
+    #[inline(always)]
+    pub fn take_write(&self) -> bool {
+        let engine = self.shared.enter();
+        engine.is_some_and(|mut engine| engine.take_another(self.id, Kind::Write).is_some())
     }
 
     #[inline(always)]
-    fn poll_for_short(&self, kind: Kind) -> Option<Completion> {
-        let mut engine = self.shared.lock_lightly();
-        if !self.filled.load(Relaxed)
-            && let Some(taken) = self.take(&mut engine, Some(kind))
-        {
-            return taken;
+    fn take_send(&self) -> Option<Message> {
+        let mut engine = self.shared.enter()?;
+        require!(!self.filled.load(Relaxed));
+        engine.take_another(self.id, Kind::Send)?
+    }
+}
+
+impl From<Message> for Completion {
+    #[inline(always)]
+    fn from(message: Message) -> Self {
+        Self {
+            length: message.length,
+            ..Self::plain(message.id, Status::Success, message.queue_pair)
         }
-        self.poll_further(engine)
     }
+}
 
-    /// One function for each kind, or their values would crowd each other out of the registers.
-    #[inline(never)]
-    fn poll_for_send(&self) -> Option<Completion> {
-        self.poll_for_short(Kind::Send)
-    }
-
-    #[inline(never)]
-    fn poll_for_write(&self) -> Option<Completion> {
-        self.poll_for_short(Kind::Write)
-    }
-
-    #[inline(never)]
-    fn poll_further(&self, engine: BiasedGuard<'_, Engine>) -> Option<Completion> {
-        let mut engine = Locked::from(engine);
-        if !self.filled.load(Relaxed) {
-            if let Some(taken) = self.take(&mut engine, None) {
-                return taken;
-            }
-            engine.progress(Drainer::Consumer);
+impl Poller for ShmQueue {
+    #[inline(always)]
+    fn poll_for(&self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+        match self.take_send() {
+            Some(message) if claim(message.id, Some(message.length)) => Polled::Claimed,
+            Some(message) => Polled::Unclaimed(message.into()),
+            None => self.poll().map_or(Polled::Empty, Polled::Unclaimed),
         }
-        engine.completions.pop(self.id)
     }
 }
 
@@ -85,11 +84,20 @@ impl CompletionQueue for ShmQueue {
         self.port.is_quiet() && !self.filled.load(Relaxed)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn poll(&self) -> Option<Completion> {
-        match self.port.hot.expect_write() {
-            true => self.poll_for_write(),
-            false => self.poll_for_send(),
+        let mut engine = self.shared.lock_lightly();
+        if self.filled.load(Relaxed) {
+            return engine.completions.pop(self.id);
+        }
+        match engine.take_any(self.id) {
+            // More may be waiting behind a write.
+            Some(taken) if taken.is_some() || self.port.is_quiet() => taken.map(Message::into),
+            _ => {
+                let mut engine = Locked::from(engine);
+                engine.progress(Drainer::Consumer);
+                engine.completions.pop(self.id)
+            }
         }
     }
 
@@ -107,7 +115,7 @@ impl CompletionQueue for ShmQueue {
 
     fn arm(&self) -> Result<Sleep> {
         let bell = self.port.home.bell();
-        let mut engine = self.shared.lock();
+        let mut engine = self.shared.lock_lightly();
         engine.completions.set_armed(self.id, true);
         Ok(Sleep::Futex {
             address: ptr::from_ref(bell.futex()) as usize,
@@ -116,11 +124,17 @@ impl CompletionQueue for ShmQueue {
     }
 
     fn disarm(&self) {
-        let mut engine = self.shared.lock();
+        let mut engine = self.shared.lock_lightly();
         engine.completions.set_armed(self.id, false);
         (self.port.home.bell()).remove_waiter(!engine.completions.any_armed());
         // A sender that woke us has woken nobody else, whichever queue its entry is for.
-        engine.progress(Drainer::Consumer);
+        if let Some(Some(message)) = engine.take_any(self.id) {
+            engine.completions.push(self.id, message.into());
+        }
+        match self.port.is_quiet() {
+            true => engine.wake_sleepers(),
+            false => Locked::from(engine).progress(Drainer::Consumer),
+        }
     }
 
     fn wake(&self) {

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::layout::{PUBLISHED, QueueRecord};
 use super::regions::{Regions, ZoneId};
 use super::work_queue::WorkQueue;
+use crate::fabric::express::require;
 use crate::fabric::{Access, Key, PostError, Segment, Status};
 
 /// A send above this may go straight into its receive.
@@ -125,7 +126,8 @@ impl Receives {
         if self.is_varied && self.queue.len() <= PUBLISHED {
             self.publish(record, self.queue.len() - 1);
         }
-        Ok(self.give_credit(record))
+        self.give_credit(record);
+        Ok(record.credit.starved.lower())
     }
 
     /// Lets `post_unfenced` take more of the shortest receives. True if it did not before. Then call
@@ -144,25 +146,24 @@ impl Receives {
 
     /// A fence would wait for the credit's line, which the sender keeps reading. Without it, a
     /// sender that runs dry just now is missed until the thread looks. That is rare behind several
-    /// other receives, where there is also nothing to publish yet.
+    /// other receives, where there is also nothing to publish yet. The segment was valid in `era`.
     #[inline(always)]
     pub fn post_unfenced(
         &mut self,
         record: &QueueRecord,
-        regions: &Regions,
+        era: u64,
         id: u64,
         segment: Segment,
     ) -> Option<()> {
-        let is_plain = u64::from(segment.length) == self.unfenced_length
-            && self.queue.len() >= PUBLISHED
-            && !self.queue.is_full()
-            && regions.holds(self.zone, &segment, Access::LOCAL_WRITE);
-        is_plain.then(|| {
-            let (capacity, era) = (segment.length, regions.era);
-            self.queue.push(Receive { id, capacity, era }, &[segment]);
-            self.posted += 1;
-            record.credit.posted.store(self.posted, Release);
-        })
+        require!(
+            u64::from(segment.length) == self.unfenced_length,
+            self.queue.len() >= PUBLISHED,
+            !self.queue.is_full(),
+        );
+        let capacity = segment.length;
+        self.queue.push(Receive { id, capacity, era }, &[segment]);
+        self.give_credit(record);
+        Some(())
     }
 
     /// Makes every queued receive claimable, given that none of the `claimed` is still owed one.
@@ -173,11 +174,10 @@ impl Receives {
         record.credit.starved.lower()
     }
 
-    #[inline]
-    fn give_credit(&mut self, record: &QueueRecord) -> bool {
+    #[inline(always)]
+    fn give_credit(&mut self, record: &QueueRecord) {
         self.posted += 1;
         record.credit.posted.store(self.posted, Release);
-        record.credit.starved.lower()
     }
 
     /// Publishes a receive if that tells a sender more than `smallest` does.
@@ -202,16 +202,12 @@ impl Receives {
     pub fn take_plain(
         &mut self,
         record: &QueueRecord,
-        regions: &Regions,
+        era: u64,
         length: usize,
     ) -> Option<(u64, u64)> {
-        let (receive, [segment]) = self.queue.get_mut(0)? else {
-            return None;
-        };
+        require!(let Some((receive, [segment])) = self.queue.get_mut(0));
         let (id, address) = (receive.id, segment.address);
-        if receive.era != regions.era || length > segment.length as usize {
-            return None;
-        }
+        require!(receive.era == era, length <= segment.length as usize);
         self.take(record);
         Some((id, address))
     }

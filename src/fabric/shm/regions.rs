@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::layout::{KEY_BITS, KEYS, Tables};
 use super::numbers::Numbered;
 use super::sync::{AtomicU32, AtomicU64, fence};
+use crate::fabric::express::require;
 use crate::fabric::{Access, Key, Memory, Segment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,30 @@ impl Grant {
             && self.access.contains(need.access)
             && offset <= self.length
             && need.length <= self.length - offset
+    }
+}
+
+/// What a local key covers.
+pub struct Span {
+    key: Key,
+    address: u64,
+    length: u64,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self {
+        key: Key(0),
+        address: 0,
+        length: 0,
+    };
+
+    #[inline(always)]
+    pub fn holds(&self, segment: &Segment) -> Option<()> {
+        let offset = segment.address.wrapping_sub(self.address);
+        require!({ segment.key } == self.key);
+        require!(let Some(end) = offset.checked_add(segment.length.into()));
+        require!(end <= self.length);
+        Some(())
     }
 }
 
@@ -211,21 +236,30 @@ impl Regions {
     /// Whether every segment lies in a region of the zone that gives `access`.
     #[inline(always)]
     pub fn allows_list(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
-        let allows = |segment: &Segment| self.holds(zone, segment, access) || segment.length == 0;
+        let allows = |segment: &Segment| {
+            let span = self.span(zone, segment.key, access);
+            span.is_some_and(|span| span.holds(segment).is_some()) || segment.length == 0
+        };
         match segments {
             [only] => allows(only),
             _ => segments.iter().all(allows),
         }
     }
 
-    /// The same for one segment, whose key counts even if it is empty.
+    /// `None` unless it is a local key of the zone that gives `access`.
     #[inline(always)]
-    pub fn holds(&self, zone: ZoneId, segment: &Segment, access: Access) -> bool {
-        let need = Grant::of(zone, access, segment.address, segment.length);
-        match self.table.get(segment.key.0) {
-            Some(entry) => !matches!(entry.origin, Origin::Window(_)) && entry.grant.covers(&need),
-            None => false,
-        }
+    pub fn span(&self, zone: ZoneId, key: Key, access: Access) -> Option<Span> {
+        let Entry { grant, origin, .. } = self.table.get(key.0)?;
+        require!(
+            !matches!(origin, Origin::Window(_)),
+            grant.zone == zone,
+            grant.access.contains(access)
+        );
+        Some(Span {
+            key,
+            address: grant.address,
+            length: grant.length,
+        })
     }
 }
 

@@ -18,6 +18,7 @@ use super::regions::Hazard;
 use super::segments::gather;
 use super::sync::{AtomicU32, AtomicU64, Line, WaitFlag};
 use crate::fabric::cache::{self, LINE, Stores};
+use crate::fabric::express::require;
 use crate::fabric::{RemoteAddress, Segment};
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
@@ -201,13 +202,10 @@ impl Ring {
     #[inline(always)]
     pub fn peek_short(&self, position: u64, kind: Kind) -> Option<Arrived<'_>> {
         let ((stamp, expected), slot) = (self.stamp(position), self.slot(position));
-        if stamp.load(Acquire) != expected {
-            return None;
-        }
-        match (slot.shape.load(Relaxed)).wrapping_sub((kind as u32) << 28) as usize {
-            length @ ..=INLINE_BYTES => Some(self.arrived(slot, kind, 0, length)),
-            _ => None,
-        }
+        require!(stamp.load(Acquire) == expected);
+        let length = (slot.shape.load(Relaxed)).wrapping_sub((kind as u32) << 28) as usize;
+        require!(length <= INLINE_BYTES);
+        Some(self.arrived(slot, kind, 0, length))
     }
 
     #[inline(always)]
@@ -348,6 +346,7 @@ impl Producer {
     }
 
     /// Publishes an entry, for which there must be room, with `length` bytes from `offset` on.
+    /// Returns the position after it.
     ///
     /// # Safety
     /// The segments must be readable, and hold that range.
@@ -358,9 +357,10 @@ impl Producer {
         segments: &[Segment],
         offset: usize,
         length: usize,
-    ) {
+    ) -> u64 {
         assert!(length <= LONGEST_PAYLOAD);
-        self.data_starts[self.produced as usize % SLOTS] = self.data_end;
+        let (position, end) = (self.produced, self.produced + 1);
+        self.data_starts[position as usize % SLOTS] = self.data_end;
         let mut place = 0;
         if length > INLINE_BYTES {
             let start = self.data_start(length);
@@ -368,7 +368,7 @@ impl Producer {
             place = start as usize % DATA_BYTES;
         }
         let ring = self.mapping.ring();
-        let slot = ring.slot(self.produced);
+        let slot = ring.slot(position);
         let to = ring.payload(slot, place, length);
         // SAFETY: the caller's promise, and the ring has just given `length` bytes.
         unsafe {
@@ -385,12 +385,13 @@ impl Producer {
         slot.key.store(entry.key, Relaxed);
         slot.immediate.store(entry.immediate, Relaxed);
         slot.extent.store(entry.extent, Relaxed);
-        self.produced += 1;
-        slot.stamp.store(self.produced as u32, Release);
+        slot.stamp.store(end as u32, Release);
+        self.produced = end;
         self.streak += 1;
         if self.streak.is_multiple_of(BATCH) {
             self.claim_lines();
         }
+        end
     }
 
     /// Takes the lines of the next free slots from the consumer, all in one trip. In a dialogue that

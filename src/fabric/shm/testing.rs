@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use super::device::ShmDevice;
+use super::queue::ShmQueue;
+use crate::fabric::express::{Polled, Poller};
 use crate::fabric::{
-    Access, CompletionQueue, Device, Event, Mtu, Operation, Path, QueuePair, QueuePairConfig,
-    RegisteredBuffer, Request, Route, SendFlags, Service, Token, Zone,
+    Access, Completion, CompletionQueue, Device, Event, Mtu, Operation, Path, QueuePair,
+    QueuePairConfig, RegisteredBuffer, Request, Route, SendFlags, Service, Token, Zone, biased,
+    own,
 };
 use crate::settings::Settings;
 
@@ -17,11 +20,11 @@ pub struct End {
     pub sends: Arc<dyn CompletionQueue>,
     pub receives: Arc<dyn CompletionQueue>,
     pub buffer: RegisteredBuffer,
-    pub pair: Box<dyn QueuePair>,
+    pub pair: Arc<dyn QueuePair>,
 }
 
 impl End {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let device = ShmDevice::open(&Settings::default()).unwrap();
         let zone = device.create_zone().unwrap();
         let [sends, receives] =
@@ -37,7 +40,7 @@ impl End {
             send_segments: 4,
             receive_segments: 4,
         };
-        let pair = zone.create_queue_pair(&config).unwrap();
+        let pair = zone.create_queue_pair(&config).unwrap().into();
         let buffer = RegisteredBuffer::new(&*zone, BUFFER_BYTES, Access::all()).unwrap();
         Self {
             device,
@@ -49,21 +52,44 @@ impl End {
         }
     }
 
-    fn connect(&self, to: &Self) {
-        let info = to.device.info();
-        let route = Route {
+    pub fn route(&self) -> Route {
+        let info = self.device.info();
+        Route {
             lid: info.lid,
             gid: info.gid,
-            management_queue_pair: 0,
-        };
+            management_queue_pair: self.device.shared.port.identity.number,
+        }
+    }
+
+    fn connect(&self, to: &Self) {
         let path = Path {
-            route,
+            route: to.route(),
             queue_pair: to.pair.number(),
             mtu: Mtu::Bytes4096,
             reads_in: 1,
             reads_out: 1,
         };
         self.pair.connect(&path).unwrap();
+    }
+
+    /// Makes this thread the favourite of the engine's lock.
+    pub fn earn_favour(&self) {
+        biased::enable();
+        let shared = &self.device.shared;
+        let is_earned = (0..1000).any(|_| (drop(shared.lock()), shared.enter()).1.is_some());
+        assert!(is_earned, "membarrier is not allowed here");
+    }
+
+    /// Polls for a receive as a dequeue does.
+    pub fn poll_express(&self) -> Option<Completion> {
+        let queue: &ShmQueue = own(&*self.receives).unwrap();
+        if queue.expects_write() && queue.take_write() && queue.is_quiet() {
+            return None;
+        }
+        match queue.poll_for(|_, _| false) {
+            Polled::Unclaimed(completion) => Some(completion),
+            _ => None,
+        }
     }
 
     pub fn service(&self) -> Vec<Event> {
@@ -116,13 +142,20 @@ pub fn fuzz(bytes: &[u8]) {
     let ends = connected();
     let [victim, peer] = &ends;
     let region = RegisteredBuffer::new(&*victim.zone, SPAN, Access::LOCAL_WRITE).unwrap();
+    victim.earn_favour();
+    let deliver = |id, length| {
+        (victim.pair.post_receive(id, &[region.segment(64, 1024)])).unwrap();
+        peer.post(id, Operation::Send, 0, length);
+    };
+    // The first message makes the ring hot, and the second leaves an intake.
+    for id in 0..2 {
+        deliver(id, 8);
+        assert!(victim.poll_express().is_some());
+    }
+    let lengths = [8, 100, 200, 0];
     for id in 0..4 {
-        victim
-            .pair
-            .post_receive(id, &[region.segment(64, 1024)])
-            .unwrap();
         peer.post_receive(id, 0, 1 << 17);
-        peer.post(id, Operation::Send, 0, 100 * id as u32);
+        deliver(id, lengths[id as usize]);
     }
 
     // Each four bytes are a place, an offset in it, and a value for the byte there.
@@ -159,6 +192,7 @@ pub fn fuzz(bytes: &[u8]) {
         .hazard
         .around(Default::default(), 0, || ());
 
+    let first_received = victim.poll_express().map(|done| done.id);
     for id in 0..4 {
         victim.post(id, Operation::Send, 0, 8 << (4 * id));
     }
@@ -170,7 +204,10 @@ pub fn fuzz(bytes: &[u8]) {
             .map(|done| done.id)
             .collect::<Vec<_>>()
     };
-    assert_eq!(ids(&*victim.receives), [0, 1, 2, 3]);
+    assert_eq!(
+        [Vec::from_iter(first_received), ids(&*victim.receives)].concat(),
+        [0, 1, 2, 3]
+    );
     assert_eq!(
         [Vec::from_iter(first), ids(&*victim.sends)].concat(),
         [0, 1, 2, 3]

@@ -15,7 +15,7 @@ use crate::fabric::{
 };
 
 /// Services the ports until the queue has a completion.
-fn next(ends: &[End], queue: &dyn CompletionQueue) -> Completion {
+pub(super) fn next(ends: &[End], queue: &dyn CompletionQueue) -> Completion {
     let start = Instant::now();
     loop {
         if let Some(completion) = queue.poll() {
@@ -31,7 +31,7 @@ fn next(ends: &[End], queue: &dyn CompletionQueue) -> Completion {
     }
 }
 
-fn fill(end: &End, offset: usize, length: usize, seed: usize) -> Vec<u8> {
+pub(super) fn fill(end: &End, offset: usize, length: usize, seed: usize) -> Vec<u8> {
     let bytes: Vec<u8> = (0..length)
         .map(|index| ((index + seed) % 251) as u8 + 1)
         .collect();
@@ -39,7 +39,7 @@ fn fill(end: &End, offset: usize, length: usize, seed: usize) -> Vec<u8> {
     bytes
 }
 
-fn holds(end: &End, offset: usize, expected: &[u8]) -> bool {
+pub(super) fn holds(end: &End, offset: usize, expected: &[u8]) -> bool {
     let mut actual = vec![0; expected.len()];
     end.buffer.read(offset, &mut actual);
     actual == expected

@@ -11,8 +11,9 @@ use rdma_sys::*;
 
 use super::context::Context;
 use super::handle::{Handle, check, device_is_gone, non_blocking};
-use super::work::completion;
+use super::work::{completion, offer_if_plain};
 use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::express::{Polled, Poller, rarely};
 use crate::fabric::{self, Completion, Event, Sleep, Token};
 
 /// A queue grows by itself to at most this depth: 16 MiB of locked memory on common adapters.
@@ -208,13 +209,30 @@ impl Listeners {
     }
 }
 
-impl fabric::CompletionQueue for CompletionQueue {
+impl Poller for CompletionQueue {
     #[inline(always)]
-    fn poll(&self) -> Option<Completion> {
+    fn poll_for(&self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
         let mut entry = MaybeUninit::uninit();
+        let entry = entry.as_mut_ptr();
         // SAFETY: the queue is alive, and the entry is read only after the driver has filled it.
         unsafe {
-            ((self.poll)(self.raw(), 1, entry.as_mut_ptr()) > 0).then(|| completion(entry.as_ptr()))
+            if (self.poll)(self.raw(), 1, entry) <= 0 {
+                return Polled::Empty;
+            }
+            if offer_if_plain(entry, claim) {
+                return Polled::Claimed;
+            }
+            rarely();
+            Polled::Unclaimed(completion(entry))
+        }
+    }
+}
+
+impl fabric::CompletionQueue for CompletionQueue {
+    fn poll(&self) -> Option<Completion> {
+        match self.poll_for(|_, _| false) {
+            Polled::Unclaimed(completion) => Some(completion),
+            _ => None,
         }
     }
 

@@ -140,5 +140,6 @@ fn limits(device: &ibv_device_attr, port: &ibv_port_attr) -> Limits {
         shared_queue_depth: count(device.max_srq_wr),
         shared_queue_segments: count(device.max_srq_sge),
         atomics: device.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE,
+        deepens_pairs: false,
     }
 }

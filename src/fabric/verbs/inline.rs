@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::error::Result;
+use crate::fabric::express::rarely;
 use crate::fabric::{Key, Mapping, Segment};
 
 const SLOT_BITS: u32 = 12;
@@ -38,19 +39,57 @@ impl ZoneTag {
     }
 }
 
+type Slots = [Slot; 1 << SLOT_BITS];
+
+/// Drivers count in different bits of a key. Fibonacci hashing spreads them all.
+#[inline(always)]
+fn slot_of(slots: &Slots, key: Key) -> &Slot {
+    &slots[(key.0.wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOT_BITS)) as usize]
+}
+
+/// Speaks for the regions of one zone.
+pub struct Voucher<'a> {
+    slots: &'a Slots,
+    zone: ZoneTag,
+    /// The slot of the last key, which is likely to be the next.
+    last: &'a Slot,
+}
+
+impl Voucher<'_> {
+    #[inline(always)]
+    pub fn vouches_for(&mut self, segment: &Segment) -> bool {
+        let (owner, mut slot) = (self.zone.with(segment.key), self.last);
+        if slot.owner.load(Acquire) != owner {
+            rarely();
+            slot = slot_of(self.slots, segment.key);
+            if slot.owner.load(Acquire) != owner {
+                return false;
+            }
+            self.last = slot;
+        }
+        let offset = segment.address.wrapping_sub(slot.start.load(Relaxed));
+        let end = offset.checked_add(segment.length.into());
+        end.is_some_and(|end| end <= slot.length.load(Relaxed)) || {
+            rarely();
+            false
+        }
+    }
+}
+
 pub struct RegionCache(Mapping);
 
 impl RegionCache {
     pub fn new() -> Result<Self> {
-        Mapping::private(size_of::<Slot>() << SLOT_BITS).map(Self)
+        Mapping::private(size_of::<Slots>()).map(Self)
     }
 
-    /// Drivers count in different bits of a key. Fibonacci hashing spreads them all.
-    #[inline]
+    fn slots(&self) -> &Slots {
+        // SAFETY: the mapping has that size, is aligned to a page, and began as zeros.
+        unsafe { &*self.0.start().cast() }
+    }
+
     fn slot(&self, key: Key) -> &Slot {
-        let index = key.0.wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOT_BITS);
-        // SAFETY: the mapping holds that many slots, is aligned to a page, and began as zeros.
-        unsafe { &*self.0.start().cast::<Slot>().add(index as usize) }
+        slot_of(self.slots(), key)
     }
 
     /// Does nothing if an older region has the slot.
@@ -74,15 +113,10 @@ impl RegionCache {
             .compare_exchange(zone.with(key), VACANT, Release, Relaxed);
     }
 
-    #[inline]
-    pub fn vouches_for(&self, zone: ZoneTag, segment: &Segment) -> bool {
-        let slot = self.slot(segment.key);
-        if slot.owner.load(Acquire) != zone.with(segment.key) {
-            return false;
-        }
-        let offset = segment.address.wrapping_sub(slot.start.load(Relaxed));
-        let end = offset.checked_add(segment.length.into());
-        end.is_some_and(|end| end <= slot.length.load(Relaxed))
+    pub fn voucher(&self, zone: ZoneTag) -> Voucher<'_> {
+        let slots = self.slots();
+        let last = &slots[0];
+        Voucher { slots, zone, last }
     }
 }
 
@@ -94,14 +128,11 @@ mod tests {
     fn only_a_living_key_of_the_zone_within_its_range_is_vouched_for() {
         let (cache, zone) = (RegionCache::new().unwrap(), ZoneTag::new(0));
         let vouched = |zone, key, address, length| {
-            cache.vouches_for(
-                zone,
-                &Segment {
-                    address,
-                    length,
-                    key: Key(key),
-                },
-            )
+            cache.voucher(zone).vouches_for(&Segment {
+                address,
+                length,
+                key: Key(key),
+            })
         };
         assert!(!vouched(zone, 0, 0, 0));
         cache.insert(zone, Key(0x100), 4096, 64);
@@ -110,7 +141,15 @@ mod tests {
             assert!(!vouched(zone, 0x100, address, length));
         }
         assert!(!vouched(zone, 0x101, 4096, 8) && !vouched(ZoneTag::new(1), 0x100, 4096, 8));
+        let mut voucher = cache.voucher(zone);
+        let segment = Segment {
+            address: 4096,
+            length: 8,
+            key: Key(0x100),
+        };
+        assert!(voucher.vouches_for(&segment));
         cache.remove(zone, Key(0x100));
+        assert!(!voucher.vouches_for(&segment));
         assert!(!vouched(zone, 0x100, 4096, 8));
     }
 
@@ -126,8 +165,8 @@ mod tests {
         };
         cache.insert(zone, first, 64, 8);
         cache.insert(zone, second, 64, 8);
-        assert!(!cache.vouches_for(zone, &segment(second)));
+        assert!(!cache.voucher(zone).vouches_for(&segment(second)));
         cache.remove(zone, second);
-        assert!(cache.vouches_for(zone, &segment(first)));
+        assert!(cache.voucher(zone).vouches_for(&segment(first)));
     }
 }

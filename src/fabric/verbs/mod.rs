@@ -7,6 +7,7 @@ mod completion_queue;
 mod context;
 mod device;
 mod directory;
+mod express;
 mod fork;
 mod handle;
 mod inline;
@@ -20,5 +21,6 @@ mod zone;
 
 pub use completion_queue::CompletionQueue;
 pub(super) use device::open;
+pub use express::{Receiver, Sender};
 pub(super) use machine::Machine;
 pub use queue_pair::QueuePair;

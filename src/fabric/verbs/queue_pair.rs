@@ -21,7 +21,7 @@ use super::zone::{AddressHandle, Domain, Region, Window};
 use crate::error::{ErrorKind, Result};
 use crate::fabric::{
     self, Access, Binding, Key, Operation, Path, PostError, QueuePairConfig, Request, Segment,
-    SendFlags, Service, Token, own,
+    SendFlags, Service, Token, cancellation, own,
 };
 
 /// Both ends start from it, so the connection protocols carry none.
@@ -30,24 +30,25 @@ const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
 const DEFAULT_INLINE_BYTES: u32 = 256;
 
 #[repr(u8)]
-enum Phase {
+pub enum Phase {
     Unconnected,
     Ready,
     Flushing,
 }
 
 pub struct QueuePair {
-    pair: Handle<ibv_qp>,
-    send: PostSend,
-    receive: PostReceive<ibv_qp>,
+    pub(super) pair: Handle<ibv_qp>,
+    pub(super) send: PostSend,
+    pub(super) is_cancellation_point: bool,
+    pub(super) receive: PostReceive<ibv_qp>,
     phase: AtomicU8,
     /// Set for the datagram services.
-    qkey: Option<u32>,
-    send_segments: usize,
-    receive_segments: usize,
+    pub(super) qkey: Option<u32>,
+    pub(super) send_segments: usize,
+    pub(super) receive_segments: usize,
     longest_transfer: u32,
-    inline_bytes: u32,
-    domain: Arc<Domain>,
+    pub(super) inline_bytes: u32,
+    pub(super) domain: Arc<Domain>,
     /// The pair's async events point to it.
     _token: Box<Token>,
     _reservations: [Reservation; 2],
@@ -96,7 +97,8 @@ impl QueuePair {
         let receive_depth = shared_queue.map_or(config.receive_depth, |_| 0);
         let created = Self {
             pair,
-            send: work::sender(operations, context.info.vendor_id),
+            send: (operations.post_send).expect("libibverbs fills every operation"),
+            is_cancellation_point: work::may_post_at_cancellation_point(context.info.vendor_id),
             receive: operations
                 .post_recv
                 .expect("libibverbs fills every operation"),
@@ -170,23 +172,24 @@ impl QueuePair {
     }
 
     #[inline]
-    fn is(&self, phase: Phase) -> bool {
+    pub(super) fn is(&self, phase: Phase) -> bool {
         self.phase.load(Acquire) == phase as u8
     }
 
+    /// Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
     #[inline(always)]
-    fn fits_inline(&self, request: &Request<'_>) -> bool {
-        let domain = &*self.domain;
-        let known = |segment| domain.context.regions.vouches_for(domain.tag, segment);
-        request.length <= self.inline_bytes
-            && match request.segments {
-                [only] => known(only),
-                several => several.iter().all(known),
-            }
+    pub(super) fn flush_late_receive(&self) {
+        if self.is(Phase::Flushing) {
+            self.enter_error_state();
+        }
     }
 
-    /// Apart, so that reliable requests do not pay for its registers.
-    #[inline(never)]
+    fn fits_inline(&self, request: &Request<'_>) -> bool {
+        let mut voucher = self.domain.context.regions.voucher(self.domain.tag);
+        request.length <= self.inline_bytes
+            && (request.segments.iter()).all(|segment| voucher.vouches_for(segment))
+    }
+
     fn post_datagram(&self, request: &Request<'_>, remote_qkey: u32) -> Posted {
         let Operation::Datagram { to, queue_pair } = request.operation else {
             return Err(PostError::Unsupported);
@@ -225,11 +228,11 @@ impl QueuePair {
             if may_inline && self.fits_inline(request) {
                 (*work).send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
             }
-            posted((self.send)(
-                self.pair.raw(),
-                work,
-                MaybeUninit::uninit().as_mut_ptr(),
-            ))
+            let post = || (self.send)(self.pair.raw(), work, MaybeUninit::uninit().as_mut_ptr());
+            posted(match self.is_cancellation_point {
+                true => cancellation::held_off(post),
+                false => post(),
+            })
         }
     }
 }
@@ -313,7 +316,6 @@ impl fabric::QueuePair for QueuePair {
         self.enter_error_state();
     }
 
-    #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
         if self.is(Phase::Unconnected) {
             return Err(PostError::NotConnected);
@@ -325,7 +327,7 @@ impl fabric::QueuePair for QueuePair {
             return Err(PostError::TooLong);
         }
         if let Some(qkey) = self.qkey {
-            return self.post_datagram(&{ *request }, qkey);
+            return self.post_datagram(request, qkey);
         }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
@@ -365,17 +367,13 @@ impl fabric::QueuePair for QueuePair {
         }
     }
 
-    #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         if segments.len() > self.receive_segments {
             return Err(PostError::TooManySegments);
         }
         // SAFETY: the pair is alive, and the function is its driver's.
         unsafe { work::post_receive(self.receive, self.pair.raw(), id, segments) }?;
-        if self.is(Phase::Flushing) {
-            // Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
-            self.enter_error_state();
-        }
+        self.flush_late_receive();
         Ok(())
     }
 

@@ -8,8 +8,9 @@ use rdma_sys::ibv_wc_status::*;
 use rdma_sys::*;
 
 use super::handle::errno_of;
+use crate::fabric::express::rarely;
 use crate::fabric::{
-    Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status, cancellation,
+    Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status,
 };
 
 pub type Posted = Result<(), PostError>;
@@ -36,25 +37,9 @@ const _: () = {
     assert!(Access::BIND.bits() == ibv_access_flags::IBV_ACCESS_MW_BIND.0);
 };
 
-/// The drivers of Soft-RoCE, Omni-Path and True Scale post with `write`, which is a cancellation
-/// point.
-pub fn sender(operations: &ibv_context_ops, vendor: u32) -> PostSend {
-    let post = (operations.post_send).expect("libibverbs fills every operation");
-    match DOORBELL_VENDORS.contains(&vendor) {
-        true => post,
-        false => post_uncancelled,
-    }
-}
-
-unsafe extern "C" fn post_uncancelled(
-    pair: *mut ibv_qp,
-    work: *mut ibv_send_wr,
-    refused: *mut *mut ibv_send_wr,
-) -> c_int {
-    // SAFETY: the arguments are those of a post, and `sender` saw that the driver has one.
-    cancellation::held_off(|| unsafe {
-        (*(*pair).context).ops.post_send.unwrap_unchecked()(pair, work, refused)
-    })
+/// The drivers of Soft-RoCE, Omni-Path and True Scale post with `write`.
+pub fn may_post_at_cancellation_point(vendor: u32) -> bool {
+    !DOORBELL_VENDORS.contains(&vendor)
 }
 
 #[inline]
@@ -117,9 +102,32 @@ pub unsafe fn post_receive<T>(
     posted(unsafe { post(queue, &mut request, MaybeUninit::uninit().as_mut_ptr()) })
 }
 
+/// Offers a success that brings no immediate to `claim`, and returns whether that took it.
+///
+/// # Safety
+/// As for [`completion`].
+#[inline(always)]
+pub unsafe fn offer_if_plain(
+    entry: *const ibv_wc,
+    claim: impl Fn(u64, Option<u32>) -> bool,
+) -> bool {
+    // SAFETY: as there.
+    unsafe {
+        if (*entry).status != IBV_WC_SUCCESS {
+            rarely();
+            false
+        } else if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV == 0 {
+            claim((*entry).wr_id, None)
+        } else {
+            (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 == 0
+                && claim((*entry).wr_id, Some((*entry).byte_len))
+        }
+    }
+}
+
 /// # Safety
 /// A poll must have filled the entry. It sets only the fields that the outcome gives a meaning.
-#[inline]
+#[inline(never)]
 pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
     // SAFETY: each field is read only where ibv_poll_cq(3) says that it is valid.
     unsafe {

@@ -2,10 +2,11 @@
 //!
 //! Their entries all arrive on one completion queue, which is watched only while there are any.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::proxy_sender::{ProxySender, SLOTS};
@@ -38,7 +39,7 @@ impl ProxyPeers {
         Ok(Self {
             queue: device.create_completion_queue(depth, Self::TOKEN)?,
             depth,
-            endpoints: HashMap::new(),
+            endpoints: HashMap::default(),
             with_news: BTreeSet::new(),
             stalled: BTreeSet::new(),
         })

@@ -33,6 +33,12 @@ pub struct Queues {
     pub config: EndpointConfig,
 }
 
+/// Those of the send pair's two queues.
+fn depths_for_proxy(config: &EndpointConfig, limits: &Limits) -> [u32; 2] {
+    let send_depth = config.request_depth.max(proxy_sender::SEND_DEPTH);
+    [send_depth.min(limits.queue_depth), proxy_sender::SLOTS]
+}
+
 impl Queues {
     pub fn new(
         serial: u64,
@@ -68,13 +74,16 @@ impl Queues {
                 send_segments: 1,
                 ..whole.clone()
             })?;
-            // The peer is not known yet, so there must be room to send to a proxy-in.
+            // The peer is not known yet, so there must be a way to send to a proxy-in.
+            let [send_depth, receive_depth] = match limits.deepens_pairs {
+                true => [config.request_depth, 0],
+                false => depths_for_proxy(config, limits),
+            };
             let send = zone.create_queue_pair(&QueuePairConfig {
                 receive_queue: private_queue.clone(),
                 shared_queue: None,
-                send_depth: (config.request_depth.max(proxy_sender::SEND_DEPTH))
-                    .min(limits.queue_depth),
-                receive_depth: proxy_sender::SLOTS,
+                send_depth,
+                receive_depth,
                 send_segments: config.request_segments.max(1),
                 receive_segments: 1,
                 ..whole
@@ -96,6 +105,11 @@ impl Queues {
     #[inline]
     pub fn receive(&self) -> &Arc<dyn QueuePair> {
         self.crossed_receive.as_ref().unwrap_or(&self.send)
+    }
+
+    pub fn make_room_for_proxy(&self, limits: &Limits) -> Result<()> {
+        let [send_depth, receive_depth] = depths_for_proxy(&self.config, limits);
+        self.send.deepen(send_depth, receive_depth)
     }
 
     /// How a message from the port at `ours` names these queue pairs.

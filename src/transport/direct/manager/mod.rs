@@ -3,10 +3,12 @@
 mod calls;
 mod news;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
+
+use foldhash::HashMap;
 
 use super::Options;
 use super::addressing::socket_address;
@@ -67,7 +69,7 @@ impl Manager {
             mailbox,
             proxy_peers: ProxyPeers::new(device)?,
             events: Vec::new(),
-            connections: HashMap::new(),
+            connections: HashMap::default(),
             by_endpoint: BTreeSet::new(),
             device: device.info().clone(),
             mtu_chosen: options.settings.ib_mtu.is_some(),
@@ -217,6 +219,7 @@ impl Manager {
         if queues.config.datagram {
             queues.address_handle(theirs.source_route())?;
         } else if theirs.source.receive.is_proxy_in() {
+            queues.make_room_for_proxy(&self.device.limits)?;
             let sender = self.proxy_peers.prepare(queues, &mut offer)?;
             queues.connect(theirs, offer.mtu, &self.device.limits)?;
             self.proxy_peers.begin(queues, sender)?;
