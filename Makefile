@@ -70,12 +70,13 @@ demo: demo-packages
 	@$(MAKE) --no-print-directory all
 	@c-tests/demo
 
-# The checks run beside the optimised build, most of which uses one core.
-test: test-packages
+# The checks and the downloads run beside the optimised build, most of which uses one core.
+test: build-packages
 	@mkdir -p build
-	@$(MAKE) --no-print-directory lint test-rust test-loom >build/checks.log 2>&1 & \
-	$(MAKE) --no-print-directory --silent all test-programs test-downloads; built=$$?; \
-	wait $$!; checked=$$?; cat build/checks.log; exit $$((built | checked))
+	@$(MAKE) --no-print-directory --silent all & building=$$!; \
+	$(MAKE) --no-print-directory test-rust test-loom >build/checks.log 2>&1 & checking=$$!; \
+	$(MAKE) --no-print-directory --silent test-packages test-programs test-downloads lint; failed=$$?; \
+	wait $$building || failed=1; wait $$checking || failed=1; cat build/checks.log; exit $$failed
 	@c-tests/run $(SUITES)
 
 lint: | build-packages

@@ -103,9 +103,31 @@ CASE_THAT_IS(NOISY, rarer_requests_and_a_freed_region_keep_their_meaning)
     check_completion(HERE, POLL_EVENT(busy.near->requests), 8, DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
+static pthread_barrier_t turn;
+
+static void *take_over(void *busy)
+{
+    carry(busy, 0);
+    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&turn);
+    warm_up(busy);
+    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&turn);
+    carry(busy, 0);
+    return NULL;
+}
+
+/* The shorter way passes on only once its last user has been back. */
 CASE(another_thread_takes_over_and_hands_back)
 {
     struct busy busy = busy_pair();
-    thread_finish(thread_start(warm_up, &busy));
-    carry(&busy, 0);
+    pthread_barrier_init(&turn, NULL, 2);
+    pthread_t other = thread_start(take_over, &busy);
+    for (int round = 0; round < 2; round++) {
+        pthread_barrier_wait(&turn);
+        carry(&busy, 0);
+        pthread_barrier_wait(&turn);
+    }
+    thread_finish(other);
+    warm_up(&busy);
 }

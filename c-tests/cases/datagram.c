@@ -28,6 +28,19 @@ static struct pair datagram_pair(void)
     return (struct pair){near, datagram_endpoint(adapter_open(far_name))};
 }
 
+CASE_THAT_IS(NOISY, a_plain_send_is_refused_however_often_and_leaves_no_trace)
+{
+    enum { TURNS = 300 };
+    struct endpoint *endpoint = datagram_pair().near;
+    struct buffer *buffer = buffer_new(endpoint->adapter, 8);
+    for (int turn = 0; turn < TURNS; turn++)
+        REFUSED(post_send(endpoint, whole(buffer), 0), DAT_MODEL_NOT_SUPPORTED);
+    DAT_UINT64 counts[DCNT_EP_ALL_COUNTERS];
+    OK(dat_ib_query_counters(endpoint->ep, DCNT_EP_ALL_COUNTERS, counts, false));
+    CHECK(counts[DCNT_EP_POST_SEND] == 0 && counts[DCNT_EP_POST_SEND_DATA] == 0);
+    CHECK_EMPTY(endpoint->requests);
+}
+
 static DAT_CR_HANDLE call(struct pair pair)
 {
     OK(start_connect(pair.near->ep, adapter_contact(pair.far->adapter), "question", 9));

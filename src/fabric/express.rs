@@ -8,7 +8,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::{
-    Completion, CompletionQueue, PostError, QueuePair, RemoteAddress, Segment, shm, verbs,
+    Completion, CompletionQueue, Operation, PostError, QueuePair, RemoteAddress, Request, Segment,
+    SendFlags, shm, verbs,
 };
 
 /// The caller has checked the segment's length against the device's limit.
@@ -66,6 +67,21 @@ impl<S, V> Express<S, V> {
 }
 
 impl AnySender {
+    /// Takes a send or a write of one segment from any caller, on shm. No flag but one matters
+    /// there, and the look-ups that this saves are many.
+    #[inline]
+    pub fn post(&mut self, request: &Request<'_>) -> Option<Result<(), PostError>> {
+        let (Self::Shm(sender), [only]) = (self, request.segments) else {
+            return None;
+        };
+        let (id, signalled) = (request.id, request.flags.contains(SendFlags::SIGNALLED));
+        match request.operation {
+            Operation::Send => Some(sender.send_any(id, only, signalled)),
+            Operation::Write(to) => Some(sender.write_any(id, only, to, signalled)),
+            _ => None,
+        }
+    }
+
     /// Ask once the pair is connected.
     pub fn of(pair: Option<Arc<dyn QueuePair>>) -> Self {
         Self::new(pair.map(|it| it as _), shm::Sender::new, verbs::Sender::new)
@@ -73,6 +89,16 @@ impl AnySender {
 }
 
 impl AnyReceiver {
+    /// Takes a receive of one segment from any caller.
+    #[inline]
+    pub fn post(&mut self, id: u64, segments: &[Segment]) -> Option<Result<(), PostError>> {
+        match (self, segments) {
+            (Self::Shm(receiver), [only]) => Some(receiver.receive_any(id, only)),
+            (Self::Verbs(receiver), [only]) => Some(receiver.receive(id, only)),
+            _ => None,
+        }
+    }
+
     pub fn of(pair: Option<Arc<dyn QueuePair>>) -> Self {
         let pair = pair.map(|it| it as _);
         Self::new(pair, shm::Receiver::new, verbs::Receiver::new)

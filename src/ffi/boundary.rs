@@ -48,7 +48,7 @@ pub fn call_lightly(name: &str, body: impl FnOnce() -> Outcome) -> DAT_RETURN {
 
 #[cold]
 #[inline(never)]
-fn refuse(name: &str, refusal: Refusal) -> DAT_RETURN {
+pub fn refuse(name: &str, refusal: Refusal) -> DAT_RETURN {
     call(name, || Err(refusal))
 }
 

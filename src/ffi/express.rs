@@ -2,7 +2,7 @@
 //!
 //! Being `extern "C"`, the functions here and there cannot unwind, so one can jump to the next.
 
-use super::boundary::{Context, Dispatched, Input, Output, Triplets, call, stop_panics};
+use super::boundary::{self, Context, Dispatched, Input, Output, Triplets, stop_panics};
 use super::transfer::{self, RECEIVE, SEND, WRITE, conclude_dequeue};
 use crate::dat::abi::*;
 use crate::dat::ep::{Ep, Posted, Ticket, refuse_post};
@@ -38,7 +38,7 @@ fn post(
 #[cold]
 #[inline(never)]
 fn refuse(name: &str, error: PostError) -> DAT_RETURN {
-    call(name, || Err(refuse_post(error)))
+    boundary::refuse(name, refuse_post(error))
 }
 
 pub extern "C" fn ep_post_send<F: Fabric>(

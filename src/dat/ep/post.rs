@@ -57,6 +57,7 @@ pub type ReceivePoster = Poster<AnyReceiver>;
 
 impl<E> Poster<E> {
     /// The segments' total length.
+    #[inline]
     fn measure(&self, segments: &[Segment]) -> Outcome<u64> {
         if segments.len() > self.segments.max(1) as usize {
             return Err(too_many_segments(segments.len(), self.segments));
@@ -64,13 +65,15 @@ impl<E> Poster<E> {
         Ok(Segment::total(segments))
     }
 
+    #[inline(always)]
     fn submit<T>(
-        &self,
+        &mut self,
         record: Record,
-        post: impl FnOnce(u64) -> Result<T, PostError>,
+        post: impl FnOnce(&mut Self, u64) -> Result<T, PostError>,
     ) -> Outcome<T> {
         let sequence = (self.ring.push(record)).ok_or_else(|| refuse_post(PostError::QueueFull))?;
-        post(self.first_id | u64::from(sequence)).map_err(|error| {
+        let id = self.first_id | u64::from(sequence);
+        post(self, id).map_err(|error| {
             self.ring.take_back();
             refuse_post(error)
         })
@@ -92,19 +95,20 @@ fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
 }
 
 impl Ep {
+    #[inline(always)]
     pub fn post(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
-        let sender = self.sender.lock();
-        let Some(poster) = &*sender else {
+        let mut sender = self.sender.lock();
+        let Some(poster) = &mut *sender else {
             drop(sender);
             return Err(self.refuse_request());
         };
         self.post_on(poster, operation, segments, ticket)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_on(
         &self,
-        poster: &RequestPoster,
+        poster: &mut RequestPoster,
         operation: Operation<'_>,
         segments: &[Segment],
         ticket: Ticket,
@@ -116,14 +120,15 @@ impl Ep {
         }
         let (length, flags) = (total as u32, ticket.send_flags());
         let record = Record::transfer(ticket.cookie, code, length, ticket.is_suppressed());
-        poster.submit(record, |id| {
-            poster.endpoint.post_send(&Request {
+        poster.submit(record, |poster, id| {
+            let request = Request {
                 id,
                 operation,
                 segments,
                 length,
                 flags,
-            })
+            };
+            (poster.express.post(&request)).unwrap_or_else(|| poster.endpoint.post_send(&request))
         })?;
         match code {
             DAT_IB_DTO_FETCH_ADD | DAT_IB_DTO_CMP_SWAP => self.counters.bump(counter, 1),
@@ -160,7 +165,7 @@ impl Ep {
         segments: &[Segment],
         ticket: Ticket,
     ) -> Outcome {
-        let posted = self.sender.lock().as_ref().map(|poster| {
+        let posted = self.sender.lock().as_mut().map(|poster| {
             let handles = self.ia.adapter.address_handles.read();
             let to = &**handles
                 .get(address_handle)
@@ -175,15 +180,19 @@ impl Ep {
         posted.unwrap_or_else(|| Err(self.refuse_request()))
     }
 
+    #[inline(always)]
     pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
-        let receiver = self.receiver.lock();
-        let Some(poster) = &*receiver else {
+        let mut receiver = self.receiver.lock();
+        let Some(poster) = &mut *receiver else {
             drop(receiver);
             return Err(self.refuse_receive());
         };
         let total = poster.measure(segments)?;
         let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        poster.submit(record, |id| poster.endpoint.post_receive(id, segments))?;
+        poster.submit(record, |poster, id| {
+            (poster.express.post(id, segments))
+                .unwrap_or_else(|| poster.endpoint.post_receive(id, segments))
+        })?;
         self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
         Ok(())
     }
@@ -196,8 +205,8 @@ impl Ep {
         ticket: Ticket,
     ) -> Outcome<Key> {
         let record = Record::bind(ticket.cookie, rmr, ticket.is_suppressed());
-        let posted = self.sender.lock().as_ref().map(|poster| {
-            poster.submit(record, |id| {
+        let posted = self.sender.lock().as_mut().map(|poster| {
+            poster.submit(record, |poster, id| {
                 poster
                     .endpoint
                     .bind(id, ticket.send_flags(), window, binding)

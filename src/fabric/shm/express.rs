@@ -168,13 +168,19 @@ impl Sender {
     }
 
     #[inline(never)]
-    fn send_any(&mut self, id: u64, from: &Segment, signalled: bool) -> Posted {
+    pub fn send_any(&mut self, id: u64, from: &Segment, signalled: bool) -> Posted {
         let to = None;
         self.post_any(Order { id, to, signalled }, from)
     }
 
     #[inline(never)]
-    fn write_any(&mut self, id: u64, from: &Segment, to: RemoteAddress, signalled: bool) -> Posted {
+    pub fn write_any(
+        &mut self,
+        id: u64,
+        from: &Segment,
+        to: RemoteAddress,
+        signalled: bool,
+    ) -> Posted {
         let to = Some(to);
         self.post_any(Order { id, to, signalled }, from)
     }
@@ -226,7 +232,7 @@ impl Receiver {
     }
 
     #[inline(never)]
-    fn receive_any(&mut self, id: u64, into: &Segment) -> Posted {
+    pub fn receive_any(&mut self, id: u64, into: &Segment) -> Posted {
         // SAFETY: the inlet is changed only here.
         unsafe { (self.shared).receive_one(self.pair.number, &mut self.inlet, id, into) }
     }

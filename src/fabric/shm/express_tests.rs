@@ -2,6 +2,7 @@
 
 use super::Receiver;
 use super::express::Sender;
+use super::ring::Kind;
 use super::testing::{End, connected};
 use super::tests::{fill, holds, next};
 use crate::fabric::express::{AnyReceiver, AnySender, Express, Receiver as _, Sender as _};
@@ -82,28 +83,47 @@ fn a_send_is_held_to_its_key_and_range() {
 fn a_receive_in_a_freed_region_is_not_filled() {
     for is_freed_first in [true, false] {
         let mut warm = Warm::new();
-        (0..5).for_each(|id| warm.receiver.receive(id, &warm.into).unwrap());
+        (0..5).for_each(|id| warm.ends[1].post_receive(id, 0, 8));
         let region = warm.regions[1].take().filter(|_| !is_freed_first);
         warm.receiver.receive(5, &warm.into).unwrap();
         drop(region);
-        warm.sender.send(0, &warm.from, false).unwrap();
-        let status = warm.ends[1].poll_express().unwrap().status;
-        assert_eq!(status, Status::LocalProtection);
+        let statuses = [(); 6].map(|()| {
+            warm.sender.send(0, &warm.from, false).unwrap();
+            warm.ends[1].poll_express().unwrap().status
+        });
+        assert_eq!(statuses[..5], [Status::Success; 5]);
+        assert_eq!(statuses[5], Status::LocalProtection);
     }
+}
+
+#[test]
+fn a_write_is_held_to_both_its_keys() {
+    for (end, status) in [(0, Status::LocalProtection), (1, Status::RemoteAccess)] {
+        let mut warm = Warm::new();
+        let to = warm.regions[1].as_ref().unwrap().remote(0);
+        assert!(warm.ends[1].receives.is_quiet(), "it is seen to poll");
+        warm.regions[end] = None;
+        warm.sender.write(0, &warm.from, to, true).unwrap();
+        assert_eq!(next(&warm.ends, &*warm.ends[0].sends).status, status);
+    }
+}
+
+#[test]
+fn a_send_ends_the_expectation_of_writes() {
+    let mut warm = Warm::new();
+    let hot = &warm.ends[1].device.shared.port.clone().hot;
+    hot.note_kind(Kind::Write);
+    warm.carry(1);
+    assert!(!hot.expect_write());
 }
 
 #[test]
 fn a_flushed_pair_takes_no_more() {
     let mut warm = Warm::new();
-    (0..5).for_each(|id| warm.receiver.receive(id, &warm.into).unwrap());
+    warm.receiver.receive(0, &warm.into).unwrap();
     warm.ends[0].pair.flush();
     assert_eq!(warm.send_status(warm.from), Status::Flushed);
-    warm.ends[1].pair.flush();
-    warm.receiver.receive(5, &warm.into).unwrap();
-    let flushed = std::iter::from_fn(|| warm.ends[1].poll_express());
-    assert!(
-        (flushed.map(|done| (done.id, done.status))).eq((0..6).map(|id| (id, Status::Flushed)))
-    );
+    assert_eq!(warm.ends[1].poll_express(), None);
 }
 
 #[test]

@@ -56,7 +56,6 @@ mod work_queue;
 pub use device::{copy_method, open};
 pub use express::{Receiver, Sender};
 pub use mappings::Mappings;
-pub use objects::ShmPair;
 pub use queue::ShmQueue;
 #[cfg(feature = "fuzzing")]
 pub use testing::fuzz;

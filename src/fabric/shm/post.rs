@@ -89,17 +89,10 @@ impl Locked<'_> {
             return Ok(());
         }
         let step = match engine.links.peer(pair.far.link) {
-            Some(peer) if pair.sends.len() == 0 => Transfer {
-                port: engine.port.identity.number,
-                number,
-                zone: pair.zone,
-                regions: &engine.regions,
-                far: &mut pair.far,
-                peer,
-                work: &mut work,
-                segments,
+            Some(peer) if pair.sends.len() == 0 => {
+                let surroundings = (&*engine.port, &engine.regions, peer);
+                pair.transfer(surroundings, &mut work, segments).step()
             }
-            .step(),
             _ => Err(Wait::Time),
         };
         self.go_on(number, work, segments, step.ok());

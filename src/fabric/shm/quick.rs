@@ -9,6 +9,7 @@
 //! what is wrong. With `SHORT`, the payload fits its slot.
 
 use std::ptr::NonNull;
+use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::completions::QueueId;
@@ -21,7 +22,7 @@ use super::pair::{Pair, State};
 use super::progress::HotRing;
 use super::regions::{Grant, Span};
 use super::ring::{Arrived, Entry, INLINE_BYTES, Kind, Ring};
-use super::transfer::{Step, Transfer, Work};
+use super::transfer::{Step, Work};
 use crate::fabric::cache::copy_short;
 use crate::fabric::express::{rarely, require};
 use crate::fabric::{Access, Key, RemoteAddress, Segment, Service, tail};
@@ -209,17 +210,11 @@ impl Outlet {
         let (mut pair, mut peer) = (self.pair, self.peer);
         // SAFETY: as in `follow`.
         let (pair, peer) = unsafe { (pair.as_mut(), peer.as_mut()) };
-        let mut transfer = Transfer {
-            port: engine.port.identity.number,
-            number: pair.number,
-            zone: pair.zone,
-            regions: &engine.regions,
-            far: &mut pair.far,
-            peer,
-            work,
-            segments: std::slice::from_ref(from),
-        };
-        Some(transfer.step())
+        let surroundings = (&*engine.port, &engine.regions, peer);
+        Some(
+            pair.transfer(surroundings, work, slice::from_ref(from))
+                .step(),
+        )
     }
 }
 
@@ -319,7 +314,6 @@ impl Engine {
             queue: pair.receive_queue,
             pair: pair.into(),
         };
-        port.hot.note_kind(arrived.entry.kind);
         // SAFETY: the intake was just found.
         unsafe { self.take(queue, &arrived) }
     }
@@ -367,6 +361,7 @@ impl Engine {
             let (ring, next) = (intake.ring.as_ref(), link.next + 1);
             (link.busy, link.next) = (true, next);
             intake.hot.as_ref().look_at(ring.stamp(next));
+            self.port.hot.note_kind(entry.kind);
             ring.release(next);
             // With no fence this may miss a producer, but that wakes our thread, which will not.
             if ends_batch || ring.awaited.is_raised() {

@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::engine::Port;
 use super::layout::Gate;
 use super::link::Peer;
 use super::offer::Outcome;
-use super::pair::Far;
+use super::pair::{Far, Pair};
 use super::regions::{Grant, Regions, ZoneId};
 use super::ring::Entry;
 use crate::fabric::{Access, RemoteAddress, Segment, Status};
@@ -92,6 +93,28 @@ pub struct Transfer<'a> {
     pub peer: &'a mut Peer,
     pub work: &'a mut Work,
     pub segments: &'a [Segment],
+}
+
+impl Pair {
+    /// A request that is not in its queue.
+    #[inline(always)]
+    pub fn transfer<'a>(
+        &'a mut self,
+        (port, regions, peer): (&Port, &'a Regions, &'a mut Peer),
+        work: &'a mut Work,
+        segments: &'a [Segment],
+    ) -> Transfer<'a> {
+        Transfer {
+            port: port.identity.number,
+            number: self.number,
+            zone: self.zone,
+            regions,
+            far: &mut self.far,
+            peer,
+            work,
+            segments,
+        }
+    }
 }
 
 impl Transfer<'_> {

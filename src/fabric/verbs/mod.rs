@@ -23,4 +23,3 @@ pub use completion_queue::CompletionQueue;
 pub(super) use device::open;
 pub use express::{Receiver, Sender};
 pub(super) use machine::Machine;
-pub use queue_pair::QueuePair;
