@@ -18,20 +18,24 @@ use super::sync::{AtomicPtr, AtomicU64, AtomicUsize, Mutex};
 const QUARANTINE: usize = if cfg!(loom) { 1 } else { 1024 };
 const SLOTS_PER_CHUNK: usize = if cfg!(loom) { 2 } else { 256 };
 
-/// A live slot's tag is this plus its kind. It begins as an address, so that two copies of the
-/// library in one process refuse each other's handles. It moves on in a forked child, where that
-/// makes every inherited handle invalid.
-static TAG_BASE: atomic::AtomicPtr<u8> = atomic::AtomicPtr::new(&raw const TAG_BASE as *mut u8);
-const TAGS: u64 = 16;
-
-#[inline(always)]
-fn tag_base() -> u64 {
-    TAG_BASE.load(Relaxed).addr() as u64
-}
+/// The tag of a live slot, by its kind. Each begins as an address in this array, so that two copies
+/// of the library in one process refuse each other's handles. They move on in a forked child, where
+/// that makes every inherited handle invalid.
+static TAGS: [atomic::AtomicPtr<u8>; Kind::COUNT] = {
+    let mut tags = [const { atomic::AtomicPtr::new(ptr::null_mut()) }; Kind::COUNT];
+    let mut kind = 0;
+    while kind < Kind::COUNT {
+        tags[kind] = atomic::AtomicPtr::new((&raw const TAGS as *mut u8).wrapping_add(kind));
+        kind += 1;
+    }
+    tags
+};
 
 /// Call it while the child has one thread.
 pub fn disown_inherited() {
-    TAG_BASE.store(TAG_BASE.load(Relaxed).wrapping_add(TAGS as usize), Relaxed);
+    for tag in &TAGS {
+        tag.store(tag.load(Relaxed).wrapping_add(Kind::COUNT), Relaxed);
+    }
 }
 
 /// In the order in which an abrupt close frees them.
@@ -91,7 +95,7 @@ impl Kind {
 
     #[inline]
     fn tag(self) -> u64 {
-        tag_base() + self as u64
+        TAGS[self as usize].load(Relaxed).addr() as u64
     }
 }
 
@@ -145,8 +149,8 @@ impl Handle {
 
     /// `None` unless the handle is live.
     pub fn kind(self) -> Option<Kind> {
-        let offset = (self.0.tag.load(Acquire)).wrapping_sub(tag_base());
-        (offset < TAGS).then(|| Some(self.0.object.lock().as_ref()?.0))?
+        let offset = (self.0.tag.load(Acquire)).wrapping_sub(Kind::Psp.tag());
+        (offset < Kind::COUNT as u64).then(|| Some(self.0.object.lock().as_ref()?.0))?
     }
 
     #[inline]

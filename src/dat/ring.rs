@@ -116,7 +116,7 @@ impl Ring {
     #[inline(always)]
     pub fn push(&self, record: Record) -> Option<u32> {
         let sequence = self.posted.load(Relaxed);
-        require!(sequence.wrapping_sub(self.reaped.load(Acquire)) < self.depth);
+        require!(sequence != self.reaped.load(Acquire).wrapping_add(self.depth));
         let cell = self.cells.at(sequence);
         cell.cookie.store(record.cookie, Relaxed);
         cell.kind.store(record.kind, Relaxed);

@@ -14,13 +14,13 @@ use super::{
 
 /// The caller has checked the segment's length against the device's limit.
 pub trait Sender {
-    fn send(&mut self, id: u64, from: &Segment, signalled: bool) -> Result<(), PostError>;
+    fn send(&mut self, id: u64, from: &Segment, flags: SendFlags) -> Result<(), PostError>;
     fn write(
         &mut self,
         id: u64,
         from: &Segment,
         to: RemoteAddress,
-        signalled: bool,
+        flags: SendFlags,
     ) -> Result<(), PostError>;
 }
 
@@ -67,17 +67,16 @@ impl<S, V> Express<S, V> {
 }
 
 impl AnySender {
-    /// Takes a send or a write of one segment from any caller, on shm. No flag but one matters
-    /// there, and the look-ups that this saves are many.
+    /// Takes a send or a write of one segment from any caller, where that saves look-ups.
     #[inline]
     pub fn post(&mut self, request: &Request<'_>) -> Option<Result<(), PostError>> {
         let (Self::Shm(sender), [only]) = (self, request.segments) else {
             return None;
         };
-        let (id, signalled) = (request.id, request.flags.contains(SendFlags::SIGNALLED));
+        let Request { id, flags, .. } = *request;
         match request.operation {
-            Operation::Send => Some(sender.send_any(id, only, signalled)),
-            Operation::Write(to) => Some(sender.write_any(id, only, to, signalled)),
+            Operation::Send => Some(sender.send_any(id, only, flags)),
+            Operation::Write(to) => Some(sender.write_any(id, only, to, flags)),
             _ => None,
         }
     }

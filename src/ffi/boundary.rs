@@ -173,10 +173,16 @@ impl<T: Copy> Input<T> {
         Self(pointer)
     }
 
+    /// Puts the reading off, so that the value takes no register until it is needed.
+    #[inline(always)]
+    pub fn reader(&self) -> Option<impl FnOnce() -> T> {
+        // SAFETY: the type's promise.
+        (!self.0.is_null()).then_some(|| unsafe { self.0.read_unaligned() })
+    }
+
     #[inline(always)]
     pub fn optional(&self) -> Option<T> {
-        // SAFETY: the type's promise.
-        (!self.0.is_null()).then(|| unsafe { self.0.read_unaligned() })
+        self.reader().map(|read| read())
     }
 
     #[inline(always)]

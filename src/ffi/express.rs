@@ -52,7 +52,7 @@ pub extern "C" fn ep_post_send<F: Fabric>(
         SEND,
         (ep, count, local),
         #[inline(always)]
-        move |ep, from| ep.request_express::<F>(from, None, Ticket { cookie, flags }),
+        move |ep, from| ep.request_express::<F>(from, None::<fn() -> _>, Ticket { cookie, flags }),
         #[inline(always)]
         move |count| transfer::ep_post_send(ep, count, local, cookie, flags),
     )
@@ -88,8 +88,8 @@ pub extern "C" fn ep_post_rdma_write<F: Fabric>(
         (ep, count, local),
         #[inline(always)]
         move |ep, from| {
-            require!(let Some(to) = remote.optional());
-            ep.request_express::<F>(from, Some(to.into()), Ticket { cookie, flags })
+            require!(let Some(read) = remote.reader());
+            ep.request_express::<F>(from, Some(|| read().into()), Ticket { cookie, flags })
         },
         #[inline(always)]
         move |count| transfer::ep_post_rdma_write(ep, count, local, cookie, remote, flags),

@@ -8,7 +8,7 @@ use crate::dat::abi::*;
 use crate::dat::ring::{Record, Ring};
 use crate::fabric::biased::enter;
 use crate::fabric::express::{Fabric, Receiver, Sender, require};
-use crate::fabric::{PostError, RemoteAddress, Segment};
+use crate::fabric::{PostError, RemoteAddress, Segment, SendFlags};
 
 /// With a tag of its own, the compiler sees that a refusal is never `None`.
 #[repr(u8)]
@@ -28,12 +28,12 @@ fn counter_of(operation: DAT_DTOS) -> DAT_EP_COUNTERS {
 }
 
 impl Ep {
-    /// A send, or a write to that place.
+    /// A send, or a write to the place that `to` reads.
     #[inline(always)]
     pub fn request_express<F: Fabric>(
         &self,
         from: &Segment,
-        to: Option<RemoteAddress>,
+        to: Option<impl FnOnce() -> RemoteAddress>,
         ticket: Ticket,
     ) -> Option<Posted> {
         require!(ticket.flags <= DAT_COMPLETION_SUPPRESS_FLAG);
@@ -41,14 +41,21 @@ impl Ep {
         let poster = guard.as_mut()?;
         let sender = F::sender(&mut poster.express)?;
         require!(from.length <= poster.longest);
-        let operation = to.map_or(DAT_DTO_SEND, |_| DAT_DTO_RDMA_WRITE);
-        let signalled = !ticket.is_suppressed();
-        let record = Record::transfer(ticket.cookie, operation, from.length, !signalled);
+        let operation = to.as_ref().map_or(DAT_DTO_SEND, |_| DAT_DTO_RDMA_WRITE);
+        let record = Record::transfer(
+            ticket.cookie,
+            operation,
+            from.length,
+            ticket.is_suppressed(),
+        );
         let id = poster.first_id | u64::from(poster.ring.push(record)?);
         (self.counters).bump_with_bytes(counter_of(operation), from.length.into());
+        // Its only flag is that of success in silence, which is the opposite of a signal.
+        const { assert!(DAT_COMPLETION_SUPPRESS_FLAG << 1 == SendFlags::SIGNALLED.bits()) };
+        let flags = SendFlags::from_bits_retain(ticket.flags << 1) ^ SendFlags::SIGNALLED;
         let posted = match to {
-            None => sender.send(id, from, signalled),
-            Some(to) => sender.write(id, from, to, signalled),
+            None => sender.send(id, from, flags),
+            Some(to) => sender.write(id, from, to(), flags),
         };
         Some(self.conclude(poster, posted))
     }

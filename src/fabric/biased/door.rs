@@ -51,11 +51,7 @@ pub enum Entry {
 impl Door {
     #[inline(always)]
     pub fn enter(&self, thread: usize) -> Entry {
-        if self.admits.load(Relaxed) != thread {
-            rarely();
-            return Entry::Refused;
-        }
-        if self.occupied.load(Relaxed) != 0 {
+        if (self.admits.load(Relaxed) ^ thread) | self.occupied.load(Relaxed) as usize != 0 {
             rarely();
             return Entry::Refused;
         }

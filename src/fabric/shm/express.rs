@@ -17,15 +17,13 @@ type Posted = Result<(), PostError>;
 pub struct Order {
     pub id: u64,
     pub to: Option<RemoteAddress>,
-    pub signalled: bool,
+    pub flags: SendFlags,
 }
 
 impl Order {
     fn work(self, length: u32) -> Work {
         let action = self.to.map_or(Action::Send, |to| Action::Write(to, None));
-        let mut flags = SendFlags::empty();
-        flags.set(SendFlags::SIGNALLED, self.signalled);
-        Work::new(self.id, action, length, flags)
+        Work::new(self.id, action, length, self.flags)
     }
 
     /// # Safety
@@ -55,7 +53,7 @@ impl Order {
         begun: Begun,
     ) {
         let stage = match begun {
-            Begun::Complete if !self.signalled => return,
+            Begun::Complete if !self.flags.contains(SendFlags::SIGNALLED) => return,
             Begun::Complete => return complete(engine.into(), number, self.id),
             Begun::Unconfirmed => Stage::Unconfirmed,
             Begun::Offered(position) => Stage::Offered(position),
@@ -168,9 +166,9 @@ impl Sender {
     }
 
     #[inline(never)]
-    pub fn send_any(&mut self, id: u64, from: &Segment, signalled: bool) -> Posted {
+    pub fn send_any(&mut self, id: u64, from: &Segment, flags: SendFlags) -> Posted {
         let to = None;
-        self.post_any(Order { id, to, signalled }, from)
+        self.post_any(Order { id, to, flags }, from)
     }
 
     #[inline(never)]
@@ -179,10 +177,10 @@ impl Sender {
         id: u64,
         from: &Segment,
         to: RemoteAddress,
-        signalled: bool,
+        flags: SendFlags,
     ) -> Posted {
         let to = Some(to);
-        self.post_any(Order { id, to, signalled }, from)
+        self.post_any(Order { id, to, flags }, from)
     }
 
     #[inline(always)]
@@ -194,24 +192,24 @@ impl Sender {
 
 impl express::Sender for Sender {
     #[inline(always)]
-    fn send(&mut self, id: u64, from: &Segment, signalled: bool) -> Posted {
+    fn send(&mut self, id: u64, from: &Segment, flags: SendFlags) -> Posted {
         let to = None;
-        match self.post_short(Order { id, to, signalled }, from) {
+        match self.post_short(Order { id, to, flags }, from) {
             Some(()) => Ok(()),
-            None => self.send_any(id, from, signalled),
+            None => self.send_any(id, from, flags),
         }
     }
 
     #[inline(always)]
-    fn write(&mut self, id: u64, from: &Segment, to: RemoteAddress, signalled: bool) -> Posted {
+    fn write(&mut self, id: u64, from: &Segment, to: RemoteAddress, flags: SendFlags) -> Posted {
         let order = Order {
             id,
             to: Some(to),
-            signalled,
+            flags,
         };
         match self.post_short(order, from) {
             Some(()) => Ok(()),
-            None => self.write_any(id, from, to, signalled),
+            None => self.write_any(id, from, to, flags),
         }
     }
 }

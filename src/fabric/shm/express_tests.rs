@@ -6,7 +6,7 @@ use super::ring::Kind;
 use super::testing::{End, connected};
 use super::tests::{fill, holds, next};
 use crate::fabric::express::{AnyReceiver, AnySender, Express, Receiver as _, Sender as _};
-use crate::fabric::{Access, Operation, RegisteredBuffer, Segment, Status};
+use crate::fabric::{Access, Operation, RegisteredBuffer, Segment, SendFlags, Status};
 
 /// Two ends that have found all their ways, for segments of `regions`. No receive is left.
 struct Warm {
@@ -52,13 +52,15 @@ impl Warm {
     fn carry(&mut self, count: u64) {
         (0..count).for_each(|id| self.receiver.receive(id, &self.into).unwrap());
         for id in 0..count {
-            self.sender.send(id, &self.from, false).unwrap();
+            self.sender
+                .send(id, &self.from, SendFlags::empty())
+                .unwrap();
             assert_eq!(self.ends[1].poll_express().unwrap().id, id);
         }
     }
 
     fn send_status(&mut self, from: Segment) -> Status {
-        self.sender.send(0, &from, true).unwrap();
+        self.sender.send(0, &from, SendFlags::SIGNALLED).unwrap();
         next(&self.ends, &*self.ends[0].sends).status
     }
 }
@@ -88,7 +90,7 @@ fn a_receive_in_a_freed_region_is_not_filled() {
         warm.receiver.receive(5, &warm.into).unwrap();
         drop(region);
         let statuses = [(); 6].map(|()| {
-            warm.sender.send(0, &warm.from, false).unwrap();
+            warm.sender.send(0, &warm.from, SendFlags::empty()).unwrap();
             warm.ends[1].poll_express().unwrap().status
         });
         assert_eq!(statuses[..5], [Status::Success; 5]);
@@ -103,7 +105,9 @@ fn a_write_is_held_to_both_its_keys() {
         let to = warm.regions[1].as_ref().unwrap().remote(0);
         assert!(warm.ends[1].receives.is_quiet(), "it is seen to poll");
         warm.regions[end] = None;
-        warm.sender.write(0, &warm.from, to, true).unwrap();
+        warm.sender
+            .write(0, &warm.from, to, SendFlags::SIGNALLED)
+            .unwrap();
         assert_eq!(next(&warm.ends, &*warm.ends[0].sends).status, status);
     }
 }
@@ -132,7 +136,9 @@ fn a_send_does_not_overtake_one_that_waits() {
     let bytes = fill(&warm.ends[0], 0, 8, 1);
     warm.ends[0].post(0, Operation::Send, 0, 8);
     (0..2).for_each(|id| warm.ends[1].post_receive(id, 8 * id as usize, 8));
-    warm.sender.send(1, &warm.from, true).unwrap();
+    warm.sender
+        .send(1, &warm.from, SendFlags::SIGNALLED)
+        .unwrap();
     let [from, to] = &warm.ends;
     assert_eq!([0, 1].map(|_| next(&warm.ends, &*from.sends).id), [0, 1]);
     assert_eq!([0, 1].map(|_| next(&warm.ends, &*to.receives).id), [0, 1]);

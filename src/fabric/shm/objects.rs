@@ -285,8 +285,8 @@ impl QueuePair for ShmPair {
             && request.length <= LIMITS.message_bytes
             && self.takes_one_segment()
         {
-            let (id, signalled) = (request.id, request.flags.contains(SendFlags::SIGNALLED));
-            let (order, mut outlet) = (Order { id, to, signalled }, Outlet::UNKNOWN);
+            let Request { id, flags, .. } = *request;
+            let (order, mut outlet) = (Order { id, to, flags }, Outlet::UNKNOWN);
             // SAFETY: the outlet is unknown.
             return unsafe { (self.shared).post_one(self.number, &mut outlet, order, only) };
         }

@@ -12,7 +12,7 @@ use super::handle::blank;
 use super::inline::Voucher;
 use super::queue_pair::{Phase, QueuePair};
 use super::work::{PostReceive, PostSend, Posted, posted, remote, scatter_list};
-use crate::fabric::{RemoteAddress, Segment, cancellation, express};
+use crate::fabric::{RemoteAddress, Segment, SendFlags, cancellation, express};
 
 pub struct Sender {
     work: ibv_send_wr,
@@ -54,10 +54,11 @@ impl Sender {
         opcode: ibv_wr_opcode::Type,
         id: u64,
         from: &Segment,
-        signalled: bool,
+        flags: SendFlags,
     ) -> Posted {
-        let mut flags = u32::from(signalled) * ibv_send_flags::IBV_SEND_SIGNALED.0;
-        if from.length <= self.inline_bytes && self.voucher.vouches_for(from) {
+        let mut flags = flags.bits();
+        let segment = *from;
+        if segment.length <= self.inline_bytes && self.voucher.vouches_for(&segment) {
             flags |= ibv_send_flags::IBV_SEND_INLINE.0;
         }
         self.work.wr_id = id;
@@ -84,14 +85,14 @@ impl Sender {
 
 impl express::Sender for Sender {
     #[inline(always)]
-    fn send(&mut self, id: u64, from: &Segment, signalled: bool) -> Posted {
-        self.submit(IBV_WR_SEND, id, from, signalled)
+    fn send(&mut self, id: u64, from: &Segment, flags: SendFlags) -> Posted {
+        self.submit(IBV_WR_SEND, id, from, flags)
     }
 
     #[inline(always)]
-    fn write(&mut self, id: u64, from: &Segment, to: RemoteAddress, signalled: bool) -> Posted {
+    fn write(&mut self, id: u64, from: &Segment, to: RemoteAddress, flags: SendFlags) -> Posted {
         self.work.wr.rdma = remote(to);
-        self.submit(IBV_WR_RDMA_WRITE, id, from, signalled)
+        self.submit(IBV_WR_RDMA_WRITE, id, from, flags)
     }
 }
 
