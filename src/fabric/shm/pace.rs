@@ -12,11 +12,13 @@ use crate::fabric::cache;
 
 pub const BATCH: u64 = 16;
 const PAUSE: Duration = Duration::from_micros(1);
+/// With more, a fast consumer could empty a full ring meanwhile.
+const MOST_PAUSES: u64 = 4;
 /// Batches that take longer than this are no stream, and are never held up.
 const SLOWEST_BATCH: Duration = Duration::from_micros(8);
 
-fn pause(since: Instant) {
-    while since.elapsed() < PAUSE {
+fn pause(since: Instant, span: Duration) {
+    while since.elapsed() < span {
         std::hint::spin_loop();
     }
 }
@@ -44,7 +46,7 @@ impl Inflow {
             return;
         }
         if ring.peek(next + BATCH).is_none() {
-            pause(now);
+            pause(now, PAUSE);
         }
         (next..next + BATCH).for_each(|position| cache::prepare_to_read(ring.stamp(position).0));
     }
@@ -53,9 +55,12 @@ impl Inflow {
 /// Call when out of room or credit. It pauses only if the consumer has work for longer than that.
 #[inline(never)]
 pub fn let_consumer_catch_up(outbound: &mut Producer) {
-    if outbound.streak > 1 && outbound.produced() - outbound.refresh() >= 2 * BATCH {
-        pause(Instant::now());
-        outbound.refresh();
+    if outbound.streak > 1 {
+        let pauses = (outbound.produced() - outbound.refresh()) / (2 * BATCH);
+        if pauses > 0 {
+            pause(Instant::now(), PAUSE * pauses.min(MOST_PAUSES) as u32);
+            outbound.refresh();
+        }
     }
 }
 

@@ -35,9 +35,12 @@ impl Receive {
     }
 }
 
+/// In this order, `posted` does not lie beside the queue's length. The compiler would raise both in
+/// one wide access, which has to wait for the last narrow store to either.
+#[repr(C)]
 pub struct Receives {
-    pub zone: ZoneId,
     queue: WorkQueue<Receive>,
+    pub zone: ZoneId,
     /// On a shared queue no sender can know which receive will be its own.
     shared: bool,
     posted: u64,
