@@ -100,6 +100,15 @@ static void sleep_and_wake(void)
 
 static void large_write(void) { copy_to_peer(source, target, LARGE); }
 
+static void large_read(void)
+{
+	struct iovec here = { target, LARGE }, there = { source, LARGE };
+	if (process_vm_readv(peer, &here, 1, &there, 1, 0) != LARGE) {
+		perror("process_vm_readv");
+		exit(1);
+	}
+}
+
 static void large_memcpy(void)
 {
 	memcpy(target, source, LARGE);
@@ -189,6 +198,7 @@ int main(int count, char **words)
 		pause();
 	copy_to_peer = by_process_vm;
 	bandwidth("process_vm_writev_1MiB", large_write);
+	bandwidth("process_vm_readv_1MiB", large_read);
 	copy_to_peer = by_memory_file;
 	bandwidth("proc_mem_write_1MiB", large_write);
 	bandwidth("memcpy_1MiB", large_memcpy);

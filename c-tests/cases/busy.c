@@ -103,6 +103,28 @@ CASE_THAT_IS(NOISY, rarer_requests_and_a_freed_region_keep_their_meaning)
     check_completion(HERE, POLL_EVENT(busy.near->requests), 8, DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
+CASE(a_stream_keeps_its_order_between_dequeues_and_waits)
+{
+    enum { BURST = 100 };
+    REQUIRE(DIRECT);
+    struct pair pair = pair_connect(BURST);
+    struct buffer *local = buffer_new(pair.near->adapter, BURST), *target = buffer_new(pair.far->adapter, BURST);
+    for (uint64_t burst = 0; burst < 6; burst++) {
+        fill_pattern(local->bytes, BURST, burst);
+        for (uint64_t id = 0; id < BURST; id++)
+            OK(post_receive(pair.far, segment(target, id, 1), id));
+        for (uint64_t id = 0; id < BURST; id++) {
+            DAT_LMR_TRIPLET from = segment(local, id, 1);
+            OK(dat_ep_post_send(pair.near->ep, 1, &from, cookie(id), id + 1 < BURST ? DAT_COMPLETION_SUPPRESS_FLAG : 0));
+        }
+        for (uint64_t id = 0; id < BURST; id++)
+            CHECK_TRANSFER(id == 70 + burst ? WAIT_EVENT(pair.far->receives) : POLL_EVENT(pair.far->receives), id, 1);
+        CHECK_PATTERN(target->bytes, BURST, burst);
+        CHECK_EMPTY(pair.far->receives);
+        EXPECT_TRANSFER(pair.near->requests, BURST - 1, 1);
+    }
+}
+
 static pthread_barrier_t turn;
 
 static void *take_over(void *busy)

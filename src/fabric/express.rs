@@ -28,10 +28,11 @@ pub trait Receiver {
     fn receive(&mut self, id: u64, into: &Segment) -> Result<(), PostError>;
 }
 
+/// While a queue is polled this way, all of its polls must come one at a time.
 pub trait Poller {
     /// Takes the oldest completion. One that is plain may first be offered to `claim`, as its id
     /// and the length of a message that was received.
-    fn poll_for(&self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled;
+    fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled;
 }
 
 pub enum Polled {

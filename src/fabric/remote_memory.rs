@@ -19,6 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 pub const MOST_PIECES: usize = 32;
 /// Above this, `process_vm_writev` beats the file.
 const LARGE: usize = 4096;
+const HUGE: usize = 256 << 10;
 
 pub fn open_own() -> Result<UnsharedFd> {
     let flags = OFlags::RDWR | OFlags::CLOEXEC;
@@ -130,35 +131,34 @@ impl RemoteMemory {
         }
     }
 
-    /// Finishes a write that is in place but for its tail, given its last [`tail::ENDING`] bytes or
-    /// all that it has. `None` if no call would store the tail whole and once.
-    #[inline]
+    /// Finishes a write of `whole` bytes that is in place but for its tail, given its last
+    /// [`tail::ENDING`] bytes or all that it has. `None` if no call would store the tail whole and once.
+    #[inline(always)]
     pub fn write_tail(
         &self,
         bytes: &[u8],
         remote: u64,
+        whole: usize,
     ) -> Option<std::result::Result<(), CopyError>> {
         let (local, length) = (bytes.as_ptr() as u64, bytes.len());
         let last = |count| [local, remote].map(|start| start.wrapping_add((length - count) as u64));
-        if let Some(count) = self.ending_by_file(remote, length) {
-            let ([here, there], file) = (last(count), self.file.as_fd());
-            let copied = copy_by_file(file, Direction::Write, here as usize, count, there);
-            return Some(copied.map(drop));
+        let by_file = self.ending_by_file(remote, length);
+        // A long copy leaves only the code of its own call in the cache.
+        if by_file.is_none() || (whole >= HUGE && !self.file_stores_once) {
+            let count = match tail::ends_in_one_piece(remote, length, tail::LONGEST) {
+                true => tail::LONGEST,
+                false => tail::length_of(remote, length),
+            };
+            let [here, there] = last(count).map(|start| [piece(start, count)]);
+            if self.copies_by_process()
+                && !tail::could_tear(last(count)[1], count)
+                && self.copy_by_process(Direction::Write, &here, &there) == count
+            {
+                return Some(Ok(()));
+            }
         }
-        let count = match tail::ends_in_one_piece(remote, length, tail::LONGEST) {
-            true => tail::LONGEST,
-            false => tail::length_of(remote, length),
-        };
-        let [here, there] = last(count);
-        let copy = || {
-            self.copy_by_process(
-                Direction::Write,
-                &[piece(here, count)],
-                &[piece(there, count)],
-            )
-        };
-        (self.copies_by_process() && !tail::could_tear(there, count) && copy() == count)
-            .then_some(Ok(()))
+        let ([here, there], file) = (last(by_file?), self.file.as_fd());
+        Some(copy_by_file(file, Direction::Write, here as usize, by_file?, there).map(drop))
     }
 
     fn copy(
@@ -313,7 +313,8 @@ mod tests {
         let written = |process, file_stores_once| {
             let mut memory = own_memory().with_process(process, witness.address());
             memory.file_stores_once = file_stores_once;
-            [3, 4, 8, 12, 24].map(|length| memory.write_tail(&[1; 24][..length], target.address()))
+            [3, 4, 8, 12, 24]
+                .map(|length| memory.write_tail(&[1; 24][..length], target.address(), length))
         };
         let (ours, done) = (std::process::id() as i32, Some(Ok(())));
         assert_eq!(written(0, true), [done; 5]);

@@ -8,7 +8,7 @@ use crate::dat::abi::*;
 use crate::dat::ep::{Ep, Posted, Ticket, refuse_post};
 use crate::dat::evd::Evd;
 use crate::fabric::express::{Express, Fabric, Poller, Shm, Verbs, rarely, require};
-use crate::fabric::shm::ShmQueue;
+use crate::fabric::shm::{ShmQueue, Stashed};
 use crate::fabric::{CompletionQueue, PostError, Segment};
 
 #[inline(always)]
@@ -124,7 +124,9 @@ impl Dequeue for Shm {
         if let Some(evd) = evd_for(&handle, out)
             && let Express::Shm(queue) = &evd.express
         {
-            return if queue.is_quiet() && evd.is_surely_idle() {
+            return if let Some(stashed) = queue.stashed() {
+                dequeue_stashed(evd, out, stashed)
+            } else if queue.is_quiet() && evd.is_surely_idle() {
                 evd.empty_code
             } else if queue.expects_write() {
                 serve_on_shm(evd, out, queue)
@@ -153,8 +155,13 @@ extern "C" fn dequeue_on_shm(evd: &Evd, out: Output<DAT_EVENT>, queue: &ShmQueue
     dequeue(evd, out, queue)
 }
 
+#[inline(never)]
+extern "C" fn dequeue_stashed(evd: &Evd, out: Output<DAT_EVENT>, queue: Stashed<'_>) -> DAT_RETURN {
+    dequeue(evd, out, queue)
+}
+
 #[inline(always)]
-fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poller) -> DAT_RETURN {
+fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: impl Poller) -> DAT_RETURN {
     // SAFETY: `evd_for` has checked it.
     unsafe { std::hint::assert_unchecked(!out.as_ptr().is_null()) };
     stop_panics(

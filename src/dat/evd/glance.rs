@@ -79,7 +79,7 @@ impl Evd {
     #[inline(always)]
     pub fn glance_express(
         &self,
-        polled: &impl Poller,
+        polled: impl Poller,
         deliver: impl Fn(Transfer) + Copy,
     ) -> Option<Glance> {
         let mut state = enter(&self.state)?;

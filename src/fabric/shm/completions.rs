@@ -136,6 +136,12 @@ impl Completions {
         self.queue(id).armed
     }
 
+    /// Whether anyone must be told of its next completion.
+    pub fn is_heeded(&mut self, id: QueueId) -> bool {
+        let queue = self.queue(id);
+        queue.armed || queue.watched
+    }
+
     pub fn any_armed(&self) -> bool {
         self.armed > 0
     }

@@ -272,7 +272,7 @@ impl Engine {
         };
         self.completions.push(pair.receive_queue, completion);
         if status == Status::Success {
-            pair.count_delivery(self.port.home.tables.queue(number));
+            pair.count_deliveries(self.port.home.tables.queue(number), 1);
         } else if pair.service == Service::Reliable {
             self.refuse(number);
         }

@@ -48,13 +48,13 @@ impl Order {
     fn conclude<'a>(
         self,
         engine: impl Into<BiasedGuard<'a, Engine>>,
-        number: u32,
+        number: &u32,
         from: &Segment,
         begun: Begun,
     ) {
         let stage = match begun {
             Begun::Complete if !self.flags.contains(SendFlags::SIGNALLED) => return,
-            Begun::Complete => return complete(engine.into(), number, self.id),
+            Begun::Complete => return complete(engine.into(), *number, self.id),
             Begun::Unconfirmed => Stage::Unconfirmed,
             Begun::Offered(position) => Stage::Offered(position),
         };
@@ -62,7 +62,7 @@ impl Order {
             stage,
             ..self.work(from.length)
         };
-        wait(engine.into(), number, work, from);
+        wait(engine.into(), *number, work, from);
     }
 }
 
@@ -85,13 +85,13 @@ impl Shared {
         }
         // SAFETY: the caller's promise.
         if let Some(begun) = unsafe { order.begin::<false>(&mut engine, outlet, *from) } {
-            order.conclude(engine, number, from, begun);
+            order.conclude(engine, &number, from, begun);
             return Ok(());
         }
         let (mut work, list) = (order.work(from.length), slice::from_ref(from));
         // SAFETY: as above.
         match unsafe { outlet.step(&mut engine, &mut work, from) } {
-            Some(Ok(Status::Success)) => order.conclude(engine, number, from, Begun::Complete),
+            Some(Ok(Status::Success)) => order.conclude(engine, &number, from, Begun::Complete),
             Some(step) => Locked::from(engine).go_on(number, work, list, step.ok()),
             None => return Locked::from(engine).post(number, work, list),
         }
@@ -161,7 +161,7 @@ impl Sender {
         let mut engine = self.shared.enter()?;
         // SAFETY: the outlet is unknown, or was found in this engine.
         let begun = unsafe { order.begin::<true>(&mut engine, &self.outlet, *from) }?;
-        order.conclude(engine, self.pair.number, from, begun);
+        order.conclude(engine, &self.pair.number, from, begun);
         Some(())
     }
 

@@ -1,12 +1,13 @@
 //! Whatever changes between two posts, or two polls, must outdate the way that the first has found.
 
-use super::Receiver;
-use super::express::Sender;
 use super::ring::Kind;
 use super::testing::{End, connected};
 use super::tests::{fill, holds, next};
+use super::{Receiver, Sender, ShmQueue};
 use crate::fabric::express::{AnyReceiver, AnySender, Express, Receiver as _, Sender as _};
-use crate::fabric::{Access, Operation, RegisteredBuffer, Segment, SendFlags, Status};
+use crate::fabric::{
+    Access, CompletionQueue, Operation, RegisteredBuffer, Segment, SendFlags, Status, own,
+};
 
 /// Two ends that have found all their ways, for segments of `regions`. No receive is left.
 struct Warm {
@@ -59,6 +60,28 @@ impl Warm {
         }
     }
 
+    /// Sends messages of several lengths, each of which begins with its number.
+    fn stream(&mut self, count: u64) {
+        for id in 0..count {
+            self.ends[1].post_receive(id, 8 * id as usize, 8);
+            self.regions[0].as_ref().unwrap().write(0, &[id as u8]);
+            let length = 1 + id as u32 % 8;
+            let from = Segment {
+                length,
+                ..self.from
+            };
+            self.sender.send(id, &from, SendFlags::empty()).unwrap();
+        }
+    }
+
+    fn set_polled(&self, is_polled: bool) {
+        let bell = self.ends[1].device.shared.port.home.bell();
+        match is_polled {
+            true => bell.note_poll(),
+            false => bell.doubt_polling(),
+        }
+    }
+
     fn send_status(&mut self, from: Segment) -> Status {
         self.sender.send(0, &from, SendFlags::SIGNALLED).unwrap();
         next(&self.ends, &*self.ends[0].sends).status
@@ -91,7 +114,8 @@ fn a_receive_in_a_freed_region_is_not_filled() {
         drop(region);
         let statuses = [(); 6].map(|()| {
             warm.sender.send(0, &warm.from, SendFlags::empty()).unwrap();
-            warm.ends[1].poll_express().unwrap().status
+            let received = warm.ends[1].poll_express();
+            (received.unwrap_or_else(|| next(&warm.ends, &*warm.ends[1].receives))).status
         });
         assert_eq!(statuses[..5], [Status::Success; 5]);
         assert_eq!(statuses[5], Status::LocalProtection);
@@ -100,15 +124,75 @@ fn a_receive_in_a_freed_region_is_not_filled() {
 
 #[test]
 fn a_write_is_held_to_both_its_keys() {
-    for (end, status) in [(0, Status::LocalProtection), (1, Status::RemoteAccess)] {
+    let cases = [(0, Status::LocalProtection), (1, Status::RemoteAccess)];
+    for ((end, status), is_polled) in cases.into_iter().flat_map(|it| [(it, true), (it, false)]) {
         let mut warm = Warm::new();
         let to = warm.regions[1].as_ref().unwrap().remote(0);
-        assert!(warm.ends[1].receives.is_quiet(), "it is seen to poll");
         warm.regions[end] = None;
-        warm.sender
-            .write(0, &warm.from, to, SendFlags::SIGNALLED)
-            .unwrap();
+        warm.set_polled(is_polled);
+        (warm.sender.write(0, &warm.from, to, SendFlags::SIGNALLED)).unwrap();
         assert_eq!(next(&warm.ends, &*warm.ends[0].sends).status, status);
+    }
+}
+
+#[test]
+fn a_word_for_a_silent_target_does_not_overtake_a_send() {
+    let mut warm = Warm::new();
+    let [from, to] = warm.regions.each_ref().map(|it| it.as_ref().unwrap());
+    from.write(0, &[7; 8]);
+    let (word, mut seen) = (to.remote(8), [0; 16]);
+    warm.set_polled(false);
+    warm.receiver.receive(0, &warm.into).unwrap();
+    warm.sender.send(0, &warm.from, SendFlags::empty()).unwrap();
+    (warm.sender.write(1, &warm.from, word, SendFlags::SIGNALLED)).unwrap();
+    to.read(0, &mut seen);
+    assert_eq!(seen, [0; 16]);
+    assert_eq!(next(&warm.ends, &*warm.ends[0].sends).id, 1);
+    to.read(0, &mut seen);
+    assert_eq!(seen, [7; 16]);
+}
+
+#[test]
+fn a_stream_comes_whole_and_in_order_by_every_kind_of_poll() {
+    const COUNT: u64 = 200;
+    let mut warm = Warm::new();
+    warm.stream(COUNT);
+    let to = &warm.ends[1];
+    let (queue, mut stashed) = (own::<ShmQueue>(&*to.receives).unwrap(), 0);
+    for id in 0..COUNT {
+        assert!(!queue.is_quiet());
+        stashed += u64::from(queue.stashed().is_some());
+        let done = match id % 50 {
+            20 => queue.poll(),
+            40 => queue.poll_unasked(),
+            _ => to.poll_express(),
+        };
+        assert_eq!(
+            done.map(|it| (it.id, it.length)),
+            Some((id, 1 + id as u32 % 8))
+        );
+        assert!(holds(to, 8 * id as usize, &[id as u8]));
+    }
+    assert!(stashed > 0 && queue.is_quiet());
+}
+
+#[test]
+fn a_stash_is_given_out_before_the_flush_and_is_never_hidden_from_a_watcher() {
+    for is_watched in [false, true] {
+        let mut warm = Warm::new();
+        warm.stream(40);
+        let to = &warm.ends[1];
+        to.post_receive(40, 0, 8);
+        let queue = own::<ShmQueue>(&*to.receives).unwrap();
+        if is_watched {
+            queue.watch();
+        }
+        (0..20).for_each(|id| assert_eq!(to.poll_express().unwrap().id, id));
+        assert_eq!(queue.stashed().is_none(), is_watched);
+        to.pair.flush();
+        let rest = std::iter::from_fn(|| to.poll_express());
+        let expected = (20..=40).map(|id| (id, id < 40));
+        assert!((rest.map(|it| (it.id, it.status == Status::Success))).eq(expected));
     }
 }
 

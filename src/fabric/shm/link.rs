@@ -42,7 +42,7 @@ impl Link {
         self.next = next;
         ring.release(next);
         if let Some(peer) = &mut self.peer {
-            peer.count_arrivals(false);
+            peer.count_arrivals(0);
         }
         self.catch_up(ring, false);
     }
@@ -198,13 +198,13 @@ impl Peer {
         self.offers_to_skip == 0 && self.bell().is_polled()
     }
 
-    /// Notes that entries came. True if one that may be part of a stream ends a batch.
+    /// Notes that entries came. True if those that may be part of a stream end a batch.
     #[inline(always)]
-    pub fn count_arrivals(&mut self, may_stream: bool) -> bool {
+    pub fn count_arrivals(&mut self, streamed: u64) -> bool {
         if std::mem::take(&mut self.outbound.streak) != 0 {
             self.inflow.streak = 0;
         }
-        may_stream && self.inflow.count()
+        streamed > 0 && self.inflow.count(streamed)
     }
 
     #[inline(always)]

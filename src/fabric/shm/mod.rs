@@ -7,7 +7,8 @@
 //! A request goes from [`objects`] through [`post`] to [`transfer`]. As a [`message`] it fills a
 //! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer,
 //! in [`halves`] if that polls, and a write ends in [`tails`]. At the other end [`progress`] finds
-//! the slot and [`deliver`] acts on it. [`express`] and [`quick`] are the short way for the commonest work.
+//! the slot and [`deliver`] acts on it. [`express`], [`quick`] and [`intake`] are the short way for
+//! the commonest work.
 
 mod bell;
 mod closing;
@@ -22,6 +23,7 @@ mod express;
 mod express_tests;
 mod halves;
 mod handshake;
+mod intake;
 mod layout;
 mod link;
 #[cfg(all(test, loom))]
@@ -44,6 +46,7 @@ mod regions;
 mod ring;
 mod segments;
 mod service;
+mod stash;
 pub(crate) mod sync;
 mod tails;
 #[cfg(any(all(test, not(loom)), feature = "fuzzing"))]
@@ -56,6 +59,6 @@ mod work_queue;
 pub use device::{copy_method, open};
 pub use express::{Receiver, Sender};
 pub use mappings::Mappings;
-pub use queue::ShmQueue;
+pub use queue::{ShmQueue, Stashed};
 #[cfg(feature = "fuzzing")]
 pub use testing::fuzz;

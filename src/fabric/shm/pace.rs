@@ -29,26 +29,39 @@ pub struct Inflow {
     /// Entries since we last sent one.
     pub streak: u64,
     batch_began: Option<Instant>,
+    /// At its start, the last batch was all there.
+    is_behind: bool,
 }
 
 impl Inflow {
     /// True at the end of a batch.
     #[inline(always)]
-    pub fn count(&mut self) -> bool {
-        self.streak += 1;
+    pub fn count(&mut self, entries: u64) -> bool {
+        self.streak += entries;
         self.streak.is_multiple_of(BATCH)
     }
 
     pub fn begin_batch(&mut self, ring: &Ring, next: u64) {
+        let fetch = || {
+            (next..next + BATCH).for_each(|position| cache::prepare_to_read(ring.stamp(position).0))
+        };
+        let was_behind = self.is_behind && self.streak > BATCH;
+        if was_behind {
+            fetch();
+            if ring.peek(next + BATCH).is_some() {
+                return;
+            }
+        }
         let now = Instant::now();
         let began = self.batch_began.replace(now);
-        if self.streak == BATCH || began.is_none_or(|began| now - began > SLOWEST_BATCH) {
-            return;
+        let is_fast = self.streak > BATCH && began.is_some_and(|at| now - at <= SLOWEST_BATCH);
+        self.is_behind = is_fast && ring.peek(next + BATCH).is_some();
+        if is_fast || was_behind {
+            if !self.is_behind {
+                pause(now, PAUSE);
+            }
+            fetch();
         }
-        if ring.peek(next + BATCH).is_none() {
-            pause(now, PAUSE);
-        }
-        (next..next + BATCH).for_each(|position| cache::prepare_to_read(ring.stamp(position).0));
     }
 }
 

@@ -115,8 +115,8 @@ impl Pair {
     }
 
     #[inline(always)]
-    pub fn count_delivery(&mut self, record: &QueueRecord) {
-        self.delivered += 1;
+    pub fn count_deliveries(&mut self, record: &QueueRecord, count: u64) {
+        self.delivered += count;
         record.credit.delivered.store(self.delivered, Release);
     }
 

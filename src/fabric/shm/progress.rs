@@ -132,7 +132,7 @@ impl Port {
 
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
-        self.home.bell().is_silent() && !self.hot.any_ready()
+        !self.hot.any_ready() && self.home.bell().is_silent()
     }
 
     /// The one hot ring, and its link, that can have an entry.

@@ -2,16 +2,18 @@
 
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, fence};
 
 use super::completions::{QUEUES, QueueId};
 use super::engine::{Locked, Port, Shared, exhausted};
+use super::intake::Message;
 use super::progress::Drainer;
-use super::quick::Message;
 use super::ring::Kind;
+use super::stash::Stash;
 use crate::error::Result;
 use crate::fabric::express::{Polled, Poller, require};
-use crate::fabric::{Completion, CompletionQueue, Sleep, Status, Token};
+use crate::fabric::{Completion, CompletionQueue, Sleep, Token};
 
 pub struct ShmQueue {
     pub(super) shared: Arc<Shared>,
@@ -19,6 +21,7 @@ pub struct ShmQueue {
     /// That of `shared`, one load nearer.
     port: Arc<Port>,
     filled: Arc<AtomicBool>,
+    stash: Stash,
 }
 
 impl ShmQueue {
@@ -32,6 +35,7 @@ impl ShmQueue {
             shared,
             id,
             filled,
+            stash: Stash::default(),
         })
     }
 
@@ -45,31 +49,29 @@ impl ShmQueue {
     #[inline(always)]
     pub fn take_write(&self) -> bool {
         let engine = self.shared.enter();
-        engine.is_some_and(|mut engine| engine.take_another(self.id, Kind::Write).is_some())
+        engine.is_some_and(|mut engine| {
+            engine
+                .take_another(self.id, Kind::Write, &self.stash)
+                .is_some()
+        })
     }
 
     #[inline(always)]
     fn take_send(&self) -> Option<Message> {
         let mut engine = self.shared.enter()?;
-        require!(!self.filled.load(Relaxed));
-        engine.take_another(self.id, Kind::Send)?
+        require!(!self.filled.load(Relaxed), self.stash.is_empty());
+        engine.take_another(self.id, Kind::Send, &self.stash)?
     }
-}
 
-impl From<Message> for Completion {
+    /// A faster way to poll, while there is a stash.
     #[inline(always)]
-    fn from(message: Message) -> Self {
-        Self {
-            length: message.length,
-            ..Self::plain(message.id, Status::Success, message.queue_pair)
-        }
+    pub fn stashed(&self) -> Option<Stashed<'_>> {
+        (!self.stash.is_empty()).then_some(Stashed(self))
     }
-}
 
-impl Poller for ShmQueue {
     #[inline(always)]
-    fn poll_for(&self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
-        match self.take_send() {
+    fn offer(&self, message: Option<Message>, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+        match message {
             Some(message) if claim(message.id, Some(message.length)) => Polled::Claimed,
             Some(message) => Polled::Unclaimed(message.into()),
             None => self.poll().map_or(Polled::Empty, Polled::Unclaimed),
@@ -77,16 +79,41 @@ impl Poller for ShmQueue {
     }
 }
 
+impl Poller for &ShmQueue {
+    #[inline(always)]
+    fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+        self.offer(self.take_send(), claim)
+    }
+}
+
+#[repr(transparent)]
+pub struct Stashed<'a>(&'a ShmQueue);
+
+impl Poller for Stashed<'_> {
+    #[inline(always)]
+    fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+        self.0.offer(self.0.stash.pop(), claim)
+    }
+}
+
 impl CompletionQueue for ShmQueue {
     #[inline(always)]
     fn is_quiet(&self) -> bool {
-        self.port.note_poll();
-        self.port.is_quiet() && !self.filled.load(Relaxed)
+        let port = &*self.port;
+        port.note_poll();
+        port.is_quiet() && {
+            // What has just left a ring is seen in its new place.
+            fence(Acquire);
+            !self.filled.load(Relaxed) && self.stash.is_empty()
+        }
     }
 
     #[inline(never)]
     fn poll(&self) -> Option<Completion> {
         let mut engine = self.shared.lock_lightly();
+        if !self.stash.is_empty() {
+            return self.stash.pop().map(Message::into);
+        }
         if self.filled.load(Relaxed) {
             return engine.completions.pop(self.id);
         }
@@ -103,6 +130,9 @@ impl CompletionQueue for ShmQueue {
 
     fn poll_unasked(&self) -> Option<Completion> {
         let mut engine = self.shared.lock();
+        if !self.stash.is_empty() {
+            return self.stash.pop().map(Message::into);
+        }
         if !self.filled.load(Relaxed) {
             engine.progress_unasked();
         }

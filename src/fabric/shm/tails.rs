@@ -29,7 +29,7 @@ impl Transfer<'_> {
             // SAFETY: `step` has checked the segments, and the slice is as long as their rest.
             unsafe { gather(transfer.segments, offset, bytes.len(), bytes.as_mut_ptr()) };
             let address = to.address.wrapping_add(offset as u64);
-            match transfer.peer.memory.write_tail(bytes, address) {
+            match transfer.peer.memory.write_tail(bytes, address, length) {
                 Some(copied) => Ok(status_of(copied)),
                 None => transfer.entrust(to),
             }

@@ -86,7 +86,11 @@ impl End {
         if queue.expects_write() && queue.take_write() && queue.is_quiet() {
             return None;
         }
-        match queue.poll_for(|_, _| false) {
+        let polled = match queue.stashed() {
+            Some(stashed) => stashed.poll_for(|_, _| false),
+            None => queue.poll_for(|_, _| false),
+        };
+        match polled {
             Polled::Unclaimed(completion) => Some(completion),
             _ => None,
         }

@@ -209,9 +209,9 @@ impl Listeners {
     }
 }
 
-impl Poller for CompletionQueue {
+impl Poller for &CompletionQueue {
     #[inline(always)]
-    fn poll_for(&self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+    fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
         let mut entry = MaybeUninit::uninit();
         let entry = entry.as_mut_ptr();
         // SAFETY: the queue is alive, and the entry is read only after the driver has filled it.
