@@ -100,7 +100,9 @@ CASE_THAT_IS(NOISY, rarer_requests_and_a_freed_region_keep_their_meaning)
     buffer_deregister(busy.local);
     OK(post_receive(busy.far, whole(busy.target), 7));
     OK(post_send(busy.near, from, 8));
-    check_completion(HERE, POLL_EVENT(busy.near->requests), 8, DAT_DTO_ERR_LOCAL_PROTECTION);
+    /* Soft-RoCE calls only a bad range a fault of protection. */
+    check_completion(HERE, POLL_EVENT(busy.near->requests), 8,
+                     provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
 CASE(a_stream_keeps_its_order_between_dequeues_and_waits)
