@@ -71,11 +71,11 @@ demo: demo-packages
 	@c-tests/demo
 
 # The checks and the downloads run beside the optimised build, most of which uses one core.
-test: build-packages
+test: test-packages
 	@mkdir -p build
 	@$(MAKE) --no-print-directory --silent all & building=$$!; \
 	$(MAKE) --no-print-directory test-rust test-loom >build/checks.log 2>&1 & checking=$$!; \
-	$(MAKE) --no-print-directory --silent test-packages test-programs test-downloads lint; failed=$$?; \
+	$(MAKE) --no-print-directory --silent test-programs test-downloads lint; failed=$$?; \
 	wait $$building || failed=1; wait $$checking || failed=1; cat build/checks.log; exit $$failed
 	@c-tests/run $(SUITES)
 

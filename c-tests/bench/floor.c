@@ -24,7 +24,7 @@ enum { BATCHES = 9, LARGE = 1 << 20 };
 
 static volatile struct { _Alignas(128) uint32_t turn; } *shared;
 static volatile uint32_t private_turn;
-static char source[LARGE], target[LARGE];
+static _Alignas(4096) char source[LARGE], target[LARGE];
 static pid_t peer;
 static int side, peer_memory;
 static uint32_t turn;

@@ -105,25 +105,53 @@ CASE_THAT_IS(NOISY, rarer_requests_and_a_freed_region_keep_their_meaning)
                      provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
-CASE(a_stream_keeps_its_order_between_dequeues_and_waits)
+enum { BURST = 100 };
+
+/* Leaves a burst of one-byte messages to be dequeued, all of which their sender has seen completed. */
+static void send_burst(const struct busy *busy, uint64_t seed)
 {
-    enum { BURST = 100 };
+    fill_pattern(busy->local->bytes, BURST, seed);
+    for (uint64_t id = 0; id < BURST; id++)
+        OK(post_receive(busy->far, segment(busy->target, id, 1), id));
+    for (uint64_t id = 0; id < BURST; id++) {
+        DAT_LMR_TRIPLET from = segment(busy->local, id, 1);
+        OK(dat_ep_post_send(busy->near->ep, 1, &from, cookie(id), id + 1 < BURST ? DAT_COMPLETION_SUPPRESS_FLAG : 0));
+    }
+    EXPECT_TRANSFER(busy->near->requests, BURST - 1, 1);
+}
+
+static void poll_messages(const struct busy *busy, uint64_t first, uint64_t end)
+{
+    for (uint64_t id = first; id < end; id++)
+        CHECK_TRANSFER(POLL_EVENT(busy->far->receives), id, 1);
+}
+
+/* On shm a stream is taken in batches, so each of these may fall in the middle of one. */
+CASE(a_stream_outlasts_a_wait_a_cno_and_its_endpoint)
+{
+    enum { WAIT = 4, NOTIFY = 6, FREE = 9, MIDDLE = 70 };
     REQUIRE(DIRECT);
     struct pair pair = pair_connect(BURST);
-    struct buffer *local = buffer_new(pair.near->adapter, BURST), *target = buffer_new(pair.far->adapter, BURST);
-    for (uint64_t burst = 0; burst < 6; burst++) {
-        fill_pattern(local->bytes, BURST, burst);
-        for (uint64_t id = 0; id < BURST; id++)
-            OK(post_receive(pair.far, segment(target, id, 1), id));
-        for (uint64_t id = 0; id < BURST; id++) {
-            DAT_LMR_TRIPLET from = segment(local, id, 1);
-            OK(dat_ep_post_send(pair.near->ep, 1, &from, cookie(id), id + 1 < BURST ? DAT_COMPLETION_SUPPRESS_FLAG : 0));
+    struct busy busy = {pair.near, pair.far, buffer_new(pair.near->adapter, BURST), buffer_new(pair.far->adapter, BURST)};
+    DAT_EVD_HANDLE evd = pair.far->receives, notifier;
+    DAT_CNO_HANDLE cno;
+    OK(dat_cno_create(pair.far->adapter->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+    for (uint64_t burst = 0; burst <= FREE; burst++) {
+        send_burst(&busy, burst);
+        poll_messages(&busy, 0, MIDDLE);
+        if (burst == NOTIFY) {
+            OK(dat_evd_modify_cno(evd, cno));
+            OK(dat_cno_wait(cno, PATIENCE_US, &notifier));
+            CHECK_EQUAL(notifier, evd);
+            OK(dat_evd_modify_cno(evd, DAT_HANDLE_NULL));
+        } else if (burst == FREE) {
+            OK(dat_ep_free(pair.far->ep));
+            pair.far->ep = DAT_HANDLE_NULL;
         }
-        for (uint64_t id = 0; id < BURST; id++)
-            CHECK_TRANSFER(id == 70 + burst ? WAIT_EVENT(pair.far->receives) : POLL_EVENT(pair.far->receives), id, 1);
-        CHECK_PATTERN(target->bytes, BURST, burst);
-        CHECK_EMPTY(pair.far->receives);
-        EXPECT_TRANSFER(pair.near->requests, BURST - 1, 1);
+        CHECK_TRANSFER(burst == WAIT ? WAIT_EVENT(evd) : POLL_EVENT(evd), MIDDLE, 1);
+        poll_messages(&busy, MIDDLE + 1, BURST);
+        CHECK_PATTERN(busy.target->bytes, BURST, burst);
+        CHECK_EMPTY(evd);
     }
 }
 

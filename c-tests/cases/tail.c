@@ -6,7 +6,7 @@
 
 #include <sys/mman.h>
 
-enum { SLOTS = 16, SLOT_SIZE = 80 * 1024, WRITES = 200000 };
+enum { SLOTS = 16, HUGE_WRITE = 256 * 1024, SLOT_SIZE = HUGE_WRITE + 8192, WRITES = 200000 };
 
 static size_t flag_size;
 static bool target_polls, on_soft_roce;
@@ -22,6 +22,8 @@ static size_t flag_offset(uint64_t number)
 static size_t payload_size(uint64_t number)
 {
     uint64_t random = mix(number);
+    if (number % 512 == 511)
+        return HUGE_WRITE + random % 8000;
     return random % (number % 512 == 0 ? 75000 : number % 32 == 0 ? 12000 : number % 4 == 0 ? 600 : 40);
 }
 

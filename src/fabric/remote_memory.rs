@@ -323,6 +323,20 @@ mod tests {
     }
 
     #[test]
+    fn the_tail_of_a_huge_write_goes_by_process_id_where_it_can() {
+        let witness = Buffer::new(1).unwrap();
+        for (process, stored) in [(std::process::id() as i32, 8), (0, 24)] {
+            let mut memory = own_memory().with_process(process, witness.address());
+            memory.file_stores_once = false;
+            let (target, mut bytes) = (Buffer::new(24).unwrap(), [0; 24]);
+            let written = memory.write_tail(&[1; 24], target.address(), HUGE);
+            target.read(0, &mut bytes);
+            assert_eq!(written, Some(Ok(())));
+            assert_eq!(bytes[..], [vec![0; 24 - stored], vec![1; stored]].concat());
+        }
+    }
+
+    #[test]
     fn a_missing_witness_ends_copies_by_process_id() {
         let memory = own_memory().with_process(std::process::id() as i32, 0);
         let (source, target) = (Buffer::new(8192).unwrap(), Buffer::new(8192).unwrap());

@@ -212,6 +212,10 @@ fn a_flushed_pair_takes_no_more() {
     warm.ends[0].pair.flush();
     assert_eq!(warm.send_status(warm.from), Status::Flushed);
     assert_eq!(warm.ends[1].poll_express(), None);
+    warm.ends[1].pair.flush();
+    warm.receiver.receive(1, &warm.into).unwrap();
+    let flushed = [(); 2].map(|()| warm.ends[1].poll_express().map(|it| (it.id, it.status)));
+    assert_eq!(flushed, [0, 1].map(|id| Some((id, Status::Flushed))));
 }
 
 #[test]
