@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use super::halves::SHARE_FROM;
 use super::layout::Gate;
 use super::pace;
 use super::receives::{self, PUSH_ABOVE};
@@ -15,6 +16,8 @@ pub const SHORTEST_PART: u32 = 4 << 10;
 const LONGEST_PART: u32 = 8 << 10;
 /// Above this, one copy by the kernel beats two through the ring, even toward a polling peer.
 const STREAM_UP_TO: u32 = 24 << 10;
+/// But in a dialogue between near cores, the ring is faster until a copy can go in halves.
+const ANSWER_UP_TO: u32 = SHARE_FROM as u32 - 1;
 
 impl Transfer<'_> {
     #[inline]
@@ -115,10 +118,11 @@ impl Transfer<'_> {
 
     fn plan_send(&mut self) -> Result<Stage, Wait> {
         let (length, smallest) = (self.work.length, self.smallest());
-        let limit = if self.peer.bell().is_polled() {
-            STREAM_UP_TO
-        } else {
-            PUSH_ABOVE
+        let outbound = &self.peer.outbound;
+        let limit = match self.peer.bell().is_polled() {
+            true if outbound.streak == 0 && outbound.stores.use_cache() => ANSWER_UP_TO,
+            true => STREAM_UP_TO,
+            false => PUSH_ABOVE,
         };
         if length <= smallest.min(limit) {
             return Ok(self.streaming(smallest));
