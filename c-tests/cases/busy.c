@@ -107,7 +107,7 @@ CASE_THAT_IS(NOISY, rarer_requests_and_a_freed_region_keep_their_meaning)
 
 enum { BURST = 100 };
 
-/* Leaves a burst of one-byte messages to be dequeued, all of which their sender has seen completed. */
+/* Leaves a burst of one-byte messages, all of which are sure to arrive. */
 static void send_burst(const struct busy *busy, uint64_t seed)
 {
     fill_pattern(busy->local->bytes, BURST, seed);
@@ -117,19 +117,23 @@ static void send_burst(const struct busy *busy, uint64_t seed)
         DAT_LMR_TRIPLET from = segment(busy->local, id, 1);
         OK(dat_ep_post_send(busy->near->ep, 1, &from, cookie(id), id + 1 < BURST ? DAT_COMPLETION_SUPPRESS_FLAG : 0));
     }
-    EXPECT_TRANSFER(busy->near->requests, BURST - 1, 1);
+    /* On shm both ends share a port, and a look at any of its EVDs would empty the ring. */
+    if (!provided(SHM))
+        EXPECT_TRANSFER(busy->near->requests, BURST - 1, 1);
 }
 
 static void poll_messages(const struct busy *busy, uint64_t first, uint64_t end)
 {
     for (uint64_t id = first; id < end; id++)
         CHECK_TRANSFER(POLL_EVENT(busy->far->receives), id, 1);
+    if (end == BURST && provided(SHM))
+        EXPECT_TRANSFER(busy->near->requests, BURST - 1, 1);
 }
 
 /* On shm a stream is taken in batches, so each of these may fall in the middle of one. */
 CASE(a_stream_outlasts_a_wait_a_cno_and_its_endpoint)
 {
-    enum { WAIT = 4, NOTIFY = 6, FREE = 9, MIDDLE = 70 };
+    enum { WAIT, NOTIFY, FREE, MIDDLE = 70 };
     REQUIRE(DIRECT);
     struct pair pair = pair_connect(BURST);
     struct busy busy = {pair.near, pair.far, buffer_new(pair.near->adapter, BURST), buffer_new(pair.far->adapter, BURST)};
@@ -137,6 +141,11 @@ CASE(a_stream_outlasts_a_wait_a_cno_and_its_endpoint)
     DAT_CNO_HANDLE cno;
     OK(dat_cno_create(pair.far->adapter->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
     for (uint64_t burst = 0; burst <= FREE; burst++) {
+        /* Until the library's thread has seen the polling, and leaves the messages alone. */
+        for (double start = now(); now() - start < 0.05;) {
+            send_burst(&busy, FREE + 1);
+            poll_messages(&busy, 0, BURST);
+        }
         send_burst(&busy, burst);
         poll_messages(&busy, 0, MIDDLE);
         if (burst == NOTIFY) {
