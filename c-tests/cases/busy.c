@@ -36,13 +36,6 @@ static struct busy busy_pair(void)
     return busy;
 }
 
-static uint64_t counter(DAT_HANDLE handle, int index)
-{
-    DAT_UINT64 value;
-    OK(dat_ib_query_counters(handle, index, &value, false));
-    return value;
-}
-
 CASE_THAT_IS(NOISY, a_bad_call_is_refused_and_not_counted)
 {
     struct busy busy = busy_pair();

@@ -1,13 +1,6 @@
 /* The counters of an IA, an EP and an EVD. */
 #include "support.h"
 
-static uint64_t counter(DAT_HANDLE handle, int index)
-{
-    DAT_UINT64 value = UINT64_MAX;
-    OK(dat_ib_query_counters(handle, index, &value, false));
-    return value;
-}
-
 CASE(an_ia_counts_objects_and_handshakes)
 {
     struct pair pair = pair_connect(4);

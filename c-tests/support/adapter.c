@@ -107,3 +107,10 @@ unsigned adapter_features(const struct adapter *adapter)
            (strncmp(adapter->limits.adapter_name, "rxe", 3) == 0 ? SOFT_ROCE : 0) |
            (claims(adapter, "DAT_IB_PROVIDER_NAME", "UCM") ? UCM : 0);
 }
+
+uint64_t counter(DAT_HANDLE handle, int index)
+{
+    DAT_UINT64 value = UINT64_MAX;
+    OK(dat_ib_query_counters(handle, index, &value, false));
+    return value;
+}

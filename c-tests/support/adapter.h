@@ -55,3 +55,6 @@ enum feature {
 };
 /* The features that the adapter's attributes claim. */
 unsigned adapter_features(const struct adapter *adapter);
+
+/* One counter of an IA, an EP or an EVD. */
+uint64_t counter(DAT_HANDLE handle, int index);

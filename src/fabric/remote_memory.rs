@@ -149,16 +149,18 @@ impl RemoteMemory {
                 true => tail::LONGEST,
                 false => tail::length_of(remote, length),
             };
-            let [here, there] = last(count).map(|start| [piece(start, count)]);
+            let [here, there] = last(count);
+            let (from, to) = ([piece(here, count)], [piece(there, count)]);
             if self.copies_by_process()
-                && !tail::could_tear(last(count)[1], count)
-                && self.copy_by_process(Direction::Write, &here, &there) == count
+                && !tail::could_tear(there, count)
+                && self.copy_by_process(Direction::Write, &from, &to) == count
             {
                 return Some(Ok(()));
             }
         }
-        let ([here, there], file) = (last(by_file?), self.file.as_fd());
-        Some(copy_by_file(file, Direction::Write, here as usize, by_file?, there).map(drop))
+        let count = by_file?;
+        let ([here, there], file) = (last(count), self.file.as_fd());
+        Some(copy_by_file(file, Direction::Write, here as usize, count, there).map(drop))
     }
 
     fn copy(

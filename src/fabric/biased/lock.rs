@@ -52,10 +52,7 @@ fn this_thread() -> usize {
 impl RawBiased {
     #[cold]
     #[inline(never)]
-    fn lock_the_long_way(&self, is_on_threshold: bool) {
-        if is_on_threshold {
-            self.door.slip_out();
-        }
+    fn lock_the_long_way(&self) {
         if self.favourite.load(Relaxed) == this_thread() && self.mutex.is_locked() {
             self.wake_stranger();
         }
@@ -150,9 +147,8 @@ unsafe impl RawMutex for RawBiased {
 
     #[inline(always)]
     fn lock(&self) {
-        match self.door.enter(this_thread()) {
-            Entry::Admitted => {}
-            entry => self.lock_the_long_way(entry == Entry::TooLate),
+        if !self.try_lock() {
+            self.lock_the_long_way();
         }
     }
 

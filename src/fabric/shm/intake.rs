@@ -8,7 +8,6 @@ use super::completions::QueueId;
 use super::engine::Engine;
 use super::layout::QueueRecord;
 use super::link::Link;
-use super::pace::BATCH;
 use super::pair::Pair;
 use super::progress::HotRing;
 use super::regions::Grant;
@@ -235,7 +234,6 @@ impl Engine {
         unsafe {
             let count = stash.fill(
                 intake.number,
-                BATCH as usize - 1,
                 #[inline(always)]
                 |skipped| intake.fill(&intake.peek(skipped, Kind::Send)?, era),
             );

@@ -27,16 +27,11 @@ impl Stash {
         self.left.load(Relaxed) == 0
     }
 
-    /// Puts up to `most` messages of one pair into an empty stash, and returns how many.
+    /// Puts all but the last of a batch for one pair into an empty stash, and returns how many.
     #[inline(always)]
-    pub fn fill(
-        &self,
-        queue_pair: u32,
-        most: usize,
-        mut next: impl FnMut(u64) -> Option<(u64, u32)>,
-    ) -> u64 {
+    pub fn fill(&self, queue_pair: u32, mut next: impl FnMut(u64) -> Option<(u64, u32)>) -> u64 {
         let mut count = 0;
-        for (id, length) in self.cells.iter().take(most) {
+        for (id, length) in &self.cells[..ROOM - 1] {
             let Some(message) = next(count as u64) else {
                 break;
             };
