@@ -21,3 +21,6 @@ pub mod logging;
 pub mod proxy;
 pub mod settings;
 pub mod transport;
+
+/// Processes that share memory must be of one release, and name theirs when they meet.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
