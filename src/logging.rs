@@ -1,5 +1,7 @@
 //! The library's log: `DAPL_DBG_TYPE` says what, `DAPL_DBG_DEST` says where.
 
+mod repeats;
+
 use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
@@ -7,6 +9,8 @@ use std::process;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use rustix::net::{SendFlags, SocketAddrUnix};
+
+pub use repeats::{LeftOut, Repeats};
 
 use crate::fabric::sigpipe;
 use crate::settings::Settings;
@@ -32,6 +36,8 @@ const TOPICS: [(&str, u32); 11] = [
 
 const TO_STDERR: u8 = 1;
 const TO_SYSLOG: u8 = 2;
+
+static REPEATS: Repeats = Repeats::new();
 
 /// Installs the logger, unless the process has one already.
 pub fn init() {
@@ -97,6 +103,22 @@ impl Logger {
             inner: builder.build(),
         }
     }
+
+    fn write(&self, record: &Record) {
+        if self.destinations & TO_SYSLOG != 0 {
+            // A machine need not run a system logger.
+            let _ = syslog(record);
+        }
+        if self.destinations & TO_STDERR == 0 {
+            return;
+        }
+        if process::id() == self.owner {
+            self.inner.log(record);
+        } else {
+            // A forked child may have inherited the writer's lock held.
+            Self::new(self.mask, self.destinations).inner.log(record);
+        }
+    }
 }
 
 impl Log for Logger {
@@ -112,22 +134,24 @@ impl Log for Logger {
         if !self.enabled(record.metadata()) {
             return;
         }
-        if self.destinations & TO_SYSLOG != 0 {
-            // A machine need not run a system logger.
-            let _ = syslog(record);
-        }
-        if self.destinations & TO_STDERR == 0 {
-            return;
-        }
-        if process::id() == self.owner {
-            self.inner.log(record);
-        } else {
-            // A forked child may have inherited the writer's lock held.
-            Self::new(self.mask, self.destinations).inner.log(record);
+        let text = record.args().to_string();
+        // Debug lines were asked for, one by one.
+        let left_out = match record.level() {
+            Level::Error | Level::Warn => REPEATS.admit(&text),
+            _ => Some(LeftOut(0)),
+        };
+        if let Some(left_out) = left_out {
+            let mut line = Record::builder();
+            let line = line.metadata(record.metadata().clone());
+            self.write(&line.args(format_args!("{text}{left_out}")).build());
         }
     }
 
-    fn flush(&self) {}
+    fn flush(&self) {
+        if let count @ 1.. = REPEATS.take_unreported() {
+            log::warn!("{count} repeated lines were left out of this log");
+        }
+    }
 }
 
 fn tagged(record: &Record) -> String {

@@ -88,6 +88,7 @@ impl Drop for Adapter {
     fn drop(&mut self) {
         self.router.transport.lock().take();
         self.router.outwait_event();
+        log::logger().flush();
     }
 }
 
