@@ -42,6 +42,7 @@ pub struct Adapter {
 
 impl Adapter {
     pub fn open(process: &Process, line: &Line) -> Outcome<Self> {
+        crate::fabric::standard_streams::reserve();
         crate::fabric::biased::enable();
         let router = Arc::new(Router::default());
         let observer = router.clone();

@@ -198,6 +198,10 @@ impl Device for Faulty<Arc<dyn Device>> {
         self.inner.resolve(address, qualifier, token)
     }
 
+    fn is_queue_pair_of(&self, process: u32, route: &Route, number: u32) -> Result<bool> {
+        self.inner.is_queue_pair_of(process, route, number)
+    }
+
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.inner.descriptor()
     }
@@ -321,6 +325,15 @@ impl QueuePair for Faulty<Box<dyn QueuePair>> {
 
     fn flush(&self) {
         self.inner.flush();
+    }
+
+    fn takes_parts(&self) -> bool {
+        self.inner.takes_parts()
+    }
+
+    fn post_part(&self, request: &Request<'_>, before: u32, after: u32) -> Posted {
+        self.plan.check_post("send")?;
+        self.inner.post_part(request, before, after)
     }
 
     fn post_send(&self, request: &Request<'_>) -> Posted {

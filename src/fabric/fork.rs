@@ -15,6 +15,8 @@ struct Registry {
 
 struct Contents {
     descriptors: BTreeSet<RawFd>,
+    /// A fork has closed them all.
+    is_stale: bool,
     forks: u64,
 }
 
@@ -25,6 +27,7 @@ static REGISTRY: Registry = Registry {
     lock: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
     contents: UnsafeCell::new(Contents {
         descriptors: BTreeSet::new(),
+        is_stale: false,
         forks: 0,
     }),
 };
@@ -43,9 +46,12 @@ extern "C" fn close_inherited() {
     // SAFETY: `lock` ran before the fork.
     let contents = unsafe { &mut *REGISTRY.contents.get() };
     contents.forks += 1;
-    for descriptor in std::mem::take(&mut contents.descriptors) {
-        // SAFETY: its owner sees the new fork count, and does not close it again.
-        unsafe { rustix::io::close(descriptor) };
+    // The set is emptied later, since the child of a threaded process must not use the allocator.
+    if !std::mem::replace(&mut contents.is_stale, true) {
+        for &descriptor in &contents.descriptors {
+            // SAFETY: its owner sees the new fork count, and does not close it again.
+            unsafe { rustix::io::close(descriptor) };
+        }
     }
     unlock();
 }
@@ -65,7 +71,11 @@ fn with_registry<T>(work: impl FnOnce(&mut Contents) -> T) -> T {
     lock();
     let _unlock = Unlock;
     // SAFETY: the mutex is held.
-    work(unsafe { &mut *REGISTRY.contents.get() })
+    let contents = unsafe { &mut *REGISTRY.contents.get() };
+    if std::mem::take(&mut contents.is_stale) {
+        contents.descriptors.clear();
+    }
+    work(contents)
 }
 
 /// An owned descriptor that does not survive into a forked child.
@@ -78,6 +88,7 @@ pub struct UnsharedFd {
 impl UnsharedFd {
     /// No fork can come between `open` and the registration. `open` must not block.
     pub fn open<E>(open: impl FnOnce() -> Result<OwnedFd, E>) -> Result<Self, E> {
+        super::standard_streams::reserve();
         with_registry(|contents| {
             let descriptor = open()?.into_raw_fd();
             contents.descriptors.insert(descriptor);

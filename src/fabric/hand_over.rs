@@ -15,6 +15,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::error::{Error, ErrorKind, Result};
 
 pub const MOST_DESCRIPTORS: usize = 4;
+const USUAL_OVERFLOW_USER: u32 = 65534;
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 
 /// Never blocks and never raises `SIGPIPE`.
@@ -38,6 +39,7 @@ pub fn receive(
     socket: BorrowedFd<'_>,
     bytes: &mut [u8],
 ) -> rustix::io::Result<(usize, Vec<OwnedFd>)> {
+    super::standard_streams::reserve();
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::DONTWAIT | RecvFlags::PEEK | RecvFlags::CMSG_CLOEXEC;
@@ -118,4 +120,22 @@ pub fn credentials(socket: impl AsFd) -> rustix::io::Result<libc::ucred> {
     } else {
         Err(Errno::NOTCONN)
     }
+}
+
+/// The user id that the kernel shows for every user who is not mapped in this user namespace, and
+/// which therefore proves nothing. `None` where all users are mapped.
+pub fn overflow_user() -> Option<u32> {
+    let is_mapped = match std::fs::read_to_string("/proc/self/uid_map") {
+        Ok(map) => {
+            let counts = map.split_whitespace().skip(2).step_by(3);
+            counts.flat_map(str::parse::<u64>).sum::<u64>() >= u32::MAX.into()
+        }
+        // A kernel with no user namespaces has no such file.
+        Err(error) => {
+            error.kind() == std::io::ErrorKind::NotFound && fs::stat("/proc/self").is_ok()
+        }
+    };
+    let configured = std::fs::read_to_string("/proc/sys/kernel/overflowuid");
+    let configured = configured.ok().and_then(|text| text.trim().parse().ok());
+    (!is_mapped).then_some(configured.unwrap_or(USUAL_OVERFLOW_USER))
 }

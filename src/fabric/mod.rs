@@ -20,6 +20,7 @@ pub mod remote_memory;
 pub mod select;
 pub mod shm;
 pub mod sigpipe;
+pub mod standard_streams;
 pub mod tail;
 pub mod thread;
 pub mod verbs;
@@ -68,6 +69,11 @@ pub trait Device: Send + Sync {
     /// Starts the look-up that `advertise` answers. It does not block, retries briefly, and ends
     /// in one [`Event::Resolved`].
     fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()>;
+
+    /// Whether `process` made the queue pair `number` of the port at `route`. It may block.
+    fn is_queue_pair_of(&self, _process: u32, _route: &Route, _number: u32) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Readable when `service` has work.
     fn descriptor(&self) -> BorrowedFd<'_>;
@@ -215,10 +221,26 @@ pub trait QueuePair: Any + Send + Sync {
         Ok(())
     }
     fn connect(&self, path: &Path) -> Result<()>;
-    /// Enters the error state. What the peer saw completed is delivered first.
+    /// Enters the error state. What the peer saw completed is delivered first. A read or a write of
+    /// the peer that is under way ends before any receive is flushed, and before the drop returns.
     fn flush(&self);
 
     fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError>;
+    /// Whether [`post_part`](Self::post_part) works. An adapter needs a message whole.
+    fn takes_parts(&self) -> bool {
+        false
+    }
+    /// Posts a part of a send, or the last part of a write with immediate, whose message has `before`
+    /// and `after` more bytes. The parts follow each other with no other request between, and none
+    /// is empty.
+    fn post_part(
+        &self,
+        _request: &Request<'_>,
+        _before: u32,
+        _after: u32,
+    ) -> std::result::Result<(), PostError> {
+        Err(PostError::Unsupported)
+    }
     fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError>;
     /// Posts a bind (`None` unbinds) on the send queue, and returns the window's new key.
     fn bind(

@@ -7,12 +7,9 @@
 //! `process_vm_writev` then stores whole words once, and the rest byte by byte. What neither call
 //! can do is left to the target process.
 
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::time::Duration;
-
-use rustix::mm::{Advice, madvise};
 
 use super::cache::copy_short;
 
@@ -40,13 +37,7 @@ pub fn ends_in_one_piece(address: u64, length: usize, count: usize) -> bool {
 
 /// Whether tails may be left to the kernel's copies.
 pub fn kernel_stores_once() -> bool {
-    // The overlapping stores came with Linux 5.14 on Arm and 6.4 on x86, so a kernel too old for
-    // `is_writable` is also too old for them.
-    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
-        let on_the_stack = 0u8;
-        has_fast_short_moves() || !is_writable(&raw const on_the_stack as u64)
-    });
-    *ANSWER
+    has_fast_short_moves()
 }
 
 fn has_fast_short_moves() -> bool {
@@ -64,11 +55,22 @@ pub fn could_tear(address: u64, length: usize) -> bool {
     (4..LONGEST).contains(&length) && address.wrapping_add(length as u64).is_multiple_of(4)
 }
 
-/// Lets a thread of the library store a tail in a consumer's memory, which may have been unmapped.
+/// Lets a thread of the library store into a consumer's memory, which may have been unmapped.
 pub fn is_writable(address: u64) -> bool {
-    let page = address as usize & !(rustix::param::page_size() - 1);
-    // SAFETY: the advice changes no byte.
-    unsafe { madvise(page as *mut _, 1, Advice::LinuxPopulateWrite) }.is_ok()
+    // Every kernel has this call, which fails where a store would fault. It atomically sets no bit of
+    // a word. A waiter on that word could be woken in vain, which every futex has to bear.
+    let operation = libc::FUTEX_OP(libc::FUTEX_OP_OR, 0, libc::FUTEX_OP_CMP_EQ, 0x7ff);
+    let (call, unused) = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG, 0u32);
+    let (first, word) = (&raw const unused, address as usize & !3);
+    // SAFETY: the kernel checks the address, and no byte changes.
+    unsafe { libc::syscall(libc::SYS_futex, first, call, 0, 0usize, word, operation) >= 0 }
+}
+
+/// The same for a range.
+pub fn is_all_writable(address: u64, length: usize) -> bool {
+    let (page, end) = (rustix::param::page_size(), address + length as u64);
+    let later_pages = (address + 1).next_multiple_of(page as u64)..end;
+    length == 0 || is_writable(address) && later_pages.step_by(page).all(is_writable)
 }
 
 /// Copies so that the tail lands last, in whole stores, each byte once.

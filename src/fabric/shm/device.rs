@@ -24,7 +24,8 @@ use crate::error::{Error, Result};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
 use crate::fabric::{
-    Advertisement, CompletionQueue, Device, DeviceInfo, Event, Limits, LinkLayer, Mtu, Token, Zone,
+    Advertisement, CompletionQueue, Device, DeviceInfo, Event, Limits, LinkLayer, Mtu, Route,
+    Token, Zone,
 };
 use crate::settings::Settings;
 
@@ -158,6 +159,10 @@ impl Device for ShmDevice {
 
     fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {
         self.shared.lock().resolve(address, qualifier, token)
+    }
+
+    fn is_queue_pair_of(&self, process: u32, route: &Route, _number: u32) -> Result<bool> {
+        Ok(self.shared.port.identity.process_at(route) == Some(process))
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

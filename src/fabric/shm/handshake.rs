@@ -135,6 +135,14 @@ impl Identity {
         }
     }
 
+    /// The process that owns another port, and so all of that port's queue pairs.
+    pub fn process_at(&self, route: &Route) -> Option<u32> {
+        let port = Some(self.owner_of_pair(route)).filter(|&port| port != self.number)?;
+        let socket = call(&format!("{port:08x}")).ok()?;
+        let process = hand_over::credentials(&socket).ok()?.pid;
+        process.try_into().ok().filter(|&process| process != 0)
+    }
+
     /// A GID, where it is given, outranks the management queue pair: a client of the proxy may own
     /// a queue pair whose connection the daemon manages.
     pub fn owner_of_pair(&self, route: &Route) -> u32 {

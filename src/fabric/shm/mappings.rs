@@ -1,9 +1,10 @@
-//! Whether a range is mapped with the rights that its registration asks for.
+//! Which pages of a range may be read, and which also written.
 //!
 //! `/proc/self/mem` writes through read-only mappings, so nothing later would notice.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 use parking_lot::Mutex;
@@ -37,62 +38,87 @@ impl Mappings {
     }
 
     pub fn check(&self, address: u64, length: u64, writable: bool) -> Result<()> {
-        let file = self.0.lock();
-        let rights = if writable {
-            READABLE | WRITABLE
-        } else {
-            READABLE
-        };
-        let end = address.saturating_add(length);
-        let reached = by_query(&file, address, end, rights)
-            .or_else(|_| by_text(&file, address, end, rights))
-            .map_err(|error| Error::system("reading /proc/self/maps", error))?;
-        if reached >= end {
-            return Ok(());
+        match self.read_only_parts(address, length)?.first() {
+            Some(part) if writable => {
+                let cause = format!("{:#x} is not writable memory", part.start);
+                Err(Error::new(ErrorKind::Failed, cause))
+            }
+            _ => Ok(()),
         }
-        let need = if writable { "writable" } else { "readable" };
+    }
+
+    /// The parts of a range that may not be written. It fails unless all of it may be read.
+    pub fn read_only_parts(&self, address: u64, length: u64) -> Result<Vec<Range<u64>>> {
+        let file = self.0.lock();
+        let mut walk = Walk::over(address..address.saturating_add(length));
+        (walk.by_query(&file).or_else(|_| walk.by_text(&file)))
+            .map_err(|error| Error::system("reading /proc/self/maps", error))?;
+        if walk.left.is_empty() {
+            return Ok(walk.read_only);
+        }
         let cause = format!(
-            "cannot register {length} bytes at {address:#x}: {reached:#x} is not {need} memory"
+            "cannot register {length} bytes at {address:#x}: {:#x} is not readable memory",
+            walk.left.start
         );
         Err(Error::new(ErrorKind::Failed, cause))
     }
 }
 
-/// Returns how far from `reached` the rights hold. Older kernels refuse the query.
-fn by_query(file: &File, mut reached: u64, end: u64, rights: u64) -> std::io::Result<u64> {
-    while reached < end {
-        let mut query = Query {
-            size: size_of::<Query>() as u64,
-            address: reached,
-            ..Query::default()
-        };
-        // SAFETY: the kernel writes only the query, whose size it was told.
-        if unsafe { libc::ioctl(file.as_raw_fd(), PROCMAP_QUERY, &raw mut query) } != 0 {
-            return Err(std::io::Error::last_os_error());
-        }
-        if query.flags & rights != rights {
-            break;
-        }
-        reached = query.end;
-    }
-    Ok(reached)
+/// A way through a range, which stops at the first byte that cannot be read.
+struct Walk {
+    left: Range<u64>,
+    read_only: Vec<Range<u64>>,
 }
 
-fn by_text(mut file: &File, mut reached: u64, end: u64, rights: u64) -> std::io::Result<u64> {
-    file.rewind()?;
-    for line in BufReader::new(file).split(b'\n') {
-        let Some((start, stop, given)) = parse(&String::from_utf8_lossy(&line?)) else {
-            continue;
-        };
-        if stop <= reached {
-            continue;
-        }
-        if start > reached || given & rights != rights || reached >= end {
-            break;
-        }
-        reached = stop;
+impl Walk {
+    fn over(left: Range<u64>) -> Self {
+        let read_only = Vec::new();
+        Self { left, read_only }
     }
-    Ok(reached)
+
+    /// False if the walk ends at this mapping.
+    fn cross(&mut self, start: u64, end: u64, rights: u64) -> bool {
+        if start > self.left.start || rights & READABLE == 0 {
+            return false;
+        }
+        let end = end.min(self.left.end);
+        if rights & WRITABLE == 0 {
+            self.read_only.push(self.left.start..end);
+        }
+        self.left.start = end;
+        !self.left.is_empty()
+    }
+
+    /// Older kernels refuse the query.
+    fn by_query(&mut self, file: &File) -> std::io::Result<()> {
+        loop {
+            let mut query = Query {
+                size: size_of::<Query>() as u64,
+                address: self.left.start,
+                ..Query::default()
+            };
+            // SAFETY: the kernel writes only the query, whose size it was told.
+            if unsafe { libc::ioctl(file.as_raw_fd(), PROCMAP_QUERY, &raw mut query) } != 0 {
+                return Err(std::io::Error::last_os_error());
+            }
+            if !self.cross(query.start, query.end, query.flags) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn by_text(&mut self, mut file: &File) -> std::io::Result<()> {
+        file.rewind()?;
+        for line in BufReader::new(file).split(b'\n') {
+            if let Some((start, end, rights)) = parse(&String::from_utf8_lossy(&line?))
+                && end > self.left.start
+                && !self.cross(start, end, rights)
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn parse(line: &str) -> Option<(u64, u64, u64)> {
@@ -109,28 +135,36 @@ fn parse(line: &str) -> Option<(u64, u64, u64)> {
 
 #[cfg(test)]
 mod tests {
+    use rustix::mm::{MprotectFlags, mprotect};
+
     use super::*;
+    use crate::fabric::Buffer;
 
     #[test]
-    fn rights_are_checked_with_and_without_the_query() {
-        static CONSTANT: [u8; 64] = [1; 64];
-        let heap = vec![0u8; 1 << 20];
-        let mappings = Mappings::open().unwrap();
-        let (constant, heap) = (CONSTANT.as_ptr() as u64, heap.as_ptr() as u64);
+    fn rights_are_found_with_and_without_the_query() {
+        let page = rustix::param::page_size();
+        let (mappings, buffer) = (Mappings::open().unwrap(), Buffer::new(6 * page).unwrap());
+        let (read, none) = (MprotectFlags::READ, MprotectFlags::empty());
+        for (nth, rights) in [(1, read), (3, read), (5, none)] {
+            // SAFETY: nothing refers to the buffer.
+            unsafe { mprotect(buffer.span(nth * page, page).cast(), page, rights) }.unwrap();
+        }
+        let at = |pages: usize, bytes: u64| buffer.address() + (pages * page) as u64 + bytes;
         let cases = [
-            (constant, 64, READABLE, true),
-            (constant, 64, WRITABLE, false),
-            (heap, 1 << 20, WRITABLE, true),
-            (heap, 1 << 60, READABLE, false),
-            (8, 8, READABLE, false),
+            (at(0, 1)..at(1, 0), Some(vec![])),
+            (
+                at(1, 8)..at(3, 9),
+                Some(vec![at(1, 8)..at(2, 0), at(3, 0)..at(3, 9)]),
+            ),
+            (at(4, 0)..at(5, 1), None),
+            (8..16, None),
         ];
-        for (address, length, rights, good) in cases {
-            assert_eq!(
-                mappings.check(address, length, rights == WRITABLE).is_ok(),
-                good
-            );
-            let reached = by_text(&mappings.0.lock(), address, address + length, rights).unwrap();
-            assert_eq!(reached >= address + length, good);
+        for (range, expected) in cases {
+            let found = mappings.read_only_parts(range.start, range.end - range.start);
+            assert_eq!(found.ok(), expected);
+            let mut walk = Walk::over(range);
+            walk.by_text(&mappings.0.lock()).unwrap();
+            assert_eq!(walk.left.is_empty().then_some(walk.read_only), expected);
         }
     }
 }

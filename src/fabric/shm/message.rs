@@ -18,6 +18,11 @@ const LONGEST_PART: u32 = 8 << 10;
 const STREAM_UP_TO: u32 = 24 << 10;
 /// But in a dialogue between near cores, the ring is faster until a copy can go in halves.
 const ANSWER_UP_TO: u32 = SHARE_FROM as u32 - 1;
+/// A send that is posted in parts always takes the ring.
+const IN_PARTS: Stage = Stage::Streaming {
+    fits: false,
+    part: LONGEST_PART,
+};
 
 impl Transfer<'_> {
     #[inline]
@@ -71,6 +76,9 @@ impl Transfer<'_> {
 
     pub fn send(&mut self) -> Step {
         let length = self.work.length;
+        if matches!(self.work.stage, Stage::Fresh) && self.work.before > 0 {
+            self.work.stage = IN_PARTS;
+        }
         if let Stage::Fresh = self.work.stage {
             if self.far.shared_queue == 0 {
                 self.far.take_note(self.number, &mut self.peer.heard);
@@ -82,7 +90,10 @@ impl Transfer<'_> {
             }
             self.room(length.min(LONGEST_PART) as usize)?;
             self.credit()?;
-            self.work.stage = self.plan_send()?;
+            self.work.stage = match self.work.after {
+                0 => self.plan_send()?,
+                _ => IN_PARTS,
+            };
         }
         let Stage::Streaming { fits, part } = self.work.stage else {
             return self.send_directly();
@@ -93,15 +104,19 @@ impl Transfer<'_> {
             self.push_part(self.work.done, part);
             self.work.done += part;
             if self.work.done == length {
-                return self.finish_message(fits);
+                return match self.work.after {
+                    0 => self.finish_message(fits),
+                    _ => Ok(Status::Success),
+                };
             }
         }
     }
 
     #[inline(always)]
     fn push_part(&mut self, offset: u32, length: u32) {
-        let entry = match offset {
-            0 => Entry::message(Kind::Send, self.far, self.work.length).with_note(self.peer.note),
+        let whole = self.work.length + self.work.after;
+        let entry = match self.work.before + offset {
+            0 => Entry::message(Kind::Send, self.far, whole).with_note(self.peer.note),
             _ => Entry::message(Kind::More, self.far, 0),
         };
         self.push(&entry, offset as usize, length as usize);
@@ -161,7 +176,7 @@ impl Transfer<'_> {
     pub fn take_receive(&mut self, kind: Kind, immediate: u32) -> Step {
         self.room(0)?;
         self.credit()?;
-        let entry = Entry::message(kind, self.far, self.work.length);
+        let entry = Entry::message(kind, self.far, self.work.before + self.work.length);
         self.push(&Entry { immediate, ..entry }, 0, 0);
         self.peer.announce();
         self.finish_message(true)

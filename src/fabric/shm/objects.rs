@@ -290,7 +290,20 @@ impl QueuePair for ShmPair {
             // SAFETY: the outlet is unknown.
             return unsafe { (self.shared).post_one(self.number, &mut outlet, order, only) };
         }
-        self.shared.lock().post_send(self.number, request)
+        self.shared.lock().post_send(self.number, request, [0, 0])
+    }
+
+    fn takes_parts(&self) -> bool {
+        true
+    }
+
+    fn post_part(&self, request: &Request<'_>, before: u32, after: u32) -> Posted {
+        if u64::from(before) + u64::from(request.length) + u64::from(after)
+            > LIMITS.message_bytes.into()
+        {
+            return Err(PostError::TooLong);
+        }
+        (self.shared.lock()).post_send(self.number, request, [before, after])
     }
 
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {

@@ -1,5 +1,8 @@
 //! The steps of writes, reads and atomics, and of the copy that a long send shares with them.
 
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
+
 use super::halves::SHARE_FROM;
 use super::layout::Gate;
 use super::offer::Outcome;
@@ -94,7 +97,7 @@ impl Transfer<'_> {
         }
     }
 
-    /// Runs `copy` while the peer can neither free the region nor, for a send, flush the receive.
+    /// Runs `copy` while the peer can neither free the region nor finish closing the queue pair.
     #[inline]
     pub fn guarded(
         &mut self,
@@ -103,21 +106,26 @@ impl Transfer<'_> {
         copy: impl FnOnce(&mut Self) -> Step,
     ) -> Step {
         self.consumed(self.far.data_until)?;
-        let fills_receive = access == Access::LOCAL_WRITE;
         let need = self.need(at.address, self.work.length, access);
-        let queue_pair = if fills_receive { self.far.number } else { 0 };
         let hazard: *const Hazard = &*self.peer.outbound.ring().hazard;
         // SAFETY: the ring stays mapped while the peer is borrowed.
-        unsafe { &*hazard }.around(at.key, queue_pair, || {
+        unsafe { &*hazard }.around(at.key, self.far.number, || {
             let allowed = self.peer.tables.region(at.key).allows(at.key, &need);
             // After the key: a peer that closes and then frees has broken no rule.
             if !self.gate_is(Gate::Open) {
                 return Err(Wait::Time);
             }
-            if allowed {
-                copy(self)
-            } else {
-                Ok(Status::RemoteAccess)
+            if !allowed {
+                return Ok(Status::RemoteAccess);
+            }
+            let step = copy(self);
+            // A peer that has closed meanwhile may have reused what was read.
+            fence(Acquire);
+            match step {
+                Ok(_) if access == Access::REMOTE_READ && !self.gate_is(Gate::Open) => {
+                    Err(Wait::Time)
+                }
+                step => step,
             }
         })
     }

@@ -25,6 +25,8 @@ impl Work {
             id,
             action,
             length,
+            before: 0,
+            after: 0,
             signalled,
             stage: Stage::Fresh,
             done: 0,
@@ -48,7 +50,12 @@ impl Spin {
 }
 
 impl Locked<'_> {
-    pub fn post_send(&mut self, number: u32, request: &Request<'_>) -> Result<(), PostError> {
+    pub fn post_send(
+        &mut self,
+        number: u32,
+        request: &Request<'_>,
+        [before, after]: [u32; 2],
+    ) -> Result<(), PostError> {
         let action = match request.operation {
             Operation::Send => Action::Send,
             Operation::Write(to) => Action::Write(to, None),
@@ -64,7 +71,11 @@ impl Locked<'_> {
                 return self.post_datagram(number, request, to, queue_pair);
             }
         };
-        let work = Work::new(request.id, action, request.length, request.flags);
+        let work = Work {
+            before,
+            after,
+            ..Work::new(request.id, action, request.length, request.flags)
+        };
         self.post(number, work, request.segments)
     }
 

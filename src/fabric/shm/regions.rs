@@ -106,7 +106,7 @@ impl RegionRecord {
     }
 }
 
-/// What a peer is copying into or out of: a key, and the queue pair whose request it is filling.
+/// What a peer is copying into or out of: a key, and the queue pair through which it does so.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Hazard(AtomicU64);
@@ -114,7 +114,7 @@ pub struct Hazard(AtomicU64);
 #[derive(Clone, Copy)]
 pub enum Guarded {
     Region(Key),
-    /// Those of a queue pair's requests.
+    /// All that is reached through a queue pair.
     Buffers(u32),
 }
 

@@ -57,6 +57,9 @@ pub struct Work {
     pub id: u64,
     pub action: Action,
     pub length: u32,
+    /// The bytes of its message that other requests carry, ahead of it and behind it.
+    pub before: u32,
+    pub after: u32,
     pub signalled: bool,
     pub stage: Stage,
     pub done: u32,
@@ -174,7 +177,8 @@ impl Transfer<'_> {
 
     /// The status of a request that the peer has refused half-way.
     fn refusal(&self) -> Option<Status> {
-        (self.work.done > 0 && self.gate_is(Gate::Refused)).then_some(Status::RemoteResponder)
+        (self.work.before + self.work.done > 0 && self.gate_is(Gate::Refused))
+            .then_some(Status::RemoteResponder)
     }
 
     #[inline]
