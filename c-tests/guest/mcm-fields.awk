@@ -34,7 +34,8 @@ $1 == "datagram" {
     show("cm_qps", label("qp", bytes(8, 4)) " " label("qp", bytes(12, 4)))
     show("p_size", bytes(16, 2))
     show("ids", label("pid", bytes(18, 4)) " " label("pid", bytes(22, 4)))
-    show("rd_in,mtu,reserved,seg_sz", bytes(26, 6))
+    # Our REQ and REP have a mark in the reserved bytes.
+    show("rd_in,mtu,reserved,seg_sz", bytes(26, 2) (bytes(2, 2) bytes(28, 2) ~ /^(00017251|00027250)$/ ? "000000" : bytes(28, 3)) bytes(31, 1))
     address("saddr1", 32)
     address("saddr2", 60)
     address("daddr1", 88)

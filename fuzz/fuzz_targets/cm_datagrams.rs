@@ -62,6 +62,7 @@ impl Owner {
             protocol,
             address: port(1).address,
             process_id: 77,
+            read_depth: 16,
             timers,
             entry_bits: 2,
             array_bits: 3,

@@ -13,6 +13,8 @@ pub struct Config {
     pub address: Address,
     /// MCM's source id: a host's process id, and 0 in the daemon.
     pub process_id: u32,
+    /// How many RDMA reads each of the owner's MCM queue pairs serves at once.
+    pub read_depth: u8,
     pub timers: Timers,
     /// The port table grows by 2 to this power.
     pub entry_bits: u32,

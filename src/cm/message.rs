@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::{Side, wire};
+use super::{DAEMON_READ_DEPTH, Side, wire};
 use crate::fabric::{Mtu, Route};
+use crate::settings::Role;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Op {
@@ -112,9 +113,25 @@ pub struct Message {
     pub segment_bits: u8,
     /// MCM only.
     pub rings: ProxyRings,
+    /// The sender is this library or its daemon, not the original. A REQ and a REP say so on the
+    /// wire, and the machine repeats it in the RTU that it hands to its owner.
+    pub is_marked: bool,
+    /// With the mark: how many RDMA reads each of the sender's MCM queue pairs serves at once.
+    pub read_depth: u8,
 }
 
 impl Message {
+    /// How many RDMA reads the sender of an MCM REQ or REP is sure to serve at once. The original's
+    /// hosts serve as many as their adapter can, but tell only what the consumer asked for.
+    pub fn reads_served(&self) -> u8 {
+        let served = match self.source.send.role {
+            _ if self.is_marked => self.read_depth,
+            Some(Role::Mss | Role::Mxs | Role::Mfo) => DAEMON_READ_DEPTH,
+            _ => self.reads_in,
+        };
+        served.max(1)
+    }
+
     pub fn source_route(&self) -> Route {
         self.source.speaker().route(self.source_queue_pair)
     }

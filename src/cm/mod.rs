@@ -23,3 +23,5 @@ pub use table::ConnectionId;
 pub const DATAGRAM_QKEY: u32 = wire::UCM_QKEY;
 /// The base-2 logarithm of the proxy segment size that a side starts with.
 pub const DEFAULT_SEGMENT_BITS: u8 = 17;
+/// How many RDMA reads a queue pair of the daemon serves at once, as in the original's.
+pub const DAEMON_READ_DEPTH: u8 = 16;

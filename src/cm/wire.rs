@@ -131,6 +131,41 @@ impl Head {
     }
 }
 
+/// Three bytes that the original reserves, and never reads. It may copy them from a message into
+/// its answer, so each op has a tag of its own.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Mark {
+    tag: [u8; 2],
+    read_depth: u8,
+}
+
+impl Mark {
+    fn tag_of(op: Op) -> Option<[u8; 2]> {
+        match op {
+            Op::Req => Some(*b"rQ"),
+            Op::Rep => Some(*b"rP"),
+            _ => None,
+        }
+    }
+
+    fn new(message: &Message) -> Self {
+        let tag = Self::tag_of(message.op).filter(|_| message.is_marked);
+        tag.map_or(Self::new_zeroed(), |tag| Self {
+            tag,
+            read_depth: message.read_depth,
+        })
+    }
+
+    fn read_into(&self, mut message: Message) -> Message {
+        if Self::tag_of(message.op) == Some(self.tag) {
+            message.is_marked = true;
+            message.read_depth = self.read_depth;
+        }
+        message
+    }
+}
+
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Mcm {
@@ -139,7 +174,7 @@ struct Mcm {
     destination_id: U32,
     reads_in: u8,
     mtu: u8,
-    reserved: [u8; 3],
+    mark: Mark,
     segment_bits: u8,
     source: [[u8; Address::LEN]; 2],
     destination: [[u8; Address::LEN]; 2],
@@ -157,6 +192,7 @@ pub fn encode_mcm(message: &Message) -> [u8; MAX_LEN] {
         destination_id: message.destination_id.into(),
         reads_in: message.reads_in,
         mtu: message.mtu.map_or(0, Mtu::code),
+        mark: Mark::new(message),
         segment_bits: message.segment_bits,
         source: side(&message.source),
         destination: side(&message.destination),
@@ -188,7 +224,7 @@ impl Mcm {
             receive: Address::from_bytes(receive),
             send: Address::from_bytes(send),
         };
-        Ok(Message {
+        Ok(self.mark.read_into(Message {
             source_id: self.source_id.get(),
             destination_id: self.destination_id.get(),
             reads_in: self.reads_in,
@@ -198,7 +234,7 @@ impl Mcm {
             segment_bits: self.segment_bits,
             rings: ProxyRings(self.rings),
             ..(self.head).message(op, &self.private_data, MCM_PRIVATE_DATA)?
-        })
+        }))
     }
 }
 
@@ -215,7 +251,7 @@ struct Ucm {
     destination_port_high: u8,
     resends: u8,
     mtu: u8,
-    reserved: [u8; 3],
+    mark: Mark,
     source: [u8; Address::LEN],
     destination: [u8; Address::LEN],
     alternates: [[u8; Address::LEN]; 2],
@@ -231,6 +267,7 @@ fn encode_ucm(message: &Message) -> Encoded {
         destination_port_high: (message.destination_port >> 16) as u8,
         resends: message.resends,
         mtu: message.mtu.map_or(0, Mtu::code),
+        mark: Mark::new(message),
         source: message.source.receive.to_bytes(),
         destination: message.destination.receive.to_bytes(),
         ..Ucm::new_zeroed()
@@ -260,7 +297,7 @@ fn decode_ucm(bytes: &[u8]) -> Result<Message, Malformed> {
             ..Address::from_bytes(bytes)
         })
     };
-    Ok(Message {
+    Ok(ucm.mark.read_into(Message {
         source_port: base.source_port | high(ucm.source_port_high),
         destination_port: base.destination_port | high(ucm.destination_port_high),
         source_id: ucm.source_id.get(),
@@ -271,5 +308,5 @@ fn decode_ucm(bytes: &[u8]) -> Result<Message, Malformed> {
         destination: side(&ucm.destination),
         resends: ucm.resends,
         ..base
-    })
+    }))
 }

@@ -66,6 +66,7 @@ impl Adapter {
             protocol: Protocol::Mcm,
             address: Address::of_port(route, None),
             process_id: 0,
+            read_depth: device.info().limits.reads_in.min(cm::DAEMON_READ_DEPTH),
             timers: Timers {
                 backoff: Backoff::FromLast,
                 rep: config.mcm_req_timeout_ms,

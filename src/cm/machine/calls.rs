@@ -36,6 +36,8 @@ impl Machine {
             source_queue_pair: self.config.address.queue_pair,
             source_id: self.source_id(id),
             private_data,
+            is_marked: true,
+            read_depth: self.config.read_depth,
             ..Message::default()
         };
         offer.write_into(&mut request);
@@ -120,6 +122,8 @@ impl Machine {
         let mut reply = Message {
             source_id: self.source_id(id),
             private_data,
+            is_marked: true,
+            read_depth: self.config.read_depth,
             ..request.turned().bare(Op::Rep)
         };
         offer.write_into(&mut reply);

@@ -91,6 +91,7 @@ impl Machine {
         let record = Record {
             datagram: request.source.is_datagram(),
             key,
+            peer_is_marked: request.is_marked,
             remote: Some(Identity::of_source(&request)),
             message: Some(Box::new(request)),
             ..Record::new(State::Held)
@@ -205,8 +206,9 @@ impl Machine {
         }
     }
 
-    fn establish_passive(&mut self, id: ConnectionId, rtu: Message) {
+    fn establish_passive(&mut self, id: ConnectionId, mut rtu: Message) {
         self.establish(id);
+        rtu.is_marked = self.record(id).peer_is_marked;
         let rtu = Box::new(rtu);
         self.events.push_back(Event::Established { id, rtu });
     }

@@ -112,6 +112,8 @@ pub struct Record {
     pub owed_close: bool,
     /// Whether the peer is known to have closed its end.
     pub peer_closed: bool,
+    /// Passive: whether the REQ was marked.
+    pub peer_is_marked: bool,
 }
 
 impl Record {
@@ -130,6 +132,7 @@ impl Record {
             deadline: None,
             owed_close: false,
             peer_closed: false,
+            peer_is_marked: false,
         }
     }
 

@@ -3,7 +3,7 @@ use crate::captures;
 use crate::cm::wire::Malformed;
 use crate::error::ErrorKind;
 
-fn protocol_of(file: &str) -> Protocol {
+pub fn protocol_of(file: &str) -> Protocol {
     match file {
         "ucm" => Protocol::Ucm,
         _ => Protocol::Mcm,
@@ -44,7 +44,8 @@ fn every_captured_datagram_decodes_and_encodes_again() {
     }
 }
 
-/// Plays both sides of each capture. Each machine hears the original, and must say what it said.
+/// Plays both sides of each capture. Each machine hears the original, and must say what it said,
+/// and the mark.
 #[test]
 fn our_messages_match_the_captured_ones() {
     for file in captures::FILES {
@@ -69,7 +70,10 @@ fn our_messages_match_the_captured_ones() {
             rings: message.rings,
         };
         let says = |machine: &mut Machine, index: usize| {
-            let expected = without_leftovers(protocol, &lines[index].bytes);
+            let mut expected = without_leftovers(protocol, &lines[index].bytes);
+            if let Some(mark) = [b"rQ\x10", b"rP\x10"].get(index) {
+                expected[super::mark::place(protocol)].copy_from_slice(*mark);
+            }
             let bytes = machine.poll_transmit().unwrap().bytes;
             assert_eq!(*bytes, expected, "message {index} of {file}");
         };

@@ -4,6 +4,7 @@ mod chaos;
 mod duplication;
 mod encoding;
 mod loss;
+mod mark;
 mod ports;
 mod races;
 
@@ -38,6 +39,7 @@ fn config(protocol: Protocol, route: Route) -> Config {
         protocol,
         address: Address::of_port(route, (protocol == Protocol::Mcm).then_some(Role::Hst)),
         process_id: 77,
+        read_depth: 16,
         timers: Timers::from_settings(protocol, &Settings::default()),
         entry_bits: 4,
         array_bits: 18,

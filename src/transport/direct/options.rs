@@ -65,6 +65,7 @@ impl Options<'_> {
             protocol: self.protocol,
             address: self.address(info, management_queue_pair),
             process_id: std::process::id(),
+            read_depth: info.limits.reads_in,
             timers: Timers::from_settings(self.protocol, self.settings),
             entry_bits,
             array_bits: entry_bits.max(self.settings.ucm_array_bits.into()),

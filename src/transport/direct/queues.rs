@@ -139,8 +139,9 @@ impl Queues {
         };
         let Side { receive, send } = &peer.source;
         if let Some(crossed) = &self.crossed_receive {
-            join(&**crossed, send, limits.reads_in, limits.reads_out)?;
-            return join(&*self.send, receive, limits.reads_in, limits.reads_out);
+            let reads_out = limits.reads_out.min(peer.reads_served());
+            join(&**crossed, send, limits.reads_in, reads_out)?;
+            return join(&*self.send, receive, limits.reads_in, reads_out);
         }
         let reads_out = match peer.reads_in {
             0 => self.config.reads_out,

@@ -118,6 +118,8 @@ impl Manager<'_> {
             reads_in: self.party(serial).reads_in,
             mtu: Some(mtu),
             private_data,
+            // It is the daemon's to give, and the original's would pass it on.
+            is_marked: false,
             ..request.turned
         };
         reply.source.receive = self.own_address(serial).unwrap_or(reply.source.receive);

@@ -193,7 +193,7 @@ impl<'a> Manager<'a> {
                 queue_pair: sender.queue_pair,
                 mtu,
                 reads_in: device.limits.reads_in,
-                reads_out: device.limits.reads_out,
+                reads_out: device.limits.reads_out.min(theirs.reads_served()),
             })?;
         }
         Ok(mtu)
