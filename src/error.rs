@@ -33,12 +33,29 @@ pub enum ErrorKind {
 pub struct Error {
     pub kind: ErrorKind,
     cause: String,
+    is_timeout: bool,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
         let cause = cause.into();
-        Self { kind, cause }
+        Self {
+            kind,
+            cause,
+            is_timeout: false,
+        }
+    }
+
+    /// `Unreachable` only because no answer came in time, so that asking again may help.
+    pub fn timed_out(cause: impl Into<String>) -> Self {
+        Self {
+            is_timeout: true,
+            ..Self::new(ErrorKind::Unreachable, cause)
+        }
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        self.is_timeout
     }
 
     /// A failed system or library call, with the limit to raise where there is one.
@@ -56,6 +73,7 @@ impl Error {
 
     /// Puts the step that failed in front of the cause.
     pub fn during(self, step: impl std::fmt::Display) -> Self {
-        Self::new(self.kind, format!("{step}: {}", self.cause))
+        let cause = format!("{step}: {}", self.cause);
+        Self { cause, ..self }
     }
 }

@@ -20,13 +20,14 @@ use super::fork::ClosedInChild;
 use super::handle::{Handle, blank, check, non_blocking};
 use super::machine::text;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Advertisement, Event, Gid, Route, Token};
+use crate::fabric::{Advertisement, Event, Gid, Route, Token, standard_streams};
 
 /// Servers publish their address before they listen, so a refusal is doubted for this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const STEP_TIMEOUT_MS: c_int = 4000;
+const NO_ANSWER: &str = "no RDMA port answers at that address";
 const BACKLOG: c_int = 1024;
 /// Advertising is not started with fewer descriptors than this to spare.
 const SPARE_DESCRIPTORS: u64 = 16;
@@ -140,6 +141,8 @@ impl Directory {
         let Some(channel) = state.channel.as_ref().map(|open| open.channel.raw()) else {
             return;
         };
+        // At its first event on a device, librdmacm opens that device.
+        standard_streams::reserve();
         let mut event = ptr::null_mut();
         // SAFETY: the channel is open.
         while unsafe { rdma_get_cm_event(channel, &mut event) } == 0 {
@@ -232,6 +235,14 @@ impl Directory {
                 RDMA_CM_EVENT_UNREACHABLE if event.status > 0 => {
                     return Err(Error::new(ErrorKind::BadAddress, "nothing listens there"));
                 }
+                // ARP, or the subnet manager, was silent.
+                RDMA_CM_EVENT_ADDR_ERROR | RDMA_CM_EVENT_ROUTE_ERROR
+                    if event.status == -libc::ETIMEDOUT =>
+                {
+                    return Err(Error::timed_out(format!(
+                        "{NO_ANSWER}: the look-up timed out"
+                    )));
+                }
                 _ => Err(Error::system(
                     "RDMA CM",
                     std::io::Error::from_raw_os_error(-event.status),
@@ -288,6 +299,7 @@ impl Directory {
     }
 
     fn create_id(&self, state: &mut State) -> Result<Handle<rdma_cm_id>> {
+        standard_streams::reserve();
         let channel = match &state.channel {
             Some(channel) => channel,
             None => state.channel.insert(self.open_channel()?),
@@ -360,10 +372,7 @@ impl State {
 }
 
 fn unreachable(error: &Error) -> Error {
-    Error::new(
-        ErrorKind::Unreachable,
-        format!("no RDMA port answers at that address: {error}"),
-    )
+    Error::new(ErrorKind::Unreachable, format!("{NO_ANSWER}: {error}"))
 }
 
 fn socket_address(address: SocketAddrV4) -> libc::sockaddr_in {
