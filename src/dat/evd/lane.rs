@@ -12,7 +12,8 @@ use crate::dat::slab::Slab;
 use crate::dat::srq::{Pool, Share};
 use crate::fabric::{Completion, Status};
 
-/// How long a transport may take to flush a queue before we do it ourselves.
+/// How long a call waits for the transport to flush a queue. We flush the rest ourselves only once
+/// the endpoint is gone, since until then the buffers may be in use.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 const FLUSH_PAUSE: Duration = Duration::from_micros(50);
 
@@ -119,16 +120,14 @@ impl Attachment {
     pub fn settle(&self) {
         let (end, start) = (self.ring.end(), Instant::now());
         let mut pause = Duration::ZERO;
-        while self.ring.first_owed(end).is_some() {
-            if start.elapsed() > FLUSH_PATIENCE {
-                return self.evd.change(|state| self.flush(state, end));
-            }
+        while self.ring.first_owed(end).is_some() && start.elapsed() < FLUSH_PATIENCE {
             std::thread::sleep(std::mem::replace(&mut pause, FLUSH_PAUSE));
             self.evd.complete(&[]);
         }
     }
 
-    fn flush(&self, state: &mut State, end: u32) {
+    fn flush(&self, state: &mut State) {
+        let end = self.ring.end();
         self.evd.pull_unasked(state, usize::MAX);
         while let Some(sequence) = self.ring.first_owed(end) {
             let id = WorkId::Own {
@@ -145,7 +144,7 @@ impl Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         self.evd.change(|state| {
-            self.flush(state, self.ring.end());
+            self.flush(state);
             state.lanes.own.remove(self.key);
             state.lanes.demand -= u64::from(self.demand);
         });
