@@ -116,7 +116,7 @@ CASE_THAT_IS(ALONE, never_reading_its_replies)
     finish(raw);
 }
 
-/* More events than either link holds. */
+/* More events than either link holds. The messages are empty, since a stopped client copies nothing. */
 enum { CONNECTIONS = 8, MESSAGES = 400 };
 
 static void stop_with_receives_posted(struct peer parent, void *unused)
@@ -132,7 +132,7 @@ static void stop_with_receives_posted(struct peer parent, void *unused)
     }
     raise(SIGSTOP);
     for (int count = 0; count < CONNECTIONS * MESSAGES; count++)
-        EXPECT_TRANSFER(endpoints[count / MESSAGES]->receives, count % MESSAGES, 1);
+        EXPECT_TRANSFER(endpoints[count / MESSAGES]->receives, count % MESSAGES, 0);
 }
 
 CASE_THAT_IS(ALONE, not_reading_its_events)
@@ -146,8 +146,8 @@ CASE_THAT_IS(ALONE, not_reading_its_events)
     SYSTEM(waitpid(sleeper.pid, NULL, WUNTRACED));
     for (int index = 0; index < CONNECTIONS; index++) {
         for (int message = 0; message < MESSAGES; message++) {
-            OK(post_send(endpoints[index], whole(source), message));
-            EXPECT_TRANSFER(endpoints[index]->requests, message, 1);
+            OK(post_send(endpoints[index], segment(source, 0, 0), message));
+            EXPECT_TRANSFER(endpoints[index]->requests, message, 0);
         }
         check_bystanders();
     }

@@ -120,6 +120,7 @@ fn serve(options: &Options) -> Result<()> {
         }
         server.run(stop.as_fd())
     });
+    log::logger().flush();
     match &outcome {
         Ok(()) => log::info!(target: ALWAYS, "stopped"),
         Err(error) if log_is_file => log::error!("{error}"),

@@ -147,6 +147,11 @@ impl Line {
         self.is_cut
     }
 
+    /// Whether the client has gone, so that its copies fail through no fault of their requests.
+    pub fn has_died(&self) -> bool {
+        self.is_cut || self.session.has_died()
+    }
+
     /// Ends the client. Nothing more is read from it or sent to it.
     pub fn cut(&mut self, cause: &Error) {
         if !std::mem::replace(&mut self.is_cut, true) {

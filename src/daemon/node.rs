@@ -15,10 +15,10 @@ use super::pace::Pace;
 use super::port::Port;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Device, LinkLayer, select, thread};
+use crate::link::{MOST_CLIENTS, Place, Places};
 use crate::settings::Settings;
 
-const MAX_PORTS: usize = 8;
-const MAX_CLIENTS: usize = 1024;
+const MAX_PORTS: usize = 32;
 
 /// How often a thread that is awake asks the kernel about its descriptors.
 const GLANCE: Duration = Duration::from_micros(50);
@@ -29,8 +29,18 @@ fn key(port: u32, client: u32) -> epoll::EventData {
     epoll::EventData::new_u64(u64::from(port) << 32 | u64::from(client))
 }
 
+/// What keeps a port open, beside its clients.
+struct Tenancy {
+    /// Of the user who had it opened.
+    _place: Place,
+    applicants: usize,
+}
+
 pub struct Node {
     ports: BTreeMap<u32, Port>,
+    /// By the same numbers.
+    tenancies: BTreeMap<u32, Tenancy>,
+    port_places: Arc<Places>,
     crew: Crew,
     errands: mpsc::Receiver<Errand>,
     epoll: OwnedFd,
@@ -46,6 +56,8 @@ impl Node {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
         let node = Self {
             ports: BTreeMap::new(),
+            tenancies: BTreeMap::new(),
+            port_places: Places::new(MAX_PORTS, "open ports"),
             crew,
             errands,
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
@@ -175,17 +187,38 @@ impl Node {
                 crew.sweeper.dispose(client);
             }
         }
-        while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed())
-            && let Some(mut port) = self.ports.remove(&number)
-        {
+        while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed()) {
+            self.close_port(number);
+        }
+    }
+
+    fn close_port(&mut self, number: u32) {
+        self.tenancies.remove(&number);
+        if let Some(mut port) = self.ports.remove(&number) {
             port.close();
-            forget(port.adapter.device.descriptor());
-            (port
+            let of_clients = port
                 .clients
                 .values()
-                .flat_map(|client| client.descriptors()))
-            .for_each(forget);
-            crew.sweeper.dispose(port);
+                .flat_map(|client| client.descriptors());
+            for descriptor in of_clients.chain([port.adapter.device.descriptor()]) {
+                // It may have been taken out before.
+                let _ = epoll::delete(&self.epoll, descriptor);
+            }
+            self.crew.sweeper.dispose(port);
+        }
+    }
+
+    /// Ports that nobody uses stay open until their places are needed.
+    fn place_for_port(&mut self, user: u32) -> Result<Place> {
+        loop {
+            let place = self.port_places.take(user);
+            let unused = self.tenancies.iter().find(|(number, tenancy)| {
+                tenancy.applicants == 0 && self.ports[number].clients.is_empty()
+            });
+            match (place, unused) {
+                (Err(_), Some((&number, _))) => self.close_port(number),
+                (place, _) => return place,
+            }
         }
     }
 
@@ -209,8 +242,8 @@ impl Node {
 
     /// The first step of an open: finds the port, or has it opened.
     pub fn apply(&mut self, applicant: Applicant) {
-        if self.clients().count() + self.applicants >= MAX_CLIENTS {
-            let cause = format!("the daemon serves {MAX_CLIENTS} clients, which is its limit");
+        if self.clients().count() + self.applicants >= MOST_CLIENTS {
+            let cause = format!("the daemon serves {MOST_CLIENTS} clients, which is its limit");
             return applicant.refuse(&Error::new(ErrorKind::Exhausted, cause));
         }
         self.applicants += 1;
@@ -226,8 +259,10 @@ impl Node {
             };
             let (name, port) = applicant.port_name();
             let device = select::open(name, *port, &settings);
+            // All clients of a card count as one user.
+            let user = applicant.user().unwrap_or(0);
             courier.send(
-                move |node| match device.and_then(|device| node.adopt(device)) {
+                move |node| match device.and_then(|device| node.adopt(device, user)) {
                     Ok(port) => node.equip(applicant, port),
                     Err(error) => node.turn_away(applicant, &error),
                 },
@@ -236,7 +271,7 @@ impl Node {
     }
 
     /// The number of the device's port, which may be open under another name.
-    fn adopt(&mut self, device: Arc<dyn Device>) -> Result<u32> {
+    fn adopt(&mut self, device: Arc<dyn Device>, user: u32) -> Result<u32> {
         let is_same = |port: &Port| {
             let (old, new) = (port.adapter.device.info(), device.info());
             // Each open of `shm` makes up a GID of its own.
@@ -245,10 +280,11 @@ impl Node {
         };
         if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
             return Ok(number);
-        } else if self.ports.len() == MAX_PORTS {
-            let cause = format!("the daemon has {MAX_PORTS} ports open, which is its limit");
-            return Err(Error::new(ErrorKind::Exhausted, cause));
         }
+        let tenancy = Tenancy {
+            _place: self.place_for_port(user)?,
+            applicants: 0,
+        };
         let (number, port) = (
             self.new_number(),
             Port::new(Adapter::new(device, &self.crew.config)?),
@@ -256,22 +292,27 @@ impl Node {
         self.watch(port.adapter.device.descriptor(), key(number, 0))?;
         log::info!("opened {port}");
         self.ports.insert(number, port);
+        self.tenancies.insert(number, tenancy);
         Ok(number)
     }
 
     /// The second step: has the zone and the pools made.
-    fn equip(&mut self, mut applicant: Applicant, number: u32) {
+    fn equip(&mut self, applicant: Applicant, number: u32) {
         let port = self
             .ports
             .get_mut(&number)
             .expect("the port was just found");
         port.add_name(applicant.port_name().clone());
+        (self.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants += 1);
         let (device, crew) = (port.adapter.device.clone(), self.crew.clone());
         self.crew.opener.run(move || {
             let outfit = applicant.equip(&*device, &crew);
-            crew.courier.send(move |node| match outfit {
-                Ok(outfit) => node.admit(applicant, outfit, number),
-                Err(error) => node.turn_away(applicant, &error),
+            crew.courier.send(move |node| {
+                (node.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants -= 1);
+                match outfit {
+                    Ok(outfit) => node.admit(applicant, outfit, number),
+                    Err(error) => node.turn_away(applicant, &error),
+                }
             });
         });
     }

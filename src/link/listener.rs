@@ -4,11 +4,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Session;
+use super::{MOST_CLIENTS, Session};
 use crate::error::{ErrorKind, Result};
 use crate::fabric::thread;
 
-const MOST_GREETINGS: usize = 1024;
 const TIME_TO_GREET: Duration = Duration::from_secs(10);
 /// A client that cannot be accepted for want of descriptors keeps the listener readable.
 const PAUSE_WHEN_EXHAUSTED: Duration = Duration::from_millis(100);
@@ -52,8 +51,8 @@ impl Listener {
         let Some(greeting) = self.door.accept()? else {
             return Ok(());
         };
-        if Arc::strong_count(&self.greetings) > MOST_GREETINGS {
-            log::error!("refused a client: {MOST_GREETINGS} others have not finished opening");
+        if Arc::strong_count(&self.greetings) > MOST_CLIENTS {
+            log::error!("refused a client: {MOST_CLIENTS} others have not finished opening");
             return Ok(());
         }
         let place = self.greetings.clone();

@@ -6,21 +6,27 @@
 
 mod copies;
 mod listener;
+mod places;
 mod pool;
 pub mod scif;
 pub mod unix;
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use copies::{Copies, Progress};
 pub use listener::{Listener, Welcome};
-pub use pool::Pool;
+pub use places::{Place, Places};
+pub use pool::{Pool, PoolMaker};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Access, Memory, Segment, Sleep, Zone};
+use crate::fabric::{Memory, Segment, Sleep};
+
+/// Of one node.
+pub const MOST_CLIENTS: usize = 2048;
 
 /// The longest message that [`Link::post`] takes: a SEND with its inline data.
 pub const POSTED_BYTES: usize = 400;
@@ -65,7 +71,8 @@ pub trait Link: Send + Sync {
     }
     /// Ends those sleeps, also the ones that have not begun yet.
     fn end_sleeps(&self) {}
-    /// Tells the daemon that the link is over, ahead of the drop, where the link can.
+    /// Tells the daemon that the link is over, ahead of the drop, where the link can. No copy
+    /// is then under way, and none starts.
     fn hang_up(&self) {}
 
     /// Opens `memory` to the daemon's copies.
@@ -104,6 +111,16 @@ pub trait Session: Send {
     fn node(&self) -> Option<u16>;
     /// Who the client is, for the log.
     fn name(&self) -> &str;
+    /// The client's user. SCIF does not tell.
+    fn user(&self) -> Option<u32> {
+        None
+    }
+    /// The client's process, or 0 if it is in another PID namespace. SCIF does not tell.
+    fn process(&self) -> Option<u32> {
+        None
+    }
+    /// Whether the link has ended. It says so by the time that a copy fails for that reason.
+    fn has_died(&self) -> bool;
 
     /// Takes what has arrived, which may end inside a message. It fails once the client has gone
     /// and everything that it sent on `channel` has been taken.
@@ -123,8 +140,7 @@ pub trait Session: Send {
         false
     }
 
-    /// Makes one of the client's two pools. It can take long.
-    fn create_pool(&mut self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool>;
+    fn pool_maker(&self) -> Arc<dyn PoolMaker>;
     /// Starts a copy from the client to `offset` in `pool`, and adds it to `copies`. The copies of
     /// one [`Copies`] are started one straight after another.
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment);
@@ -133,7 +149,8 @@ pub trait Session: Send {
     fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Segment, last: bool);
     /// Stands for every copy that has been started. Its outcome is never `Failed`.
     fn all_copies(&self) -> Copies;
-    /// Moves the copies on. While it says `Pending`, their part of the pool is in use.
+    /// Moves the copies on. While it says `Pending`, their part of the pool is in use. On the Unix
+    /// link that lasts for as long as the client is stopped.
     fn progress(&mut self, copies: &mut Copies) -> Progress;
 
     /// To be watched for reading, level-triggered.
@@ -143,8 +160,8 @@ pub trait Session: Send {
     /// Asks that new requests and finished copies make a descriptor readable. Look once more
     /// afterwards, then sleep for no longer than the result.
     fn rest(&self) -> Option<Duration>;
-    /// For a daemon that spins: whether the client polls on this core, and has got events since the
-    /// last call.
+    /// For a daemon that spins: whether the client polls on this core, and has got events or orders
+    /// since the last call.
     fn needs_core(&self) -> bool {
         false
     }

@@ -3,14 +3,31 @@
 use std::sync::Arc;
 
 use super::scif::Registration;
-use crate::fabric::RegisteredBuffer;
+use super::unix::Extent;
+use crate::error::Result;
+use crate::fabric::{Access, RegisteredBuffer, Zone};
+
+/// Makes the pools of one session, on any thread.
+pub trait PoolMaker: Send + Sync {
+    /// It can take long.
+    fn create(&self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool>;
+}
 
 pub struct Pool {
     // First, so that it ends before the pages go.
     pub(super) _registration: Option<Registration>,
-    pub(super) buffer: Arc<RegisteredBuffer>,
+    pub(super) buffer: RegisteredBuffer,
     /// The link's name for the first byte: a SCIF offset, or a place in the client's shared file.
-    pub(super) place: Option<u64>,
+    pub(super) place: u64,
+    pub(super) extent: Option<Arc<Extent>>,
+}
+
+impl Pool {
+    /// The link's name for `length` bytes at `offset`. Panics if they are not all inside.
+    pub(super) fn place_of(&self, offset: usize, length: u32) -> u64 {
+        self.span(offset, length as usize);
+        self.place + offset as u64
+    }
 }
 
 impl std::ops::Deref for Pool {

@@ -53,28 +53,60 @@ static struct raw connect_by_scif(void)
     return raw;
 }
 
-static struct raw connect_by_socket(void)
+int daemon_socket(void)
 {
-    struct raw raw = {.socket = (int)SYSTEM(socket(AF_UNIX, SOCK_STREAM, 0))};
+    int descriptor = (int)SYSTEM(socket(AF_UNIX, SOCK_STREAM, 0));
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     snprintf(name.sun_path, sizeof name.sun_path, "%s", variable("PROXY_SOCKET"));
-    SYSTEM(connect(raw.socket, (struct sockaddr *)&name, sizeof name));
+    SYSTEM(connect(descriptor, (struct sockaddr *)&name, sizeof name));
+    return descriptor;
+}
 
-    int files[] = {(int)SYSTEM(open("/proc/self/mem", O_RDWR)), (int)SYSTEM(memfd_create("raw", MFD_ALLOW_SEALING))};
-    SYSTEM(ftruncate(files[1], CONTROL_BYTES));
-    SYSTEM(fcntl(files[1], F_ADD_SEALS, F_SEAL_SHRINK));
-    raw.memory = mmap(NULL, CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, files[1], 0);
-    CHECK(raw.memory != MAP_FAILED);
-
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
-    struct iovec hello = {"mpxyd 1\n", 8};
-    struct msghdr message = {.msg_iov = &hello, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+ssize_t send_with_file(int socket, const void *bytes, size_t size, int file)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof file)] = {0};
+    struct iovec data = {(void *)bytes, size};
+    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof files), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), files, sizeof files);
-    SYSTEM(sendmsg(raw.socket, &message, 0));
-    close(files[0]);
-    close(files[1]);
+    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof file), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &file, sizeof file);
+    return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+/* The two messages of src/link/unix/handshake.rs. */
+struct hello {
+    char mark[8], release[32];
+};
+struct answer {
+    struct hello hello;
+    char refusal[216];
+};
+
+static struct answer greet(int socket, struct hello hello, int file)
+{
+    struct answer answer;
+    SYSTEM(send_with_file(socket, &hello, sizeof hello, file));
+    CHECK_EQUAL(recv(socket, &answer, sizeof answer, MSG_WAITALL), sizeof answer);
+    return answer;
+}
+
+static struct raw connect_by_socket(void)
+{
+    int file = (int)SYSTEM(memfd_create("raw", MFD_ALLOW_SEALING));
+    SYSTEM(fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK));
+    /* The daemon names its release when it refuses another. */
+    static struct hello hello = {"mpxyd 2\n", ""};
+    if (!*hello.release) {
+        int socket = daemon_socket();
+        hello = greet(socket, hello, file).hello;
+        close(socket);
+    }
+    struct raw raw = {.socket = daemon_socket()};
+    struct answer answer = greet(raw.socket, hello, file);
+    CHECK_TEXT(answer.refusal, "");
+    raw.memory = mmap(NULL, CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    CHECK(raw.memory != MAP_FAILED);
+    close(file);
     return raw;
 }
 

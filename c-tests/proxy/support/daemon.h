@@ -10,6 +10,10 @@ struct raw {
     int events, windows;       /* On SCIF. */
 };
 
+/* A connection to the Unix socket on which nothing has been said. */
+int daemon_socket(void);
+ssize_t send_with_file(int socket, const void *bytes, size_t size, int file);
+
 struct raw raw_connect(void);
 void raw_close(struct raw raw);
 /* Both give false if the daemon has hung up. */

@@ -64,12 +64,14 @@ impl Client {
             (id, id)
         };
         let rights = Access::from_bits_truncate(asked.rights);
+        // Our own clients put the rest of a long region's length where the original has a context.
+        let upper_length = request.zone().map_or(0, |_| asked.context << u32::BITS);
         let region = asked.start().map(|offset| Region {
             remote: RemoteAddress {
                 address: asked.address,
                 key: Key(key),
             },
-            length: asked.length.into(),
+            length: upper_length | u64::from(asked.length),
             offset,
             writable: request.zone().is_none() || rights.contains(Access::REMOTE_WRITE),
             zone: request.zone(),

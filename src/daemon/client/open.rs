@@ -65,6 +65,10 @@ impl Applicant {
         &self.port_name
     }
 
+    pub fn user(&self) -> Option<u32> {
+        self.session.user()
+    }
+
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.session.descriptors().into_iter().flatten()
     }
@@ -85,7 +89,7 @@ impl Applicant {
         let _ = (self.session).send(Channel::Operations, self.request.answer(status).bytes());
     }
 
-    pub fn equip(&mut self, device: &dyn Device, crew: &Crew) -> Result<Outfit> {
+    pub fn equip(&self, device: &dyn Device, crew: &Crew) -> Result<Outfit> {
         let open: Open = self.request.body();
         let zone = device.create_zone_with(&Settings {
             max_inline: Some(crew.config.mcm_ib_inline),
@@ -93,8 +97,8 @@ impl Applicant {
         })?;
         let (node, name) = (self.session.node().unwrap_or(0), &device.info().name);
         let length = (crew.config.buffer_pool_mb as usize + POOL_RESERVE_MB) << 20;
-        let mut pool = |access| {
-            let pool = self.session.create_pool(&*zone, length, access);
+        let pool = |access| {
+            let pool = self.session.pool_maker().create(&*zone, length, access);
             pool.map_err(|error| error.during("a pool of buffer_pool_mb"))
         };
         Ok(Outfit {

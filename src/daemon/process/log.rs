@@ -11,7 +11,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::daemon::config::{Config, KEYS};
 use crate::error::{Error, Result};
-use crate::logging::{level_name, printable};
+use crate::logging::{LeftOut, Repeats, level_name, printable};
 
 /// The target of lines that are written whatever `log_level` says.
 pub const ALWAYS: &str = "always";
@@ -29,6 +29,8 @@ const TOPICS: [(&str, u32); 6] = [
     ("perf", 0x10),
     ("threads", 0x20),
 ];
+
+static REPEATS: Repeats = Repeats::new();
 
 /// Whether `log_file` names one of the daemon's own streams.
 pub fn is_stream(log_file: &Path) -> bool {
@@ -115,21 +117,33 @@ impl Log for Logger {
         if !self.enabled(record.metadata()) {
             return;
         }
+        let text = printable(record.args());
+        // The other lines were asked for, one by one.
+        let left_out = match record.level() {
+            Level::Error | Level::Warn if record.target() != ALWAYS => REPEATS.admit(&text),
+            _ => Some(LeftOut(0)),
+        };
+        let Some(left_out) = left_out else {
+            return;
+        };
         let line = format!(
-            " {:x}:{}: {}: {}\n",
+            " {:x}:{}: {}: {text}{left_out}\n",
             rustix::thread::gettid().as_raw_pid(),
             SystemTime::UNIX_EPOCH
                 .elapsed()
                 .unwrap_or_default()
                 .as_micros(),
             level_name(record.level()),
-            printable(record.args())
         );
         // A full disk must not stop the traffic.
         let _ = (&self.file).write_all(line.as_bytes());
     }
 
-    fn flush(&self) {}
+    fn flush(&self) {
+        if let count @ 1.. = REPEATS.take_unreported() {
+            log::warn!(target: ALWAYS, "{count} repeated lines were left out of this log");
+        }
+    }
 }
 
 #[cfg(test)]

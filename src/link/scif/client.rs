@@ -9,10 +9,10 @@ use rustix::event::PollFlags;
 
 use super::HOST;
 use super::endpoint::{Endpoint, OwnPage};
-use super::library::PortId;
+use super::library::{PortId, READ, READ_WRITE};
 use super::ring::Producer;
 use crate::error::Result;
-use crate::fabric::Memory;
+use crate::fabric::{Memory, tail};
 use crate::link::{Channel, Link, Window, await_input, gone, poll, whole_pages};
 
 const TIME_TO_BE_CALLED: Duration = Duration::from_secs(30);
@@ -104,7 +104,10 @@ impl Link for Client {
     }
 
     fn register(&self, memory: Memory) -> Result<Window> {
-        let registration = self.windows.register(memory)?;
+        // SCIF refuses a right that the pages do not have.
+        let is_writable = tail::is_all_writable(memory.address(), memory.length() as usize);
+        let rights = if is_writable { READ_WRITE } else { READ };
+        let registration = self.windows.register(memory, rights)?;
         Ok(Window {
             offset: registration.offset,
             lead: whole_pages(memory).1,

@@ -126,12 +126,12 @@ impl Endpoint {
     }
 
     /// Opens the pages of `memory` to the peer.
-    pub fn register(self: &Arc<Self>, memory: Memory) -> Result<Registration> {
+    pub fn register(self: &Arc<Self>, memory: Memory, rights: c_int) -> Result<Registration> {
         let (start, _, length) = crate::link::whole_pages(memory);
         let (start, length) = (start as *mut _, length as usize);
         // SAFETY: the memory is lent.
         let offset = call("scif_register", |scif| unsafe {
-            (scif.register)(self.raw(), start, length, 0, library::READ_WRITE, 0)
+            (scif.register)(self.raw(), start, length, 0, rights, 0)
         })?;
         Ok(Registration {
             endpoint: self.clone(),
@@ -142,7 +142,8 @@ impl Endpoint {
 
     pub fn register_buffer(self: &Arc<Self>, buffer: &Buffer) -> Result<Registration> {
         // SAFETY: a buffer lends no references, and each owner drops the registration first.
-        self.register(unsafe { Memory::lend(buffer.address(), buffer.length() as u64) })
+        let memory = unsafe { Memory::lend(buffer.address(), buffer.length() as u64) };
+        self.register(memory, library::READ_WRITE)
     }
 
     /// Starts a copy between our window at `local` and the peer's at `remote`.

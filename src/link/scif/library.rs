@@ -9,6 +9,7 @@ use crate::fabric::cancellation;
 
 pub const BLOCK: c_int = 1;
 pub const ACCEPT_SYNC: c_int = 1;
+pub const READ: c_int = 1;
 pub const READ_WRITE: c_int = 1 | 2;
 pub const FENCE_INIT_SELF: c_int = 1;
 pub const SIGNAL_LOCAL: c_int = 0x10;

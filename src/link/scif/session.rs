@@ -12,11 +12,11 @@ use rustix::event::PollFlags;
 use super::endpoint::{Endpoint, OwnPage, Page};
 use super::library::{PortId, RMA_ORDERED, RMA_USECPU};
 use super::ring::Consumer;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::fabric::tail;
 use crate::fabric::{Access, RegisteredBuffer, Segment, Zone};
 use crate::link::copies::Ledger;
-use crate::link::{Channel, Copies, POSTED_BYTES, Pool, Progress, Session, poll};
+use crate::link::{Channel, Copies, POSTED_BYTES, Pool, PoolMaker, Progress, Session, poll};
 
 /// Below this, the CPU beats the DMA engine.
 const SMALL: u32 = 256;
@@ -51,6 +51,8 @@ pub struct ScifSession {
     signal: OwnPage,
     /// Where a delivery starts if it continues the one before.
     delivered_to: u64,
+    /// A call on `windows` has found the card gone.
+    has_died: bool,
 }
 
 impl ScifSession {
@@ -70,6 +72,7 @@ impl ScifSession {
             issued: 0,
             fenced: 0,
             delivered_to: 0,
+            has_died: false,
         })
     }
 
@@ -100,11 +103,9 @@ impl ScifSession {
             };
             let flags = by_cpu | if waits { RMA_ORDERED } else { 0 };
             let places = (transfer.local, transfer.remote);
-            if (self
-                .windows
-                .copy(transfer.to_client, places, transfer.length, flags))
-            .is_err()
-            {
+            let copied = (self.windows).copy(transfer.to_client, places, transfer.length, flags);
+            if let Err(error) = copied {
+                self.has_died |= error.kind == ErrorKind::Unreachable;
                 self.ledger.fail(transfer.number);
             }
             self.issued += 1;
@@ -137,9 +138,23 @@ impl ScifSession {
     }
 }
 
-fn place(pool: &Pool, offset: usize, length: u32) -> u64 {
-    pool.span(offset, length as usize);
-    pool.place.expect("the pool is this session's") + offset as u64
+struct Pools(Arc<Endpoint>);
+
+impl PoolMaker for Pools {
+    fn create(&self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
+        let buffer = RegisteredBuffer::new(zone, length, access)?;
+        let registration = self.0.register_buffer(&buffer)?;
+        Ok(Pool {
+            place: registration.offset,
+            _registration: Some(registration),
+            buffer,
+            extent: None,
+        })
+    }
+}
+
+fn has_hung_up(endpoint: &Endpoint) -> bool {
+    !poll(endpoint.as_fd(), PollFlags::empty(), Duration::ZERO).is_empty()
 }
 
 impl Session for ScifSession {
@@ -149,6 +164,10 @@ impl Session for ScifSession {
 
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn has_died(&self) -> bool {
+        self.has_died || has_hung_up(&self.windows)
     }
 
     fn receive(&mut self, channel: Channel, into: &mut [u8]) -> Result<usize> {
@@ -186,18 +205,12 @@ impl Session for ScifSession {
         self.ring.as_mut().is_some_and(|ring| ring.take(into))
     }
 
-    fn create_pool(&mut self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
-        let buffer = Arc::new(RegisteredBuffer::new(zone, length, access)?);
-        let registration = self.windows.register_buffer(&buffer)?;
-        Ok(Pool {
-            place: Some(registration.offset),
-            _registration: Some(registration),
-            buffer,
-        })
+    fn pool_maker(&self) -> Arc<dyn PoolMaker> {
+        Arc::new(Pools(self.windows.clone()))
     }
 
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.start(copies, place(pool, offset, from.length), from, None);
+        self.start(copies, pool.place_of(offset, from.length), from, None);
         self.advance();
     }
 
@@ -209,7 +222,7 @@ impl Session for ScifSession {
         to: Segment,
         last: bool,
     ) {
-        let local = place(pool, offset, to.length);
+        let local = pool.place_of(offset, to.length);
         let tail = tail::length_of(to.address, if last { to.length as usize } else { 0 }) as u32;
         let (mut body, mut end) = (to, to);
         body.length -= tail;
@@ -228,9 +241,7 @@ impl Session for ScifSession {
         if !self.ledger.is_idle() {
             self.advance();
             // No signal comes from a card that has gone.
-            let ended =
-                |windows: &Endpoint| poll(windows.as_fd(), PollFlags::empty(), Duration::ZERO);
-            if !self.settle() && !ended(&self.windows).is_empty() {
+            if !self.settle() && has_hung_up(&self.windows) {
                 self.give_up();
             }
         }

@@ -1,9 +1,10 @@
 //! The client's end of the Unix link.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -12,19 +13,24 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
-use super::HELLO;
-use super::layout::{CONTROL_BYTES, FILE_BYTES, Shared};
-use super::orders::{Order, Way};
+use super::file;
+use super::handshake::{receive_answer, send_hello};
+use super::layout::Shared;
+use super::orders::{Order, SLOTS};
 use super::socket::Socket;
 use super::stager::Stager;
 use super::stream::{Reader, Stream, Writer};
+use crate::RELEASE;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
-use crate::fabric::{Memory, Sleep, hand_over, remote_memory, tail, thread};
+use crate::fabric::{Memory, Sleep, hand_over, thread};
 use crate::link::{Channel, Link, Window, gone, poll, whole_pages};
 
-/// How long a full backlog may hold up the connection.
+/// How long a full queue of the kernel may hold up the connection.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
+/// How long one connection is kept meanwhile. The daemon waits longer than this for a first word.
+const TIME_TO_PASS_FILE: Duration = Duration::from_secs(5);
+const WAIT_TO_PASS_FILE: Duration = Duration::from_millis(10);
 /// How long a caller looks for its reply before it sleeps.
 const SPIN: Duration = Duration::from_micros(20);
 /// How often a caller that sleeps looks whether the daemon still lives.
@@ -36,9 +42,21 @@ const WAIT_FOR_ROOM: Duration = Duration::from_micros(100);
 struct Common {
     socket: Socket,
     shared: Shared,
-    file: UnsharedFd,
-    stager: Option<Arc<Stager>>,
+    /// Locked for the length of a copy.
+    stager: Arc<Mutex<Stager>>,
     ended: AtomicBool,
+}
+
+/// Once it is dropped, no copy touches the window's memory.
+struct OpenWindow {
+    stager: Arc<Mutex<Stager>>,
+    name: u64,
+}
+
+impl Drop for OpenWindow {
+    fn drop(&mut self) {
+        self.stager.lock().windows.close(self.name);
+    }
 }
 
 struct Client {
@@ -51,27 +69,20 @@ struct Client {
 }
 
 pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
-    let step = || format!("mpxyd at {}", path.display());
-    let socket = reach(path).map_err(|error| error.during(step()))?;
-    check_owner(&socket, path).map_err(|error| error.during(step()))?;
-
-    let create = |length| hand_over::create_sealed("mpxyd-link", length);
-    let file = UnsharedFd::open(|| create(FILE_BYTES).or_else(|_| create(CONTROL_BYTES)))?;
-    let (shared, memory) = (Shared::map(file.as_fd())?, remote_memory::open_own()?);
-    hand_over::send(socket.as_fd(), &HELLO, &[memory.as_fd(), file.as_fd()])
-        .map_err(|error| Error::system(&step(), error))?;
-
+    let file = UnsharedFd::open(file::create)?;
+    let socket = introduce(path, file.as_fd())
+        .map_err(|error| error.during(format!("mpxyd at {}", path.display())))?;
+    let file_bytes = file::checked_length(file.as_fd())?;
     let common = Arc::new(Common {
         socket,
-        shared,
-        stager: Stager::new(file.as_fd()),
-        file,
+        shared: Shared::map(file.as_fd())?,
+        stager: Arc::new(Mutex::new(Stager::new(file, file_bytes))),
         ended: AtomicBool::new(false),
     });
     let for_copier = common.clone();
     Ok(Box::new(Client {
         copier: Some(thread::spawn("dapl-copier", move || {
-            // It may have to store a tail for a consumer that spins on its core.
+            // It may have to copy for a consumer that spins on its core.
             thread::ask_for_short_slices(true);
             for_copier.copy_until_ended()
         })?),
@@ -81,6 +92,25 @@ pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
         replies: Mutex::default(),
         events: Mutex::default(),
     }))
+}
+
+fn introduce(path: &Path, file: BorrowedFd<'_>) -> Result<Socket> {
+    let start = Instant::now();
+    loop {
+        let (socket, reached) = (reach(path)?, Instant::now());
+        check_owner(&socket, path)?;
+        // A user may have only `ulimit -n` descriptors on their way, over all of its processes.
+        let mut sent = send_hello(&socket, RELEASE, file);
+        while sent == Err(Errno::TOOMANYREFS) && reached.elapsed() < TIME_TO_PASS_FILE {
+            std::thread::sleep(WAIT_TO_PASS_FILE);
+            sent = send_hello(&socket, RELEASE, file);
+        }
+        match sent {
+            Ok(()) => return receive_answer(socket.as_fd()).map(|()| socket),
+            Err(Errno::TOOMANYREFS) if start.elapsed() < TIME_TO_CONNECT => {}
+            Err(error) => return Err(Error::system("passing a descriptor", error)),
+        }
+    }
 }
 
 fn reach(path: &Path) -> Result<Socket> {
@@ -104,7 +134,8 @@ fn reach(path: &Path) -> Result<Socket> {
     Ok(Socket::new(socket))
 }
 
-/// The daemon will be able to read all our memory.
+/// The daemon will see our traffic and reach our regions. Where neither user is mapped, both have the
+/// overflow id and this shows nothing. Then only the rights of the socket's directory vouch for it.
 fn check_owner(socket: &Socket, path: &Path) -> Result<()> {
     let owner = rustix::fs::stat(path).map_err(|error| Error::system("stat", error))?;
     let daemon =
@@ -128,52 +159,25 @@ impl Common {
     }
 
     /// Goes on until there is no order to be had, since nobody is woken for one that had to wait.
+    /// What comes after a whole ring of them is left to the copying thread, so that a poll returns.
     #[inline]
     fn serve_orders(&self) -> bool {
-        let mut served = false;
-        while self.shared.orders.serve(|order| self.copy(order)) {
+        for served in 0..SLOTS {
+            if !self.shared.orders.serve(|order| self.copy(order)) {
+                return served > 0;
+            }
             self.rouse_daemon();
-            served = true;
         }
-        served
+        self.shared.copier.wake();
+        true
     }
 
     fn copy(&self, order: Order) -> bool {
-        let (address, length, place) = (order.address, order.length as usize, order.place);
-        match order.way {
-            Way::Fetch => {
-                (self.stager.as_ref()).is_some_and(|stager| stager.fetch(order))
-                    || self.through_file(libc::SYS_pwrite64, address, length, place)
-            }
-            Way::Deliver => self.through_file(libc::SYS_pread64, address, length, place),
-            Way::DeliverLast => {
-                let body = length - tail::length_of(address, length);
-                self.through_file(libc::SYS_pread64, address, body, place)
-                    && self.store_tail(address + body as u64, length - body, place + body as u64)
-            }
-        }
-    }
-
-    /// So memory that the consumer has unmapped is an error and no crash.
-    fn through_file(&self, call: libc::c_long, address: u64, length: usize, place: u64) -> bool {
-        // SAFETY: the kernel checks the range, which is ours or which the consumer has lent.
-        let moved =
-            || unsafe { libc::syscall(call, self.file.as_raw_fd(), address, length, place) };
-        length == 0 || moved() as usize == length
-    }
-
-    fn store_tail(&self, address: u64, length: usize, place: u64) -> bool {
-        let is_plain = tail::kernel_stores_once() || !tail::could_tear(address, length);
-        if is_plain || !tail::is_writable(address) {
-            return self.through_file(libc::SYS_pread64, address, length, place);
-        }
-        let mut bytes = [0u8; tail::LONGEST];
-        let is_read = self.through_file(libc::SYS_pread64, &raw mut bytes as u64, length, place);
-        if is_read {
-            // SAFETY: a tail fits the array and one page, which is lent and was found writable.
-            unsafe { tail::copy_last(bytes.as_ptr(), address as *mut u8, length) };
-        }
-        is_read
+        self.stager.lock().copy(order, || {
+            // After the reads of the pool.
+            fence(Acquire);
+            !self.ended.load(SeqCst) && self.shared.is_closed.load(Relaxed) == 0
+        })
     }
 
     #[inline]
@@ -183,8 +187,10 @@ impl Common {
         }
     }
 
+    /// When it returns, no copy is under way or can start.
     fn end(&self) {
         self.ended.store(true, SeqCst);
+        drop(self.stager.lock());
         self.shared.caller.wake();
         self.shared.copier.wake();
     }
@@ -263,6 +269,10 @@ impl Link for Client {
     fn receive_events(&self, into: &mut [u8]) -> Result<usize> {
         let common = &self.common;
         let length = common.read(&common.shared.events, &mut self.events.lock(), into)?;
+        // Reading first keeps the cache line shared.
+        if common.shared.client_polls.load(Relaxed) == 0 {
+            common.shared.client_polls.store(1, Relaxed);
+        }
         if length == 0 {
             // A thread that polls has a core already, for which the copier would have to wait.
             common.serve_orders();
@@ -308,12 +318,12 @@ impl Link for Client {
     }
 
     fn register(&self, memory: Memory) -> Result<Window> {
-        let (offset, lead, _) = whole_pages(memory);
+        let stager = self.common.stager.clone();
+        let name = stager.lock().windows.open(memory)?;
         Ok(Window {
-            offset,
-            lead,
-            _registration: (self.common.stager.as_ref())
-                .map(|stager| Box::new(stager.borrow(memory)) as _),
+            offset: name,
+            lead: whole_pages(memory).1,
+            _registration: Some(Box::new(OpenWindow { stager, name })),
         })
     }
 }

@@ -1,42 +1,37 @@
-//! The daemon's copies on the Unix link: small ones on the spot, large ones by order to the client.
-//! So is the end of a write, where only the client can store its [`tail`] once.
+//! The daemon's side of the [`orders`](super::orders): it gives them, and takes note of their ends.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::file::Extent;
 use super::layout::Control;
 use super::orders::{Order, SLOTS, Way};
-use crate::fabric::remote_memory::{RemoteMemory, piece};
 use crate::fabric::{Segment, tail};
 use crate::link::copies::Ledger;
 use crate::link::{Copies, Pool};
 
-/// From here on, waking the client costs less than the slower copy.
-const LARGE: u32 = 32 << 10;
-/// How long an order waits for a client that may be stopped, before the daemon carries it out.
-const PATIENCE: Duration = Duration::from_millis(4);
+/// How long an order waits for a client that has been polling, before its thread is woken.
+const WAIT_FOR_POLL: Duration = Duration::from_micros(3);
 
 pub struct Copier {
-    memory: RemoteMemory,
     pub ledger: Ledger,
-    /// The unfinished orders, each with our address of its place.
-    queue: VecDeque<(Order, u64)>,
+    /// The unfinished orders. Each keeps its pool's pages.
+    queue: VecDeque<(Order, Option<Arc<Extent>>)>,
     given: u64,
-    /// When the client last finished an order, or was given one with none before it.
-    last_move: Instant,
-    /// The client has been seen to hold the turn for longer than our patience.
-    stuck: bool,
+    /// Since when an order has been left to a poll.
+    left_since: Cell<Option<Instant>>,
 }
 
 impl Copier {
-    pub fn new(memory: RemoteMemory) -> Self {
+    pub fn new() -> Self {
         Self {
-            memory,
             ledger: Ledger::default(),
             queue: VecDeque::with_capacity(SLOTS as usize),
             given: 0,
-            last_move: Instant::now(),
-            stuck: false,
+            left_since: Cell::new(None),
         }
     }
 
@@ -47,22 +42,21 @@ impl Copier {
         (pool, offset): (&Pool, usize),
         (way, segment): (Way, Segment),
     ) {
-        let local = pool.span(offset, segment.length as usize) as u64;
-        let order = Order {
+        let mut order = Order {
             way,
-            place: pool.place.unwrap_or(0) + offset as u64,
-            address: segment.address,
+            place: pool.place_of(offset, segment.length),
+            name: segment.address,
             length: segment.length,
+            last_bytes: [0; tail::LONGEST],
         };
-        let must_queue = (way != Way::Fetch && !self.queue.is_empty()) || self.needs_client(order);
-        if pool.place.is_none() || (order.length < LARGE && !must_queue) {
-            return copies.add_outcome(self.copy(order, local));
-        }
-        if self.queue.is_empty() {
-            self.last_move = Instant::now();
+        if way == Way::DeliverLast {
+            let length = segment.length as usize;
+            let count = length.min(tail::LONGEST);
+            let last_bytes = &mut order.last_bytes[tail::LONGEST - count..];
+            pool.read(offset + length - count, last_bytes);
         }
         self.ledger.start(copies);
-        self.queue.push_back((order, local));
+        self.queue.push_back((order, pool.extent.clone()));
         self.give(control);
     }
 
@@ -72,34 +66,18 @@ impl Copier {
             return;
         }
         if self.reap(control) {
-            self.last_move = Instant::now();
-        } else if self.last_move.elapsed() > self.patience_with_first() {
-            // One at a time, since other clients wait. The next call takes the next.
-            let (order, local) = self.queue[0];
-            let copy = || self.copy(order, local);
-            self.stuck = !control.orders.carry_out(self.ledger.finished(), copy);
-            if self.reap(control) && !self.queue.is_empty() {
-                control.copier.wake();
-            }
-        }
-        self.give(control);
-    }
-
-    /// How long the daemon may sleep if the client does not ring.
-    pub fn patience(&self) -> Option<Duration> {
-        let waiting = !self.queue.is_empty() && !self.stuck;
-        waiting.then(|| (self.patience_with_first()).saturating_sub(self.last_move.elapsed()))
-    }
-
-    fn patience_with_first(&self) -> Duration {
-        match self.needs_client(self.queue[0].0) {
-            true => tail::PATIENCE,
-            false => PATIENCE,
+            self.give(control);
+        } else if (self.left_since.get()).is_some_and(|since| since.elapsed() > WAIT_FOR_POLL) {
+            self.stop_waiting_for_poll(control);
         }
     }
 
-    fn needs_client(&self, order: Order) -> bool {
-        order.way == Way::DeliverLast && self.ending(order).is_none()
+    /// Makes sure that some thread of the client carries out all that it has been given.
+    pub fn stop_waiting_for_poll(&self, control: &Control) {
+        if self.left_since.take().is_some() && control.orders.is_unattended(self.given) {
+            control.client_polls.store(0, Relaxed);
+            control.copier.wake();
+        }
     }
 
     /// Fails what a client that has gone has left undone.
@@ -119,8 +97,13 @@ impl Copier {
             control.orders.give(self.given, order);
             self.given += 1;
         }
-        if self.given > before {
+        if self.given == before {
+            return;
+        }
+        if control.client_polls.load(Relaxed) == 0 {
             control.copier.wake();
+        } else if self.left_since.get().is_none() {
+            self.left_since.set(Some(Instant::now()));
         }
     }
 
@@ -138,29 +121,8 @@ impl Copier {
         }
         self.ledger.finish_before(number + 1);
         self.queue.pop_front();
-        self.stuck = false;
-    }
-
-    fn ending(&self, order: Order) -> Option<usize> {
-        (self.memory).ending_by_file(order.address, order.length as usize)
-    }
-
-    fn copy(&self, order: Order, local: u64) -> bool {
-        let length = order.length as usize;
-        let write = |start: usize, end: usize| {
-            let part = [piece(local + start as u64, end - start)];
-            (self.memory).write(&part, order.address.wrapping_add(start as u64))
-        };
-        let copied = match order.way {
-            // SAFETY: the piece lies in a pool, which lends no references and outlives its copies.
-            Way::Fetch => unsafe { self.memory.read(&[piece(local, length)], order.address) },
-            Way::Deliver => write(0, length),
-            Way::DeliverLast => {
-                let body = length - tail::length_of(order.address, length);
-                let ending = self.ending(order).map_or(body, |count| length - count);
-                write(0, body).and_then(|()| write(ending, length))
-            }
-        };
-        copied.is_ok()
+        if self.queue.is_empty() {
+            self.left_since.set(None);
+        }
     }
 }

@@ -5,28 +5,36 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::process::{Resource, getrlimit};
 
-use super::HELLO;
-use super::layout::CONTROL_BYTES;
+use super::file::ClientFile;
+use super::handshake::{receive_hello, send_answer};
+use super::layout::Shared;
 use super::session::UnixSession;
 use super::socket::Socket;
+use crate::RELEASE;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::hand_over;
-use crate::fabric::remote_memory::RemoteMemory;
 use crate::link::listener::{Door, Greeting};
-use crate::link::{Listener, Session, await_input, gone};
+use crate::link::{Listener, MOST_CLIENTS, Place, Places, Session};
 
-const BACKLOG: i32 = 1024;
+const BACKLOG: i32 = MOST_CLIENTS as i32;
+const DESCRIPTORS_PER_CLIENT: u64 = 2;
+/// For the daemon's files and devices.
+const SPARE_DESCRIPTORS: u64 = 64;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 struct UnixDoor {
     socket: OwnedFd,
     path: PathBuf,
     inode: u64,
+    /// A client has one from its arrival until the last thing of its own is closed.
+    places: Arc<Places>,
 }
 
 /// Replaces a socket that nobody listens on. The name is removed again by the drop.
@@ -43,6 +51,7 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
             socket,
             path,
             inode,
+            places: Places::new(most_clients(), "places for clients"),
         })
     };
     // Nobody can connect before `listen`, whatever the first permissions are.
@@ -53,6 +62,13 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
     fs::set_permissions(path, Permissions::from_mode(mode)).map_err(failed)?;
     net::listen(&door.socket, BACKLOG).map_err(|error| failed(error.into()))?;
     Ok(Listener::new(door))
+}
+
+/// Or one user could take all of the descriptors instead.
+fn most_clients() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let room = limit - SPARE_DESCRIPTORS.min(limit / 2);
+    (room / DESCRIPTORS_PER_CLIENT).min(MOST_CLIENTS as u64) as usize
 }
 
 fn open() -> rustix::io::Result<OwnedFd> {
@@ -78,42 +94,41 @@ fn remove_stale(path: &Path, address: &SocketAddrUnix) -> Result<()> {
 
 impl Door for UnixDoor {
     fn accept(&self) -> Result<Option<Greeting>> {
-        match net::accept_with(&self.socket, FLAGS) {
-            Ok(socket) => {
-                let socket = Socket::new(socket.into());
-                Ok(Some(Box::new(|deadline| greet(socket, deadline))))
+        let socket = match net::accept_with(&self.socket, FLAGS) {
+            Ok(socket) => Socket::new(socket.into()),
+            Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => return Ok(None),
+            Err(error) => return Err(Error::system("accept", error)),
+        };
+        let peer =
+            hand_over::credentials(&socket).map_err(|error| Error::system("SO_PEERCRED", error))?;
+        // Users who are not mapped here all have the overflow id, and so one share between them.
+        match self.places.take(peer.uid) {
+            Ok(place) => Ok(Some(Box::new(move |deadline| {
+                greet(socket, peer, Arc::new(place), deadline)
+            }))),
+            Err(error) => {
+                log::error!("refused a client: {error}");
+                send_answer(&socket, RELEASE, Some(&error));
+                Ok(None)
             }
-            Err(Errno::AGAIN | Errno::INTR | Errno::CONNABORTED) => Ok(None),
-            Err(error) => Err(Error::system("accept", error)),
         }
     }
 }
 
-fn greet(socket: Socket, deadline: Instant) -> Result<Box<dyn Session>> {
-    let peer =
-        hand_over::credentials(&socket).map_err(|error| Error::system("SO_PEERCRED", error))?;
+fn greet(
+    mut socket: Socket,
+    peer: libc::ucred,
+    place: Arc<Place>,
+    deadline: Instant,
+) -> Result<Box<dyn Session>> {
+    socket.place = Some(place.clone());
     let name = format!("process {} of user {}", peer.pid, peer.uid);
-    let session = take_over(socket.as_fd(), deadline)
-        .and_then(|(memory, file)| UnixSession::new(name.clone(), socket, memory, file));
-    Ok(Box::new(session.map_err(|error| error.during(name))?))
-}
-
-fn take_over(socket: BorrowedFd<'_>, deadline: Instant) -> Result<(RemoteMemory, OwnedFd)> {
-    let mut hello = [0; HELLO.len()];
-    let descriptors = loop {
-        match hand_over::receive(socket, &mut hello) {
-            Ok((0, _)) => return Err(gone("it")),
-            Ok((_, descriptors)) => break descriptors,
-            Err(Errno::AGAIN | Errno::INTR) => await_input(socket, deadline)?,
-            Err(error) => return Err(Error::system("taking its descriptors", error)),
-        }
-    };
-    let (HELLO, Ok([memory, file])) = (hello, <[OwnedFd; 2]>::try_from(descriptors)) else {
-        let cause = "its greeting is not that of this version of the library";
-        return Err(Error::new(ErrorKind::Invalid, cause));
-    };
-    hand_over::check_sealed(file.as_fd(), CONTROL_BYTES)?;
-    Ok((RemoteMemory::new(memory)?, file))
+    let taken = receive_hello(socket.as_fd(), deadline)
+        .and_then(|file| ClientFile::new(file, place))
+        .and_then(|file| Ok((Shared::map(file.as_fd())?, file)));
+    send_answer(&socket, RELEASE, taken.as_ref().err());
+    let (shared, file) = taken.map_err(|error| error.during(&name))?;
+    Ok(Box::new(UnixSession::new(name, peer, socket, shared, file)))
 }
 
 impl AsFd for UnixDoor {

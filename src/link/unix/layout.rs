@@ -11,10 +11,8 @@ use crate::error::Result;
 use crate::fabric::Mapping;
 use crate::fabric::shm::sync::{AtomicU32, Line, WaitFlag};
 
-/// Where the pools start. A client under `ulimit -f` may end its file here, and is served slower.
+/// Where the pools start.
 pub const CONTROL_BYTES: u64 = 256 << 10;
-/// Room for two of the largest pools. The file is sparse.
-pub const FILE_BYTES: u64 = CONTROL_BYTES + (4 << 30);
 
 #[cfg(not(loom))]
 const _: () = assert!(size_of::<Control>() as u64 <= CONTROL_BYTES);
@@ -35,6 +33,10 @@ pub struct Control {
     /// Where the daemon last spun, and where the client last polled in vain.
     pub daemon_core: Line<Core>,
     pub client_core: Line<Core>,
+    /// Set by a poll, and cleared by the daemon when an order has waited for one in vain.
+    pub client_polls: Line<AtomicU32>,
+    /// Set once the daemon has ended the session, and may have put the pools to other uses.
+    pub is_closed: Line<AtomicU32>,
     pub caller: Line<Sleeper>,
     pub copier: Line<Sleeper>,
     /// From the client, on EV.

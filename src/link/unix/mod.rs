@@ -1,12 +1,14 @@
-//! The link on one host: one Unix socket, and what the client hands over on it.
+//! The link on one host: one Unix socket, and one memfd that the client hands over on it.
 //!
-//! The client passes its `/proc/self/mem` and one sealed memfd. That file holds the [`layout`] of
-//! the [`stream`]s and the copy [`orders`], and then the two pools. From then on the socket carries
-//! only doorbells, and its hang-up is the news that the other end has gone.
+//! That [`file`] holds the [`layout`] of the [`stream`]s and the copy [`orders`], and then the pools.
+//! After the [`handshake`] the socket carries only doorbells, and its hang-up is the news that the
+//! other end has gone. The daemon has no way into the rest of the client's memory.
 
 mod client;
 mod copier;
 mod door;
+mod file;
+mod handshake;
 mod layout;
 mod orders;
 mod session;
@@ -16,9 +18,8 @@ mod stager;
 mod stream;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod windows;
 
 pub use client::connect;
 pub use door::listen;
-
-/// The client's first bytes, which come with its descriptors. The digit is the layout's version.
-const HELLO: [u8; 8] = *b"mpxyd 1\n";
+pub(super) use file::Extent;

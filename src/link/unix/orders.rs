@@ -1,12 +1,13 @@
 //! Copies that the daemon asks the client to make, between a pool and the client's own memory.
 //!
-//! The client makes a large copy three times as fast as the daemon can through `/proc/PID/mem`, and
-//! on another core. Orders are carried out one at a time, in order, by whoever claims the turn: a
-//! thread of the client, or the daemon if none comes.
+//! The client makes them all. So its page faults hold up nobody else, and the end of a write is
+//! stored by a plain instruction, once. Orders are carried out one at a time, in order, by whichever
+//! of its threads claims the turn. That thread goes on until there are no more.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::fabric::shm::sync::{AtomicU32, AtomicU64, Line};
+use crate::fabric::shm::sync::{AtomicU32, AtomicU64, Line, fence};
+use crate::fabric::tail;
 
 pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 256 };
 
@@ -23,16 +24,19 @@ pub struct Order {
     pub way: Way,
     /// In the shared file.
     pub place: u64,
-    /// In the client.
-    pub address: u64,
+    /// In one of the client's windows.
+    pub name: u64,
     pub length: u32,
+    /// Of a `DeliverLast`, which saves the client a system call.
+    pub last_bytes: [u8; tail::LONGEST],
 }
 
 #[derive(Default)]
 #[repr(C)]
 struct Slot {
     place: AtomicU64,
-    address: AtomicU64,
+    name: AtomicU64,
+    last_bytes: AtomicU64,
     length: AtomicU32,
     way: AtomicU32,
     failed: AtomicU32,
@@ -55,7 +59,8 @@ impl Orders {
     pub fn give(&self, number: u64, order: &Order) {
         let slot = self.slot(number);
         slot.place.store(order.place, Relaxed);
-        slot.address.store(order.address, Relaxed);
+        slot.name.store(order.name, Relaxed);
+        (slot.last_bytes).store(u64::from_ne_bytes(order.last_bytes), Relaxed);
         slot.length.store(order.length, Relaxed);
         slot.way.store(order.way as u32, Relaxed);
         self.given.store(number + 1, Release);
@@ -69,23 +74,27 @@ impl Orders {
         self.slot(number).failed.load(Relaxed) != 0
     }
 
-    /// Carries out order `number` with `copy`, if it is the next and nobody else has it.
-    pub fn carry_out(&self, number: u64, copy: impl FnOnce() -> bool) -> bool {
-        let turn = 2 * number;
-        let claimed = (self.turn.compare_exchange(turn, turn + 1, Acquire, Relaxed)).is_ok();
-        if claimed {
-            let failed = !copy();
-            self.slot(number).failed.store(failed.into(), Relaxed);
-            self.turn.store(turn + 2, Release);
-        }
-        claimed
+    /// Whether some of the `given` orders are left, and no thread is sure to come to them.
+    pub fn is_unattended(&self, given: u64) -> bool {
+        fence(SeqCst);
+        let turn = self.turn.load(Relaxed);
+        turn.is_multiple_of(2) && turn / 2 < given
     }
 
-    /// The client's way to carry out the next order. False if there is none to be had.
+    /// Carries out the next order with `copy`. False if there is none to be had.
     #[inline]
     pub fn serve(&self, copy: impl FnOnce(Order) -> bool) -> bool {
         let number = self.finished();
-        number < self.given.load(Acquire) && self.carry_out(number, || copy(self.order(number)))
+        let turn = 2 * number;
+        let claimed = number < self.given.load(Acquire)
+            && (self.turn.compare_exchange(turn, turn + 1, Acquire, Relaxed)).is_ok();
+        if claimed {
+            let failed = !copy(self.order(number));
+            self.slot(number).failed.store(failed.into(), Relaxed);
+            self.turn.store(turn + 2, Release);
+            fence(SeqCst);
+        }
+        claimed
     }
 
     fn order(&self, number: u64) -> Order {
@@ -93,7 +102,8 @@ impl Orders {
         Order {
             way: [Way::Fetch, Way::Deliver, Way::DeliverLast][slot.way.load(Relaxed) as usize % 3],
             place: slot.place.load(Relaxed),
-            address: slot.address.load(Relaxed),
+            name: slot.name.load(Relaxed),
+            last_bytes: slot.last_bytes.load(Relaxed).to_ne_bytes(),
             length: slot.length.load(Relaxed),
         }
     }
@@ -103,26 +113,46 @@ impl Orders {
 mod tests {
     use super::*;
 
+    const ORDER: Order = Order {
+        way: Way::DeliverLast,
+        place: 1,
+        name: 2,
+        length: 3,
+        last_bytes: [4; tail::LONGEST],
+    };
+
+    fn orders() -> loom::sync::Arc<Orders> {
+        loom::sync::Arc::new(Orders {
+            given: Line::default(),
+            turn: Line::default(),
+            slots: Default::default(),
+        })
+    }
+
     #[test]
     fn loom_an_order_is_carried_out_once() {
         loom::model(|| {
-            let order = Order {
-                way: Way::DeliverLast,
-                place: 1,
-                address: 2,
-                length: 3,
-            };
-            let orders = loom::sync::Arc::new(Orders {
-                given: Line::default(),
-                turn: Line::default(),
-                slots: Default::default(),
-            });
+            let orders = orders();
             let client = orders.clone();
-            let client = loom::thread::spawn(move || client.serve(|seen| seen == order));
-            orders.give(0, &order);
-            let by_daemon = orders.carry_out(0, || true);
-            assert_ne!(by_daemon, client.join().unwrap());
+            let client = loom::thread::spawn(move || client.serve(|seen| seen == ORDER));
+            orders.give(0, &ORDER);
+            let by_another = orders.serve(|seen| seen == ORDER);
+            assert_ne!(by_another, client.join().unwrap());
             assert!(orders.finished() == 1 && !orders.has_failed(0));
+        });
+    }
+
+    #[test]
+    fn loom_an_order_is_carried_out_or_seen_to_be_unattended() {
+        loom::model(|| {
+            let orders = orders();
+            orders.give(0, &ORDER);
+            let client = orders.clone();
+            let client = loom::thread::spawn(move || while client.serve(|_| true) {});
+            orders.give(1, &ORDER);
+            let is_unattended = orders.is_unattended(2);
+            client.join().unwrap();
+            assert!(is_unattended || orders.finished() == 2);
         });
     }
 }

@@ -1,52 +1,60 @@
 //! The daemon's end of the Unix link.
 
 use std::cell::Cell;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::copier::Copier;
-use super::layout::{CONTROL_BYTES, FILE_BYTES, Shared};
+use super::file::ClientFile;
+use super::layout::Shared;
 use super::orders::Way;
 use super::socket::Socket;
 use super::stream::{Reader, Writer};
 use crate::error::Result;
-use crate::fabric::remote_memory::RemoteMemory;
-use crate::fabric::{Access, Buffer, Mapping, RegisteredBuffer, Segment, Zone, hand_over};
-use crate::link::{Channel, Copies, Pool, Progress, Session, gone};
+use crate::fabric::Segment;
+use crate::link::{Channel, Copies, Pool, PoolMaker, Progress, Session, gone};
 
 pub struct UnixSession {
     name: String,
+    peer: libc::ucred,
     socket: Socket,
     shared: Shared,
-    /// The client's file, if it has room for the pools.
-    file: Option<OwnedFd>,
-    next_place: u64,
-    /// Keeps the pools' pages for as long as an order may name them.
-    pools: Vec<Arc<RegisteredBuffer>>,
+    file: ClientFile,
     readers: [Reader; 2],
     writers: [Writer; 2],
     copier: Copier,
     ended: Cell<bool>,
+    /// The client has got events or orders.
     has_news: Cell<bool>,
 }
 
 impl UnixSession {
-    pub fn new(name: String, socket: Socket, memory: RemoteMemory, file: OwnedFd) -> Result<Self> {
-        let roomy = hand_over::check_sealed(file.as_fd(), FILE_BYTES).is_ok();
-        Ok(Self {
+    pub fn new(
+        name: String,
+        peer: libc::ucred,
+        socket: Socket,
+        shared: Shared,
+        file: ClientFile,
+    ) -> Self {
+        Self {
             name,
+            peer,
             socket,
-            shared: Shared::map(file.as_fd())?,
-            file: roomy.then_some(file),
-            next_place: CONTROL_BYTES,
-            pools: Vec::new(),
+            shared,
+            file,
             readers: Default::default(),
             writers: Default::default(),
-            copier: Copier::new(memory),
+            copier: Copier::new(),
             ended: Cell::new(false),
             has_news: Cell::new(false),
-        })
+        }
+    }
+
+    fn end(&self) {
+        self.ended.set(true);
+        self.shared.is_closed.swap(1, SeqCst);
     }
 
     fn write(&mut self, channel: Channel, bytes: &[u8]) -> usize {
@@ -58,8 +66,8 @@ impl UnixSession {
     }
 
     fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (Way, Segment)) {
+        self.has_news.set(true);
         match self.ended.get() {
-            // A client that has closed its link may have put the memory to other uses.
             true => copies.add_outcome(false),
             false => self.copier.start(&self.shared, copies, place, what),
         }
@@ -73,6 +81,18 @@ impl Session for UnixSession {
 
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn user(&self) -> Option<u32> {
+        Some(self.peer.uid)
+    }
+
+    fn process(&self) -> Option<u32> {
+        Some(self.peer.pid as u32)
+    }
+
+    fn has_died(&self) -> bool {
+        self.ended.get()
     }
 
     fn receive(&mut self, channel: Channel, into: &mut [u8]) -> Result<usize> {
@@ -110,24 +130,8 @@ impl Session for UnixSession {
         Ok(length)
     }
 
-    fn create_pool(&mut self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
-        let start = self.next_place;
-        let end = start + length.next_multiple_of(rustix::param::page_size()) as u64;
-        let (buffer, place) = match &self.file {
-            Some(file) if end <= FILE_BYTES => {
-                let mapping = Mapping::shared(file.as_fd(), start, length)?;
-                (mapping.into(), Some(start))
-            }
-            _ => (Buffer::new(length)?, None),
-        };
-        let buffer = Arc::new(RegisteredBuffer::register(zone, buffer, access)?);
-        self.next_place = end;
-        self.pools.push(buffer.clone());
-        Ok(Pool {
-            _registration: None,
-            buffer,
-            place,
-        })
+    fn pool_maker(&self) -> Arc<dyn PoolMaker> {
+        Arc::new(self.file.clone())
     }
 
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
@@ -164,13 +168,14 @@ impl Session for UnixSession {
 
     fn notice(&self) {
         if !self.socket.answer() {
-            self.ended.set(true);
+            self.end();
         }
     }
 
     fn rest(&self) -> Option<Duration> {
         self.shared.daemon_rests.raise();
-        self.copier.patience()
+        self.copier.stop_waiting_for_poll(&self.shared);
+        None
     }
 
     fn needs_core(&self) -> bool {
@@ -183,8 +188,14 @@ impl Session for UnixSession {
     }
 
     fn hang_up(&mut self) {
-        self.ended.set(true);
+        self.end();
         self.socket.hang_up();
         self.shared.caller.wake();
+    }
+}
+
+impl Drop for UnixSession {
+    fn drop(&mut self) {
+        self.end();
     }
 }

@@ -2,14 +2,20 @@
 
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvFlags, ReturnFlags, SendFlags, Shutdown};
 
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::thread;
+use crate::link::Place;
 
-pub struct Socket(Option<UnsharedFd>);
+pub struct Socket {
+    descriptor: Option<UnsharedFd>,
+    /// In the daemon, the client's. It is held until the socket is closed.
+    pub place: Option<Arc<Place>>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Heard {
@@ -22,7 +28,10 @@ enum Heard {
 
 impl Socket {
     pub fn new(socket: UnsharedFd) -> Self {
-        Self(Some(socket))
+        // Or a read would skip an urgent byte unseen, and close the descriptors that came with it.
+        let _ = net::sockopt::set_socket_oobinline(&socket, true);
+        let (descriptor, place) = (Some(socket), None);
+        Self { descriptor, place }
     }
 
     pub fn ring(&self) {
@@ -58,7 +67,10 @@ impl Socket {
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_ref().expect("only the drop takes it").as_fd()
+        self.descriptor
+            .as_ref()
+            .expect("only the drop takes it")
+            .as_fd()
     }
 }
 
@@ -66,11 +78,15 @@ impl Drop for Socket {
     fn drop(&mut self) {
         self.hang_up();
         let last = std::iter::repeat_with(|| self.listen()).find(|&heard| heard != Heard::Rings);
-        if let (Some(Heard::Descriptors), Some(socket)) = (last, self.0.take()) {
+        if let (Some(Heard::Descriptors), Some(socket)) = (last, self.descriptor.take()) {
             // Not by the drop of an `UnsharedFd`, which closes under a lock that all threads share.
             let socket = std::os::fd::IntoRawFd::into_raw_fd(socket);
-            // SAFETY: the descriptor is ours, and is not used again.
-            let _ = thread::spawn("mpxyd-close", move || unsafe { rustix::io::close(socket) });
+            let place = self.place.take();
+            let _ = thread::spawn("mpxyd-close", move || {
+                // SAFETY: the descriptor is ours, and is not used again.
+                unsafe { rustix::io::close(socket) };
+                drop(place);
+            });
         }
     }
 }

@@ -1,89 +1,141 @@
-//! The client's own copies into the send pool, with no system call.
+//! The client's copies between its own memory and the pools.
 //!
-//! The daemon reads the pool from another core, and only our own stores can go past the cache.
+//! Memory that the consumer has unmapped, or that may not be written, is an error and no crash.
 
-use std::collections::BTreeSet;
-use std::os::fd::BorrowedFd;
-use std::sync::Arc;
+use std::os::fd::{AsFd, AsRawFd};
+use std::ptr;
 
-use parking_lot::Mutex;
+use rustix::mm::{Advice, madvise};
+use rustix::param::page_size;
 
-use super::layout::CONTROL_BYTES;
-use super::orders::Order;
+use super::orders::{Order, Way};
+use super::windows::Windows;
 use crate::fabric::cache::{LINE, Stores};
-use crate::fabric::{Mapping, Memory, hand_over};
+use crate::fabric::fork::UnsharedFd;
+use crate::fabric::{Mapping, tail};
 
-/// The send pool comes first in the file, and steady traffic keeps to its start.
-const MAPPED_BYTES: u64 = 32 << 20;
+/// The file is mapped in parts as they are used, since address space may be limited.
+const VIEW_BYTES: u64 = 8 << 20;
+const VIEWS: usize = 16;
 
 pub struct Stager {
-    pool: Mapping,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// The start, end and number of each window. Memory outside them may have been unmapped.
-    windows: BTreeSet<(u64, u64, u64)>,
-    windows_made: u64,
+    pub windows: Windows,
+    file: UnsharedFd,
+    file_bytes: u64,
+    /// Each with its place in the file.
+    views: [Option<(u64, Mapping)>; VIEWS],
     stores: Stores,
 }
 
-/// Once it is dropped, no copy of the stager reads its memory.
-pub struct Loan {
-    stager: Arc<Stager>,
-    window: (u64, u64, u64),
-}
-
 impl Stager {
-    /// `None` if the file has no pools, or the address space no room.
-    pub fn new(file: BorrowedFd<'_>) -> Option<Arc<Self>> {
-        hand_over::check_sealed(file, super::layout::FILE_BYTES).ok()?;
-        let pool = Mapping::sparse(file, CONTROL_BYTES, MAPPED_BYTES as usize).ok()?;
-        let state = Mutex::default();
-        Some(Arc::new(Self { pool, state }))
+    pub fn new(file: UnsharedFd, file_bytes: u64) -> Self {
+        Self {
+            windows: Windows::default(),
+            file,
+            file_bytes,
+            views: Default::default(),
+            stores: Stores::default(),
+        }
     }
 
-    pub fn borrow(self: &Arc<Self>, memory: Memory) -> Loan {
-        let mut state = self.state.lock();
-        state.windows_made += 1;
-        let end = memory.address().saturating_add(memory.length());
-        let window = (memory.address(), end, state.windows_made);
-        state.windows.insert(window);
-        let stager = self.clone();
-        Loan { stager, window }
-    }
-
-    /// False if the order must go through the kernel.
-    pub fn fetch(&self, order: Order) -> bool {
-        let (offset, length) = (
-            order.place.wrapping_sub(CONTROL_BYTES),
-            u64::from(order.length),
-        );
-        let mut state = self.state.lock();
-        let nearest = state
-            .windows
-            .range(..=(order.address, u64::MAX, u64::MAX))
-            .next_back();
-        let is_plain = nearest
-            .is_some_and(|&(_, end, _)| order.address.saturating_add(length) <= end)
-            && offset.saturating_add(length) <= MAPPED_BYTES
-            && offset.is_multiple_of(LINE as u64);
-        if is_plain {
-            // SAFETY: the source is lent while the lock is held, and the target starts a mapped line.
-            unsafe {
-                let to = self.pool.start().add(offset as usize);
-                state
-                    .stores
-                    .copy(order.address as *const u8, to, length as usize);
+    /// `is_valid` says whether the pools still hold what the daemon put there.
+    pub fn copy(&mut self, order: Order, is_valid: impl Fn() -> bool) -> bool {
+        let (place, length) = (order.place, order.length as usize);
+        let Some(address) = self.windows.locate(order.name, order.length) else {
+            return length == 0;
+        };
+        if place.saturating_add(length as u64) > self.file_bytes || !is_valid() {
+            return false;
+        }
+        match order.way {
+            Way::Fetch => is_readable(address, length) && self.fetch(address, length, place),
+            Way::Deliver => self.deliver(address, length, place),
+            Way::DeliverLast => {
+                let count = tail::length_of(address, length);
+                let end = address + (length - count) as u64;
+                // The kernel has just shown that it can write to a page in which the rest ended.
+                let is_tried = count < length && !end.is_multiple_of(page_size() as u64);
+                let may_end = self.deliver(address, length - count, place)
+                    && (is_tried || count == 0 || tail::is_writable(end))
+                    && is_valid();
+                if may_end {
+                    let bytes = &order.last_bytes[tail::LONGEST - count..];
+                    // SAFETY: the word lies in an open window, and in a page that is writable.
+                    unsafe { tail::copy_last(bytes.as_ptr(), end as *mut u8, count) };
+                }
+                may_end
             }
         }
-        is_plain
+    }
+
+    /// By our own stores, which can go past the cache, and which `ulimit -f` does not concern.
+    fn fetch(&mut self, mut address: u64, mut length: usize, mut place: u64) -> bool {
+        while length > 0 {
+            let offset = (place % VIEW_BYTES) as usize;
+            let part = length.min(VIEW_BYTES as usize - offset);
+            let Some(view) = self.view(place - offset as u64) else {
+                return false;
+            };
+            // SAFETY: the source lies in an open window, and the target in the view and the file.
+            unsafe {
+                let (from, to) = (address as *const u8, view.add(offset));
+                match offset.is_multiple_of(LINE) {
+                    true => self.stores.copy(from, to, part),
+                    false => ptr::copy_nonoverlapping(from, to, part),
+                }
+            }
+            (address, length, place) = (address + part as u64, length - part, place + part as u64);
+        }
+        true
+    }
+
+    fn view(&mut self, place: u64) -> Option<*mut u8> {
+        let index = (place / VIEW_BYTES) as usize % VIEWS;
+        if let Some((_, view)) = self.views[index].as_ref().filter(|(at, _)| *at == place) {
+            return Some(view.start());
+        }
+        let map = || Mapping::sparse(self.file.as_fd(), place, VIEW_BYTES as usize);
+        let view = map().or_else(|_| {
+            self.views = Default::default();
+            map()
+        });
+        let view = view.inspect_err(|error| log::error!("cannot reach mpxyd's pool: {error}"));
+        Some(self.views[index].insert((place, view.ok()?)).1.start())
+    }
+
+    /// By the kernel, which heeds the rights of the pages.
+    fn deliver(&self, address: u64, length: usize, place: u64) -> bool {
+        let (file, mut done) = (self.file.as_raw_fd(), 0);
+        while done < length as u64 {
+            let (to, left, from) = (address + done, length as u64 - done, place + done);
+            // SAFETY: the range lies in an open window. A raw call is no cancellation point.
+            match unsafe { libc::syscall(libc::SYS_pread64, file, to, left, from) } {
+                moved @ 1.. => done += moved as u64,
+                _ => return false,
+            }
+        }
+        true
     }
 }
 
-impl Drop for Loan {
-    fn drop(&mut self) {
-        self.stager.state.lock().windows.remove(&self.window);
+fn is_readable(address: u64, length: usize) -> bool {
+    let pages = address as usize & !(page_size() - 1)..address as usize + length;
+    // Every kernel has this call, which reads a word, and is told to wake and move nobody.
+    let is_page_readable = |page: usize| {
+        let (call, unused) = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, 0u32);
+        // SAFETY: the kernel checks the address, and no byte changes.
+        let result =
+            unsafe { libc::syscall(libc::SYS_futex, page, call, 0, 0usize, &raw const unused, 1) };
+        result >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+    };
+    // SAFETY: the advice changes no byte.
+    unsafe {
+        madvise(
+            pages.start as *mut _,
+            pages.len(),
+            Advice::LinuxPopulateRead,
+        )
     }
+    .is_ok()
+        || pages.step_by(page_size()).all(is_page_readable)
 }

@@ -1,5 +1,6 @@
 //! Both ends of the Unix link in one process.
 
+use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -7,12 +8,16 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
+use rustix::mm::{MprotectFlags, mprotect};
 
-use super::layout::{CONTROL_BYTES, FILE_BYTES};
+use super::handshake::{receive_answer, send_answer, send_hello};
 use super::*;
+use crate::RELEASE;
 use crate::error::ErrorKind;
-use crate::fabric::{Access, Buffer, Segment, hand_over, remote_memory, select};
-use crate::link::{Channel, Copies, Link, Listener, Pool, Progress, Session, Welcome, poll};
+use crate::fabric::{Access, Buffer, Memory, Segment, hand_over, select};
+use crate::link::{
+    Channel, Copies, Link, Listener, Pool, Progress, Session, Welcome, Window, poll,
+};
 use crate::settings::Settings;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -38,32 +43,50 @@ impl Daemon {
     fn accept(&self) -> Option<Box<dyn Session>> {
         let (sender, sessions) = mpsc::channel();
         let welcome: Welcome = Arc::new(move |session| sender.send(session).unwrap());
+        poll(self.listener.as_fd(), PollFlags::IN, PATIENCE);
         self.listener.accept(&welcome);
         drop(welcome);
         sessions.recv().ok()
     }
 
     /// A client that does nothing after the handshake, as if it were stopped.
-    fn greet_with(&self, memory: impl AsFd, file: impl AsFd) -> UnixStream {
+    fn greet_with(&self, release: &str, file: impl AsFd) -> UnixStream {
         let socket = UnixStream::connect(&self.path).unwrap();
-        hand_over::send(socket.as_fd(), &HELLO, &[memory.as_fd(), file.as_fd()]).unwrap();
+        send_hello(&socket, release, file.as_fd()).unwrap();
         socket
     }
 }
 
 fn pair() -> (Box<dyn Link>, Box<dyn Session>) {
     let daemon = Daemon::new();
-    (connect(&daemon.path).unwrap(), daemon.accept().unwrap())
+    std::thread::scope(|scope| {
+        let session = scope.spawn(|| daemon.accept().unwrap());
+        (connect(&daemon.path).unwrap(), session.join().unwrap())
+    })
 }
 
 fn is_rung(session: &dyn Session, within: Duration) -> bool {
     !poll(session.descriptors()[0].unwrap(), PollFlags::IN, within).is_empty()
 }
 
-fn pool(session: &mut dyn Session) -> Pool {
+fn pool_of(session: &dyn Session, length: usize) -> Pool {
     let device = select::open("shm", 1, &Settings::default()).unwrap();
     let zone = device.create_zone().unwrap();
-    (session.create_pool(&*zone, 1 << 20, Access::LOCAL_WRITE)).unwrap()
+    (session
+        .pool_maker()
+        .create(&*zone, length, Access::LOCAL_WRITE))
+    .unwrap()
+}
+
+fn pool(session: &dyn Session) -> Pool {
+    pool_of(session, 1 << 20)
+}
+
+fn lend(link: &dyn Link, length: usize) -> (Window, Buffer) {
+    let buffer = Buffer::new(length).unwrap();
+    // SAFETY: a buffer lends no references, and the window is dropped first.
+    let memory = unsafe { Memory::lend(buffer.address(), length as u64) };
+    (link.register(memory).unwrap(), buffer)
 }
 
 fn segment(address: u64, length: usize) -> Segment {
@@ -72,6 +95,12 @@ fn segment(address: u64, length: usize) -> Segment {
         length: length as u32,
         ..Segment::default()
     }
+}
+
+fn bytes_of(buffer: &Buffer) -> Vec<u8> {
+    let mut bytes = vec![0; buffer.length()];
+    buffer.read(0, &mut bytes);
+    bytes
 }
 
 /// Sleeps as the daemon does, so that a lost wake-up shows.
@@ -88,79 +117,142 @@ fn outcome(session: &mut dyn Session, copies: &mut Copies) -> Progress {
     }
 }
 
-fn check_copies(session: &mut dyn Session) {
-    let pool = pool(session);
-    for length in [1, 9, 4096, (32 << 10) - 1, 32 << 10, 300_001] {
-        let bytes: Vec<u8> = (0..length).map(|index| (index % 251) as u8 + 1).collect();
-        let (target, mut copies) = (Buffer::new(length + 6).unwrap(), Copies::default());
-        session.fetch(
-            &mut copies,
-            &pool,
-            64,
-            segment(bytes.as_ptr() as u64, length),
-        );
-        assert_eq!(outcome(session, &mut copies), Progress::Done);
-        session.deliver(
-            &mut copies,
-            &pool,
-            64,
-            segment(target.address() + 3, length),
-            true,
-        );
-        assert_eq!(outcome(session, &mut copies), Progress::Done);
-        let mut arrived = vec![0; length + 6];
-        target.read(0, &mut arrived);
-        assert!(
-            arrived == [&[0; 3], &bytes[..], &[0; 3]].concat(),
-            "{length} bytes"
-        );
+fn fetch(session: &mut dyn Session, pool: &Pool, offset: usize, from: Segment) -> Progress {
+    let mut copies = Copies::default();
+    session.fetch(&mut copies, pool, offset, from);
+    outcome(session, &mut copies)
+}
 
-        session.deliver(&mut copies, &pool, 0, segment(8, length), false);
-        assert_eq!(outcome(session, &mut copies), Progress::Failed);
+fn write(session: &mut dyn Session, pool: &Pool, offset: usize, to: Segment) -> Progress {
+    let mut copies = Copies::default();
+    session.deliver(&mut copies, pool, offset, to, true);
+    outcome(session, &mut copies)
+}
+
+#[test]
+fn copies_arrive_whole_anywhere_in_a_pool() {
+    let (link, mut session) = pair();
+    let pool = pool_of(&*session, 200 << 20);
+    for offset in [64, (8 << 20) - (256 << 10) - 5, 128 << 20] {
+        for length in [1, 5, 9, 4093, 4096, 300_001] {
+            let bytes: Vec<u8> = (0..length).map(|index| (index % 251) as u8 + 1).collect();
+            let [source, target] = [length, length + 6].map(|length| lend(&*link, length));
+            source.1.write(0, &bytes);
+            let [from, to] = [source.0.start(), target.0.start() + 3].map(|at| segment(at, length));
+            assert_eq!(fetch(&mut *session, &pool, offset, from), Progress::Done);
+            assert_eq!(write(&mut *session, &pool, offset, to), Progress::Done);
+            let expected = [&[0; 3], &bytes[..], &[0; 3]].concat();
+            assert!(bytes_of(&target.1) == expected, "{length} bytes");
+        }
     }
 }
 
 #[test]
-fn copies_arrive_whole_or_fail() {
-    let (_link, mut session) = pair();
-    check_copies(&mut *session);
+fn the_daemon_reaches_only_open_windows() {
+    let (link, mut session) = pair();
+    let (pool, (open, inside), (closed, outside)) =
+        (pool(&*session), lend(&*link, 100), lend(&*link, 100));
+    pool.write(0, &[1; 8]);
+    let names = [open.start() + 93, closed.start(), inside.address(), 0];
+    drop(closed);
+    for bytes in names.map(|name| segment(name, 8)) {
+        assert_eq!(write(&mut *session, &pool, 0, bytes), Progress::Failed);
+        assert_eq!(fetch(&mut *session, &pool, 0, bytes), Progress::Failed);
+    }
+    link.hang_up();
+    let bytes = segment(open.start(), 8);
+    assert_eq!(write(&mut *session, &pool, 0, bytes), Progress::Failed);
+    assert!(session.has_died());
+    assert!([inside, outside].iter().all(|it| bytes_of(it) == [0; 100]));
 }
 
 #[test]
-fn the_daemon_copies_for_a_client_that_is_stopped_or_has_no_room_for_pools() {
-    for length in [FILE_BYTES, CONTROL_BYTES] {
-        let (daemon, file) = (Daemon::new(), hand_over::create_sealed("test", length));
-        let _socket = daemon.greet_with(remote_memory::open_own().unwrap(), file.unwrap());
-        check_copies(&mut *daemon.accept().unwrap());
+fn a_copy_fails_where_the_pages_do_not_allow_it() {
+    let ((link, mut session), page) = (pair(), rustix::param::page_size());
+    let (pool, (window, buffer)) = (pool(&*session), lend(&*link, 3 * page));
+    for (nth, rights) in [(1, MprotectFlags::READ), (2, MprotectFlags::empty())] {
+        // SAFETY: nothing refers to the buffer.
+        unsafe { mprotect(buffer.span(nth * page, page).cast(), page, rights) }.unwrap();
     }
+    let (done, failed) = (Progress::Done, Progress::Failed);
+    for (start, length, fetched, written) in [
+        (0, page, done, done),
+        (page - 8, 16, done, failed),
+        (page, 4, done, failed),
+        (page + 8, 100, done, failed),
+        (2 * page - 8, 9, failed, failed),
+        (2 * page, 1, failed, failed),
+    ] {
+        let bytes = segment(window.start() + start as u64, length);
+        assert_eq!(fetch(&mut *session, &pool, 0, bytes), fetched, "{start}");
+        assert_eq!(write(&mut *session, &pool, 0, bytes), written, "{start}");
+    }
+}
+
+#[test]
+fn the_pages_of_a_dropped_pool_are_freed() {
+    let (daemon, file) = (Daemon::new(), file::create().unwrap());
+    let _socket = daemon.greet_with(RELEASE, &file);
+    let session = daemon.accept().unwrap();
+    let resident = || rustix::fs::fstat(&file).unwrap().st_blocks * 512;
+    let (kept, dropped, start) = (pool(&*session), pool(&*session), Instant::now());
+    kept.write(0, &[7]);
+    let before = resident();
+    dropped.write(0, &[1; 1 << 20]);
+    drop(dropped);
+    while resident() > before {
+        assert!(start.elapsed() < PATIENCE);
+        std::thread::yield_now();
+    }
+    assert_eq!(bytes_of(&kept)[0], 7);
 }
 
 #[test]
 fn a_small_delivery_does_not_overtake_large_ones() {
-    let (_link, mut session) = pair();
-    let (pool, target) = (pool(&mut *session), Buffer::new(64 << 10).unwrap());
+    let (link, mut session) = pair();
+    let (pool, (window, target)) = (pool(&*session), lend(&*link, 64 << 10));
     pool.write(512 << 10, &[7]);
-    let mut copies = Copies::default();
+    let (mut copies, whole) = (Copies::default(), segment(window.start(), 64 << 10));
     for _ in 0..2 * orders::SLOTS {
-        session.deliver(
-            &mut copies,
-            &pool,
-            0,
-            segment(target.address(), 64 << 10),
-            false,
-        );
+        session.deliver(&mut copies, &pool, 0, whole, false);
     }
-    session.deliver(
-        &mut copies,
-        &pool,
-        512 << 10,
-        segment(target.address(), 1),
-        true,
+    let first = segment(window.start(), 1);
+    assert_eq!(
+        write(&mut *session, &pool, 512 << 10, first),
+        Progress::Done
     );
-    assert_eq!(outcome(&mut *session, &mut copies), Progress::Done);
-    let mut first = [0];
-    target.read(0, &mut first);
-    assert_eq!(first, [7]);
+    assert_eq!(bytes_of(&target)[0], 7);
+}
+
+#[test]
+fn another_release_is_refused_by_name_at_both_ends() {
+    let (daemon, file) = (Daemon::new(), file::create().unwrap());
+    let names_both = |error: crate::error::Error, theirs: &str| {
+        let text = error.to_string();
+        assert!(text.contains(theirs) && text.contains(RELEASE), "{text}");
+    };
+    let socket = daemon.greet_with("9.9.9", &file);
+    assert!(daemon.accept().is_none());
+    names_both(receive_answer(socket.as_fd()).unwrap_err(), "9.9.9");
+
+    let mut socket = UnixStream::connect(&daemon.path).unwrap();
+    socket.write_all(b"mpxyd 1\n").unwrap();
+    assert!(daemon.accept().is_none());
+    names_both(receive_answer(socket.as_fd()).unwrap_err(), "an older one");
+
+    let path = daemon.path.with_file_name("other");
+    let other = UnixListener::bind(&path).unwrap();
+    for release in [Some("9.9.9"), None] {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut socket = other.accept().unwrap().0;
+                socket.read_exact(&mut [0; 8]).unwrap();
+                release.inspect(|release| send_answer(&socket, release, None));
+            });
+            let error = connect(&path).err().unwrap();
+            names_both(error, release.unwrap_or("an older one"));
+        });
+    }
 }
 
 #[test]
@@ -226,22 +318,16 @@ fn each_end_gets_the_last_bytes_and_then_the_hang_up() {
 }
 
 #[test]
-fn only_a_mem_file_and_a_sealed_memfd_are_taken() {
+fn only_a_sealed_memfd_is_taken() {
     let (daemon, plain) = (Daemon::new(), tempfile::tempfile().unwrap());
-    plain.set_len(CONTROL_BYTES).unwrap();
-    let memory = remote_memory::open_own().unwrap();
-    let [sealed, short] =
-        [CONTROL_BYTES, 4096].map(|n| hand_over::create_sealed("test", n).unwrap());
-    for (memory, file) in [
-        (plain.as_fd(), sealed.as_fd()),
-        (memory.as_fd(), plain.as_fd()),
-        (memory.as_fd(), short.as_fd()),
-    ] {
-        let _socket = daemon.greet_with(memory, file);
+    plain.set_len(layout::CONTROL_BYTES).unwrap();
+    let short = hand_over::create_sealed("test", 4096).unwrap();
+    for file in [plain.as_fd(), short.as_fd()] {
+        let _socket = daemon.greet_with(RELEASE, file);
         assert!(daemon.accept().is_none());
     }
 
-    let socket = daemon.greet_with(memory, sealed);
+    let socket = daemon.greet_with(RELEASE, file::create().unwrap());
     let mut session = daemon.accept().unwrap();
     hand_over::send(socket.as_fd(), &[0], &[plain.as_fd()]).unwrap();
     session.notice();

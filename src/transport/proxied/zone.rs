@@ -23,8 +23,6 @@ struct Lent {
     memory: Memory,
     writable: bool,
     window: Window,
-    /// What a receive calls the region, so that the daemon can tell when it has been freed.
-    name: Key,
 }
 
 /// By local key.
@@ -73,9 +71,9 @@ impl ProxiedZone {
                 let offset = lent
                     .memory
                     .offset_of(segment.address, segment.length.into())?;
-                Some((lent.window.start() + offset, lent.name))
+                Some(lent.window.start() + offset)
             });
-            (named.address, named.key) = found.unwrap_or((NOWHERE, Key(0)));
+            named.address = found.unwrap_or(NOWHERE);
             named.length = segment.length;
         }
         named
@@ -94,15 +92,19 @@ impl ProxiedZone {
 
     /// Lets the daemon deliver into the memory, and returns its id for it.
     fn announce(&self, lent: &Lent, access: Access, key: Option<Key>) -> Result<u32> {
-        let length = lent.memory.length().try_into().map_err(|_| {
-            let cause = "a region that mpxyd receives into must be shorter than 4 GiB";
-            Error::new(ErrorKind::Exhausted, cause)
-        })?;
-        let terms = &self.shared.terms;
+        let (terms, length) = (&self.shared.terms, lent.memory.length());
+        let context = match (terms.extended, length >> u32::BITS) {
+            (true, upper_length) => upper_length,
+            (false, 0) => self.shared.new_serial(),
+            (false, _) => {
+                let cause = "over SCIF, a region that mpxyd receives into must be under 4 GiB";
+                return Err(Error::new(ErrorKind::Exhausted, cause));
+            }
+        };
         let region = mix::Region {
-            context: self.shared.new_serial(),
+            context,
             id: 0,
-            length,
+            length: length as u32,
             rights: if terms.extended { access.bits() } else { 0 },
             remote_key: key.unwrap_or_default().0,
             address: lent.memory.address(),
@@ -123,13 +125,13 @@ impl Zone for ProxiedZone {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let (terms, writable) = (&self.shared.terms, access.contains(Access::LOCAL_WRITE));
         if let Equipment::Mfo(mappings) = &terms.equipment {
-            mappings.check(memory.address(), memory.length(), writable)?;
+            // It must be readable. A copy into pages that are not writable fails by itself.
+            mappings.read_only_parts(memory.address(), memory.length())?;
         }
         let own = self.own.as_ref().map(|zone| zone.register(memory, access));
         let own = own.transpose()?;
         let keys = own.as_ref().map(|own| [own.local_key(), own.remote_key()]);
-        let mut lent = Lent {
-            name: Key(0),
+        let lent = Lent {
             memory,
             writable,
             window: self.shared.daemon.link.register(memory)?,
@@ -138,7 +140,6 @@ impl Zone for ProxiedZone {
             Some(_) => None,
             None => Some(self.announce(&lent, access, keys.map(|[_, remote]| remote))?),
         };
-        lent.name = Key(id.filter(|_| terms.extended).unwrap_or(0));
         let keys = keys.unwrap_or([Key(id.unwrap_or_default()); 2]);
         self.table.lock().insert(keys[0].0, lent);
         Ok(Box::new(ProxiedRegion {
