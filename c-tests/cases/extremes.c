@@ -7,8 +7,8 @@ CASE_THAT_IS(ALONE, the_largest_transfer_arrives_whole)
 {
     /* It takes seconds, and the data goes the same way under both protocols. */
     REQUIRE_LACK(UCM);
-    if (!at_full_scale() && provided(DIRECT))
-        set_variable("DAPL_MCM_MSG_MAX", "1048576");
+    if (!at_full_scale())
+        set_variable("DAPL_MCM_MSG_MAX", provided(DIRECT) ? "1048576" : "9437184");
     struct pair pair = pair_connect(4);
     size_t size = MIN(pair.near->adapter->limits.max_rdma_size, pair.far->adapter->limits.max_rdma_size);
     struct buffer *local = buffer_new(pair.near->adapter, size), *target = buffer_new(pair.far->adapter, size);

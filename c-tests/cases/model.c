@@ -112,10 +112,8 @@ static void verify_request(struct end *end, uint32_t sequence)
         CHECK(!memcmp(slot, end->peer->host->readable->bytes + request->detail, request->length));
     else if (request->kind == ADD)
         CHECK_EQUAL(*(const uint64_t *)slot, request->detail);
-    else if (request->kind != SEND && is_direct)
+    else if (request->kind != SEND)
         CHECK(!memcmp(target, slot, request->length));
-    else if (request->kind != SEND) /* The proxy may complete a write that is still on its way. */
-        AWAIT(end->link->is_ending || !memcmp(target, slot, request->length));
 }
 
 static void check_completion_of(DAT_EVENT event)

@@ -29,16 +29,17 @@ CASE(two_connections_wrap_the_pool_and_give_it_all_back)
     AWAIT(staged_bytes() == 0);
 }
 
-/* The suite runs this one with `mcm_eager_completion 0`. */
-CASE(a_completion_means_delivery)
+/* The suite runs this one with `mcm_eager_completion 1`. */
+CASE(an_eager_success_is_delivered_after_a_disconnect)
 {
     struct pair pair = pair_connect(USUAL_DEPTH);
     struct buffer *source = buffer_new(pair.near->adapter, MIB), *target = buffer_new(pair.far->adapter, MIB);
-    for (size_t size = 1; size <= MIB; size *= 2) {
-        fill_pattern(source->bytes, size, size);
-        OK(post_write(pair.near, segment(source, 0, size), remote(target), size));
-        CHECK_TRANSFER(POLL_EVENT(pair.near->requests), size, size);
-        CHECK_EQUAL(target->bytes[size - 1], source->bytes[size - 1]);
-        CHECK_PATTERN(target->bytes, size, size);
-    }
+    fill_pattern(source->bytes, MIB, 1);
+    OK(post_send(pair.near, whole(source), 1));
+    EXPECT_TRANSFER(pair.near->requests, 1, MIB);
+    memset(source->bytes, 0, MIB);
+    OK(dat_ep_disconnect(pair.near->ep, DAT_CLOSE_ABRUPT_FLAG));
+    OK(post_receive(pair.far, whole(target), 1));
+    EXPECT_TRANSFER(pair.far->receives, 1, MIB);
+    CHECK_PATTERN(target->bytes, MIB, 1);
 }

@@ -97,8 +97,7 @@ IA_NAMES=mfo over_scif for_each_ia if_scif_fails
 peer_cases() { check 'a client is killed' own_daemon '' proxy_program deaths --case a_client; }
 IA_NAMES='hst:mfo mss:mxs mxs:mss' for_each_ia peer_cases
 
-# The cases take a success to mean delivery.
-IA_NAMES=mfo SCALE=small shared_daemon 'mcm_eager_completion 0' include_suite cases
+IA_NAMES=mfo SCALE=small shared_daemon '' include_suite cases
 
 # Filling the tables of regions and queues takes over half a million round trips, so PROXY_MATRIX=whole asks for it.
 exhaustion_cases() {

@@ -22,3 +22,13 @@ four_roles_verify() {
     expect_quiet job
 }
 check 'Intel MPI on all four roles' own_daemon '' four_roles_verify
+
+# It sends a message whole, whatever the IA says is the longest.
+long_messages_verify() {
+    [[ -x build/tests/mpi_verify ]] || skip 'Intel MPI needs x86-64 and make test-programs'
+    I_MPI_DEBUG=2 I_MPI_DAPL_PROVIDER=mfo run job c-tests/rig/intel-mpi -n 2 build/tests/mpi_verify 45000000
+    expect_output job 'dapl data transfer mode'
+    expect_output job '^verified [1-9][0-9]* bytes on 2 ranks'
+    expect_quiet job
+}
+check 'Intel MPI with messages longer than the pools' own_daemon '' long_messages_verify

@@ -26,9 +26,19 @@ pool_cases() {
             own_daemon "buffer_pool_mb 0;mcm_rw_signal_rate $rate;mcm_rr_signal_rate $rate" \
             proxy_program staging --case 'two_*'
     done
-    check 'without eager completion' own_daemon 'mcm_eager_completion 0' proxy_program staging --case 'a_completion_*'
+    check 'eager completion' own_daemon 'mcm_eager_completion 1' proxy_program staging --case 'an_eager_*'
 }
 IA_NAMES='mfo mfo:hst' for_each_ia pool_cases
+
+flow_cases() {
+    check limits proxy_program limits
+    check stalls proxy_program stalls
+    check outcomes proxy_program outcomes
+}
+IA_NAMES='mfo hst:mfo mfo:hst mss:mxs mxs:mss' shared_daemon 'buffer_pool_mb 0' for_each_ia flow_cases
+
+ownership_cases() { check "another's queue pair" own_daemon '' proxy_program ownership; }
+IA_NAMES=hst:mfo for_each_ia ownership_cases
 
 # The report resets nothing, so the log has the whole run when the first client closes.
 counters_are_logged() {

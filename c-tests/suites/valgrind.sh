@@ -39,7 +39,7 @@ connecting_cases() {
 
 proxied_cases() {
     MPXYD=checked_mpxyd check 'a client and mpxyd' \
-        own_daemon 'buffer_pool_mb 8;mcm_eager_completion 0' passes_memcheck build/tests/ordering
+        own_daemon 'buffer_pool_mb 8' passes_memcheck build/tests/ordering
 }
 
 # The protocols share nearly all their code, so the last runs every program, and the first those that connect.

@@ -9,7 +9,7 @@ use daplomcm_fuzz::{Result, Unstructured, own_ring, peers_rings, scribble};
 
 fn play(input: &mut Unstructured<'_>) -> Result<()> {
     let (theirs, ours) = (peers_rings(input)?, own_ring(input, RingKind::Entries)?);
-    let sender = Sender::new(theirs.descriptors, ours, SenderConfig::host(8));
+    let sender = Sender::new(theirs.descriptors, ours, SenderConfig::host(8, input.arbitrary()?));
     let (Ok(mut sender), Some(segment)) = (sender, segment_size(input.arbitrary()?)) else {
         return Ok(());
     };

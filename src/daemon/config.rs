@@ -87,9 +87,11 @@ table! {
         "How often a connection request or reply is sent. The wait doubles each time.";
 
     max_message_mb: u32 = 16, Number(1, 2047),
-        "The largest transfer that the daemon reports, in MiB.";
+        "The largest transfer that the daemon reports to cards, in MiB.";
     buffer_pool_mb: u32 = 32, Number(0, 2040),
         "Each client has a send pool and a receive pool of 8 MiB more than this.";
+    buffer_overflow_mb: u32 = 4096, Number(0, 1 << 20),
+        "What a client may hold beyond each pool, in MiB, for messages that must be staged whole.";
     buffer_segment_size: u32 = 128 << 10, Number(256, C_INT_MAX),
         "Transfers are cut into segments of this many bytes. Rounded up to a power of 2, and \
          capped at 8 MiB.";
@@ -98,7 +100,7 @@ table! {
     proxy_tx_depth: u32 = 512, Number(2, 32768),
         "Send slots for each connection. Rounded up to a power of 2.";
     proxy_rx_depth: u32 = 512, Number(2, 32768),
-        "Ring and receive slots for each connection. Rounded up to a power of 2.";
+        "Ring slots for each connection. Rounded up to a power of 2.";
     proxy_inline: bool = true, Switch,
         "Carry a segment under 96 bytes in its descriptor, which saves an RDMA read.";
 
@@ -114,8 +116,8 @@ table! {
         "Completions handled in one pass.";
     mcm_ib_inline: u32 = 256, Number(0, 4096),
         "The verbs inline size. 0 is off, and any other value is raised to at least 256.";
-    mcm_eager_completion: bool = true, Switch,
-        "Complete a request once it is posted. With 0, success means that the bytes were delivered.";
+    mcm_eager_completion: bool = false, Switch,
+        "With 0, success means that the bytes were delivered. 1 completes a request once it is posted.";
 
     mcm_proxy_in: bool = true, Switch,
         "With 0, a client that would be MXS is MSS.";

@@ -79,7 +79,9 @@ pub enum PostError {
     QueueFull,
     #[error("more segments than the queue was made for")]
     TooManySegments,
-    #[error("longer than the largest transfer")]
+    #[error(
+        "longer than this connection carries; through mpxyd, the original takes sends of 8 MiB"
+    )]
     TooLong,
     #[error("the endpoint is not connected")]
     NotConnected,

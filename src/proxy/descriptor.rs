@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const DIRECT = 0x2_0000;
         /// The payload is in the descriptor.
         const INLINE = 0x4_0000;
+        /// The send goes on in the next descriptor. The original is never sent this.
+        const CONTINUED = 0x100_0000;
     }
 }
 
@@ -176,6 +178,14 @@ impl Descriptor {
     pub fn inline_payload(&self) -> Option<&[u8]> {
         let inline = self.flags.contains(Flags::INLINE);
         inline.then(|| &self.payload[..self.length() as usize])
+    }
+
+    /// Whether the receive that it needs is used up with it.
+    pub fn ends_receive(&self) -> bool {
+        match self.kind {
+            Kind::Send => !self.flags.contains(Flags::CONTINUED),
+            kind => kind.consumes_receive(),
+        }
     }
 
     /// Whether a successful delivery is answered. A failed one always is.

@@ -23,4 +23,4 @@ pub use receiver::{Arrived, Receiver};
 pub use ring::{Breach, Notice, Post, Ring, RingKind, Rings};
 pub use sender::{Origin, Payload, Sender, SenderConfig};
 pub use space::{Block, Space};
-pub use transfer::{Cut, Kind, Transfer, parts, segment_size};
+pub use transfer::{Cut, Kind, ORIGINALS_LONGEST_SEND, Transfer, parts, segment_size};

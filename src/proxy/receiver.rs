@@ -24,6 +24,8 @@ pub struct Receiver<T> {
     queue: VecDeque<Arrived<T>>,
     settled: usize,
     failed: bool,
+    /// The next slot has been answered in advance, so no more is taken.
+    ended: bool,
 }
 
 impl<T: Default> Receiver<T> {
@@ -38,6 +40,7 @@ impl<T: Default> Receiver<T> {
             queue: VecDeque::new(),
             settled: 0,
             failed: false,
+            ended: false,
         }
     }
 
@@ -53,6 +56,9 @@ impl<T: Default> Receiver<T> {
 
     /// Takes a copy of what arrived in `slot` of our ring.
     pub fn accept(&mut self, slot: u16, bytes: [u8; Descriptor::SIZE]) -> Result<(), Breach> {
+        if self.ended {
+            return Ok(());
+        }
         self.descriptors.advance(&mut self.head, slot)?;
         if self.queue.len() == usize::from(self.descriptors.mask()) {
             return Err(Breach::Overrun);
@@ -90,6 +96,27 @@ impl<T: Default> Receiver<T> {
         self.queue[self.settled].status = status;
         self.settled += 1;
         self.failed |= status != Status::Success;
+    }
+
+    /// Fails the first pending descriptor because its target has died. With none, a peer of ours
+    /// gets that answer for the slot that it would use next.
+    pub fn report_death(&mut self, peer_is_ours: bool) {
+        if !self.failed
+            && self.settled == self.queue.len()
+            && let (true, Ok(descriptor)) =
+                (peer_is_ours, Descriptor::decode([0; Descriptor::SIZE]))
+        {
+            self.ended = true;
+            self.queue.push_back(Arrived {
+                descriptor,
+                state: T::default(),
+                slot: self.descriptors.after(self.head),
+                status: Status::Flushed,
+            });
+        }
+        if self.pending(0).is_some() {
+            self.settle(Status::Transport);
+        }
     }
 
     /// Hands each entry that is due to `post`, while the peer's ring has room. One that `post`

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Breach, Cut, Descriptor, Entry, Flags, INLINE_LIMIT, Notice, Post, Ring, RingKind, Source,
+    Breach, Cut, Descriptor, Entry, Flags, INLINE_LIMIT, Kind, Notice, Post, Ring, RingKind, Source,
 };
 use crate::fabric::{RemoteAddress, SendFlags, Status};
 
@@ -26,15 +26,18 @@ pub struct SenderConfig {
     pub inline: bool,
     /// The slots of the sender's outbox, a power of two. Fewer than this are ever in flight.
     pub slots: u32,
+    /// The peer is not the original: it takes a send in segments, and tells of its client's death.
+    pub peer_is_ours: bool,
 }
 
 impl SenderConfig {
-    pub fn host(slots: u32) -> Self {
+    pub fn host(slots: u32, peer_is_ours: bool) -> Self {
         Self {
             origin: Origin::Host,
             signal_rate: 5,
             inline: true,
             slots,
+            peer_is_ours,
         }
     }
 }
@@ -42,8 +45,8 @@ impl SenderConfig {
 /// Where a segment's bytes are.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Payload<'a> {
-    /// Readable by the peer until the segment is answered, even if it goes inline: an older
-    /// proxy-in always reads.
+    /// Readable by the peer until the segment is answered, even if it goes inline: the original
+    /// before 2.1.7 always reads, and so does a daemon with `proxy_inline 0`.
     pub source: RemoteAddress,
     /// A copy of the bytes. It is used if the sender [`inlines`](Sender::inlines) that many.
     pub bytes: Option<&'a [u8]>,
@@ -64,6 +67,7 @@ pub struct Sender<T> {
     in_flight: VecDeque<T>,
     /// How many of the oldest in flight are answered, and the status of the last of them.
     answered: (usize, Status),
+    peer_has_died: bool,
 }
 
 impl<T> Sender<T> {
@@ -82,12 +86,23 @@ impl<T> Sender<T> {
             entries_consumed: 0,
             in_flight: VecDeque::with_capacity(window),
             answered: (0, Status::Success),
+            peer_has_died: false,
         })
     }
 
     /// How many segments can be sent now.
     pub fn room(&self) -> usize {
         self.window - self.in_flight.len()
+    }
+
+    /// Whether a transfer of this kind may be cut into segments.
+    pub fn cuts(&self, kind: Kind) -> bool {
+        kind != Kind::Send || self.config.peer_is_ours
+    }
+
+    /// Whether an entry has said so after the last segment that was sent.
+    pub fn peer_has_died(&self) -> bool {
+        self.peer_has_died
     }
 
     pub fn next_slot(&self) -> u16 {
@@ -161,6 +176,7 @@ impl<T> Sender<T> {
         flags.set(Flags::PROXY_SIGNAL, signalled);
         flags.set(Flags::FIRST, cut.offset == 0);
         flags.set(Flags::LAST, cut.last);
+        flags.set(Flags::CONTINUED, cut.kind == Kind::Send && !cut.last);
 
         let mut inline = [0; INLINE_LIMIT];
         if self.inlines(cut.length)
@@ -189,7 +205,11 @@ impl<T> Sender<T> {
     /// it gives `None` before the next. An entry for a slot that is not in flight finishes nothing.
     pub fn take_entry(&mut self, slot: u16, entry: &Entry) -> Result<(), Breach> {
         self.entries.advance(&mut self.entries_consumed, slot)?;
-        if entry.slot() < self.descriptors.slots() {
+        let is_unasked = self.config.peer_is_ours && entry.slot() == u32::from(self.next_slot());
+        if is_unasked && entry.status() == Status::Transport {
+            self.answered = (self.in_flight.len(), Status::Success);
+            self.peer_has_died = true;
+        } else if entry.slot() < self.descriptors.slots() {
             let younger = self.descriptors.distance(entry.slot() as u16, self.head);
             let count = self.in_flight.len().saturating_sub(younger.into());
             self.answered = (count, entry.status());

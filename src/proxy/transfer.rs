@@ -7,6 +7,9 @@ pub fn segment_size(power: u8) -> Option<u32> {
     (6..=23).contains(&power).then(|| 1 << power)
 }
 
+/// The original stages a send whole, and has no room for a longer one.
+pub const ORIGINALS_LONGEST_SEND: u32 = 8 << 20;
+
 /// What a proxied path can carry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -55,17 +58,16 @@ pub struct Cut {
     pub flags: SendFlags,
     pub offset: u32,
     pub length: u32,
+    /// The bytes of the transfer that follow it.
+    pub after: u32,
     pub last: bool,
 }
 
 impl Transfer {
-    /// The segment that starts at `offset`. A write's is at most `longest`; a send is never cut.
+    /// The segment of at most `longest` bytes that starts at `offset`.
     pub fn cut(&self, offset: u32, longest: u32) -> Cut {
         let rest = self.length - offset;
-        let length = match self.kind {
-            Kind::Send => rest,
-            _ => rest.min(longest),
-        };
+        let length = rest.min(longest);
         let last = length == rest;
         let advanced = |target: RemoteAddress| RemoteAddress {
             // A target that wraps has failed at its first segment.
@@ -87,15 +89,20 @@ impl Transfer {
             flags,
             offset,
             length,
+            after: rest - length,
             last,
         }
     }
 }
 
 /// The non-empty parts of `segments` that hold `length` bytes from `offset` on.
-pub fn parts(segments: &[Segment], offset: u32, length: u32) -> impl Iterator<Item = Segment> {
+pub fn parts<'a>(
+    segments: impl IntoIterator<Item = &'a Segment>,
+    offset: u32,
+    length: u32,
+) -> impl Iterator<Item = Segment> {
     let (mut skip, mut wanted) = (offset, length);
-    segments.iter().filter_map(move |segment| {
+    segments.into_iter().filter_map(move |segment| {
         let skipped = skip.min(segment.length);
         let taken = wanted.min(segment.length - skipped);
         skip -= skipped;

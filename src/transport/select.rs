@@ -59,7 +59,9 @@ pub fn describe(instance: &InstanceData, settings: &Settings) -> Result<Descript
         Choice::Proxied { role, over } => {
             let options = line.proxied(role, over)?;
             match &options.device {
-                Some(device) => proxied::describe_own_device(device.info(), settings),
+                Some(device) => {
+                    proxied::describe_own_device(device.info(), settings, options.extended)
+                }
                 None => proxied::describe(line.link(over)?, options)?,
             }
         }

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use super::work::Work;
-use crate::cm::Message;
+use crate::cm::{DAEMON_READ_DEPTH, Message};
 use crate::daemon::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{
     CompletionQueue, Limits, Mtu, Path, QueuePair, QueuePairConfig, Service, Token, Zone,
 };
 use crate::proxy::{Inbox, Outbox, RingKind, Rings};
-
-/// As the original's daemon has it.
-const READ_DEPTH: u8 = 16;
 
 /// The depths of the device's queues: those of the rings, as far as the device allows.
 #[derive(Clone, Copy)]
@@ -29,8 +26,8 @@ impl Depths {
         Self {
             send: config.proxy_tx_depth.min(most),
             receive: config.proxy_rx_depth.min(most),
-            reads_in: limits.reads_in.min(READ_DEPTH),
-            reads_out: limits.reads_out.min(READ_DEPTH),
+            reads_in: limits.reads_in.min(DAEMON_READ_DEPTH),
+            reads_out: limits.reads_out.min(DAEMON_READ_DEPTH),
         }
     }
 
@@ -148,7 +145,7 @@ impl Equipment {
                 queue_pair: to.queue_pair,
                 mtu,
                 reads_in: depths.reads_in,
-                reads_out: depths.reads_out,
+                reads_out: depths.reads_out.min(peer.reads_served()),
             })
         };
         let (far, to_proxy_in) = (&peer.source, peer.source.receive.is_proxy_in());

@@ -6,19 +6,20 @@
 
 use std::collections::VecDeque;
 
+use super::segments::{List, SegmentLists, trim};
 use super::work::{Sequence, Work};
 use super::{Activity, Failure, Resources};
 use crate::daemon::counters::Counter;
 use crate::daemon::line::{Copies, Queue};
-use crate::daemon::staging::Share;
-use crate::fabric::{Key, Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
+use crate::daemon::staging::{Place, Share};
+use crate::fabric::{Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
 use crate::link::Progress;
 use crate::proxy::mix::Completed;
-use crate::proxy::{Arrived, Block, Descriptor, Flags, Kind, Outbox, Receiver, Ring, parts};
+use crate::proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Receiver, Ring, parts};
 
-pub struct Receive {
-    pub id: u64,
-    pub segments: [Segment; 4],
+struct Receive {
+    id: u64,
+    list: List,
 }
 
 /// Why a descriptor cannot be delivered.
@@ -28,17 +29,17 @@ pub enum Refusal {
     Target,
     #[error("a message is longer than the receive that was posted for it")]
     ReceiveTooShort,
-    #[error("the memory of a receive is no longer registered")]
-    ReceiveGone,
     #[error("a segment is longer than the receive pool; raise buffer_pool_mb")]
     Oversized,
-    #[error("the copy into the client failed")]
+    #[error("the copy into the client failed; its memory may no longer be registered")]
     Copy,
+    #[error("the client has died")]
+    Death,
 }
 
 #[derive(Default)]
 pub struct Delivery {
-    block: Option<Block>,
+    place: Option<Place>,
     /// How many of its sources have a read posted, and the number of the last.
     reads: usize,
     last_read: Option<u32>,
@@ -51,18 +52,26 @@ pub struct Inbound {
     queue: Option<Queue>,
     zone: u32,
     receiver: Receiver<Delivery>,
-    share: Share,
-    /// The first `claimed` belong to admitted descriptors, and of these the first `filling` to
-    /// those that are being delivered.
+    /// The states of the descriptors from a refusal on, whose reads and copies may be under way.
+    abandoned: Vec<Delivery>,
+    pub share: Share,
+    pub lists: SegmentLists,
+    /// The first `claimed` are used up by admitted descriptors, and of these the first `filling` by
+    /// those that are being delivered. The next of those has `filled` bytes of a continued send.
     receives: VecDeque<Receive>,
     claimed: usize,
     filling: usize,
+    filled: u32,
+    /// The outcome of the first receive. It waits for the flush, when no copy is under way.
+    failure: Option<Status>,
     admitted: usize,
     requested: usize,
     delivering: usize,
     reads: Sequence,
-    /// The length so far of the write whose segments are being settled.
+    /// The length so far of the transfer whose segments are being settled.
     written: u32,
+    /// The last segment that was settled was of a send that goes on.
+    continues: bool,
     entries_in_flight: u32,
     /// Nothing more is admitted.
     closed: bool,
@@ -77,15 +86,20 @@ impl Inbound {
             queue,
             zone,
             receiver: Receiver::new(descriptors),
+            abandoned: Vec::new(),
             share: Share::new(channel),
+            lists: SegmentLists::default(),
             receives: VecDeque::new(),
             claimed: 0,
             filling: 0,
+            filled: 0,
+            failure: None,
             admitted: 0,
             requested: 0,
             delivering: 0,
             reads: Sequence::default(),
             written: 0,
+            continues: false,
             entries_in_flight: 0,
             closed: false,
             cut_off: false,
@@ -96,13 +110,29 @@ impl Inbound {
         &mut self.receiver
     }
 
-    pub fn receives(&self) -> usize {
-        self.receives.len()
+    /// Takes a receive whose segments are in [`lists`](Self::lists).
+    pub fn take(&mut self, id: u64, with: &mut Resources) {
+        with.backlog += 1;
+        let list = self.lists.close();
+        self.receives.push_back(Receive { id, list });
     }
 
-    pub fn take(&mut self, receive: Receive, with: &mut Resources) {
-        with.backlog += 1;
-        self.receives.push_back(receive);
+    /// Tells the sender that the client has died. False while a delivery is still to be settled.
+    pub fn report_death(&mut self, peer_is_ours: bool) -> bool {
+        let can_report = self.delivering == 0;
+        if can_report {
+            self.receiver.report_death(peer_is_ours);
+            self.abandon();
+        }
+        can_report
+    }
+
+    /// The receiver is about to let go of all that is pending.
+    fn abandon(&mut self) {
+        self.cut_off();
+        (self.admitted, self.requested, self.delivering) = (0, 0, 0);
+        let staged = self.receiver.states().filter(|state| state.place.is_some());
+        self.abandoned.extend(staged.map(std::mem::take));
     }
 
     pub fn close(&mut self) {
@@ -133,7 +163,7 @@ impl Inbound {
     }
 
     pub fn is_copying(&mut self, with: &mut Resources) -> bool {
-        let mut states = self.receiver.states();
+        let mut states = self.receiver.states().chain(&mut self.abandoned);
         states.any(|state| with.line.progress(&mut state.copies) == Progress::Pending)
     }
 
@@ -178,7 +208,7 @@ impl Inbound {
     }
 
     fn needs_read(arrived: &Arrived<Delivery>, with: &Resources) -> bool {
-        arrived.state.block.is_some() && Self::carried(&arrived.descriptor, with).is_none()
+        arrived.state.place.is_some() && Self::carried(&arrived.descriptor, with).is_none()
     }
 
     /// A descriptor takes no space while it has no receive, so a slow client holds none.
@@ -196,18 +226,20 @@ impl Inbound {
         if !staging.can_hold(length) {
             arrived.state.refusal = Some(Refusal::Oversized);
         } else if length > 0 {
-            let Some(block) = staging.take(&mut self.share, length, &with.counters) else {
+            // What the pool can hold is never refused.
+            let taken = staging.take(&mut self.share, length, (&with.config, &with.counters));
+            let Ok(Some(place)) = taken else {
                 return false;
             };
             if let Some(bytes) = carried {
-                staging.pool.write(block.offset(), bytes);
+                (staging.memory(&self.share, Some(&place))).write(place.offset(), bytes);
             }
-            arrived.state.block = Some(block);
+            arrived.state.place = Some(place);
         }
         if carried.is_some() || length == 0 {
             with.counters.count(Counter::ReadDone);
         }
-        self.claimed += usize::from(needs_receive);
+        self.claimed += usize::from(arrived.descriptor.ends_receive());
         self.admitted += 1;
         true
     }
@@ -223,7 +255,8 @@ impl Inbound {
             return Ok(());
         };
         let (descriptor, state) = (&arrived.descriptor, &mut arrived.state);
-        let mut offset = state.block.as_ref().map_or(0, Block::offset);
+        let memory = with.receive_pool.memory(&self.share, state.place.as_ref());
+        let mut offset = state.place.as_ref().map_or(0, Place::offset);
         for (index, source) in descriptor.filled_sources().enumerate() {
             if index == state.reads {
                 let number = self.reads.upcoming();
@@ -235,7 +268,7 @@ impl Inbound {
                 queue_pair.post_send(&Request {
                     id: Work::Read(number).id(self.channel),
                     operation: Operation::Read(source.start),
-                    segments: &[with.receive_pool.pool.segment(offset, source.length)],
+                    segments: &[memory.segment(offset, source.length)],
                     length: source.length,
                     flags,
                 })?;
@@ -282,37 +315,46 @@ impl Inbound {
         }
         let length = descriptor.length();
         log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.line, self.channel);
-        let mut targets = [Segment::default(); 4];
+        let (mut received, mut written) = (None, None);
         match descriptor.kind {
             Kind::Send => {
-                targets = self.receives[self.filling].segments;
-                let is_gone = |Segment { key, .. }| key != Key(0) && !with.regions.contains(key.0);
-                if Segment::total(&targets) < length.into() {
+                let list = self.receives[self.filling].list;
+                if u64::from(list.length) < u64::from(self.filled) + u64::from(length) {
                     state.refusal = Some(Refusal::ReceiveTooShort);
-                } else if parts(&targets, 0, length).any(is_gone) {
-                    state.refusal = Some(Refusal::ReceiveGone);
                 }
+                received = Some(parts(self.lists.get(list), self.filled, length));
+                self.filled = self.filled.saturating_add(length);
             }
             _ if length == 0 => {}
             Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
                 match with.regions.locate(target, length, self.zone) {
-                    Some(offset) => (targets[0].address, targets[0].length) = (offset, length),
+                    Some(address) => {
+                        written = Some(Segment {
+                            address,
+                            length,
+                            ..Segment::default()
+                        });
+                    }
                     None => state.refusal = Some(Refusal::Target),
                 }
             }
         }
-        if let (None, Some(block)) = (state.refusal, &state.block) {
-            let (mut offset, end) = (block.offset(), block.offset() + length as usize);
+        let targets = received.into_iter().flatten().chain(written);
+        if let (None, Some(place)) = (state.refusal, &state.place) {
+            let memory = with.receive_pool.memory(&self.share, Some(place));
+            let mut offset = place.offset();
             // Consumers poll the tail of a write, but wait for the completion of a receive.
-            let polled = descriptor.kind != Kind::Send && descriptor.flags.contains(Flags::LAST);
-            for part in parts(&targets, 0, length) {
-                let pool = &with.receive_pool.pool;
-                let last = polled && offset + part.length as usize == end;
-                (with.line).deliver(&mut state.copies, pool, offset, part, last);
+            let last = descriptor.kind != Kind::Send && descriptor.flags.contains(Flags::LAST);
+            for part in targets {
+                (with.line).deliver(&mut state.copies, memory, offset, part, last);
                 offset += part.length as usize;
             }
+        } else {
+            drop(targets);
         }
-        self.filling += usize::from(descriptor.kind.consumes_receive());
+        if descriptor.ends_receive() {
+            (self.filling, self.filled) = (self.filling + 1, 0);
+        }
         self.delivering += 1;
         if state.refusal.is_some() {
             self.cut_off();
@@ -326,41 +368,53 @@ impl Inbound {
         let refusal = match with.line.progress(&mut arrived.state.copies) {
             Progress::Pending => return Ok(false),
             Progress::Done => arrived.state.refusal,
+            Progress::Failed if with.line.has_died() => Some(Refusal::Death),
             Progress::Failed => Some(Refusal::Copy),
         };
-        (with.receive_pool).give_back(&mut self.share, arrived.state.block.take());
+        (with.receive_pool).give_back(&mut self.share, arrived.state.place.take());
         let Descriptor { kind, flags, .. } = arrived.descriptor;
-        if kind == Kind::Send || flags.contains(Flags::FIRST) {
+        if let Some(refusal) = refusal {
+            self.refuse(kind, refusal);
+            return Err(refusal);
+        }
+        let ends_receive = arrived.descriptor.ends_receive();
+        if (kind == Kind::Send && !self.continues) || flags.contains(Flags::FIRST) {
             self.written = 0;
         }
+        self.continues = kind == Kind::Send && !ends_receive;
         self.written = self.written.saturating_add(arrived.descriptor.length());
         self.admitted -= 1;
         self.requested -= 1;
         self.delivering -= 1;
-
-        let status = match refusal {
-            None => Status::Success,
-            Some(_) if kind != Kind::Send => Status::Flushed,
-            Some(Refusal::ReceiveTooShort | Refusal::Oversized) => Status::LocalLength,
-            Some(_) => Status::LocalProtection,
-        };
-        if kind.consumes_receive()
-            && let Some(receive) = self.receives.pop_front()
-        {
+        if ends_receive {
             self.claimed -= 1;
             self.filling -= 1;
-            with.backlog -= 1;
-            let completed = Completed::receive(receive.id, status, kind, self.written);
-            with.line.complete(self.queue, completed);
+            self.complete(Status::Success, kind, self.written, with);
         }
-        let Some(refusal) = refusal else {
-            self.receiver.settle(Status::Success);
-            return Ok(true);
-        };
-        self.receiver.settle(Status::RemoteAccess);
-        self.cut_off();
-        (self.admitted, self.requested, self.delivering) = (0, 0, 0);
-        Err(refusal)
+        self.receiver.settle(Status::Success);
+        Ok(true)
+    }
+
+    fn refuse(&mut self, kind: Kind, refusal: Refusal) {
+        self.failure = (kind == Kind::Send).then_some(match refusal {
+            Refusal::ReceiveTooShort | Refusal::Oversized => Status::LocalLength,
+            _ => Status::LocalProtection,
+        });
+        self.receiver.settle(match refusal {
+            Refusal::Death => Status::Transport,
+            _ => Status::RemoteAccess,
+        });
+        self.abandon();
+    }
+
+    /// Completes the first receive.
+    fn complete(&mut self, status: Status, kind: Kind, length: u32, with: &mut Resources) {
+        if let Some(Receive { id, list }) = self.receives.pop_front() {
+            self.lists.remove(list);
+            trim(&mut self.receives);
+            with.backlog -= 1;
+            (with.line).complete(self.queue, Completed::receive(id, status, kind, length));
+        }
     }
 
     pub fn answer(&mut self, queue_pair: &dyn QueuePair, outbox: &Outbox) -> Result<(), Failure> {
@@ -380,17 +434,17 @@ impl Inbound {
     pub fn flush(&mut self, with: &mut Resources) {
         self.cut_off();
         (self.admitted, self.requested, self.delivering) = (0, 0, 0);
-        for receive in self.receives.drain(..) {
-            with.backlog -= 1;
-            let completed = Completed::receive(receive.id, Status::Flushed, Kind::Send, 0);
-            with.line.complete(self.queue, completed);
+        while !self.receives.is_empty() {
+            let status = self.failure.take().unwrap_or(Status::Flushed);
+            self.complete(status, Kind::Send, 0, with);
         }
     }
 
     /// Gives back all staging space. Neither the device nor the client may still use it.
     pub fn release(&mut self, with: &mut Resources) {
-        for state in self.receiver.states() {
-            (with.receive_pool).give_back(&mut self.share, state.block.take());
+        for state in self.receiver.states().chain(&mut self.abandoned) {
+            (with.receive_pool).give_back(&mut self.share, state.place.take());
         }
+        with.receive_pool.drop_overflow(&mut self.share);
     }
 }

@@ -3,32 +3,42 @@
 mod equipment;
 mod inbound;
 mod outbound;
+mod segments;
 mod work;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use equipment::{Depths, Equipment, Plan};
-pub use inbound::Receive;
 pub use outbound::{Data, Order};
+pub use segments::SegmentLists;
 pub use work::Work;
 
 use super::config::Config;
 use super::counters::Counters;
 use super::line::{Line, Queue};
 use super::regions::Regions;
-use super::staging::Staging;
+use super::staging::{Share, Staging};
 use crate::cm::Message;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Arrival, Completion, Mtu, PostError, Status};
 use crate::proxy::{Breach, Entry, Notice, Origin, RingKind, Rings, Sender, SenderConfig};
 use crate::settings::Role;
-use inbound::Inbound;
+use inbound::{Inbound, Refusal};
 use outbound::{Outbound, Way};
 
 /// A peer that disconnects stops its queue pairs before its DREQ leaves. Silence counts as a
 /// failure only if no DREQ follows within this time.
 const WAIT_FOR_DREQ: Duration = Duration::from_millis(25);
+
+/// A peer that sends to an MSS client must see its death for itself before our DREQ flushes it.
+const WAIT_AFTER_DEATH: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Outbound,
+    Inbound,
+}
 
 /// What the channels of one client share.
 pub struct Resources {
@@ -42,6 +52,15 @@ pub struct Resources {
     pub read_signal_rate: u32,
     /// The requests and receives that are queued.
     pub backlog: usize,
+}
+
+impl Resources {
+    pub fn staging(&mut self, direction: Direction) -> &mut Staging {
+        match direction {
+            Direction::Outbound => &mut self.send_pool,
+            Direction::Inbound => &mut self.receive_pool,
+        }
+    }
 }
 
 /// What a channel needs after its turn, from the least pressing to the most.
@@ -64,6 +83,9 @@ pub enum Failure {
     Post(PostError),
     #[error("a request failed with the status {0:?}")]
     Request(Status),
+    #[error("the peer has died")]
+    Death,
+    /// It may have died, or its DREQ may be on its way.
     #[error("the peer does not answer")]
     Silence,
 }
@@ -94,6 +116,11 @@ pub struct Channel {
     deadline: Option<Instant>,
     /// The connection ends for a fault, however the peer takes its leave.
     broken: bool,
+    peer_is_ours: bool,
+    /// The peer fell silent, and has until the deadline to say that it has disconnected.
+    awaits_dreq: bool,
+    /// The client has died while connected, and the peer has yet to learn that.
+    owes_death: bool,
 }
 
 impl Channel {
@@ -108,6 +135,9 @@ impl Channel {
             phase: Phase::Idle,
             deadline: None,
             broken: false,
+            peer_is_ours: false,
+            awaits_dreq: false,
+            owes_death: false,
         }
     }
 
@@ -127,9 +157,25 @@ impl Channel {
         self.equipment.as_mut()
     }
 
+    pub fn share(&mut self, direction: Direction) -> Option<&mut Share> {
+        match direction {
+            Direction::Outbound => Some(&mut self.outbound.share),
+            Direction::Inbound => Some(&mut self.inbound.as_mut()?.share),
+        }
+    }
+
+    /// Where the segments of the next request or receive go. An MSS client posts no receives here.
+    pub fn lists(&mut self, direction: Direction) -> Option<&mut SegmentLists> {
+        match direction {
+            Direction::Outbound => Some(&mut self.outbound.lists),
+            Direction::Inbound => Some(&mut self.inbound.as_mut()?.lists),
+        }
+    }
+
     /// Connects to the sender of a REQ or a REP. After a failure it must be stopped.
     pub fn join(&mut self, peer: &Message, mtu: Mtu, config: &Config) -> Result<()> {
         self.phase = Phase::Joined;
+        self.peer_is_ours = peer.is_marked;
         let equipment = self.equipment.as_mut().expect("an idle channel has it");
         equipment.expect_peer(peer.source.receive.is_proxy_in())?;
         let way = if peer.source.receive.is_proxy_in() {
@@ -139,12 +185,15 @@ impl Channel {
                 signal_rate: config.mcm_rw_signal_rate,
                 inline: config.proxy_inline,
                 slots: config.proxy_tx_depth,
+                peer_is_ours: self.peer_is_ours,
             };
             let theirs = Rings::decode(peer.rings.0).descriptors;
             Way::ProxyIn(Sender::new(theirs, equipment.rings().entries, sending).map_err(refusal)?)
         } else {
-            let window = equipment.depths().send as usize - 1;
-            Way::Plain { window }
+            Way::Plain {
+                window: equipment.depths().send as usize - 1,
+                takes_parts: equipment.sending_pair.takes_parts(),
+            }
         };
         self.outbound.open(way);
         equipment.join(self.id, peer, mtu)?;
@@ -184,18 +233,13 @@ impl Channel {
         }
     }
 
-    /// False if the client must not post it: it receives for itself, or the queue is full.
-    pub fn receive(&mut self, receive: Receive, with: &mut Resources) -> bool {
-        // The original's clients post up to their own default, whatever we report.
-        let depth = with.config.proxy_rx_depth.max(512) as usize;
-        let Some(inbound) = self.inbound.as_mut().filter(|half| half.receives() < depth) else {
-            return false;
-        };
-        inbound.take(receive, with);
-        if self.phase == Phase::Flushed {
-            inbound.flush(with);
+    pub fn receive(&mut self, id: u64, with: &mut Resources) {
+        if let Some(inbound) = &mut self.inbound {
+            inbound.take(id, with);
+            if self.phase == Phase::Flushed {
+                inbound.flush(with);
+            }
         }
-        true
     }
 
     pub fn on_completion(&mut self, completion: &Completion, with: &mut Resources) {
@@ -220,7 +264,8 @@ impl Channel {
             (Work::Plain(number), status, _) => {
                 return self.outbound.on_plain_completion(number, status, with);
             }
-            (_, Status::Flushed | Status::Transport, _) => return Err(Failure::Silence),
+            (_, Status::Flushed, _) => return Err(Failure::Silence),
+            (_, Status::Transport, _) => return Err(Failure::Death),
             (Work::Notice, Status::Success, inbound) => {
                 if completion.arrival != Arrival::WriteWithImmediate {
                     return Err(Failure::StrayNotice);
@@ -272,13 +317,19 @@ impl Channel {
         }
         inbound.fetch(equipment.receiving_pair(), with)?;
         let delivered = inbound.deliver(with);
+        // The peer stops when it hears of it, so what was completed early must have got there.
+        if self.owes_death && (!with.config.mcm_eager_completion || self.outbound.is_drained()) {
+            self.owes_death = !inbound.report_death(self.peer_is_ours);
+        }
         // A receive completes before its sender hears of it.
         with.line.flush();
         inbound.answer(equipment.receiving_pair(), &half.outbox)?;
         match delivered {
             Ok(more) => activity = activity.max(more),
             Err(refusal) => {
-                log::warn!("{}: queue pair {}: {refusal}", with.line, self.id);
+                if !matches!(refusal, Refusal::Death) {
+                    log::warn!("{}: queue pair {}: {refusal}", with.line, self.id);
+                }
                 self.broken = true;
                 self.drain(WAIT_FOR_DREQ * 10);
             }
@@ -288,19 +339,22 @@ impl Channel {
 
     pub fn fail(&mut self, failure: Failure) {
         let is_fault = !matches!(failure, Failure::Silence);
-        if is_fault && !std::mem::replace(&mut self.broken, true) {
+        if matches!(failure, Failure::Death) {
+            self.outbound.blame(Status::Transport);
+            self.broken = true;
+        } else if is_fault && !std::mem::replace(&mut self.broken, true) {
             log::warn!("queue pair {}: {failure}", self.id);
         }
         if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
             let leaving = matches!(self.phase, Phase::Draining { .. });
-            let wait = if is_fault || leaving {
-                Duration::ZERO
-            } else {
-                WAIT_FOR_DREQ
-            };
             self.stop();
-            self.deadline = Some(Instant::now() + wait);
+            self.awaits_dreq = !is_fault && !leaving;
+            self.deadline = Some(Instant::now() + WAIT_FOR_DREQ * self.awaits_dreq.into());
         }
+    }
+
+    pub fn on_client_death(&mut self) {
+        self.owes_death = self.phase == Phase::Connected;
     }
 
     /// Starts a disconnect. It is [over](Self::is_due) when nothing is left on its way.
@@ -342,16 +396,28 @@ impl Channel {
             }
             // Without eager completion, the client has been promised nothing that is on its way.
             due |= (!eager || self.outbound.is_drained())
-                && self.inbound.as_ref().is_none_or(Inbound::is_drained);
+                && (self.inbound.as_ref()).is_none_or(|half| half.is_drained() && !self.owes_death);
+            if due && self.owes_death && self.inbound.is_none() {
+                self.stop();
+                (due, self.deadline) = (false, Some(now + WAIT_AFTER_DEATH));
+            }
         }
         if due {
             self.deadline = None;
+            if self.awaits_dreq {
+                self.outbound.blame(Status::Transport);
+            }
         }
         due
     }
 
+    /// Whether it has stopped, and the outcome of its requests is known.
+    pub fn can_wind_down(&self) -> bool {
+        matches!(self.phase, Phase::Stopped | Phase::Flushed) && !self.awaits_dreq
+    }
+
     pub fn stop(&mut self) {
-        self.deadline = None;
+        (self.deadline, self.awaits_dreq) = (None, false);
         if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
             self.equipment.iter().for_each(Equipment::flush);
             self.phase = Phase::Stopped;

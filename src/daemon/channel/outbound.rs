@@ -2,34 +2,28 @@
 
 use std::collections::VecDeque;
 
+use super::segments::{List, SegmentLists, trim};
 use super::work::{Sequence, Work};
 use super::{Activity, Failure, Resources};
 use crate::daemon::counters::Counter;
 use crate::daemon::line::{Copies, Queue};
-use crate::daemon::staging::Share;
-use crate::fabric::{PostError, QueuePair, Request, Segment, SendFlags, Status};
+use crate::daemon::staging::{Place, Share};
+use crate::error::Error;
+use crate::fabric::{PostError, QueuePair, Request, SendFlags, Status};
 use crate::link::Progress;
 use crate::proxy::mix::{Completed, INLINE_BYTES};
-use crate::proxy::{
-    Block, Cut, Entry, INLINE_LIMIT, Kind, Outbox, Payload, Sender, Transfer, parts,
-};
+use crate::proxy::{Cut, Entry, INLINE_LIMIT, Kind, Outbox, Payload, Sender, Transfer, parts};
 
 /// How many segments are copied from the client ahead of the one that is posted.
 const STAGED_AHEAD: usize = 8;
 
-/// The requests for which a queue keeps room: more than a client of ours can post.
-const KEPT_ROOM: usize = 512;
+/// A message that is staged whole is copied in parts of this length.
+const LONGEST_COPY: u32 = 8 << 20;
 
-/// Gives back the room of a burst. Or each queue pair in turn could grow to a whole client's share.
-fn trim<T>(queue: &mut VecDeque<T>) {
-    if queue.capacity() > KEPT_ROOM.max(4 * queue.len()) {
-        queue.shrink_to(KEPT_ROOM.max(2 * queue.len()));
-    }
-}
-
+#[expect(clippy::large_enum_variant, reason = "the data path allocates nothing")]
 pub enum Data {
     Inline([u8; INLINE_BYTES]),
-    InClient([Segment; 4]),
+    InClient(List),
 }
 
 pub struct Order {
@@ -43,7 +37,7 @@ struct Piece {
     /// The number of its request.
     request: u64,
     cut: Cut,
-    block: Option<Block>,
+    place: Option<Place>,
     copies: Copies,
     from_message: bool,
 }
@@ -52,6 +46,7 @@ pub enum Way {
     /// To a peer that receives for itself.
     Plain {
         window: usize,
+        takes_parts: bool,
     },
     ProxyIn(Sender<()>),
 }
@@ -60,7 +55,8 @@ pub struct Outbound {
     channel: u32,
     queue: Option<Queue>,
     way: Way,
-    share: Share,
+    pub share: Share,
+    pub lists: SegmentLists,
     /// Requests that are not wholly staged, and how much of the first one is.
     orders: VecDeque<Order>,
     staged_bytes: u32,
@@ -77,6 +73,13 @@ pub struct Outbound {
     lacks_slot: bool,
     /// No more is copied from the client.
     cut_off: bool,
+    /// Why the first order cannot be staged.
+    refusal: Option<Status>,
+    /// The outcome of the oldest unfinished request. It waits for the flush, since copies from the
+    /// request's buffer may be under way.
+    failure: Option<Status>,
+    /// A segment has failed, so no later one counts.
+    halted: bool,
 }
 
 impl Outbound {
@@ -84,8 +87,12 @@ impl Outbound {
         Self {
             channel,
             queue,
-            way: Way::Plain { window: 0 },
+            way: Way::Plain {
+                window: 0,
+                takes_parts: false,
+            },
             share: Share::new(channel),
+            lists: SegmentLists::default(),
             orders: VecDeque::new(),
             staged_bytes: 0,
             staged: VecDeque::new(),
@@ -98,6 +105,9 @@ impl Outbound {
             segments_finished: 0,
             lacks_slot: false,
             cut_off: false,
+            refusal: None,
+            failure: None,
+            halted: false,
         }
     }
 
@@ -118,6 +128,11 @@ impl Outbound {
 
     pub fn cut_off(&mut self) {
         self.cut_off = true;
+    }
+
+    /// Gives the oldest unfinished request this status at the flush, unless it has one.
+    pub fn blame(&mut self, status: Status) {
+        self.failure.get_or_insert(status);
     }
 
     /// Whether everything that we hold a copy of has reached the peer.
@@ -142,15 +157,16 @@ impl Outbound {
         for _ in 0..with.config.mcm_wr_max {
             while self.staged.len() < STAGED_AHEAD && self.stage(with) {}
             let Some(piece) = self.staged.front_mut() else {
-                return self.refuse_oversized(with);
+                return match self.refusal {
+                    Some(status) => self.fail_in_turn(self.posted, status),
+                    None => Ok(Activity::Waiting),
+                };
             };
             let request = piece.request;
             match with.line.progress(&mut piece.copies) {
                 Progress::Done => {}
                 Progress::Pending => return Ok(Activity::Copying),
-                Progress::Failed => {
-                    return self.fail_in_turn(request, Status::LocalProtection, with);
-                }
+                Progress::Failed => return self.fail_in_turn(request, Status::LocalProtection),
             }
             let full = self.room() == 0;
             let was_short = std::mem::replace(&mut self.lacks_slot, full);
@@ -172,93 +188,109 @@ impl Outbound {
 
     fn room(&self) -> usize {
         match &self.way {
-            Way::Plain { window } => window - self.in_flight.len(),
+            Way::Plain { window, .. } => window - self.in_flight.len(),
             Way::ProxyIn(sender) => sender.room(),
         }
     }
 
-    fn next_cut(&self, with: &Resources) -> Option<Cut> {
-        let transfer = self.orders.front()?.transfer;
-        let longest = match (&self.way, transfer.kind) {
-            // The receiver is told the length of the write that carries the immediate.
-            (Way::Plain { .. }, Kind::WriteWithImmediate(..))
-                if with.send_pool.can_hold(transfer.length) =>
-            {
-                transfer.length
+    /// The next segment of `transfer` with its place, unless it must wait for one.
+    fn find_room(
+        &mut self,
+        transfer: Transfer,
+        with: &mut Resources,
+    ) -> Result<Option<(Cut, Option<Place>)>, Error> {
+        let (staging, share) = (&mut with.send_pool, &mut self.share);
+        let segment = transfer.cut(self.staged_bytes, with.config.buffer_segment_size);
+        let whole = transfer.cut(0, u32::MAX);
+        let cut = match self.way {
+            _ if transfer.length == 0 => return Ok(Some((whole, None))),
+            _ if self.staged_bytes > 0 || segment.last => segment,
+            Way::ProxyIn(ref sender) if !sender.cuts(transfer.kind) => whole,
+            // The receiver is told the length of the request that takes its receive.
+            Way::Plain { takes_parts, .. } if transfer.kind.consumes_receive() => {
+                if !takes_parts {
+                    whole
+                } else if let Some(place) = staging.take_pooled(share, whole.length) {
+                    // Whole, it needs one copy less.
+                    return Ok(Some((whole, Some(place))));
+                } else if share.holds_any() {
+                    return Ok(None);
+                } else {
+                    segment
+                }
             }
-            _ => with.config.buffer_segment_size,
+            _ => segment,
         };
-        Some(transfer.cut(self.staged_bytes, longest))
+        let place = staging.take(share, cut.length, (&with.config, &with.counters))?;
+        Ok(place.map(|place| (cut, Some(place))))
     }
 
-    /// Starts the copy of one more segment. False if it must wait.
+    /// Starts the copy of one more segment. False if it must wait, or is refused.
     fn stage(&mut self, with: &mut Resources) -> bool {
-        let (Some(order), Some(cut)) = (self.orders.front(), self.next_cut(with)) else {
+        let Some(order) = self.orders.front().filter(|_| self.refusal.is_none()) else {
             return false;
         };
-        let from_message = matches!(order.data, Data::Inline(_));
-        if (self.cut_off && !from_message) || !with.send_pool.can_hold(cut.length) {
-            return false;
-        }
-        let mut piece = Piece {
-            request: self.taken - self.orders.len() as u64,
-            cut,
-            block: None,
-            copies: Copies::default(),
-            from_message,
+        let from_message = match order.data {
+            Data::Inline(_) => true,
+            Data::InClient(_) if self.cut_off => return false,
+            Data::InClient(_) => false,
         };
-        if cut.length > 0 {
-            let staging = &mut with.send_pool;
-            let Some(block) = staging.take(&mut self.share, cut.length, &with.counters) else {
+        let (cut, place) = match self.find_room(order.transfer, with) {
+            Ok(Some(found)) => found,
+            Ok(None) => return false,
+            Err(error) => {
+                log::error!("{}: queue pair {}: {error}", with.line, self.channel);
+                self.refusal = Some(Status::LocalLength);
                 return false;
-            };
-            let mut offset = block.offset();
-            match &order.data {
-                Data::Inline(bytes) => {
-                    let bytes = &bytes[cut.offset as usize..][..cut.length as usize];
-                    staging.pool.write(offset, bytes);
-                }
-                Data::InClient(segments) => {
-                    for part in parts(segments, cut.offset, cut.length) {
-                        (with.line).fetch(&mut piece.copies, &staging.pool, offset, part);
+            }
+        };
+        let mut copies = Copies::default();
+        let memory = with.send_pool.memory(&self.share, place.as_ref());
+        let mut offset = place.as_ref().map_or(0, Place::offset);
+        match &self.orders[0].data {
+            Data::Inline(bytes) => {
+                memory.write(offset, &bytes[cut.offset as usize..][..cut.length as usize]);
+            }
+            Data::InClient(list) => {
+                for start in (0..cut.length).step_by(LONGEST_COPY as usize) {
+                    let length = LONGEST_COPY.min(cut.length - start);
+                    for part in parts(self.lists.get(*list), cut.offset + start, length) {
+                        with.line.fetch(&mut copies, memory, offset, part);
                         offset += part.length as usize;
                     }
                 }
             }
-            piece.block = Some(block);
         }
         if cut.kind != Kind::Send && !from_message {
             with.counters.count(Counter::WriteSegmentStaged);
         }
-        self.staged.push_back(piece);
+        self.staged.push_back(Piece {
+            request: self.taken - self.orders.len() as u64,
+            cut,
+            place,
+            copies,
+            from_message,
+        });
         self.staged_bytes += cut.length;
         if cut.last {
-            self.staged_bytes = 0;
-            self.orders.pop_front();
+            self.remove_order();
         }
         true
     }
 
-    fn refuse_oversized(&mut self, with: &mut Resources) -> Result<Activity, Failure> {
-        match self.next_cut(with) {
-            Some(cut) if !with.send_pool.can_hold(cut.length) => {
-                self.fail_in_turn(self.posted, Status::LocalLength, with)
-            }
-            _ => Ok(Activity::Waiting),
+    fn remove_order(&mut self) {
+        self.staged_bytes = 0;
+        if let Some(Data::InClient(list)) = self.orders.pop_front().map(|order| order.data) {
+            self.lists.remove(list);
         }
     }
 
-    /// Fails a request that was never posted, once those before it have their own outcome.
-    fn fail_in_turn(
-        &mut self,
-        request: u64,
-        status: Status,
-        with: &mut Resources,
-    ) -> Result<Activity, Failure> {
+    /// Fails a request that was not wholly posted, once those before it have their own outcome.
+    fn fail_in_turn(&mut self, request: u64, status: Status) -> Result<Activity, Failure> {
         if self.finished < request {
             return Ok(Activity::Waiting);
         }
-        self.report(request, status, with);
+        self.blame(status);
         Err(Failure::Request(status))
     }
 
@@ -272,12 +304,12 @@ impl Outbound {
         let Piece {
             request,
             cut,
-            ref block,
+            ref place,
             from_message,
             ..
         } = self.staged[0];
-        let pool = &with.send_pool.pool;
-        let offset = block.as_ref().map_or(0, Block::offset);
+        let pool = with.send_pool.memory(&self.share, place.as_ref());
+        let offset = place.as_ref().map_or(0, Place::offset);
         // With no successor staged, the pool may be waiting for this very segment's space.
         let urgent = self.staged.len() == 1 || self.room() == 1;
         match &mut self.way {
@@ -302,13 +334,17 @@ impl Outbound {
                 let due = number.is_multiple_of(with.config.mcm_rw_signal_rate);
                 let mut flags = cut.flags;
                 flags.set(SendFlags::SIGNALLED, urgent || due || cut.last);
-                queue_pair.post_send(&Request {
+                let request = Request {
                     id: Work::Plain(number).id(self.channel),
                     operation: cut.kind.operation(),
                     segments: &[pool.segment(offset, cut.length)][..usize::from(cut.length > 0)],
                     length: cut.length,
                     flags,
-                })?;
+                };
+                match cut.kind.consumes_receive() && (cut.offset > 0 || !cut.last) {
+                    true => queue_pair.post_part(&request, cut.offset, cut.after)?,
+                    false => queue_pair.post_send(&request)?,
+                }
                 self.plain.advance();
             }
         }
@@ -344,7 +380,10 @@ impl Outbound {
         {
             self.finish(status, with)?;
         }
-        Ok(())
+        match &self.way {
+            Way::ProxyIn(sender) if sender.peer_has_died() => Err(Failure::Death),
+            _ => Ok(()),
+        }
     }
 
     pub fn on_plain_completion(
@@ -362,13 +401,20 @@ impl Outbound {
     /// Ends the oldest segment in flight.
     fn finish(&mut self, status: Status, with: &mut Resources) -> Result<(), Failure> {
         let piece = self.in_flight.pop_front().expect("a segment is in flight");
-        with.send_pool.give_back(&mut self.share, piece.block);
+        with.send_pool.give_back(&mut self.share, piece.place);
         self.segments_finished += 1;
-        if matches!(status, Status::Flushed | Status::Transport) {
-            return Err(Failure::Silence);
-        } else if status != Status::Success {
-            self.report(piece.request, status, with);
-            return Err(Failure::Request(status));
+        if self.halted {
+            return Ok(());
+        }
+        self.halted = status != Status::Success;
+        match status {
+            Status::Success => {}
+            Status::Flushed => return Err(Failure::Silence),
+            Status::Transport => return Err(Failure::Death),
+            _ => {
+                self.blame(status);
+                return Err(Failure::Request(status));
+            }
         }
         if piece.cut.kind != Kind::Send {
             with.counters.count(Counter::WriteDone);
@@ -398,8 +444,14 @@ impl Outbound {
         }
     }
 
+    /// No copy may be under way.
     pub fn flush(&mut self, with: &mut Resources) {
-        self.orders.clear();
+        while !self.orders.is_empty() {
+            self.remove_order();
+        }
+        if let Some(status) = self.failure.take().filter(|_| self.finished < self.taken) {
+            self.report(self.finished, status, with);
+        }
         for request in self.taken - self.unreported.len() as u64..self.taken {
             self.report(request, Status::Flushed, with);
         }
@@ -408,7 +460,8 @@ impl Outbound {
     /// Gives back all staging space. Neither the device nor the client may still use it.
     pub fn release(&mut self, with: &mut Resources) {
         for piece in self.staged.drain(..).chain(self.in_flight.drain(..)) {
-            with.send_pool.give_back(&mut self.share, piece.block);
+            with.send_pool.give_back(&mut self.share, piece.place);
         }
+        with.send_pool.drop_overflow(&mut self.share);
     }
 }

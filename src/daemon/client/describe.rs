@@ -51,8 +51,9 @@ impl Client {
         })
     }
 
-    pub(super) fn describe_device(request: &Message, adapter: &Adapter) -> Message {
-        request.reply(&DeviceAttributes::of(&share_of(adapter.device.info())))
+    pub(super) fn describe_device(&self, request: &Message, adapter: &Adapter) -> Message {
+        let share = share_of(adapter.device.info(), self.resources.line.is_scif());
+        request.reply(&DeviceAttributes::of(&share))
     }
 
     pub(super) fn describe_port(request: &Message, adapter: &Adapter) -> Message {
@@ -79,12 +80,14 @@ impl Client {
 }
 
 /// The device, with no more objects than one client may have.
-fn share_of(device: &DeviceInfo) -> DeviceInfo {
+fn share_of(device: &DeviceInfo, is_card: bool) -> DeviceInfo {
     let mut share = device.clone();
     let limits = &mut share.limits;
     limits.zones = limit::ZONES as u32;
     limits.regions = limit::REGIONS as u32;
-    limits.region_bytes = u32::MAX.into();
+    if is_card {
+        limits.region_bytes = u32::MAX.into();
+    }
     limits.completion_queues = limit::QUEUES as u32;
     limits.queue_pairs = limits.queue_pairs.min(limit::PAIRS as u32);
     share

@@ -5,7 +5,9 @@ mod connections;
 mod describe;
 mod objects;
 mod open;
+mod overflow;
 mod pairs;
+mod posts;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::os::fd::BorrowedFd;
@@ -15,7 +17,7 @@ use std::time::{Duration, Instant};
 pub use open::{Applicant, Outfit};
 
 use super::adapter::Adapter;
-use super::channel::{Depths, Resources};
+use super::channel::{Depths, Direction, Resources};
 use super::counters::Counter;
 use super::crew::Crew;
 use super::line::{Copies, Queue};
@@ -37,8 +39,6 @@ mod limit {
     pub const LISTENERS: usize = 1024;
     /// Twice the queue pairs, for requests that wait for an answer.
     pub const CONNECTIONS: usize = 2 * PAIRS;
-    /// Posted requests and receives, over all queue pairs.
-    pub const BACKLOG: usize = 1 << 19;
     /// Later ones are logged ever more rarely, so that a client cannot fill the disk with them.
     pub const LOGGED_REFUSALS: u64 = 64;
 }
@@ -163,8 +163,8 @@ impl Client {
     fn serve(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
         let op = request.op();
         let reply = match op {
-            Op::Send => return self.send(request),
-            Op::Receive => return self.receive(request),
+            Op::Send => return self.post(request, Direction::Outbound),
+            Op::Receive => return self.post(request, Direction::Inbound),
             Op::Accept | Op::Reply => return self.accept(request, adapter),
             Op::Reject => return self.reject(request, adapter),
             Op::Ready | Op::Established => {
@@ -214,7 +214,7 @@ impl Client {
                 request.answer(Status::Success)
             }
             Op::ProviderAttributes => self.describe_provider(request, adapter),
-            Op::QueryDevice => Self::describe_device(request, adapter),
+            Op::QueryDevice => self.describe_device(request, adapter),
             Op::QueryPort => Self::describe_port(request, adapter),
             other => return breach(format!("{other:?} is no request")),
         })

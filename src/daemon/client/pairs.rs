@@ -1,18 +1,15 @@
-//! A client's queue pairs: their making, their requests, their turns, and their end.
+//! A client's queue pairs: their making, their turns, and their end.
 
 use std::time::{Duration, Instant};
 
-use super::{Client, Presence, breach, limit, within};
+use super::{Client, Presence, limit, within};
 use crate::cm::Address;
 use crate::daemon::adapter::{Adapter, Owner};
-use crate::daemon::channel::{
-    Activity, Channel, Data, Equipment, Failure, Order, Phase, Plan, Receive, Work,
-};
+use crate::daemon::channel::{Activity, Channel, Equipment, Failure, Phase, Plan, Work};
 use crate::daemon::counters::Counter;
-use crate::daemon::staging::Staging;
 use crate::error::{Error, ErrorKind, Result};
-use crate::proxy::Kind;
-use crate::proxy::mix::{self, INLINE_BYTES, MAX_SEGMENTS, Message, PairSide, Post, Status};
+use crate::fabric::{Device, Route};
+use crate::proxy::mix::{self, MAX_SEGMENTS, Message, PairSide, Status};
 
 /// How long a disconnect waits for a peer that takes none of what was completed early.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -28,7 +25,7 @@ pub struct Pair {
     queues: [u32; 2],
     device_queue: u32,
     ownership: Ownership,
-    is_ready: bool,
+    pub(super) is_ready: bool,
     /// Its entry in the client's deadlines.
     deadline: Option<Instant>,
 }
@@ -50,6 +47,16 @@ impl Pair {
     pub fn is_unused(&self) -> bool {
         self.is_owned() && self.connection.is_none() && self.channel.phase() == Phase::Idle
     }
+}
+
+/// Peers will send to the queue pair that an MSS client names.
+fn check_claim(device: &dyn Device, process: u32, port: &Route, number: u32) -> Result<()> {
+    if number != 0 && device.is_queue_pair_of(process, port, number)? {
+        return Ok(());
+    }
+    let cause =
+        format!("it would receive on queue pair {number:#x}, which is not seen to be its own");
+    Err(Error::new(ErrorKind::Invalid, cause))
 }
 
 impl Client {
@@ -85,9 +92,21 @@ impl Client {
         };
         self.building = true;
         let (request, config) = (request.clone(), self.crew.config.clone());
-        let courier = self.crew.courier.clone();
+        let (courier, device) = (self.crew.courier.clone(), adapter.device.clone());
+        // A card's processes are not ours to see.
+        let claimant = self
+            .resources
+            .line
+            .session()
+            .process()
+            .filter(|_| !proxy_in);
+        let port_claimed = self.terms.receiver.route(self.terms.receiver.queue_pair);
         self.crew.builder.run(move || {
-            let built = plan.build(&config);
+            let check =
+                |process| check_claim(&*device, process, &port_claimed, asked.receive.number);
+            let built = claimant
+                .map_or(Ok(()), check)
+                .and_then(|()| plan.build(&config));
             courier.send(move |node| {
                 if let Some(client) = node.client(port, client) {
                     let reply = client.finish_pair(&request, object, built, queues, device_queue);
@@ -180,11 +199,15 @@ impl Client {
         None
     }
 
-    /// The pair outlives the call while what the client saw completed is still on its way.
+    /// The pair outlives the call while what the client saw completed is still on its way. A client
+    /// that has died gets no `reply`.
     pub(super) fn give_up_pair(&mut self, id: u32, reply: Option<Message>, adapter: &mut Adapter) {
         let Some(pair) = self.pairs.get_mut(&id).filter(|pair| pair.is_owned()) else {
             return;
         };
+        if reply.is_none() {
+            pair.channel.on_client_death();
+        }
         pair.ownership = Ownership::Freed(reply.map(Box::new));
         pair.channel.leave_client_alone();
         self.hang_up(id, adapter);
@@ -204,60 +227,6 @@ impl Client {
             }
         }
         self.schedule(id);
-    }
-
-    pub(super) fn send(&mut self, request: &Message) -> Result<()> {
-        let post: Post = request.body();
-        let transfer = post.transfer()?;
-        let data = match request.inline_data() {
-            Some(given) => {
-                let mut bytes = [0; INLINE_BYTES];
-                bytes[..given.len()].copy_from_slice(given);
-                Data::Inline(bytes)
-            }
-            None => Data::InClient(post.segments()?),
-        };
-        self.resources.counters.count(match (transfer.kind, &data) {
-            (Kind::Send, Data::Inline(_)) => Counter::InlineSendTaken,
-            (Kind::Send, Data::InClient(_)) => Counter::SendTaken,
-            (_, Data::Inline(_)) => Counter::InlineWriteTaken,
-            (_, Data::InClient(_)) => Counter::WriteTaken,
-        });
-        let (id, pair) = (post.id, post.pair);
-        log::debug!(target: "data", "{}: queue pair {pair} posts {transfer:?}", self.resources.line);
-        self.post(pair, |channel, with| {
-            channel.send(Order { id, transfer, data }, with);
-            Ok(())
-        })
-    }
-
-    pub(super) fn receive(&mut self, request: &Message) -> Result<()> {
-        let post: Post = request.body();
-        let (id, segments) = (post.id, post.segments()?);
-        self.resources.counters.count(Counter::ReceivePosted);
-        self.post(post.pair, |channel, with| {
-            match channel.receive(Receive { id, segments }, with) {
-                true => Ok(()),
-                false => breach("it posted a receive for which its queue pair has no room"),
-            }
-        })
-    }
-
-    fn post(
-        &mut self,
-        id: u32,
-        post: impl FnOnce(&mut Channel, &mut super::Resources) -> Result<()>,
-    ) -> Result<()> {
-        within(limit::BACKLOG, self.resources.backlog, "posted requests")?;
-        let Some(pair) = self.pairs.get_mut(&id).filter(|pair| pair.is_owned()) else {
-            return breach(format!(
-                "it posted to queue pair {id}, which it does not have"
-            ));
-        };
-        if !std::mem::replace(&mut pair.is_ready, true) {
-            self.ready.push_back(id);
-        }
-        post(&mut pair.channel, &mut self.resources)
     }
 
     /// Gives the pair a turn in this pass or the next.
@@ -297,13 +266,7 @@ impl Client {
                 Activity::Ready => self.schedule(id),
             }
         }
-        let pools = [
-            &mut self.resources.send_pool,
-            &mut self.resources.receive_pool,
-        ];
-        for relieved in pools.map(Staging::take_relieved).into_iter().flatten() {
-            relieved.into_iter().for_each(|id| self.schedule(id));
-        }
+        self.attend_pools();
         busy || !self.ready.is_empty()
     }
 
@@ -344,7 +307,7 @@ impl Client {
         }
         self.deadlines
             .extend(deadline.map(|deadline| (deadline, id)));
-        if matches!(pair.channel.phase(), Phase::Stopped | Phase::Flushed) {
+        if pair.channel.can_wind_down() {
             activity = self.wind_down(id);
         }
         activity

@@ -26,6 +26,8 @@ bitflags::bitflags! {
         /// Events have it too.
         const REQUEST = 0x01;
         const REPLY = 0x02;
+        /// The [`Post`] only brings segments, for the next one on its queue.
+        const CONTINUED = 0x08;
         /// The data follows the [`Post`].
         const INLINE = 0x10;
         /// In an open: take the port's MTU. In [`Op::ProviderAttributes`]: a body follows.

@@ -4,8 +4,8 @@
 //! [`Message::decode`] checks the framing, and the methods of the bodies check their content.
 //! Integers are in host order. Unused fields are sent as zeros and never read.
 //!
-//! Ours adds these, on the Unix link only: [`Flags::ZONED`], the endings of a connection beyond
-//! the original's two, and the [`Report`].
+//! Ours adds these, on the Unix link only: [`Flags::ZONED`], [`Flags::CONTINUED`], the endings of
+//! a connection beyond the original's two, and the [`Report`].
 
 mod connection;
 mod device;
@@ -23,7 +23,9 @@ pub use header::{Direction, Flags, Malformed, OLDEST_VERSION, Op, Status, VERSIO
 pub use message::Message;
 pub use objects::{Pair, PairSide, Queue, Region, Ring, Zone};
 pub use report::{ClientReport, PortReport, Report};
-pub use work::{Completed, Completions, INLINE_BYTES, MAX_SEGMENTS, Post, Segments};
+pub use work::{
+    Completed, Completions, INLINE_BYTES, LONGEST_LIST, MAX_SEGMENTS, MOST_POSTED, Post, Segments,
+};
 
 /// Declares wire layouts: packed, valid for any bytes, and all zero by default.
 macro_rules! layouts {

@@ -6,7 +6,11 @@ use crate::proxy::{Kind, Transfer, status_code, status_from_code};
 
 /// The most data that a send carries itself.
 pub const INLINE_BYTES: usize = 256;
+/// The segments of one [`Post`], and of a request that is [continued](super::Flags::CONTINUED).
 pub const MAX_SEGMENTS: usize = 4;
+pub const LONGEST_LIST: usize = 32;
+/// The requests and receives that a client may have with the daemon, over all queue pairs.
+pub const MOST_POSTED: usize = 1 << 19;
 
 /// Addresses are the link's names for the memory. A key is 0, or on the Unix link the id of the
 /// region. Unused segments are empty.

@@ -115,7 +115,7 @@ fn our_proxy_in_answers_the_captured_descriptors_with_the_captured_entries() {
 #[test]
 fn our_senders_write_the_captured_descriptors() {
     for stream in streams() {
-        let mut config = SenderConfig::host(512);
+        let mut config = SenderConfig::host(512, false);
         let first = &stream.descriptors[0];
         let by_daemon = stream.by_daemon;
         if by_daemon {

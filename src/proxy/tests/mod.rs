@@ -26,6 +26,7 @@ fn daemon(signal_rate: u32) -> SenderConfig {
         signal_rate,
         inline: true,
         slots: 512,
+        peer_is_ours: false,
     }
 }
 
@@ -125,7 +126,7 @@ fn a_segment_goes_inline_only_below_96_bytes_and_to_a_peer_with_room_for_it() {
 
 #[test]
 fn an_empty_request_is_one_inline_descriptor_without_a_source() {
-    let descriptor = Pair::usual(SenderConfig::host(512)).send(&write(0).cut(0, 4096));
+    let descriptor = Pair::usual(SenderConfig::host(512, false)).send(&write(0).cut(0, 4096));
     assert_eq!(descriptor.sources, [Source::default(); 4]);
     let whole = Flags::FIRST | Flags::LAST | Flags::INLINE;
     assert!(descriptor.flags.contains(whole) && descriptor.wants_entry());
@@ -173,6 +174,38 @@ fn an_entry_for_a_slot_that_is_not_in_flight_finishes_nothing() {
         pair.answer();
     }
     assert_eq!(pair.finished, []);
+}
+
+#[test]
+fn only_a_peer_of_ours_hears_of_a_death_with_nothing_pending() {
+    for peer_is_ours in [true, false] {
+        let mut pair = Pair::usual(SenderConfig::host(512, peer_is_ours));
+        let unanswered = Transfer {
+            flags: SendFlags::empty(),
+            ..write(1)
+        };
+        pair.send(&unanswered.cut(0, 1));
+        pair.arrive();
+        pair.deliver(Status::Success);
+        pair.receiver.report_death(peer_is_ours);
+        pair.deliver(Status::Success);
+        assert_eq!(pair.entries.len(), usize::from(peer_is_ours));
+        pair.answer();
+        assert_eq!(pair.sender.peer_has_died(), peer_is_ours);
+        assert_eq!(pair.finished, [(0, Status::Success)][..peer_is_ours.into()]);
+    }
+}
+
+#[test]
+fn a_descriptor_that_crosses_the_news_of_a_death_gets_it() {
+    let mut pair = Pair::usual(SenderConfig::host(512, true));
+    pair.send(&write(1).cut(0, 1));
+    pair.receiver.report_death(true);
+    pair.arrive();
+    pair.deliver(Status::Success);
+    assert_eq!(pair.entries.len(), 1);
+    pair.answer();
+    assert_eq!(pair.finished, [(0, Status::Transport)]);
 }
 
 #[test]
@@ -238,7 +271,7 @@ proptest! {
     #[test]
     fn every_segment_finishes_once_and_in_order_at_any_depths_and_rate(
         (descriptor_bits, entry_bits) in (1..7_u32, 1..7_u32),
-        config in prop_oneof![Just(SenderConfig::host(16)), (1..80_u32).prop_map(daemon)],
+        config in prop_oneof![Just(SenderConfig::host(16, false)), (1..80_u32).prop_map(daemon)],
         count in 1..200_u32,
         steps in prop::collection::vec(0..4_u8, 0..600),
     ) {

@@ -50,7 +50,12 @@ impl ProxyPeers {
     }
 
     /// Makes all that a connection needs, and puts our ring into `offer`, which has the peer's.
-    pub fn prepare(&mut self, queues: &Queues, offer: &mut Offer) -> Result<ProxySender> {
+    pub fn prepare(
+        &mut self,
+        queues: &Queues,
+        offer: &mut Offer,
+        peer_is_ours: bool,
+    ) -> Result<ProxySender> {
         // Endpoints that are gone may have left their flushed receives.
         self.take_entries();
         let needed = (self.endpoints.len() as u32 + 1) * SLOTS;
@@ -58,7 +63,7 @@ impl ProxyPeers {
             self.queue.resize(needed.next_power_of_two())?;
             self.depth = needed.next_power_of_two();
         }
-        ProxySender::new(queues, offer)
+        ProxySender::new(queues, offer, peer_is_ours)
     }
 
     /// Takes over the sends of an endpoint that has just been connected.
@@ -72,10 +77,11 @@ impl ProxyPeers {
         posted.map_err(|error| Error::from(error).during("posting a receive for entries"))
     }
 
-    /// Completes what was answered, and flushes the rest.
+    /// Completes what was answered, and flushes the rest. The queue pairs have just been flushed.
     pub fn end(&mut self, queues: &Queues, events: &mut Vec<Event>) {
-        self.take_entries();
         if let Some(sender) = queues.proxy_sender.get() {
+            sender.lock().expect_flush();
+            self.take_entries();
             let mut sender = sender.lock();
             sender.end();
             events.extend(sender.take_completions());

@@ -13,8 +13,8 @@ use crate::fabric::{
     SendFlags, Status,
 };
 use crate::proxy::{
-    Block, Breach, Cut, Entry, INLINE_LIMIT, Inbox, Kind, Notice, Outbox, Payload, Post, RingKind,
-    Rings, Sender, SenderConfig, Space, Transfer, parts, segment_size,
+    Block, Breach, Cut, Entry, INLINE_LIMIT, Inbox, Kind, Notice, ORIGINALS_LONGEST_SEND, Outbox,
+    Payload, Post, RingKind, Rings, Sender, SenderConfig, Space, Transfer, parts, segment_size,
 };
 use crate::transport::{EndpointConfig, Event};
 
@@ -40,7 +40,7 @@ struct InFlight {
     staged: bool,
 }
 
-/// Where a send of several segments is gathered, since a descriptor names only one.
+/// Where a send of several segments is gathered for the original, which takes only one.
 struct Staging {
     buffer: RegisteredBuffer,
     space: Space,
@@ -84,12 +84,14 @@ pub struct ProxySender {
     completions: Vec<Completion>,
     /// Whether the request queue holds completions of descriptors, which free the send queue.
     needs_drain: bool,
+    /// We have flushed the queue pair, so a flushed receive says nothing about the peer.
+    expects_flush: bool,
     ended: bool,
     failed: bool,
 }
 
 impl ProxySender {
-    pub fn new(queues: &Queues, offer: &mut Offer) -> Result<Self> {
+    pub fn new(queues: &Queues, offer: &mut Offer, peer_is_ours: bool) -> Result<Self> {
         let breach = |breach: Breach| Error::new(ErrorKind::Failed, breach.to_string());
         let zone: Arc<dyn Any + Send + Sync> = queues.config.zone.clone();
         let zone: Arc<ReadableZone> = zone.downcast().expect("only MCM has roles");
@@ -108,7 +110,12 @@ impl ProxySender {
         };
         offer.rings = ProxyRings(rings.encode());
         Ok(Self {
-            ring: Sender::new(descriptors, entries, SenderConfig::host(SLOTS)).map_err(breach)?,
+            ring: Sender::new(
+                descriptors,
+                entries,
+                SenderConfig::host(SLOTS, peer_is_ours),
+            )
+            .map_err(breach)?,
             inbox,
             outbox: Outbox::new(&*zone, RingKind::Descriptors, SLOTS)?,
             staging: None,
@@ -122,6 +129,7 @@ impl ProxySender {
             awaited: 0,
             completions: Vec::new(),
             needs_drain: false,
+            expects_flush: false,
             ended: false,
             failed: false,
         })
@@ -134,7 +142,9 @@ impl ProxySender {
         request: &Request<'_>,
     ) -> std::result::Result<bool, PostError> {
         let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
-        if self.waiting.len() >= self.config.request_depth as usize {
+        if request.length > ORIGINALS_LONGEST_SEND && !self.ring.cuts(kind) {
+            return Err(PostError::TooLong);
+        } else if self.waiting.len() > self.config.request_depth as usize {
             return Err(PostError::QueueFull);
         } else if self.ended {
             self.complete(request.id, Status::Flushed);
@@ -165,9 +175,10 @@ impl ProxySender {
             match halt {
                 // The requests before a bad one still complete as they deserve.
                 Halt::Failed(status) if self.awaited == 0 => {
+                    queue_pair.flush();
                     self.flush_in_flight();
                     self.complete(request.id, status);
-                    self.fail();
+                    self.fail(queue_pair, Status::Flushed);
                 }
                 _ => self.waiting.push_front(request),
             }
@@ -188,7 +199,13 @@ impl ProxySender {
                 return Err(Halt::NoRoom);
             }
             let next = parts(&request.segments, request.sent, self.segment_size).next();
-            let longest = next.map_or(0, |part| part.length);
+            let longest = match self.ring.cuts(request.transfer.kind) {
+                // One descriptor carries a short request, whatever its segments.
+                true if !self.ring.inlines(request.transfer.length) => {
+                    next.map_or(0, |part| part.length)
+                }
+                _ => u32::MAX,
+            };
             let cut = request.transfer.cut(request.sent, longest);
             self.send_cut(queue_pair, request, &cut)?;
             request.sent += cut.length;
@@ -293,13 +310,18 @@ impl ProxySender {
         if self.ended {
             return;
         } else if arrival.status != Status::Success {
-            return self.fail();
+            let status = if self.expects_flush {
+                Status::Flushed
+            } else {
+                Status::Transport
+            };
+            return self.fail(queue_pair, status);
         }
         // It fails only where the queue pair has, which the other receives will show.
         let _ = queue_pair.post_receive(arrival.id, &[]);
         if let Err(breach) = self.read_entry(arrival.immediate) {
             log::error!("breaking a connection: {breach}");
-            return self.fail();
+            return self.fail(queue_pair, Status::Flushed);
         }
         while let Some((segment, status)) = self.ring.finished() {
             if let Some(staging) = self.staging.as_mut().filter(|_| segment.staged)
@@ -309,10 +331,13 @@ impl ProxySender {
             }
             self.awaited -= usize::from(segment.signalled);
             if status != Status::Success {
-                return self.fail_request(&segment, status);
+                return self.fail_request(queue_pair, &segment, status);
             } else if segment.signalled {
                 self.complete(segment.id, status);
             }
+        }
+        if self.ring.peer_has_died() {
+            self.fail(queue_pair, Status::Transport);
         }
     }
 
@@ -327,21 +352,37 @@ impl ProxySender {
     }
 
     /// The request of `segment` completes with `status`, and not again when the rest is flushed.
-    fn fail_request(&mut self, segment: &InFlight, status: Status) {
-        let first = self.completions.len();
+    fn fail_request(&mut self, queue_pair: &dyn QueuePair, segment: &InFlight, status: Status) {
         if segment.last {
             self.complete(segment.id, status);
         }
-        self.fail();
-        self.completions[first].status = status;
+        self.fail(
+            queue_pair,
+            if segment.last {
+                Status::Flushed
+            } else {
+                status
+            },
+        );
     }
 
-    fn fail(&mut self) {
+    /// The oldest request gets `first`. The queue pair stops before any buffer is given back, since
+    /// proxy-in reads through it.
+    fn fail(&mut self, queue_pair: &dyn QueuePair, first: Status) {
+        queue_pair.flush();
         self.failed = true;
+        let before = self.completions.len();
         self.end();
+        if let Some(oldest) = self.completions.get_mut(before) {
+            oldest.status = first;
+        }
     }
 
-    /// Flushes every request, now and from now on.
+    pub fn expect_flush(&mut self) {
+        self.expects_flush = true;
+    }
+
+    /// Flushes every request, now and from now on. The queue pair must have stopped.
     pub fn end(&mut self) {
         self.ended = true;
         self.flush_in_flight();

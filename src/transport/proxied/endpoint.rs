@@ -15,7 +15,7 @@ use crate::fabric::{
     Binding, CompletionQueue, Key, PostError, QueuePair, QueuePairConfig, Request, Segment,
     SendFlags, Service, Token, Window, own,
 };
-use crate::proxy::mix::{INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
+use crate::proxy::mix::{Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
 use crate::proxy::{Kind, Transfer};
 use crate::transport::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
 
@@ -93,12 +93,28 @@ impl ProxiedEndpoint {
             _queues: [config.request_queue.clone(), config.receive_queue.clone()],
         })
     }
-}
 
-fn check_count(segments: &[Segment]) -> PostResult<()> {
-    match segments.len() {
-        ..=MAX_SEGMENTS => Ok(()),
-        _ => Err(PostError::TooManySegments),
+    fn check_count(&self, segments: &[Segment]) -> PostResult<()> {
+        let most = self.shared.terms.description.device.limits.segments;
+        (segments.len() <= most as usize)
+            .then_some(())
+            .ok_or(PostError::TooManySegments)
+    }
+
+    /// Sends one request, as a [`Post`] for every few segments. `post` is given their names.
+    fn post(&self, op: Op, mut segments: &[Segment], mut post: impl FnMut(&mut [Segment]) -> Post) {
+        loop {
+            let (some, rest) = segments.split_at(segments.len().min(MAX_SEGMENTS));
+            let mut named = self.zone.translate(some, op == Op::Receive);
+            let message = Message::request(op, &post(&mut named[..some.len()]));
+            if rest.is_empty() {
+                return self.shared.daemon.tell(&message);
+            }
+            self.shared
+                .daemon
+                .tell(&message.with_flags(Flags::CONTINUED));
+            segments = rest;
+        }
     }
 }
 
@@ -167,6 +183,10 @@ impl Endpoint for ProxiedEndpoint {
         false
     }
 
+    fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
+        self.own.clone()
+    }
+
     fn post_send(&self, request: &Request<'_>) -> PostResult<()> {
         let Request {
             segments,
@@ -175,9 +195,19 @@ impl Endpoint for ProxiedEndpoint {
             ..
         } = *request;
         let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
-        check_count(segments)?;
+        self.check_count(segments)?;
         if !self.begun.load(Relaxed) {
             return Err(PostError::NotConnected);
+        } else if kind == Kind::Send
+            && length > self.shared.terms.originals_send_bytes
+            && self
+                .shared
+                .traffic
+                .lock()
+                .ledger
+                .faces_original(self.serial)
+        {
+            return Err(PostError::TooLong);
         }
         let (lane, signalled) = (LaneId::requests(self.serial), SendFlags::SIGNALLED);
         let Some(id) = (self.shared).enter(lane, request.id, flags.contains(signalled))? else {
@@ -190,7 +220,12 @@ impl Endpoint for ProxiedEndpoint {
         };
         if length <= self.inline_threshold {
             let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
-            let post = Post::send(self.pair, id, transfer, &empty[..segments.len()]);
+            let post = Post::send(
+                self.pair,
+                id,
+                transfer,
+                &empty[..segments.len().min(MAX_SEGMENTS)],
+            );
             let message = Message::inline_send(&post, |room| {
                 gathered = self.zone.gather(segments, room);
             });
@@ -199,9 +234,10 @@ impl Endpoint for ProxiedEndpoint {
                 return Ok(());
             }
         }
-        let named = self.zone.translate(segments, false);
-        let post = Post::send(self.pair, id, transfer, &named[..segments.len()]);
-        self.shared.daemon.tell(&Message::request(Op::Send, &post));
+        self.post(Op::Send, segments, |named| {
+            let length = Segment::total(named) as u32;
+            Post::send(self.pair, id, Transfer { length, ..transfer }, named)
+        });
         Ok(())
     }
 
@@ -209,17 +245,21 @@ impl Endpoint for ProxiedEndpoint {
         if let Some(own) = &self.own {
             return own.post_receive(id, segments);
         }
-        check_count(segments)?;
-        let mut named = self.zone.translate(segments, true);
-        // No message is as long, so a buffer loses nothing by being cut to what a post can say.
-        let mut room = i32::MAX as u32;
-        for segment in &mut named {
-            segment.length = segment.length.min(room);
-            room -= segment.length;
-        }
+        self.check_count(segments)?;
         if let Some(id) = self.shared.enter(LaneId::receives(self.serial), id, true)? {
-            let post = Post::receive(self.pair, id, &named[..segments.len()]);
-            (self.shared.daemon).tell(&Message::request(Op::Receive, &post));
+            // No message is longer, so a buffer loses nothing by being cut to what a post can say.
+            let mut room = if self.shared.terms.extended {
+                u32::MAX
+            } else {
+                i32::MAX as u32
+            };
+            self.post(Op::Receive, segments, |named| {
+                for segment in &mut *named {
+                    segment.length = segment.length.min(room);
+                    room -= segment.length;
+                }
+                Post::receive(self.pair, id, named)
+            });
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::queue::Tray;
 use crate::fabric::{Completion, PostError, Status, Token};
+use crate::proxy::mix::MOST_POSTED;
 
 /// The daemon knows a request by its lane, above this many bits of its sequence number.
 const SEQUENCE_BITS: u32 = 24;
@@ -45,11 +46,14 @@ struct Lane {
     /// The sequence number of the first.
     oldest: u64,
     ended: bool,
+    faces_original: bool,
 }
 
 #[derive(Default)]
 pub struct Ledger {
     lanes: BTreeMap<LaneId, Lane>,
+    /// The requests of all lanes that have not ended.
+    posted: usize,
     /// The watched queues that have got a completion.
     pub ready: Vec<Token>,
     /// The serials of the endpoints of which a request has failed after its completion.
@@ -57,6 +61,11 @@ pub struct Ledger {
 }
 
 impl Lane {
+    /// Its part of [`Ledger::posted`].
+    fn counted(&self) -> usize {
+        if self.ended { 0 } else { self.posted.len() }
+    }
+
     /// Takes out the request at `place`, and those before it, which succeeded in silence.
     fn take(&mut self, place: usize) -> Option<Posted> {
         let request = *self.posted.get(place)?;
@@ -86,14 +95,24 @@ impl Ledger {
             posted: VecDeque::with_capacity(depth as usize),
             oldest: 0,
             ended: false,
+            faces_original: false,
         };
         self.lanes.insert(id, lane);
     }
 
     pub fn forget(&mut self, serial: u64) {
         for id in LaneId::both(serial) {
-            self.lanes.remove(&id);
+            self.posted -= self.lanes.remove(&id).map_or(0, |lane| lane.counted());
         }
+    }
+
+    /// Notes that an endpoint's peer is the original.
+    pub fn meet_original(&mut self, serial: u64) {
+        (self.lanes.entry(LaneId::requests(serial))).and_modify(|lane| lane.faces_original = true);
+    }
+
+    pub fn faces_original(&self, serial: u64) -> bool {
+        (self.lanes.get(&LaneId::requests(serial))).is_some_and(|lane| lane.faces_original)
     }
 
     /// The daemon's name for the request. `None` if the lane has ended, and it is flushed already.
@@ -104,7 +123,10 @@ impl Ledger {
             lane.posted.push_back(request);
             lane.flush(true, &mut self.ready);
             return Ok(None);
+        } else if self.posted == MOST_POSTED {
+            return Err(PostError::QueueFull);
         }
+        self.posted += 1;
         let sequence = lane.oldest + lane.posted.len() as u64;
         lane.posted.push_back(request);
         Ok(Some(id.0 << SEQUENCE_BITS | sequence & SEQUENCE_MASK))
@@ -122,6 +144,7 @@ impl Ledger {
             }
             return None;
         }
+        self.posted -= lane.counted().min(place + 1);
         // The original's daemon may report an error ahead of its turn. Those that it passes over
         // are owed an outcome all the same.
         for _ in 0..place {
@@ -140,6 +163,7 @@ impl Ledger {
     pub fn end(&mut self, serial: u64, all: bool) {
         for id in LaneId::both(serial) {
             if let Some(lane) = self.lanes.get_mut(&id) {
+                self.posted -= lane.counted();
                 lane.flush(all, &mut self.ready);
             }
         }

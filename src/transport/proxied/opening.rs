@@ -7,17 +7,17 @@ use crate::cm::{Address, wire};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::shm::Mappings;
 use crate::fabric::{Device, DeviceInfo, Limits, Route};
+use crate::proxy::ORIGINALS_LONGEST_SEND;
 use crate::proxy::mix::{
-    DeviceAttributes, Flags, MAX_SEGMENTS, Message, Op, Open, PathAttributes, ProviderAttributes,
-    Ring, Status,
+    DeviceAttributes, Flags, LONGEST_LIST, MAX_SEGMENTS, Message, Op, Open, PathAttributes,
+    ProviderAttributes, Ring, Status,
 };
 use crate::settings::{Protocol, Role, Settings};
 use crate::transport::direct::addressing::socket_address;
 use crate::transport::{Description, ProxyHost};
 
-const USUAL_QUEUE_DEPTH: u32 = 500;
-const USUAL_MESSAGE_BYTES: u32 = 8 << 20;
-/// A daemon queues one less than this, also where its rings are smaller.
+const CARD_QUEUE_DEPTH: u32 = 500;
+/// The original's daemon queues one less than this, also where its rings are smaller.
 const DAEMON_QUEUE_SLOTS: u32 = 512;
 
 pub struct Options<'a> {
@@ -45,6 +45,8 @@ pub struct Terms {
     pub description: Description,
     pub extended: bool,
     pub mtu_chosen: bool,
+    /// The longest send towards the original.
+    pub originals_send_bytes: u32,
 }
 
 impl Terms {
@@ -89,14 +91,20 @@ impl Options<'_> {
         };
         if !matches!(equipment, Equipment::Mss(_)) {
             device.limits.shared_queues = 0;
-            device.limits.region_bytes = device.limits.region_bytes.min(u32::MAX.into());
         }
         // The port that peers know, which on `shm` is the daemon's and not our own.
         (device.lid, device.gid) = (address.lid, address.gid);
-        let depth = provider.send_depth.min(provider.receive_depth);
-        let limits = &mut device.limits;
-        limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
-        limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
+        if !self.extended {
+            let (depth, limits) = (
+                provider.send_depth.min(provider.receive_depth),
+                &mut device.limits,
+            );
+            limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
+            limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
+            if !matches!(equipment, Equipment::Mss(_)) {
+                limits.region_bytes = limits.region_bytes.min(u32::MAX.into());
+            }
+        }
         log::debug!(
             "mpxyd opened {} port {} for the role {}: GID {}, LID {:#x}, QP {:#x}, SL {}",
             device.name,
@@ -113,9 +121,10 @@ impl Options<'_> {
         };
         Ok(Terms {
             equipment,
-            description: describe(device, &address, host, self.settings),
+            description: describe(device, &address, host, self.settings, self.extended),
             extended: self.extended,
             mtu_chosen: self.settings.ib_mtu.is_some(),
+            originals_send_bytes: self.settings.mcm_msg_max.unwrap_or(ORIGINALS_LONGEST_SEND),
         })
     }
 
@@ -168,7 +177,11 @@ fn map_send_ring(daemon: &Daemon) -> Result<()> {
 }
 
 /// What an MSS or MXS client can say without asking the daemon.
-pub fn describe_own_device(device: &DeviceInfo, settings: &Settings) -> Description {
+pub fn describe_own_device(
+    device: &DeviceInfo,
+    settings: &Settings,
+    extended: bool,
+) -> Description {
     let route = Route {
         lid: device.lid,
         gid: device.gid,
@@ -179,7 +192,7 @@ pub fn describe_own_device(device: &DeviceInfo, settings: &Settings) -> Descript
         cpu_model: 0,
     };
     let address = Address::of_port(route, None);
-    describe(device.clone(), &address, host, settings)
+    describe(device.clone(), &address, host, settings, extended)
 }
 
 fn describe(
@@ -187,14 +200,19 @@ fn describe(
     address: &Address,
     host: ProxyHost,
     settings: &Settings,
+    extended: bool,
 ) -> Description {
     let own = device.limits;
-    let depth = settings.mcm_wr_max.unwrap_or(USUAL_QUEUE_DEPTH);
-    let message_bytes = settings.mcm_msg_max.unwrap_or(USUAL_MESSAGE_BYTES);
+    let (depth, message_bytes, segments) = match extended {
+        true => (u32::MAX, u32::MAX, LONGEST_LIST),
+        false => (CARD_QUEUE_DEPTH, ORIGINALS_LONGEST_SEND, MAX_SEGMENTS),
+    };
+    let depth = settings.mcm_wr_max.unwrap_or(depth);
+    let message_bytes = settings.mcm_msg_max.unwrap_or(message_bytes);
     device.limits = Limits {
         queue_depth: (own.queue_depth.min(depth)).min(settings.wr_max.unwrap_or(u32::MAX)),
         message_bytes: own.message_bytes.min(message_bytes),
-        segments: own.segments.min(MAX_SEGMENTS as u32),
+        segments: own.segments.min(segments as u32),
         // An endpoint takes two.
         queue_pairs: own.queue_pairs / 2,
         windows: 0,

@@ -220,7 +220,9 @@ impl Manager {
             queues.address_handle(theirs.source_route())?;
         } else if theirs.source.receive.is_proxy_in() {
             queues.make_room_for_proxy(&self.device.limits)?;
-            let sender = self.proxy_peers.prepare(queues, &mut offer)?;
+            let sender = self
+                .proxy_peers
+                .prepare(queues, &mut offer, theirs.is_marked)?;
             queues.connect(theirs, offer.mtu, &self.device.limits)?;
             self.proxy_peers.begin(queues, sender)?;
         } else {

@@ -1,4 +1,4 @@
-//! A host sends to a small proxy-in that the test steps by hand.
+//! A host sends to a small proxy-in that the test steps by hand. It has no mark, like the original.
 
 use super::failures::faulty_host;
 use super::*;
@@ -12,6 +12,7 @@ use crate::settings::Role;
 
 const SEGMENT_BITS: u8 = 12;
 const SEGMENT: u32 = 1 << SEGMENT_BITS;
+const MARK: std::ops::Range<usize> = 28..31;
 const LONGEST: usize = 1 << 20;
 const TARGET: RemoteAddress = RemoteAddress {
     address: 0x10000,
@@ -101,7 +102,9 @@ impl ProxyIn {
             self.machine.handle_datagram(Instant::now(), bytes);
         }
         while let Some(transmit) = self.machine.poll_transmit() {
-            self.mailbox.send(transmit.to, &transmit.bytes);
+            let mut bytes = transmit.bytes.to_vec();
+            bytes[MARK].fill(0);
+            self.mailbox.send(transmit.to, &bytes);
         }
         self.machine.poll_event()
     }
@@ -177,7 +180,7 @@ impl ProxyIn {
         endpoint
     }
 
-    /// Takes the next descriptor and reads its source, inline or not, as an older proxy-in does.
+    /// Takes the next descriptor and reads its source, inline or not, as the original before 2.1.7 does.
     fn fetch(&mut self) -> (Descriptor, Vec<u8>) {
         let arrival = eventually(|| self.queue.poll());
         self.receive.post_receive(0, &[]).unwrap();
@@ -311,6 +314,21 @@ fn requests_wait_for_room_in_order_and_only_signalled_ones_complete() {
         let expected = [49, 99, 149, 199].map(|id| (id, Status::Success));
         assert_eq!(completions(&host, 4), expected);
     });
+}
+
+#[test]
+fn only_a_send_above_8_mib_is_refused() {
+    let (host, mut peer) = (Host::new(Protocol::Mcm), ProxyIn::new(8));
+    let (endpoint, buffer) = (peer.accept_from(&host), host.buffer(9 << 20));
+    let post = |operation, length| {
+        endpoint.post_send(&request(1, operation, &[buffer.segment(0, length)]))
+    };
+    assert_eq!(
+        post(Operation::Send, (8 << 20) + 1),
+        Err(PostError::TooLong)
+    );
+    assert_eq!(post(Operation::Send, 8 << 20), Ok(()));
+    assert_eq!(post(Operation::Write(TARGET), 9 << 20), Ok(()));
 }
 
 #[test]

@@ -164,6 +164,13 @@ impl<'a> Manager<'a> {
 
     /// Flushes, and raises the endpoint's last event, unless that was done before.
     fn close(&mut self, serial: u64, reason: CloseReason, private_data: &[u8]) {
+        let is_lost = self.shared.daemon.loss().is_some();
+        (self.shared).with_traffic(|traffic| traffic.ledger.end(serial, is_lost));
+        self.raise_end(serial, reason, private_data);
+    }
+
+    /// The same, but what is with the daemon is left for it to flush.
+    fn raise_end(&mut self, serial: u64, reason: CloseReason, private_data: &[u8]) {
         let party = self.party(serial);
         if party.stage == Stage::Closed {
             return;
@@ -172,8 +179,6 @@ impl<'a> Manager<'a> {
         party.own.iter().for_each(|own| own.flush());
         self.enter(serial, Stage::Closed);
         self.set_deadline(serial, None, reason);
-        let is_lost = self.shared.daemon.loss().is_some();
-        (self.shared).with_traffic(|traffic| traffic.ledger.end(serial, is_lost));
         self.all.events.push(Event::Closed {
             endpoint,
             reason,
@@ -186,6 +191,9 @@ impl<'a> Manager<'a> {
         let terms = &self.shared.terms;
         let device = &terms.description.device;
         let mtu = agree_mtu(device.mtu, theirs.mtu, terms.mtu_chosen);
+        if !theirs.is_marked {
+            (self.shared).with_traffic(|traffic| traffic.ledger.meet_original(serial));
+        }
         if let Some(own) = &self.party(serial).own {
             let sender = &theirs.source.send;
             own.connect(&Path {

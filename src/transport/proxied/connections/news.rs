@@ -112,8 +112,7 @@ impl Manager<'_> {
     pub fn finish_turn(&mut self, now: Instant, events: &mut Vec<Event>) -> Option<Instant> {
         while let Some(&(_, serial)) = self.all.deadlines.first().filter(|(at, _)| *at <= now) {
             let (_, reason) = self.party(serial).deadline.expect("it is listed");
-            self.hang_up(serial);
-            self.close(serial, reason, &[]);
+            self.give_up(serial, reason);
         }
         if let Some(error) = self.shared.daemon.loss() {
             if !self.all.failed {
@@ -140,9 +139,20 @@ impl Manager<'_> {
                 (self.shared).with_traffic(|traffic| traffic.ledger.end(serial, true));
                 (self.party(serial).own.iter()).for_each(|own| own.flush());
             } else {
-                self.hang_up(serial);
-                self.close(serial, CloseReason::Broken, &[]);
+                self.give_up(serial, CloseReason::Broken);
             }
+        }
+    }
+
+    /// Ends a connection without the daemon's word.
+    fn give_up(&mut self, serial: u64, reason: CloseReason) {
+        let may_be_copying =
+            self.party(serial).stage != Stage::Connecting && self.shared.daemon.loss().is_none();
+        self.hang_up(serial);
+        // Our daemon flushes once it has let go of the buffers. The original's may never do so.
+        match may_be_copying && self.shared.terms.extended {
+            true => self.raise_end(serial, reason, &[]),
+            false => self.close(serial, reason, &[]),
         }
     }
 }

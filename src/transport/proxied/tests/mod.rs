@@ -134,14 +134,17 @@ fn what_the_proxy_cannot_carry_is_refused_and_not_advertised() {
         let limits = described.device.limits;
         assert_eq!(client.address().role, Some(role));
         assert!(!(described.advertises_read || described.datagrams || limits.atomics));
-        assert_eq!((limits.windows, limits.segments), (0, 4));
-        assert_eq!((limits.queue_depth, limits.message_bytes), (500, 8 << 20));
+        assert_eq!((limits.windows, limits.segments), (0, 32));
+        assert_eq!(
+            (limits.queue_depth, limits.message_bytes),
+            (1 << 14, 1 << 31)
+        );
         let shares = client.zone.create_shared_queue(4, 1).is_ok();
         assert_eq!([shares, limits.shared_queues > 0], [role == Role::Mss; 2]);
         assert!(client.try_endpoint(3, true).is_err() && client.zone.create_window().is_err());
 
         let ([active, _passive], buffer) = (join(&client, &server), client.buffer(8));
-        let (target, parts) = (buffer.remote(0), [buffer.segment(0, 8); 5]);
+        let (target, parts) = (buffer.remote(0), [buffer.segment(0, 8); 33]);
         let refusal = |operation, parts| active.post_send(&request(1, operation, parts));
         for operation in [
             Operation::Read(target),

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::proxy::Kind;
-use crate::proxy::mix::{Completed, Completions, Direction, Post};
+use crate::proxy::mix::{Completed, Completions, Direction, Handshake, Post};
 
 fn tapped_client(proxy: &Proxy) -> (Host, Arc<tap::Tap>) {
     let (link, tap) = tap::on(proxy.link(), &Arc::default());
@@ -33,7 +33,8 @@ fn a_connection_may_be_named_by_its_context_alone() {
 fn an_error_after_an_eager_success_breaks_the_connection() {
     let proxy = Proxy::start();
     let ((client, tap), server) = (tapped_client(&proxy), proxy.client(Role::Mfo));
-    let [active, _passive] = join(&client, &server);
+    let [active, passive] = join(&client, &server);
+    passive.post_receive(1, &[]).unwrap();
     active.post_send(&request(1, Operation::Send, &[])).unwrap();
     assert_eq!(outcome(&client), (1, Status::Success));
 
@@ -49,4 +50,28 @@ fn an_error_after_an_eager_success_breaks_the_connection() {
     assert!(client.queue.poll().is_none());
     assert_eq!(client.closed(), CloseReason::Broken);
     server.closed();
+}
+
+#[test]
+fn a_send_above_8_mib_is_refused_to_a_peer_with_no_mark() {
+    let proxy = Proxy::start();
+    for is_marked in [false, true] {
+        let (link, tap) = tap::on(proxy.link(), &Arc::default());
+        let client = client_on(link, Role::Mfo, None, true).unwrap();
+        let theirs = crate::cm::Message {
+            is_marked,
+            ..Default::default()
+        };
+        tap.forge(Message::event(Op::Connect, &Handshake::carrying(&theirs)).bytes());
+        assert!(client.queue.poll().is_none());
+        let (passive, buffer) = (client.endpoint(1), client.buffer(9 << 20));
+        passive.accept(client.request(), &[]).unwrap();
+        let send =
+            |length| passive.post_send(&request(1, Operation::Send, &[buffer.segment(0, length)]));
+        assert_eq!(send(8 << 20), Ok(()));
+        assert_eq!(
+            send(9 << 20).err(),
+            (!is_marked).then_some(PostError::TooLong)
+        );
+    }
 }
