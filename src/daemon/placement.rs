@@ -78,7 +78,9 @@ impl Placement {
         if device.contains('/') {
             return None;
         }
-        let text = self.read(&format!("class/infiniband/{device}/device/numa_node"))?;
+        let text = ["infiniband", "net"]
+            .into_iter()
+            .find_map(|class| self.read(&format!("class/{class}/{device}/device/numa_node")))?;
         text.trim().parse().ok()
     }
 

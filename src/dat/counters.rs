@@ -181,14 +181,21 @@ fn group(kind: DAT_IA_COUNTER_TYPE) -> Outcome<Range<usize>> {
     Ok(first as usize..end as usize)
 }
 
+/// That of a verbs device, or of the one beneath an IPoIB interface.
+fn device_folder(name: &str) -> String {
+    let link = name.split(':').next().unwrap_or(name);
+    let beneath = std::fs::read_dir(format!("/sys/class/net/{link}/device/infiniband"));
+    match beneath.ok().and_then(|mut devices| devices.next()?.ok()) {
+        Some(device) => device.path().display().to_string(),
+        None => format!("/sys/class/infiniband/{name}"),
+    }
+}
+
 /// Reads the counters that the connection manager and the kernel keep. Absent ones read as 0.
 fn reader(adapter: &Adapter) -> impl Fn(usize) -> u64 {
     let managed = adapter.transport.counters();
     let device = &adapter.profile.description.device;
-    let port = format!(
-        "/sys/class/infiniband/{}/ports/{}",
-        device.name, device.port
-    );
+    let port = format!("{}/ports/{}", device_folder(&device.name), device.port);
     move |counter| {
         let Some(index) = counter.checked_sub(DCNT_IA_LNK_ERR_RCV as usize) else {
             let found = managed

@@ -84,7 +84,7 @@ pub enum LinkLayer {
 
 #[derive(Clone, Debug)]
 pub struct DeviceInfo {
-    /// The verbs device, or `shm`.
+    /// The verbs device, the IPoIB interface if that chose the partition, or `shm`.
     pub name: String,
     pub port: u8,
     pub link_layer: LinkLayer,

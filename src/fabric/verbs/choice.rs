@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use super::partition::{FULL_MEMBER, Partition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Gid, LinkLayer};
 use crate::settings::Settings;
@@ -16,6 +17,7 @@ pub trait Inventory {
 
 pub trait PortTables {
     fn ports(&self) -> Result<Vec<Port>>;
+    fn partition_key(&self, port: u8, index: u16) -> Result<u16>;
     fn partition_index(&self, port: u8, key: u16) -> Option<u16>;
 }
 
@@ -48,6 +50,8 @@ pub struct Interface {
     pub address: Option<Ipv4Addr>,
     /// The GUID of the port beneath an IPoIB interface.
     pub port_guid: Option<[u8; 8]>,
+    /// That of an IPoIB interface.
+    pub partition_key: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +63,16 @@ pub struct Choice {
     pub gid: Gid,
     /// Where RDMA CM finds this port.
     pub address: Option<Ipv4Addr>,
+    /// That of connection management, and of data unless `DAPL_IB_PKEY` names another.
+    pub partition: Partition,
+    /// The interface that was named, if its partition is not the port's first.
+    pub child: Option<Child>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Child {
+    pub name: String,
+    pub partition_key: u16,
 }
 
 #[derive(Clone, Debug)]
@@ -130,11 +144,11 @@ pub fn choose<I: Inventory>(
             );
             return Err(Error::new(ErrorKind::BadPort, cause));
         };
-        let choice = configure(name, &adapter, found, &interfaces, settings)?;
+        let choice = configure(name, &adapter, found, &interfaces, None, settings)?;
         return Ok((adapter, choice));
     }
     if is_auto(name) {
-        return search(machine, name, &interfaces, settings, |_| true);
+        return search(machine, name, &interfaces, None, settings, |_| true);
     }
     let address = name.parse().ok();
     let mut named = interfaces;
@@ -146,7 +160,7 @@ pub fn choose<I: Inventory>(
         return Err(absent(machine, name));
     }
     let carries = |port: &Port| named.iter().any(|interface| port.carries(interface));
-    search(machine, name, &named, settings, carries)
+    search(machine, name, &named, named.first(), settings, carries)
 }
 
 /// The first usable port of those that are `wanted`, or why there is none.
@@ -154,6 +168,7 @@ fn search<I: Inventory>(
     machine: &I,
     name: &str,
     interfaces: &[Interface],
+    named: Option<&Interface>,
     settings: &Settings,
     wanted: impl Fn(&Port) -> bool,
 ) -> Result<(I::Adapter, Choice)> {
@@ -172,7 +187,7 @@ fn search<I: Inventory>(
             Err(_) => continue,
         };
         for port in ports.iter().filter(|port| wanted(port)) {
-            match configure(device, &adapter, port, interfaces, settings) {
+            match configure(device, &adapter, port, interfaces, named, settings) {
                 Ok(choice) => return Ok((adapter, choice)),
                 Err(error) if error.kind == ErrorKind::BadPort => refusals.push(error.to_string()),
                 Err(error) => return Err(error),
@@ -200,6 +215,7 @@ fn configure(
     adapter: &impl PortTables,
     port: &Port,
     interfaces: &[Interface],
+    named: Option<&Interface>,
     settings: &Settings,
 ) -> Result<Choice> {
     let refuse = |kind, why: &str| Error::new(kind, format!("{device} port {} {why}", port.number));
@@ -230,8 +246,19 @@ fn configure(
             refuse(ErrorKind::BadPort, why)
         }),
     }?;
+    let first_key = adapter.partition_key(port.number, 0)?;
+    let child = named.and_then(|interface| {
+        let is_another = |key: &u16| key | FULL_MEMBER != first_key | FULL_MEMBER;
+        Some(Child {
+            partition_key: interface.partition_key.filter(is_another)?,
+            name: interface.name.clone(),
+        })
+    });
+    let partition = Partition::Like(child.as_ref().map_or(first_key, |it| it.partition_key));
     // Checked now, so that a missing key fails the open and not the first zone.
-    partition_index(adapter, port.number, settings).map_err(|error| error.during(device))?;
+    for needed in [partition, partition.for_data(settings)] {
+        (needed.index(adapter, port.number)).map_err(|error| error.during(device))?;
+    }
     let first_address = || {
         port.among(interfaces)
             .iter()
@@ -244,17 +271,9 @@ fn configure(
         gid_index: source.index,
         gid: source.gid,
         address: source.gid.ipv4().or_else(first_address),
+        partition,
+        child,
     })
-}
-
-pub fn partition_index(adapter: &impl PortTables, port: u8, settings: &Settings) -> Result<u16> {
-    match settings.ib_pkey {
-        0 => Ok(0),
-        key => adapter.partition_index(port, key).ok_or_else(|| {
-            let cause = format!("port {port} lacks the partition key DAPL_IB_PKEY={key:#06x}");
-            Error::new(ErrorKind::Invalid, cause)
-        }),
-    }
 }
 
 pub fn summarise(machine: &impl Inventory, device: &str) -> Result<Vec<PortSummary>> {
@@ -385,6 +404,34 @@ mod tests {
     }
 
     #[test]
+    fn a_child_interface_means_its_partition_in_either_membership() {
+        // The indices of connection management and of data.
+        let indices = |name, ib_pkey| {
+            let settings = Settings {
+                ib_pkey,
+                ..Settings::default()
+            };
+            let (adapter, choice) = choose(&Stub::cluster_node(), name, 0, &settings)?;
+            let partitions = [choice.partition, choice.partition.for_data(&settings)];
+            Ok::<_, Error>(partitions.map(|it| it.index(&adapter, choice.port).unwrap()))
+        };
+        for (name, variable, expected) in [
+            ("ib1", 0, [0, 0]),
+            ("auto", 0, [0, 0]),
+            ("ib1", 0x8002, [0, 2]),
+            ("ib1.8001", 0, [1, 1]),
+            ("ib1.8002", 0, [2, 2]),
+            ("198.51.100.129", 0, [2, 2]),
+            ("ib1.8002", 0x0001, [2, 1]),
+        ] {
+            assert_eq!(indices(name, variable).unwrap(), expected, "{name}");
+        }
+        let error = indices("ib1.8003", 0).unwrap_err().to_string();
+        assert!(error.contains("lacks the partition key 0x8003"), "{error}");
+        assert_eq!(place("ib1.8002", 0), "mlx4_0 2 gid 0 at 198.51.100.129");
+    }
+
+    #[test]
     fn a_partition_key_finds_its_index_by_all_16_bits_or_fails_the_open() {
         for name in ["mlx4_0", "auto"] {
             let with = |ib_pkey| {
@@ -393,7 +440,8 @@ mod tests {
                     ..Settings::default()
                 };
                 let (adapter, choice) = choose(&Stub::cluster_node(), name, 2, &settings)?;
-                Ok::<_, Error>(partition_index(&adapter, choice.port, &settings).unwrap())
+                let partition = choice.partition.for_data(&settings);
+                Ok::<_, Error>(partition.index(&adapter, choice.port).unwrap())
             };
             assert_eq!(with(0).unwrap(), 0);
             assert_eq!(with(0x8002).unwrap(), 2);

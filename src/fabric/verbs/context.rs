@@ -6,15 +6,18 @@ use std::sync::Weak;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use rdma_sys::*;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use super::choice::Choice;
 use super::completion_queue::CompletionQueue;
 use super::inline::RegionCache;
+use super::last_receive::LastReceives;
+use super::limits::limits;
 use super::machine::{Adapter, text};
-use crate::error::{Error, Result};
-use crate::fabric::{DeviceInfo, Limits, LinkLayer, Mtu};
+use super::management::ManagementPair;
+use super::partition::{Indices, Partition};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::{DeviceInfo, LinkLayer, Mtu, standard_streams};
 use crate::settings::Settings;
 
 const IBV_QPF_GRH_REQUIRED: u8 = 1;
@@ -33,6 +36,10 @@ pub struct Context {
     pub settings: Settings,
     pub regions: RegionCache,
     pub management: OnceCell<Management>,
+    /// The pair itself, while it lives.
+    pub management_pair: Mutex<Option<ManagementPair>>,
+    pub last_receives: LastReceives,
+    partition_indices: Indices,
     /// Each descriptor in it carries its own number.
     pub epoll: OwnedFd,
     /// The queues that are in `epoll`, by their channel's descriptor.
@@ -46,11 +53,15 @@ impl Context {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
         Ok(Self {
             info: describe(&adapter, &choice, settings)?,
+            // Soft-RoCE has the event only in newer kernels.
+            last_receives: LastReceives::new(!adapter.is_soft_roce()),
             adapter,
             choice,
             settings: settings.clone(),
             regions: RegionCache::new()?,
             management: OnceCell::new(),
+            management_pair: Mutex::default(),
+            partition_indices: Indices::default(),
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
             watched: Mutex::default(),
             // One in advance, so that a process that has run out of descriptors can still wait.
@@ -58,10 +69,29 @@ impl Context {
         })
     }
 
-    /// Whether the GID that the port sends from is still at its index.
-    pub fn keeps_its_gid(&self) -> bool {
-        let choice = &self.choice;
-        self.adapter.gid(choice.port, choice.gid_index) == Some(choice.gid)
+    pub fn partition_index(&self, partition: Partition) -> Result<u16> {
+        (self.partition_indices).of(partition, &self.adapter, self.choice.port)
+    }
+
+    /// Adapts to a change in the port's attributes or tables. Fails if we have lost one of our own.
+    pub fn follow_change(&self) -> Result<()> {
+        let (adapter, choice) = (&self.adapter, &self.choice);
+        self.partition_indices.forget();
+        let changed = |what| {
+            Err(Error::new(
+                ErrorKind::BadPort,
+                format!("its {what} changed"),
+            ))
+        };
+        if adapter.port_attributes(choice.port)?.lid != self.info.lid {
+            return changed("LID");
+        }
+        if adapter.gid(choice.port, choice.gid_index) != Some(choice.gid) {
+            return changed("GID");
+        }
+        self.partition_index(choice.partition.for_data(&self.settings))?;
+        let index = self.partition_index(choice.partition)?;
+        (self.management_pair.lock().as_mut()).map_or(Ok(()), |pair| pair.move_to(index))
     }
 
     pub fn monitor(&self, descriptor: BorrowedFd<'_>) -> Result<()> {
@@ -84,6 +114,7 @@ impl Context {
 }
 
 fn new_waker() -> Result<OwnedFd> {
+    standard_streams::reserve();
     eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
         .map_err(|error| Error::system("eventfd", error))
 }
@@ -94,7 +125,10 @@ fn describe(adapter: &Adapter, choice: &Choice, settings: &Settings) -> Result<D
     let active_mtu = Mtu::from_code(port.active_mtu as u8).unwrap_or(Mtu::Bytes4096);
     let mtu_cap = settings.ib_mtu.and_then(Mtu::from_bytes);
     Ok(DeviceInfo {
-        name: choice.device.clone(),
+        // Whoever opens this name again, as `mpxyd` does for its clients, gets the same partition.
+        name: (choice.child.as_ref())
+            .map_or(&choice.device, |child| &child.name)
+            .clone(),
         port: choice.port,
         link_layer: choice.link_layer,
         lid: port.lid,
@@ -110,36 +144,6 @@ fn describe(adapter: &Adapter, choice: &Choice, settings: &Settings) -> Result<D
         hardware_version: device.hw_ver,
         // SAFETY: drivers fill it with `snprintf`.
         firmware_version: unsafe { text(device.fw_ver.as_ptr()) },
-        limits: limits(device, &port),
+        limits: limits(adapter, &port),
     })
-}
-
-fn limits(device: &ibv_device_attr, port: &ibv_port_attr) -> Limits {
-    let count = |value: i32| value.max(0) as u32;
-    let read_depth = |value: i32| value.clamp(0, u8::MAX.into()) as u8;
-    let has_windows = device.device_cap_flags & ibv_device_cap_flags::IBV_DEVICE_MEM_WINDOW.0 != 0;
-    Limits {
-        zones: count(device.max_pd),
-        regions: count(device.max_mr),
-        region_bytes: device.max_mr_size,
-        windows: if has_windows { count(device.max_mw) } else { 0 },
-        completion_queues: count(device.max_cq),
-        completion_depth: count(device.max_cqe),
-        queue_pairs: count(device.max_qp),
-        queue_depth: count(device.max_qp_wr),
-        segments: count(device.max_sge),
-        // Some drivers take the field to be about reliable datagrams, and leave it 0.
-        read_segments: count(match device.max_sge_rd {
-            0 => device.max_sge,
-            given => given,
-        }),
-        message_bytes: port.max_msg_sz,
-        reads_in: read_depth(device.max_qp_rd_atom),
-        reads_out: read_depth(device.max_qp_init_rd_atom),
-        shared_queues: count(device.max_srq),
-        shared_queue_depth: count(device.max_srq_wr),
-        shared_queue_segments: count(device.max_srq_sge),
-        atomics: device.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE,
-        deepens_pairs: false,
-    }
 }

@@ -78,6 +78,10 @@ impl fabric::Device for Device {
         self.directory.resolve(address, qualifier, token)
     }
 
+    fn is_queue_pair_of(&self, process: u32, route: &fabric::Route, number: u32) -> Result<bool> {
+        super::ownership::is_queue_pair_of(&self.context, process, route, number)
+    }
+
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.context.epoll.as_fd()
     }
@@ -124,6 +128,13 @@ impl Device {
         }
     }
 
+    fn has_lost_its_port(&self) -> bool {
+        let DeviceInfo { name, port, .. } = &self.context.info;
+        (self.context.follow_change())
+            .inspect_err(|error| log::warn!("{name} port {port} must be opened anew: {error}"))
+            .is_err()
+    }
+
     /// # Safety
     /// The event must not be acknowledged yet: until then, destroying its object blocks.
     unsafe fn translate(&self, event: *const ibv_async_event) -> Option<Event> {
@@ -153,15 +164,17 @@ impl Device {
                 on_our_port(Event::PortDown)
             } else if is(&[IBV_EVENT_PORT_ACTIVE]) {
                 on_our_port(Event::PortUp)
-            } else if is(&[IBV_EVENT_GID_CHANGE]) {
-                // On RoCE, any address or VLAN that comes or goes on the interface raises it.
-                on_our_port(Event::PortChanged).filter(|_| !self.context.keeps_its_gid())
             } else if is(&[
                 IBV_EVENT_LID_CHANGE,
+                IBV_EVENT_GID_CHANGE,
                 IBV_EVENT_PKEY_CHANGE,
                 IBV_EVENT_SM_CHANGE,
             ]) {
-                on_our_port(Event::PortChanged)
+                // Most concern others: a new partition, or on RoCE any address of the interface.
+                on_our_port(Event::PortChanged).filter(|_| self.has_lost_its_port())
+            } else if is(&[IBV_EVENT_QP_LAST_WQE_REACHED]) {
+                self.context.last_receives.note_event((*element.qp).qp_num);
+                None
             } else {
                 None
             }

@@ -40,6 +40,8 @@ struct Answer {
     qkey: U32<BigEndian>,
     lid: U16<BigEndian>,
     gid: [u8; 16],
+    /// That of a child interface, or 0 for the port's first.
+    partition_key: U16<BigEndian>,
 }
 
 pub struct Directory {
@@ -255,14 +257,21 @@ impl Directory {
     fn route(&self, management_queue_pair: u32, private_data: &[u8]) -> Result<Route> {
         let qkey = self.management()?.qkey;
         match Answer::read_from_prefix(private_data) {
+            Ok((answer, _))
+                if answer.qkey == qkey && answer.partition_key != self.partition_key() =>
+            {
+                let cause =
+                    "the listener is in another partition; both ends must name the same one";
+                Err(Error::new(ErrorKind::Unreachable, cause))
+            }
             Ok((answer, _)) if answer.qkey == qkey => Ok(Route {
                 lid: answer.lid.get(),
                 gid: Gid(answer.gid),
                 management_queue_pair,
             }),
             _ => Err(Error::new(
-                ErrorKind::BadAddress,
-                "the listener speaks another protocol; compare `cm=`",
+                ErrorKind::Unreachable,
+                "the listener speaks the other connection protocol; both ends need the same cm= option",
             )),
         }
     }
@@ -276,7 +285,7 @@ impl Directory {
             let id = &*id.raw();
             (text(ibv_get_device_name((*id.verbs).device)), id.port_num)
         };
-        if (&device, port) != (&info.name, info.port) {
+        if (&device, port) != (&self.context.choice.device, info.port) {
             let cause = format!("it came to {device} port {port}");
             return Err(Error::new(ErrorKind::BadAddress, cause));
         }
@@ -284,6 +293,7 @@ impl Directory {
             qkey: qkey.into(),
             lid: info.lid.into(),
             gid: info.gid.0,
+            partition_key: self.partition_key().into(),
         };
         let mut reply = blank!(rdma_conn_param);
         reply.qp_num = number;
@@ -291,6 +301,10 @@ impl Directory {
         reply.private_data_len = size_of::<Answer>() as u8;
         // SAFETY: the id is alive, and the call copies the private data.
         check("rdma_accept", unsafe { rdma_accept(id.raw(), &mut reply) })
+    }
+
+    fn partition_key(&self) -> u16 {
+        (self.context.choice.child.as_ref()).map_or(0, |child| child.partition_key)
     }
 
     fn management(&self) -> Result<Management> {

@@ -10,9 +10,9 @@ use rdma_sys::*;
 
 use super::handle::blank;
 use super::inline::Voucher;
-use super::queue_pair::{Phase, QueuePair};
+use super::queue_pair::QueuePair;
 use super::work::{PostReceive, PostSend, Posted, posted, remote, scatter_list};
-use crate::fabric::{RemoteAddress, Segment, SendFlags, cancellation, express};
+use crate::fabric::{self, RemoteAddress, Segment, SendFlags, cancellation, express};
 
 pub struct Sender {
     work: ibv_send_wr,
@@ -30,8 +30,7 @@ unsafe impl Send for Sender {}
 
 impl Sender {
     pub fn new(pair: Arc<QueuePair>) -> Option<Self> {
-        let is_plain =
-            pair.qkey.is_none() && pair.send_segments > 0 && !pair.is(Phase::Unconnected);
+        let is_plain = pair.qkey.is_none() && pair.send_segments > 0 && pair.can_send();
         let mut work = blank!(ibv_send_wr);
         work.num_sge = 1;
         // SAFETY: the pair keeps its context, and we keep the pair.
@@ -122,6 +121,10 @@ impl Receiver {
 impl express::Receiver for Receiver {
     #[inline(always)]
     fn receive(&mut self, id: u64, into: &Segment) -> Posted {
+        if into.length == 0 {
+            express::rarely();
+            return fabric::QueuePair::post_receive(&*self.pair, id, &[]);
+        }
         self.work.wr_id = id;
         self.work.sg_list = scatter_list(std::slice::from_ref(into));
         let mut refused = MaybeUninit::uninit();

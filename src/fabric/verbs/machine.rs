@@ -1,6 +1,6 @@
 //! This machine's adapters and network interfaces.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 use std::net::Ipv4Addr;
 use std::ptr;
@@ -10,6 +10,7 @@ use rdma_sys::*;
 use super::choice::{GidEntry, Interface, Inventory, Port, PortTables};
 use super::fork::{self, ClosedInChild};
 use super::handle::{Handle, blank, check};
+use super::mlx5::Mlx5;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Gid, LinkLayer};
 
@@ -25,6 +26,7 @@ unsafe extern "C" {
 }
 
 const IBV_LINK_LAYER_ETHERNET: u8 = 2;
+const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
 const PORT_STATES: [&str; 6] = ["NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER"];
 
 pub struct Machine {
@@ -143,6 +145,7 @@ unsafe fn add_interface(interfaces: &mut Vec<Interface>, entry: &libc::ifaddrs) 
             index: link.sll_ifindex as u32,
             address: None,
             port_guid: is_ipoib.then(|| ipoib_port_guid(&name)).flatten(),
+            partition_key: is_ipoib.then(|| ipoib_partition_key(&name)).flatten(),
             name,
         });
     } else if family == Some(libc::AF_INET) {
@@ -170,6 +173,12 @@ fn ipoib_port_guid(interface: &str) -> Option<[u8; 8]> {
     u64::from_str_radix(&digits, 16).ok().map(u64::to_be_bytes)
 }
 
+/// The kernel sets the bit of full membership, whatever the port's table has.
+fn ipoib_partition_key(interface: &str) -> Option<u16> {
+    let key = std::fs::read_to_string(format!("/sys/class/net/{interface}/pkey")).ok()?;
+    u16::from_str_radix(key.trim().trim_start_matches("0x"), 16).ok()
+}
+
 /// # Safety
 /// The pointer must be to a C string.
 pub unsafe fn text(string: *const c_char) -> String {
@@ -184,13 +193,14 @@ pub struct Adapter {
     _commands: ClosedInChild,
     context: Handle<ibv_context>,
     pub attributes: ibv_device_attr,
+    mlx5: Option<Mlx5>,
 }
 
 impl Adapter {
     fn open(device: *mut ibv_device) -> Result<Self> {
         fork::prepare();
         // SAFETY: the caller's list keeps the device alive.
-        let context = unsafe { ibv_open_device(device) };
+        let context = fork::held_off(|| unsafe { ibv_open_device(device) });
         let context = Handle::new("ibv_open_device", context, ibv_close_device)?;
         let mut attributes = blank!(ibv_device_attr);
         // SAFETY: the context is open.
@@ -205,7 +215,62 @@ impl Adapter {
             _commands: ClosedInChild::new(commands),
             context,
             attributes,
+            // SAFETY: the open context keeps the device alive.
+            mlx5: unsafe { Mlx5::of(device) },
         })
+    }
+
+    pub fn is_soft_roce(&self) -> bool {
+        self.attributes.vendor_id == SOFT_ROCE_VENDOR
+    }
+
+    /// Whether a region can do without pinning, for all that a reliable queue pair does with it.
+    pub fn pages_on_demand(&self) -> bool {
+        use ibv_odp_transport_cap_bits as Can;
+        let needed = Can::IBV_ODP_SUPPORT_SEND
+            | Can::IBV_ODP_SUPPORT_RECV
+            | Can::IBV_ODP_SUPPORT_WRITE
+            | Can::IBV_ODP_SUPPORT_READ;
+        let mut attributes = blank!(ibv_device_attr_ex);
+        // SAFETY: the context is open.
+        let status = unsafe { ibv_query_device_ex(self.raw(), ptr::null(), &mut attributes) };
+        status == 0 && attributes.odp_caps.per_transport_caps.rc_odp_caps & needed.0 == needed.0
+    }
+
+    /// # Safety
+    /// What `token` and `channel` point to, if anything, must outlive the queue.
+    pub unsafe fn create_completion_queue(
+        &self,
+        depth: u32,
+        token: *mut c_void,
+        channel: *mut ibv_comp_channel,
+    ) -> Result<Handle<ibv_cq>> {
+        let depth = depth.max(1) as c_int;
+        // SAFETY: the caller's promise.
+        let queue =
+            fork::held_off(|| unsafe { ibv_create_cq(self.raw(), depth, token, channel, 0) });
+        Handle::new("ibv_create_cq", queue, ibv_destroy_cq)
+    }
+
+    /// Leaves what was granted in `request`.
+    ///
+    /// # Safety
+    /// The domain, and all that the request points to, must outlive the pair.
+    pub unsafe fn create_queue_pair(
+        &self,
+        domain: *mut ibv_pd,
+        request: &mut ibv_qp_init_attr,
+    ) -> Result<Handle<ibv_qp>> {
+        // SAFETY: the caller's promise.
+        let pair = fork::held_off(|| unsafe {
+            // Some drivers refuse a size without setting it.
+            nix::errno::Errno::set_raw(libc::EINVAL);
+            match self.mlx5 {
+                Some(mlx5) => mlx5.create_queue_pair(domain, request),
+                None => ibv_create_qp(domain, request),
+            }
+        });
+        Handle::new("ibv_create_qp", pair, ibv_destroy_qp)
     }
 
     pub fn raw(&self) -> *mut ibv_context {
@@ -265,6 +330,13 @@ impl PortTables for Adapter {
                 .collect(),
         };
         Ok(numbers.zip(ports).map(port).collect())
+    }
+
+    fn partition_key(&self, port: u8, index: u16) -> Result<u16> {
+        let mut key = 0;
+        // SAFETY: the context is open.
+        let status = unsafe { ibv_query_pkey(self.raw(), port, index.into(), &mut key) };
+        check("ibv_query_pkey", status).map(|()| u16::from_be(key))
     }
 
     fn partition_index(&self, port: u8, key: u16) -> Option<u16> {

@@ -11,9 +11,18 @@ mod express;
 mod fork;
 mod handle;
 mod inline;
+mod last_receive;
+mod limits;
 mod machine;
+mod management;
+mod mappings;
+mod mlx5;
+mod ownership;
+mod partition;
+mod parts;
 mod queue_pair;
 mod shared_queue;
+mod stand_in;
 #[cfg(test)]
 pub(super) mod stub;
 mod work;

@@ -4,18 +4,22 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
+use once_cell::sync::OnceCell;
 use rdma_sys::ibv_qp_attr_mask as Mask;
 use rdma_sys::ibv_qp_state::*;
 use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
-use super::completion_queue::{CompletionQueue, Reservation};
+use super::completion_queue::CompletionQueue;
 use super::context::Management;
 use super::handle::{Handle, blank, check};
+use super::management::ManagementPair;
+use super::parts::Reservation;
 use super::shared_queue::SharedQueue;
+use super::stand_in::StandIn;
 use super::work::{self, PostReceive, PostSend, Posted, atomic, posted, remote};
 use super::zone::{AddressHandle, Domain, Region, Window};
 use crate::error::{ErrorKind, Result};
@@ -26,33 +30,30 @@ use crate::fabric::{
 
 /// Both ends start from it, so the connection protocols carry none.
 const FIRST_SEQUENCE_NUMBER: u32 = 1;
-const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
 const DEFAULT_INLINE_BYTES: u32 = 256;
-
-#[repr(u8)]
-pub enum Phase {
-    Unconnected,
-    Ready,
-    Flushing,
-}
 
 pub struct QueuePair {
     pub(super) pair: Handle<ibv_qp>,
     pub(super) send: PostSend,
     pub(super) is_cancellation_point: bool,
     pub(super) receive: PostReceive<ibv_qp>,
-    phase: AtomicU8,
+    /// It has reached the state in which it sends, and may have left it since.
+    was_ready: AtomicBool,
+    is_flushing: AtomicBool,
+    stand_in: OnceCell<StandIn>,
     /// Set for the datagram services.
     pub(super) qkey: Option<u32>,
     pub(super) send_segments: usize,
     pub(super) receive_segments: usize,
     longest_transfer: u32,
     pub(super) inline_bytes: u32,
+    first_partition_index: u16,
     pub(super) domain: Arc<Domain>,
     /// The pair's async events point to it.
-    _token: Box<Token>,
-    _reservations: [Reservation; 2],
-    _queues: QueuePairConfig,
+    token: Box<Token>,
+    send_room: Reservation,
+    _receive_room: Option<Reservation>,
+    config: QueuePairConfig,
 }
 
 impl QueuePair {
@@ -69,32 +70,42 @@ impl QueuePair {
             Service::Reliable => None,
             Service::Datagram { qkey } | Service::Management { qkey } => Some(qkey),
         };
+        let first_partition_index = context.partition_index(match config.service {
+            Service::Management { .. } => context.choice.partition,
+            _ => domain.partition,
+        })?;
         let token = Box::new(config.token);
 
         // Some drivers refuse a queue of no entries or no segments.
         let mut request = blank!(ibv_qp_init_attr);
         request.qp_context = (&raw const *token).cast_mut().cast();
         request.qp_type = qkey.map_or(ibv_qp_type::IBV_QPT_RC, |_| ibv_qp_type::IBV_QPT_UD);
-        request.send_cq = send_queue.raw();
-        request.recv_cq = receive_queue.raw();
+        // Drivers round the depth up, and some callers post until the queue is full.
+        let most = context.info.limits.completion_depth;
+        let mut send_room =
+            (send_queue.parts).reserve(config.send_depth.saturating_mul(2).min(most))?;
+        request.send_cq = send_room.raw();
         request.cap.max_send_wr = config.send_depth.max(1);
         request.cap.max_send_sge = config.send_segments.max(1);
         if config.send_depth > 0 {
             request.cap.max_inline_data =
                 domain.settings.max_inline.unwrap_or(DEFAULT_INLINE_BYTES);
         }
+        let mut receive_room = None;
         if let Some(shared_queue) = shared_queue {
             request.srq = shared_queue.raw();
-            shared_queue.complete_into(receive_queue);
+            request.recv_cq = shared_queue.complete_into(receive_queue)?;
         } else {
+            let room = receive_queue.parts.reserve(config.receive_depth)?;
+            request.recv_cq = receive_room.insert(room).raw();
             request.cap.max_recv_wr = config.receive_depth.max(1);
             request.cap.max_recv_sge = config.receive_segments.max(1);
         }
-        let (pair, inline_bytes) = create(domain, request)?;
+        let (pair, inline_bytes, granted_depth) = create(domain, request)?;
+        send_room.shrink_to(granted_depth.max(config.send_depth));
 
         // SAFETY: the device is open.
         let operations = unsafe { &(*context.adapter.raw()).ops };
-        let receive_depth = shared_queue.map_or(config.receive_depth, |_| 0);
         let created = Self {
             pair,
             send: (operations.post_send).expect("libibverbs fills every operation"),
@@ -102,7 +113,9 @@ impl QueuePair {
             receive: operations
                 .post_recv
                 .expect("libibverbs fills every operation"),
-            phase: AtomicU8::new(Phase::Unconnected as u8),
+            was_ready: AtomicBool::new(false),
+            is_flushing: AtomicBool::new(false),
+            stand_in: OnceCell::new(),
             qkey,
             send_segments: config.send_segments as usize,
             receive_segments: config.receive_segments as usize,
@@ -110,14 +123,18 @@ impl QueuePair {
                 context.info.mtu.bytes()
             }),
             inline_bytes,
+            first_partition_index,
             domain: domain.clone(),
-            _token: token,
-            _reservations: [
-                send_queue.reserve(config.send_depth),
-                receive_queue.reserve(receive_depth),
-            ],
-            _queues: config.clone(),
+            token,
+            send_room,
+            _receive_room: receive_room,
+            config: config.clone(),
         };
+        if shared_queue.is_some() {
+            context
+                .last_receives
+                .add(fabric::QueuePair::number(&created));
+        }
         created.initialise(config.service)?;
         Ok(created)
     }
@@ -126,12 +143,7 @@ impl QueuePair {
         let context = &self.domain.context;
         let mut attributes = blank!(ibv_qp_attr);
         attributes.port_num = context.info.port;
-        if let Service::Management { qkey } = service {
-            let number = fabric::QueuePair::number(self);
-            let _ = context.management.set(Management { number, qkey });
-        } else {
-            attributes.pkey_index = self.domain.partition_index;
-        }
+        attributes.pkey_index = self.first_partition_index;
         let placement = Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX;
         let Some(qkey) = self.qkey else {
             attributes.qp_access_flags = self.domain.supported(Access::all() - Access::BIND).bits();
@@ -146,7 +158,14 @@ impl QueuePair {
         self.enter(IBV_QPS_INIT, &mut attributes, placement | Mask::IBV_QP_QKEY)?;
         self.enter(IBV_QPS_RTR, &mut attributes, Mask(0))?;
         self.enter(IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN)?;
-        self.phase.store(Phase::Ready as u8, Release);
+        self.was_ready.store(true, Release);
+        if let Service::Management { qkey } = service {
+            let number = fabric::QueuePair::number(self);
+            let _ = context.management.set(Management { number, qkey });
+            // SAFETY: our drop takes it out again.
+            let pair = unsafe { ManagementPair::new(self.pair.raw(), attributes.pkey_index) };
+            *context.management_pair.lock() = Some(pair);
+        }
         Ok(())
     }
 
@@ -156,12 +175,8 @@ impl QueuePair {
         attributes: &mut ibv_qp_attr,
         mask: Mask,
     ) -> Result<()> {
-        attributes.qp_state = state;
-        let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
         // SAFETY: the pair is alive.
-        check("ibv_modify_qp", unsafe {
-            ibv_modify_qp(self.pair.raw(), attributes, mask)
-        })
+        unsafe { enter(self.pair.raw(), state, attributes, mask) }
     }
 
     #[cold]
@@ -172,14 +187,30 @@ impl QueuePair {
     }
 
     #[inline]
-    pub(super) fn is(&self, phase: Phase) -> bool {
-        self.phase.load(Acquire) == phase as u8
+    pub(super) fn can_send(&self) -> bool {
+        self.was_ready.load(Acquire)
+    }
+
+    #[cold]
+    fn post_unconnected(&self, id: u64) -> Posted {
+        if !self.is_flushing.load(Acquire) {
+            return Err(PostError::NotConnected);
+        }
+        let (queue, config) = (self.send_room.raw(), &self.config);
+        // SAFETY: we keep the domain, the queue and the token for longer than the stand-in.
+        let create =
+            || unsafe { StandIn::new(&self.domain, queue, config.send_depth, &self.token) };
+        let stand_in = self.stand_in.get_or_try_init(create).map_err(|error| {
+            log::error!("a request cannot be flushed: {error}");
+            PostError::Device(libc::EIO)
+        })?;
+        stand_in.flush(id)
     }
 
     /// Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
     #[inline(always)]
     pub(super) fn flush_late_receive(&self) {
-        if self.is(Phase::Flushing) {
+        if self.is_flushing.load(Acquire) {
             self.enter_error_state();
         }
     }
@@ -237,19 +268,45 @@ impl QueuePair {
     }
 }
 
-/// Asks for less and less inline data until the device agrees, and returns what was granted. No
-/// attribute gives the limit, and on some adapters it depends on the depth.
-fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>, u32)> {
+impl Drop for QueuePair {
+    fn drop(&mut self) {
+        let context = &self.domain.context;
+        if self.config.shared_queue.is_some() {
+            context
+                .last_receives
+                .remove(fabric::QueuePair::number(self));
+        }
+        if let Service::Management { .. } = self.config.service {
+            (context.management_pair.lock()).take_if(|pair| pair.is(self.pair.raw()));
+        }
+    }
+}
+
+/// # Safety
+/// The pair must be alive.
+pub unsafe fn enter(
+    pair: *mut ibv_qp,
+    state: ibv_qp_state::Type,
+    attributes: &mut ibv_qp_attr,
+    mask: Mask,
+) -> Result<()> {
+    attributes.qp_state = state;
+    let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
+    // SAFETY: the caller's promise.
+    let status = unsafe { ibv_modify_qp(pair, attributes, mask) };
+    check("ibv_modify_qp", status)
+}
+
+/// Asks for less and less inline data until the device agrees, and returns that size and the send
+/// queue's depth. No attribute gives the limit, and on some adapters it depends on the depth.
+fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>, u32, u32)> {
     let mut inline_bytes = request.cap.max_inline_data;
     loop {
         let mut attempt = request;
         attempt.cap.max_inline_data = inline_bytes;
-        // Some drivers refuse a size without setting it.
-        nix::errno::Errno::set_raw(libc::EINVAL);
-        // SAFETY: the domain and the queues are alive.
-        let pair = unsafe { ibv_create_qp(domain.raw(), &mut attempt) };
-        match Handle::new("ibv_create_qp", pair, ibv_destroy_qp) {
-            Ok(pair) => return Ok((pair, inline_bytes)),
+        // SAFETY: the pair's holder keeps the domain, the queues and the token.
+        match unsafe { (domain.context.adapter).create_queue_pair(domain.raw(), &mut attempt) } {
+            Ok(pair) => return Ok((pair, inline_bytes, attempt.cap.max_send_wr)),
             // A send queue that the inline data makes too large is EINVAL or ENOMEM, by driver.
             Err(error)
                 if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Exhausted)
@@ -282,7 +339,14 @@ impl fabric::QueuePair for QueuePair {
         attributes.rq_psn = FIRST_SEQUENCE_NUMBER;
         attributes.max_dest_rd_atomic = path.reads_in.min(limits.reads_in);
         attributes.min_rnr_timer = settings.rnr_timer;
+        // The key may have moved since the pair was made.
+        attributes.pkey_index = context.partition_index(self.domain.partition)?;
+        let moved = match attributes.pkey_index == self.first_partition_index {
+            true => Mask(0),
+            false => Mask::IBV_QP_PKEY_INDEX,
+        };
         let to_receive = Mask::IBV_QP_AV
+            | moved
             | Mask::IBV_QP_DEST_QPN
             | Mask::IBV_QP_PATH_MTU
             | Mask::IBV_QP_RQ_PSN
@@ -295,10 +359,10 @@ impl fabric::QueuePair for QueuePair {
         attributes.timeout = settings
             .ack_timer
             .max(context.adapter.attributes.local_ca_ack_delay);
-        attributes.retry_cnt = match context.info.vendor_id {
+        attributes.retry_cnt = match context.adapter.is_soft_roce() {
             // It takes 7 as endless, and would never notice a dead peer.
-            SOFT_ROCE_VENDOR => settings.ack_retry.min(6),
-            _ => settings.ack_retry,
+            true => settings.ack_retry.min(6),
+            false => settings.ack_retry,
         };
         attributes.rnr_retry = settings.rnr_retry;
         let to_send = Mask::IBV_QP_SQ_PSN
@@ -307,24 +371,27 @@ impl fabric::QueuePair for QueuePair {
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY;
         self.enter(IBV_QPS_RTS, &mut attributes, to_send)?;
-        self.phase.fetch_max(Phase::Ready as u8, Release);
+        self.was_ready.store(true, Release);
         Ok(())
     }
 
     fn flush(&self) {
-        self.phase.store(Phase::Flushing as u8, SeqCst);
+        self.is_flushing.store(true, SeqCst);
         self.enter_error_state();
+        if self.config.shared_queue.is_some() {
+            self.domain.context.last_receives.note_flush(self.number());
+        }
     }
 
     fn post_send(&self, request: &Request<'_>) -> Posted {
-        if self.is(Phase::Unconnected) {
-            return Err(PostError::NotConnected);
-        }
         if request.segments.len() > self.send_segments {
             return Err(PostError::TooManySegments);
         }
         if request.length > self.longest_transfer {
             return Err(PostError::TooLong);
+        }
+        if !self.can_send() {
+            return self.post_unconnected(request.id);
         }
         if let Some(qkey) = self.qkey {
             return self.post_datagram(request, qkey);
@@ -384,13 +451,15 @@ impl fabric::QueuePair for QueuePair {
         window: &dyn fabric::Window,
         binding: Option<Binding<'_>>,
     ) -> std::result::Result<Key, PostError> {
-        if self.is(Phase::Unconnected) {
-            return Err(PostError::NotConnected);
-        }
         let window = own::<Window>(window)
             .ok()
             .filter(|_| self.qkey.is_none())
             .ok_or(PostError::Unsupported)?;
+        if !self.can_send() {
+            // SAFETY: the window is alive.
+            let unchanged = Key(unsafe { (*window.window.raw()).rkey });
+            return self.post_unconnected(id).map(|()| unchanged);
+        }
         let bind_info = match binding {
             None => window.unbound(),
             Some(binding) => ibv_mw_bind_info {

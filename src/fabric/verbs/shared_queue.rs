@@ -5,8 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rdma_sys::*;
 
-use super::completion_queue::{CompletionQueue, Reservation};
+use super::completion_queue::CompletionQueue;
+use super::fork;
 use super::handle::{Handle, blank, check};
+use super::parts::Reservation;
 use super::work::{self, PostReceive, Posted};
 use super::zone::Domain;
 use crate::error::{Error, ErrorKind, Result};
@@ -34,7 +36,7 @@ impl SharedQueue {
         // SAFETY: the domain is alive, and its device is open.
         let (queue, post) = unsafe {
             (
-                ibv_create_srq(domain.raw(), &mut request),
+                fork::held_off(|| ibv_create_srq(domain.raw(), &mut request)),
                 (*domain.context.adapter.raw()).ops.post_srq_recv,
             )
         };
@@ -43,7 +45,11 @@ impl SharedQueue {
             post: post.expect("libibverbs fills every operation"),
             segments: segments as usize,
             room: Mutex::new(Room {
-                capacity: request.attr.max_wr.max(depth),
+                capacity: (request
+                    .attr
+                    .max_wr
+                    .min(domain.context.info.limits.shared_queue_depth))
+                .max(depth),
                 reservations: Vec::new(),
             }),
             domain: domain.clone(),
@@ -54,17 +60,30 @@ impl SharedQueue {
         self.queue.raw()
     }
 
-    pub fn complete_into(&self, queue: &CompletionQueue) {
+    /// The part of `queue` that has room for all of this queue's receives.
+    pub fn complete_into(&self, queue: &CompletionQueue) -> Result<*mut ibv_cq> {
         let room = &mut *self.room.lock();
-        room.reservations
-            .retain(|held| held.queue.strong_count() > 0);
-        if !room
-            .reservations
-            .iter()
-            .any(|held| std::ptr::eq(held.queue.as_ptr(), queue))
-        {
-            room.reservations.push(queue.reserve(room.capacity));
+        room.reservations.retain(|held| !held.is_void());
+        if let Some(held) = (room.reservations.iter()).find(|held| held.is_in(&queue.parts)) {
+            return Ok(held.raw());
         }
+        let reservation = queue.parts.reserve(room.capacity)?;
+        let part = reservation.raw();
+        room.reservations.push(reservation);
+        Ok(part)
+    }
+
+    fn grow(&self, room: &mut Room, depth: u32) -> Result<()> {
+        (room.reservations.iter_mut()).try_for_each(|held| held.grow_to(depth))?;
+        let mut attributes = blank!(ibv_srq_attr);
+        attributes.max_wr = depth;
+        let mask = ibv_srq_attr_mask::IBV_SRQ_MAX_WR.0 as i32;
+        // SAFETY: the queue is alive, and the driver locks it against posts.
+        let status =
+            fork::held_off(|| unsafe { ibv_modify_srq(self.raw(), &mut attributes, mask) });
+        check("ibv_modify_srq", status)?;
+        room.capacity = depth;
+        Ok(())
     }
 }
 
@@ -92,21 +111,8 @@ impl fabric::SharedQueue for SharedQueue {
                 format!("{device} cannot grow a shared receive queue; this one holds {capacity}");
             return Err(Error::new(ErrorKind::Exhausted, cause));
         }
-        let mut attributes = blank!(ibv_srq_attr);
-        attributes.max_wr = depth;
-        let mask = ibv_srq_attr_mask::IBV_SRQ_MAX_WR.0 as i32;
-        // SAFETY: the queue is alive, and the driver locks it against posts.
-        check("ibv_modify_srq", unsafe {
-            ibv_modify_srq(self.raw(), &mut attributes, mask)
-        })?;
-        room.capacity = depth;
-        let queues: Vec<_> = room
-            .reservations
-            .drain(..)
-            .filter_map(|held| held.queue.upgrade())
-            .collect();
-        room.reservations
-            .extend(queues.iter().map(|queue| queue.reserve(depth)));
-        Ok(())
+        self.grow(room, depth).inspect_err(|_| {
+            (room.reservations.iter_mut()).for_each(|held| held.shrink_to(room.capacity));
+        })
     }
 }

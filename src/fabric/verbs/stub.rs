@@ -7,6 +7,8 @@ use super::choice::{GidEntry, Interface, Inventory, Port, PortTables};
 use crate::error::Result;
 use crate::fabric::{Gid, LinkLayer};
 
+const PARTITION_KEYS: [u16; 3] = [0xffff, 0x0001, 0x8002];
+
 #[derive(Default)]
 pub struct Stub {
     pub devices: Vec<(&'static str, Vec<Port>)>,
@@ -39,6 +41,10 @@ impl Stub {
             index,
             address: address.parse().ok(),
             port_guid: guid.map(u64::to_be_bytes),
+            partition_key: guid.map(|_| match name.split_once('.') {
+                Some((_, key)) => u16::from_str_radix(key, 16).unwrap(),
+                None => 0xffff,
+            }),
         };
         Self {
             devices: vec![
@@ -60,6 +66,9 @@ impl Stub {
                 interface("ib1", 3, "198.51.100.1", Some(2)),
                 interface("eth2", 4, "192.0.2.1", None),
                 interface("eth2:ib", 4, "192.0.2.9", None),
+                interface("ib1.8001", 5, "198.51.100.65", Some(2)),
+                interface("ib1.8002", 6, "198.51.100.129", Some(2)),
+                interface("ib1.8003", 7, "198.51.100.193", Some(2)),
             ],
             opens: Cell::new(0),
         }
@@ -100,9 +109,13 @@ impl PortTables for Vec<Port> {
         Ok(self.clone())
     }
 
+    fn partition_key(&self, _port: u8, index: u16) -> Result<u16> {
+        Ok(PARTITION_KEYS[usize::from(index)])
+    }
+
     fn partition_index(&self, _port: u8, key: u16) -> Option<u16> {
         (0..)
-            .zip([0xffff, 0x0001, 0x8002])
+            .zip(PARTITION_KEYS)
             .find_map(|(index, held)| (held == key).then_some(index))
     }
 }

@@ -20,6 +20,9 @@ pub type PostReceive<T> =
 pub type PostSend =
     unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int;
 
+/// More than any adapter offers.
+pub const MOST_SEGMENTS: usize = 128;
+
 /// Mellanox, whose drivers are known to post with no system call.
 const DOORBELL_VENDORS: [u32; 2] = [0x02c9, 0x15b3];
 
@@ -60,10 +63,13 @@ pub fn atomic(word: RemoteAddress, compare_add: u64, swap: u64) -> atomic_t {
     }
 }
 
-/// Drivers only read the list.
+/// Drivers only read the list. irdma reads the first entry of any that is not null.
 #[inline]
 pub fn scatter_list(segments: &[Segment]) -> *mut ibv_sge {
-    segments.as_ptr().cast_mut().cast()
+    match segments {
+        [] => ptr::null_mut(),
+        _ => segments.as_ptr().cast_mut().cast(),
+    }
 }
 
 #[inline]
@@ -92,6 +98,10 @@ pub unsafe fn post_receive<T>(
     id: u64,
     segments: &[Segment],
 ) -> Posted {
+    if segments.iter().any(|segment| segment.length == 0) {
+        // SAFETY: the caller's promise.
+        return unsafe { post_without_empty_segments(post, queue, id, segments) };
+    }
     let mut request = ibv_recv_wr {
         wr_id: id,
         next: ptr::null_mut(),
@@ -100,6 +110,27 @@ pub unsafe fn post_receive<T>(
     };
     // SAFETY: the caller's promise. The adapter checks the keys.
     posted(unsafe { post(queue, &mut request, MaybeUninit::uninit().as_mut_ptr()) })
+}
+
+/// In a receive, mlx4 and mlx5 take a length of 0 for 2 GiB.
+///
+/// # Safety
+/// As for [`post_receive`].
+#[cold]
+#[inline(never)]
+unsafe fn post_without_empty_segments<T>(
+    post: PostReceive<T>,
+    queue: *mut T,
+    id: u64,
+    segments: &[Segment],
+) -> Posted {
+    let (mut kept, mut count) = ([Segment::default(); MOST_SEGMENTS], 0);
+    for segment in segments.iter().filter(|segment| segment.length > 0) {
+        *kept.get_mut(count).ok_or(PostError::TooManySegments)? = *segment;
+        count += 1;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { post_receive(post, queue, id, &kept[..count]) }
 }
 
 /// Offers a success that brings no immediate to `claim`, and returns whether that took it.

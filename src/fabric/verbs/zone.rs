@@ -6,10 +6,11 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use rdma_sys::*;
 
-use super::choice::partition_index;
 use super::context::Context;
 use super::handle::{Handle, blank};
 use super::inline::ZoneTag;
+use super::mappings::areas;
+use super::partition::Partition;
 use super::queue_pair::QueuePair;
 use super::shared_queue::SharedQueue;
 use crate::error::{Error, ErrorKind, Result};
@@ -24,7 +25,7 @@ pub struct Domain {
     domain: Handle<ibv_pd>,
     pub tag: ZoneTag,
     pub settings: Settings,
-    pub partition_index: u16,
+    pub partition: Partition,
     pub context: Arc<Context>,
 }
 
@@ -47,7 +48,8 @@ pub struct AddressHandle {
 
 impl Zone {
     pub fn new(context: &Arc<Context>, settings: &Settings) -> Result<Self> {
-        let partition_index = partition_index(&context.adapter, context.info.port, settings)?;
+        let partition = context.choice.partition.for_data(settings);
+        context.partition_index(partition)?;
         // SAFETY: the device is open.
         let domain = unsafe { ibv_alloc_pd(context.adapter.raw()) };
         let domain = Handle::new("ibv_alloc_pd", domain, ibv_dealloc_pd)?;
@@ -57,7 +59,7 @@ impl Zone {
             tag: ZoneTag::new(unsafe { (*domain.raw()).handle }),
             domain,
             settings: settings.clone(),
-            partition_index,
+            partition,
             context: context.clone(),
         })))
     }
@@ -105,7 +107,14 @@ impl Domain {
         Ok(vector)
     }
 
-    fn register(&self, address: u64, length: u64, access: Access) -> Result<Handle<ibv_mr>> {
+    /// `flags` are those of `ibv_reg_mr` that are no rights.
+    fn register(
+        &self,
+        address: u64,
+        length: u64,
+        access: Access,
+        flags: u32,
+    ) -> Result<Handle<ibv_mr>> {
         let mut access = self.supported(access);
         if access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC) {
             access |= Access::LOCAL_WRITE;
@@ -116,17 +125,49 @@ impl Domain {
                 self.raw(),
                 address as *mut _,
                 length as usize,
-                access.bits() as c_int,
+                (access.bits() | flags) as c_int,
             )
         };
         Handle::new("ibv_reg_mr", region, ibv_dereg_mr)
             .map_err(|error| error.during(format_args!("registering {length} bytes")))
     }
 
+    /// Gives as many of the rights as the pages allow.
+    fn register_as_allowed(&self, memory: Memory, access: Access) -> Result<Handle<ibv_mr>> {
+        let register =
+            |access, flags| self.register(memory.address(), memory.length(), access, flags);
+        // The kernel pins a region for writing if it has any other right, that to bind included.
+        let reading = access & Access::REMOTE_READ;
+        let refusal = match register(access, 0) {
+            Err(error) if error.kind == ErrorKind::Invalid && access != reading => error,
+            outcome => return outcome,
+        };
+        if access - Access::BIND == reading {
+            return register(reading, 0);
+        }
+        let start = memory.address() as usize;
+        let end = start.saturating_add(memory.length() as usize);
+        let mut touched = areas();
+        touched.retain(|area| area.range.start < end && start < area.range.end);
+        let writable = touched.iter().filter(|area| area.is_writable).count();
+        let is_all_writable = writable > 0 && writable == touched.len();
+        // Some kernels would pin even a page that allows nothing.
+        if is_all_writable || touched.iter().any(|area| !area.is_readable) {
+            return Err(refusal);
+        }
+        // This also shows that every page is there, which a region on demand does not ask.
+        let read_only = register(reading, 0)?;
+        if writable == 0 || !self.context.adapter.pages_on_demand() {
+            return Ok(read_only);
+        }
+        // A key has one set of rights. Only paging on demand judges each page by itself.
+        register(access, ibv_access_flags::IBV_ACCESS_ON_DEMAND.0).or(Ok(read_only))
+    }
+
     fn anchor(&self) -> Result<*mut ibv_mr> {
         let anchor = self.anchor.get_or_try_init(|| {
             let buffer = Buffer::new(1)?;
-            Ok::<_, Error>((self.register(buffer.address(), 1, Access::BIND)?, buffer))
+            Ok::<_, Error>((self.register(buffer.address(), 1, Access::BIND, 0)?, buffer))
         });
         anchor.map(|(region, _)| region.raw())
     }
@@ -135,14 +176,7 @@ impl Domain {
 impl fabric::Zone for Zone {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn fabric::Region>> {
         let domain = self.0.clone();
-        let register = |access| domain.register(memory.address(), memory.length(), access);
-        let region = match register(access) {
-            // The kernel pins a region that allows binds for writing, so read-only pages allow none.
-            Err(error) if error.kind == ErrorKind::Invalid && access.contains(Access::BIND) => {
-                register(access - Access::BIND)
-            }
-            outcome => outcome,
-        }?;
+        let region = domain.register_as_allowed(memory, access)?;
         // SAFETY: the region was just made.
         let ibv_mr { lkey, rkey, .. } = unsafe { *region.raw() };
         let (local_key, remote_key) = (Key(lkey), Key(rkey));
