@@ -59,6 +59,9 @@ device_cases() {
     check 'a missing partition key' guest_case device 'a_partition_key*' mcm
     check 'a plain IPv4 address' guest_case device 'a_plain_address*' mcm
     check 'ulimit -l' guest_case device '*locked_memory*' mcm
+    check 'the reported limits' guest_case strict '*all_the_limits*' mcm
+    check 'read-only pages' guest_case pages 'read_only*' mcm
+    check 'a forked child' guest_case pages 'a_forked_child*' mcm
     check 'two devices' two_devices_talk
     check 'a port goes down' guest_case device 'a_port_that*' mcm
     behind strict_adapter check 'a fatal error' guest_case device 'a_fatal_error*' mcm

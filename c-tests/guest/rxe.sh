@@ -7,6 +7,7 @@ CASE_SECONDS=180
 SERVER_HOST=192.0.2.1
 PRELOADS=$PWD/build/tests
 add_ia mcm 'rxe0 1'
+add_ia mcm-twin 'rxe0 1'
 add_ia ucm 'rxe0 1 cm=ucm'
 add_ia debian 'rxe0 1' libdaploucm.so.2
 
@@ -37,6 +38,7 @@ guest_case() {
 }
 
 . c-tests/guest/device.sh
+. c-tests/guest/subnet.sh
 . c-tests/guest/wire.sh
 
 on_roce() {
@@ -52,6 +54,10 @@ on_roce() {
 
 on_a_strict_adapter() {
     part cases 'mcm ucm' 'ucm: (posting|bad_transfers|flushing|rmr|srq|atomics|datagram)'
+    local name
+    for name in $(build/tests/guest/strict --list); do
+        check "${name//_/ }" guest_case strict "$name" mcm mcm-twin
+    done
 }
 
 on_lids() {
@@ -67,7 +73,8 @@ through_the_proxy() {
     local -x PROXY_DEVICE=rxe0
     local CASE_EXCLUDE='mss|mxs'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
-        'mfo:mfo: (dtest -D|unequal ring depths)' 'mfo: (dtestcm -m|dapltest T -V)'
+        'mfo:mfo: (dtest -D|unequal ring depths)' 'mfo: (dtestcm -m|dapltest T -V)' \
+        "hst:mfo: another's queue pair" 'mfo:hst: limits'
     check 'mpxyd outlasts another address' own_daemon '' guest_case device 'another_address*' mfo mfo-twin
 }
 
@@ -87,6 +94,7 @@ on_roce
 behind strict_adapter on_a_strict_adapter
 behind lid_shim on_lids
 through_the_proxy
+subnet_cases
 selecting 'mcm: |loss' wire_cases
 device_cases
 check 'the package finds the device' the_package_finds_the_device

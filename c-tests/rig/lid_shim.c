@@ -3,8 +3,14 @@
  * is rerouted to the port's own IPv4 GID.
  *
  *   LD_PRELOAD=build/tests/lid_shim.so dtest ...
+ *
+ * With NEEDS_GRH=1 the port is one that needs a global route header, as under SR-IOV, and the
+ * process aborts at a path that lacks the port's GID.
  */
 #include "preload.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 enum { PORT = 1, IPV4_GID_INDEX = 1 };
 
@@ -15,6 +21,8 @@ static void pretend_infiniband(struct ibv_port_attr *attr)
     attr->lid = 1;
     attr->link_layer = IBV_LINK_LAYER_INFINIBAND;
     attr->flags &= ~IBV_QPF_GRH_REQUIRED;
+    if (getenv("NEEDS_GRH"))
+        attr->flags |= IBV_QPF_GRH_REQUIRED;
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
@@ -27,6 +35,10 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 
 static void route_to_self(struct ibv_context *context, struct ibv_ah_attr *path)
 {
+    union ibv_gid own;
+    ibv_query_gid(context, PORT, 0, &own);
+    if (getenv("NEEDS_GRH") && (!path->is_global || memcmp(&path->grh.dgid, &own, sizeof own) != 0))
+        abort();
     path->is_global = 1;
     path->grh.sgid_index = IPV4_GID_INDEX;
     path->grh.hop_limit = 1;

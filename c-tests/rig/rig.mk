@@ -18,7 +18,10 @@ test-guest-full: test-packages
 
 $(PRELOADS): build/tests/%.so: c-tests/rig/%.c c-tests/rig/preload.h | build-packages
 	@mkdir -p $(@D)
-	$(STRICT_CC) -shared -fPIC -o $@ $< -libverbs
+	$(STRICT_CC) -shared -fPIC -o $@ $(filter %.c,$^) -libverbs $(PRELOAD_LIBRARIES)
+
+build/tests/strict_adapter.so: c-tests/rig/strict_subnet.c c-tests/rig/strict_adapter.h
+build/tests/strict_adapter.so: PRELOAD_LIBRARIES := -Wl,--no-as-needed -lrdmacm
 
 $(GUEST_CASES): build/tests/guest/%: c-tests/guest/%.c $(SUPPORT) $(SUPPORT_HEADERS) | build-packages
 	@mkdir -p $(@D)

@@ -1,0 +1,96 @@
+/* What a verbs device does with a process's pages: those that are read-only, and those of a forked child. */
+#include "support.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { PAGE = 4096 };
+
+/* The first of its two pages is read-only, and so is the second unless `partly`. */
+static void check_read_only(bool partly)
+{
+    struct pair pair = pair_connect(4);
+    struct adapter *near = pair.near->adapter;
+    uint8_t *pages = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    fill_pattern(pages, 2 * PAGE, 1);
+    SYSTEM(mprotect(pages, partly ? PAGE : 2 * PAGE, PROT_READ));
+    struct buffer region, *copy = buffer_new(pair.far->adapter, 2 * PAGE);
+    OK(register_memory(near, near->pz, pages, 2 * PAGE, ALL_RIGHTS, &region));
+
+    OK(post_receive(pair.far, whole(copy), 1));
+    OK(post_send(pair.near, whole(&region), 1));
+    EXPECT_TRANSFER(pair.far->receives, 1, 2 * PAGE);
+    CHECK_PATTERN(copy->bytes, 2 * PAGE, 1);
+    memset(copy->bytes, 0, 2 * PAGE);
+    OK(post_read(pair.far, whole(copy), remote(&region), 2));
+    EXPECT_TRANSFER(pair.far->requests, 2, 2 * PAGE);
+    CHECK_PATTERN(copy->bytes, 2 * PAGE, 1);
+
+    memset(copy->bytes, 0, 2 * PAGE);
+    OK(post_write(pair.far, segment(copy, 0, 64), remote(&region), 3));
+    EXPECT_STATUS(pair.far->requests, 3, DAT_DTO_ERR_REMOTE_ACCESS);
+    CHECK_PATTERN(pages, 2 * PAGE, 1);
+    OK(dat_lmr_free(region.lmr));
+
+    SYSTEM(mprotect(pages + PAGE, PAGE, PROT_NONE));
+    REFUSED(register_memory(near, near->pz, pages, 2 * PAGE, ALL_RIGHTS, &region), DAT_INSUFFICIENT_RESOURCES);
+    SYSTEM(munmap(pages, 2 * PAGE));
+}
+
+CASE_THAT_IS(NOISY, read_only_pages_are_registered_for_reading)
+{
+    check_read_only(false);
+    check_read_only(true);
+}
+
+void *__libc_malloc(size_t size);
+void *__libc_realloc(void *block, size_t size);
+void __libc_free(void *block);
+static _Atomic pid_t last_to_use_the_heap;
+
+void *malloc(size_t size)
+{
+    last_to_use_the_heap = getpid();
+    return __libc_malloc(size);
+}
+
+void *realloc(void *block, size_t size)
+{
+    last_to_use_the_heap = getpid();
+    return __libc_realloc(block, size);
+}
+
+void free(void *block)
+{
+    last_to_use_the_heap = getpid();
+    __libc_free(block);
+}
+
+static bool has(const char *path, const char *text)
+{
+    static char contents[1 << 18];
+    int file = (int)SYSTEM(open(path, O_RDONLY | O_CLOEXEC));
+    size_t length = 0;
+    for (ssize_t got; (got = read(file, contents + length, sizeof contents - 1 - length)) > 0;)
+        length += (size_t)got;
+    close(file);
+    contents[length] = 0;
+    return strstr(contents, text);
+}
+
+CASE(a_forked_child_lets_go_of_the_device_with_no_heap_and_no_read)
+{
+    struct pair pair = pair_connect(4);
+    CHECK(has("/proc/self/maps", "/dev/infiniband/uverbs"));
+    pid_t child = (pid_t)SYSTEM(fork());
+    if (child == 0) {
+        bool used_the_heap = last_to_use_the_heap == getpid(), has_read = !has("/proc/self/io", "syscr: 0\n");
+        _exit(used_the_heap | has_read << 1 | has("/proc/self/maps", "/dev/infiniband/uverbs") << 2);
+    }
+    int status;
+    SYSTEM(waitpid(child, &status, 0));
+    CHECK(WIFEXITED(status));
+    CHECK_EQUAL(WEXITSTATUS(status), 0);
+    CHECK_CARRIES(pair.near, pair.far);
+}
