@@ -63,6 +63,7 @@ impl Owner {
             address: port(1).address,
             process_id: 77,
             read_depth: 16,
+            probe_interval: Some(Duration::from_secs(10)),
             timers,
             entry_bits: 2,
             array_bits: 3,
@@ -159,6 +160,9 @@ impl Owner {
                 Event::Request { id, .. } => self.learn(id),
                 Event::Replied { id, .. } | Event::Established { id, .. } => {
                     assert!(self.open.contains(&id) && self.established.insert(id));
+                }
+                Event::Probe { id } | Event::Unanswered { id, .. } => {
+                    assert!(self.open.contains(&id));
                 }
                 Event::Closed { id, .. } => assert!(self.open.remove(&id)),
             }

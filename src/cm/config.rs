@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Address;
-use crate::fabric::Mtu;
+use crate::fabric::{DeviceInfo, LinkLayer, Mtu};
 use crate::settings::{Protocol, Settings};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub struct Config {
     /// How many RDMA reads each of the owner's MCM queue pairs serves at once.
     pub read_depth: u8,
     pub timers: Timers,
+    /// How often each peer process is probed. `None` where the fabric tells of a peer's death.
+    pub probe_interval: Option<Duration>,
     /// The port table grows by 2 to this power.
     pub entry_bits: u32,
     /// It ends at 2 to this power: no less than `entry_bits`, and no more than 24.
@@ -84,4 +86,11 @@ impl Timers {
 /// A peer that names no MTU uses 2048, unless the site has `chosen` one with `DAPL_IB_MTU`.
 pub fn agree_mtu(local: Mtu, peer: Option<Mtu>, chosen: bool) -> Mtu {
     local.min(peer.unwrap_or(if chosen { local } else { Mtu::Bytes2048 }))
+}
+
+/// It follows `DAPL_ACK_TIMER`, as the time does that a probe takes to fail: by default 10 s and 35 s.
+pub fn probe_interval(device: &DeviceInfo, settings: &Settings) -> Option<Duration> {
+    let ack_timeout = Duration::from_nanos(4096 << settings.ack_timer);
+    (device.link_layer != LinkLayer::SharedMemory)
+        .then(|| (3 * ack_timeout).clamp(Duration::from_secs(1), Duration::from_secs(10)))
 }

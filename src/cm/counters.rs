@@ -4,7 +4,7 @@ use super::Op;
 
 /// A count for each kind of message.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ByOp([u64; Op::ALL.len()]);
+pub(super) struct ByOp([u64; Op::Withdrawal as usize]);
 
 impl ByOp {
     pub fn count(&mut self, op: Op) {

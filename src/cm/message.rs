@@ -16,9 +16,12 @@ pub enum Op {
     Rtu,
     Dreq,
     Drep,
+    /// The caller of a REQ has given up. The original has no such op, and drops this one.
+    Withdrawal,
 }
 
 impl Op {
+    /// Those that have a code on the wire.
     pub const ALL: [Self; 7] = [
         Self::Req,
         Self::Rep,

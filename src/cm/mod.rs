@@ -7,16 +7,18 @@ mod config;
 mod counters;
 mod machine;
 mod message;
+mod silence;
 mod table;
 #[cfg(test)]
 mod tests;
 pub mod wire;
 
 pub use address::{Address, Side};
-pub use config::{Backoff, Config, Timers, agree_mtu};
+pub use config::{Backoff, Config, Timers, agree_mtu, probe_interval};
 pub use counters::Counters;
-pub use machine::{CloseReason, Event, Machine, Offer, Target, Transmit};
+pub use machine::{CloseReason, Event, Machine, Offer, Probe, Target, Transmit};
 pub use message::{Message, Op, PrivateData, ProxyRings};
+pub use silence::{SILENCE, silence_warning};
 pub use table::ConnectionId;
 
 /// The Q_Key of datagram endpoints, under both protocols.

@@ -94,13 +94,19 @@ struct Head {
 
 impl Head {
     fn new(version: u16, message: &Message) -> Self {
+        // The original's daemon takes any op for an awaited RTU, and its UCM acts on an old version.
+        // But all of its forms drop a reject that names a queue pair which is not theirs.
+        let (op, destination_queue_pair) = match message.op {
+            Op::Withdrawal => (Op::RejCm, !message.destination_queue_pair),
+            op => (op, message.destination_queue_pair),
+        };
         Self {
             version: version.into(),
-            op: (message.op as u16).into(),
+            op: (op as u16).into(),
             source_port: (message.source_port as u16).into(),
             destination_port: (message.destination_port as u16).into(),
             source_queue_pair: message.source_queue_pair.into(),
-            destination_queue_pair: message.destination_queue_pair.into(),
+            destination_queue_pair: destination_queue_pair.into(),
             private_length: (message.private_data.len() as u16).into(),
         }
     }
@@ -145,6 +151,7 @@ impl Mark {
         match op {
             Op::Req => Some(*b"rQ"),
             Op::Rep => Some(*b"rP"),
+            Op::Withdrawal => Some(*b"rW"),
             _ => None,
         }
     }
@@ -158,6 +165,10 @@ impl Mark {
     }
 
     fn read_into(&self, mut message: Message) -> Message {
+        if message.op == Op::RejCm && Self::tag_of(Op::Withdrawal) == Some(self.tag) {
+            message.op = Op::Withdrawal;
+            message.destination_queue_pair = !message.destination_queue_pair;
+        }
         if Self::tag_of(message.op) == Some(self.tag) {
             message.is_marked = true;
             message.read_depth = self.read_depth;

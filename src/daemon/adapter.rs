@@ -1,16 +1,25 @@
-//! One open port of a device, with the connection management that its clients share.
+//! A management queue pair on an open port, with its connections.
+//!
+//! SCIF's clients share one, as under the original. A client on the Unix link has its own, and so
+//! its own address and qualifiers. A device has one at most, so that takes another open of it.
+
+mod set;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::config::Config;
 use super::counters::Counters;
 use crate::cm::{self, Address, Backoff, ConnectionId, Machine, Timers, wire};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fabric::mailbox::{Mailbox, MailboxConfig};
 use crate::fabric::{Device, Route, Token};
+use crate::link::Place;
 use crate::settings::{Protocol, Settings};
+pub use set::{Adapters, SHARED};
 
 pub const DREP_TIME: Duration = Duration::from_secs(1);
 pub const DREQ_RETRIES: u32 = 5;
@@ -41,21 +50,34 @@ impl From<Token> for Owner {
 pub struct Adapter {
     pub mailbox: Mailbox,
     pub machine: Machine,
+    /// Where the data moves. All adapters of a port share it, and the next two.
     pub device: Arc<dyn Device>,
     pub counters: Arc<Counters>,
+    /// The clients that have an adapter of their own, by its management queue pair.
+    pub neighbours: Arc<Mutex<HashMap<u32, u32>>>,
+    /// The device of the mailbox, which also advertises listeners and looks them up.
+    pub management: Arc<dyn Device>,
+    /// When that wants its next service.
+    pub service_due: Option<Instant>,
     pub connections: HashMap<ConnectionId, Owner>,
     pub route: Route,
+    _place: Option<Place>,
 }
 
 impl Adapter {
-    pub fn new(device: Arc<dyn Device>, config: &Config) -> Result<Self> {
+    pub fn new(
+        device: Arc<dyn Device>,
+        management: Arc<dyn Device>,
+        place: Option<Place>,
+        config: &Config,
+    ) -> Result<Self> {
         let mail = MailboxConfig {
             qkey: wire::qkey(Protocol::Mcm),
             depth: config.mcm_depth,
             completion_depth: config.mcm_depth,
             send_burst: SEND_BURST,
         };
-        let mailbox = Mailbox::open(&*device, &mail)?;
+        let mailbox = Mailbox::open(&*management, &mail)?;
         let route = Route {
             lid: device.info().lid,
             gid: device.info().gid,
@@ -76,6 +98,7 @@ impl Adapter {
                 dreq_retries: DREQ_RETRIES,
                 time_wait: defaults.ucm_wait_time,
             },
+            probe_interval: cm::probe_interval(device.info(), &Settings::from_env()),
             entry_bits: defaults.ucm_entry_bits.into(),
             array_bits: defaults.ucm_array_bits.into(),
         })?;
@@ -84,8 +107,12 @@ impl Adapter {
             machine,
             device,
             counters: Arc::default(),
+            neighbours: Arc::default(),
+            management,
+            service_due: Some(Instant::now()),
             connections: HashMap::new(),
             route,
+            _place: place,
         })
     }
 
@@ -94,13 +121,40 @@ impl Adapter {
         self.device.info().name.starts_with("scif")
     }
 
+    /// The client of this daemon that a route leads to. Its mail needs no device.
+    pub fn neighbour_at(&self, to: Route) -> Option<u32> {
+        let is_this_port = to.lid == self.route.lid && (to.lid != 0 || to.gid == self.route.gid);
+        let neighbour = self
+            .neighbours
+            .lock()
+            .get(&to.management_queue_pair)
+            .copied();
+        neighbour.filter(|_| is_this_port)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.machine
+            .next_timeout()
+            .into_iter()
+            .chain(self.service_due)
+            .min()
+    }
+
+    pub fn on_unreachable(&mut self, route: Route, error: &Error) {
+        self.mailbox.forget(route);
+        if self.machine.unreachable(Instant::now(), route) {
+            log::error!("a client cannot connect: {error}");
+        }
+    }
+
     /// Ends a connection whose client must hear no more of it.
     pub fn abandon(&mut self, id: ConnectionId) {
         self.connections.remove(&id);
         (self.machine).fail(Instant::now(), id, cm::CloseReason::Disconnected);
     }
 
-    pub fn counter_values(&self) -> impl Iterator<Item = (&'static str, u64)> {
+    /// Those of its mailbox and its machine.
+    pub fn counter_values(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         let mail = self.mailbox.counters;
         let of_mailbox = [
             ("MCM_CM_TX_POLL", mail.send_polls),
@@ -109,11 +163,10 @@ impl Adapter {
             ("MCM_CM_REQ_FULLQ_POLL", mail.delayed),
         ];
         let of_machine = self.machine.counters().of_daemon();
-        self.counters.values().chain(of_mailbox).chain(of_machine)
+        of_mailbox.into_iter().chain(of_machine)
     }
 
     pub fn reset_counters(&mut self) {
-        self.counters.reset();
         self.mailbox.counters = Default::default();
         self.machine.reset_counters();
     }

@@ -10,11 +10,13 @@ use rustix::event::{Timespec, epoll};
 
 use super::adapter::Adapter;
 use super::client::{Applicant, Client, Outfit};
+use super::config::Config;
 use super::crew::{Crew, Errand};
 use super::pace::Pace;
 use super::port::Port;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Device, LinkLayer, select, thread};
+use crate::link::unix::most_own_addresses;
 use crate::link::{MOST_CLIENTS, Place, Places};
 use crate::settings::Settings;
 
@@ -29,6 +31,15 @@ fn key(port: u32, client: u32) -> epoll::EventData {
     epoll::EventData::new_u64(u64::from(port) << 32 | u64::from(client))
 }
 
+fn open_device(applicant: &Applicant, config: &Config) -> Result<Arc<dyn Device>> {
+    let settings = Settings {
+        max_inline: Some(config.mcm_ib_inline),
+        ..Settings::from_env()
+    };
+    let (name, port) = applicant.port_name();
+    select::open(name, *port, &settings)
+}
+
 /// What keeps a port open, beside its clients.
 struct Tenancy {
     /// Of the user who had it opened.
@@ -41,6 +52,8 @@ pub struct Node {
     /// By the same numbers.
     tenancies: BTreeMap<u32, Tenancy>,
     port_places: Arc<Places>,
+    /// For the adapters that clients have to themselves.
+    address_places: Arc<Places>,
     crew: Crew,
     errands: mpsc::Receiver<Errand>,
     epoll: OwnedFd,
@@ -58,6 +71,7 @@ impl Node {
             ports: BTreeMap::new(),
             tenancies: BTreeMap::new(),
             port_places: Places::new(MAX_PORTS, "open ports"),
+            address_places: Places::new(most_own_addresses(), "addresses for clients"),
             crew,
             errands,
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
@@ -186,6 +200,9 @@ impl Node {
             while let Some(client) = port.take_departed(crew.config.mcm_counters) {
                 crew.sweeper.dispose(client);
             }
+            while let Some(adapter) = port.adapters.take_finished() {
+                crew.sweeper.dispose(adapter);
+            }
         }
         while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed()) {
             self.close_port(number);
@@ -200,7 +217,7 @@ impl Node {
                 .clients
                 .values()
                 .flat_map(|client| client.descriptors());
-            for descriptor in of_clients.chain([port.adapter.device.descriptor()]) {
+            for descriptor in of_clients.chain(port.descriptors()) {
                 // It may have been taken out before.
                 let _ = epoll::delete(&self.epoll, descriptor);
             }
@@ -251,14 +268,9 @@ impl Node {
         if let Some((&port, _)) = self.ports.iter().find(|(_, port)| port.is_named(name)) {
             return self.equip(applicant, port);
         }
-        let (courier, max_inline) = (self.crew.courier.clone(), self.crew.config.mcm_ib_inline);
+        let (courier, config) = (self.crew.courier.clone(), self.crew.config.clone());
         self.crew.opener.run(move || {
-            let settings = Settings {
-                max_inline: Some(max_inline),
-                ..Settings::from_env()
-            };
-            let (name, port) = applicant.port_name();
-            let device = select::open(name, *port, &settings);
+            let device = open_device(&applicant, &config);
             // All clients of a card count as one user.
             let user = applicant.user().unwrap_or(0);
             courier.send(
@@ -273,7 +285,7 @@ impl Node {
     /// The number of the device's port, which may be open under another name.
     fn adopt(&mut self, device: Arc<dyn Device>, user: u32) -> Result<u32> {
         let is_same = |port: &Port| {
-            let (old, new) = (port.adapter.device.info(), device.info());
+            let (old, new) = (port.device().info(), device.info());
             // Each open of `shm` makes up a GID of its own.
             (&old.name, old.port) == (&new.name, new.port)
                 && (old.gid == new.gid || new.link_layer == LinkLayer::SharedMemory)
@@ -287,9 +299,16 @@ impl Node {
         };
         let (number, port) = (
             self.new_number(),
-            Port::new(Adapter::new(device, &self.crew.config)?),
+            Port::new(Adapter::new(
+                device.clone(),
+                device,
+                None,
+                &self.crew.config,
+            )?)?,
         );
-        self.watch(port.adapter.device.descriptor(), key(number, 0))?;
+        for descriptor in port.descriptors() {
+            self.watch(descriptor, key(number, 0))?;
+        }
         log::info!("opened {port}");
         self.ports.insert(number, port);
         self.tenancies.insert(number, tenancy);
@@ -304,28 +323,49 @@ impl Node {
             .expect("the port was just found");
         port.add_name(applicant.port_name().clone());
         (self.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants += 1);
-        let (device, crew) = (port.adapter.device.clone(), self.crew.clone());
+        let (device, crew) = (port.device().clone(), self.crew.clone());
+        let place = self.place_for_address(&applicant);
         self.crew.opener.run(move || {
-            let outfit = applicant.equip(&*device, &crew);
+            let own_adapter = |place| {
+                let management = open_device(&applicant, &crew.config)?;
+                Adapter::new(device.clone(), management, Some(place), &crew.config)
+            };
+            let outfit = (applicant.equip(&*device, &crew))
+                .and_then(|outfit| Ok((outfit, place.map(own_adapter).transpose()?)));
             crew.courier.send(move |node| {
                 (node.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants -= 1);
                 match outfit {
-                    Ok(outfit) => node.admit(applicant, outfit, number),
+                    Ok((outfit, adapter)) => node.admit(applicant, outfit, adapter, number),
                     Err(error) => node.turn_away(applicant, &error),
                 }
             });
         });
     }
 
-    fn admit(&mut self, applicant: Applicant, outfit: Outfit, port: u32) {
+    /// `None` if the client must make do with the port's shared address, as all do on SCIF.
+    fn place_for_address(&self, applicant: &Applicant) -> Option<Place> {
+        let place = self.address_places.take(applicant.user()?);
+        let warn = |error: &Error| {
+            log::warn!("a client shares its qualifiers with others: {error}; raise `ulimit -n`");
+        };
+        place.inspect_err(warn).ok()
+    }
+
+    fn admit(&mut self, applicant: Applicant, outfit: Outfit, own: Option<Adapter>, port: u32) {
         let number = self.new_number();
         let watch = |descriptor| self.watch(descriptor, key(port, number));
         let watched = applicant.descriptors().try_for_each(watch);
         let gone = || Error::new(ErrorKind::Failed, "the device has just failed");
-        match watched.and(self.ports.get_mut(&port).ok_or_else(gone)) {
+        let found = watched.and(self.ports.get_mut(&port).ok_or_else(gone));
+        let ready = found.and_then(|found| {
+            own.map_or(Ok(()), |own| found.adapters.add(number, own))?;
+            Ok(found)
+        });
+        match ready {
             Ok(Port {
-                clients, adapter, ..
+                clients, adapters, ..
             }) => {
+                let adapter = adapters.of(number);
                 let client = applicant.admit(outfit, (port, number), adapter, self.crew.clone());
                 clients.insert(number, Box::new(client));
                 self.applicants -= 1;

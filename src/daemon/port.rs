@@ -1,16 +1,18 @@
-//! An adapter with its clients, and the news that passes from the one to the others.
+//! An open port with its clients, and the news that passes from its adapters to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::adapter::{Adapter, Owner};
+use super::adapter::{Adapter, Adapters, Owner, SHARED};
 use super::client::Client;
 use super::counters::Counter;
 use super::process::log::ALWAYS;
-use crate::cm::{self, ConnectionId};
-use crate::error::Error;
+use crate::cm::{self, ConnectionId, wire};
+use crate::error::Result;
 use crate::fabric::mailbox::{Mail, Mailbox};
-use crate::fabric::{Event, Route};
+use crate::fabric::{Device, Event};
 use crate::proxy::mix::PortReport;
 
 /// How many names of one port are remembered. Others are looked up at each open.
@@ -19,23 +21,33 @@ const MAX_NAMES: usize = 8;
 pub struct Port {
     // First, so that they let go of the device before the adapter does.
     pub clients: BTreeMap<u32, Box<Client>>,
-    pub adapter: Adapter,
+    pub adapters: Adapters,
     names: Vec<(String, u8)>,
     events: Vec<Event>,
-    service_due: Option<Instant>,
+    /// Messages from one client to another, by the receiver.
+    local_mail: VecDeque<(u32, wire::Encoded)>,
     has_failed: bool,
 }
 
 impl Port {
-    pub fn new(adapter: Adapter) -> Self {
-        Self {
+    pub fn new(adapter: Adapter) -> Result<Self> {
+        Ok(Self {
             clients: BTreeMap::new(),
-            adapter,
+            adapters: Adapters::new(adapter)?,
             names: Vec::new(),
             events: Vec::new(),
-            service_due: Some(Instant::now()),
+            local_mail: VecDeque::new(),
             has_failed: false,
-        }
+        })
+    }
+
+    pub fn device(&self) -> &Arc<dyn Device> {
+        &self.adapters.shared().device
+    }
+
+    /// Either is readable when [`service`](Self::service) has work.
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.device().descriptor(), self.adapters.descriptor()]
     }
 
     pub fn is_named(&self, name: &(String, u8)) -> bool {
@@ -55,48 +67,70 @@ impl Port {
     /// When there is work even if nothing happens.
     pub fn deadline(&self) -> Option<Instant> {
         let of_clients = self.clients.values().filter_map(|client| client.deadline());
-        let of_machine = self.adapter.machine.next_timeout();
-        of_clients.chain(of_machine).chain(self.service_due).min()
+        of_clients.chain(self.adapters.deadline()).min()
+    }
+
+    fn for_each_adapter(&mut self, mut work: impl FnMut(&mut Self, u32)) {
+        let mut next = Some(SHARED);
+        while let Some(number) = next {
+            work(self, number);
+            next = self.adapters.after(number);
+        }
     }
 
     /// Gives every client a turn, and says whether anything happened.
     pub fn pass(&mut self) -> bool {
         let mut busy = false;
-        for client in self.clients.values_mut() {
-            busy |= client.pass(&mut self.adapter);
+        let mut next = 0;
+        // What one client sends to another arrives before the other's turn.
+        while let Some((&number, client)) = self.clients.range_mut(next..).next() {
+            busy |= client.pass(self.adapters.of(number));
+            busy |= self.dispatch(number, Cause::Other);
+            next = number + 1;
         }
-        self.dispatch(Cause::Other) || busy
+        busy
     }
 
     pub fn on_time(&mut self, now: Instant) {
-        if self.service_due.is_some_and(|due| due <= now) {
-            self.service();
-        }
-        if self
-            .adapter
-            .machine
-            .next_timeout()
-            .is_some_and(|due| due <= now)
-        {
-            self.adapter.machine.handle_timeout(now);
-            self.dispatch(Cause::Timer);
-        }
+        let is_due = |due: Option<Instant>| due.is_some_and(|due| due <= now);
+        self.for_each_adapter(|port, number| {
+            if is_due(port.adapters.of(number).service_due) {
+                port.service_adapter(number);
+            }
+            let machine = &mut port.adapters.of(number).machine;
+            if is_due(machine.next_timeout()) {
+                machine.handle_timeout(now);
+                port.dispatch(number, Cause::Timer);
+            }
+        });
         (self.clients.values_mut()).for_each(|client| client.on_time(now));
     }
 
     pub fn service(&mut self) {
-        let mut events = std::mem::take(&mut self.events);
-        let sleep = self.adapter.device.service(&mut events);
-        self.service_due = sleep.map(|sleep| Instant::now() + sleep);
-        events.drain(..).for_each(|event| self.on_event(event));
-        self.events = events;
-        self.dispatch(Cause::Other);
+        for number in self.adapters.ready().into_iter().chain([SHARED]) {
+            self.service_adapter(number);
+        }
     }
 
-    fn on_event(&mut self, event: Event) {
-        let counters = &self.adapter.counters;
+    fn service_adapter(&mut self, number: u32) {
+        let (mut events, adapter) = (std::mem::take(&mut self.events), self.adapters.of(number));
+        let sleep = adapter.management.service(&mut events);
+        adapter.service_due = sleep.map(|sleep| Instant::now() + sleep);
+        events
+            .drain(..)
+            .for_each(|event| self.on_event(number, event));
+        self.events = events;
+        self.dispatch(number, Cause::Other);
+    }
+
+    fn on_event(&mut self, number: u32, event: Event) {
+        let adapter = self.adapters.of(number);
+        let counters = &adapter.counters;
         match event {
-            Event::CompletionReady(Mailbox::TOKEN) => self.read_mail(),
+            // Every open of the port is told of these.
+            Event::PortUp | Event::PortDown | Event::PortChanged | Event::DeviceFailed
+                if number != SHARED => {}
+            Event::CompletionReady(Mailbox::TOKEN) => self.read_mail(number),
             Event::CompletionOverflow(Mailbox::TOKEN) | Event::QueuePairFailed(Mailbox::TOKEN) => {
                 self.fail("its queue pair for connection messages has failed");
             }
@@ -113,9 +147,9 @@ impl Port {
                 counters.count(Counter::PairError);
                 self.tell(token.into(), |client, pair, _| client.on_pair_failed(pair));
             }
-            Event::Unreachable(route, error) => self.on_unreachable(route, &error),
+            Event::Unreachable(route, error) => adapter.on_unreachable(route, &error),
             Event::Resolved(token, outcome) => {
-                if let Some(&owner) = self.adapter.connections.get(&ConnectionId(token.0)) {
+                if let Some(&owner) = adapter.connections.get(&ConnectionId(token.0)) {
                     self.tell(owner, |client, connection, adapter| {
                         client.on_resolved(connection, outcome, adapter);
                     });
@@ -130,54 +164,55 @@ impl Port {
 
     fn tell(&mut self, owner: Owner, news: impl FnOnce(&mut Client, u32, &mut Adapter)) {
         if let Some(client) = self.clients.get_mut(&owner.client) {
-            news(client, owner.object, &mut self.adapter);
+            news(client, owner.object, self.adapters.of(owner.client));
         }
     }
 
     fn fail(&mut self, cause: &str) {
         log::error!("closing {self} and its clients: {cause}");
-        self.adapter.counters.count(Counter::DeviceError);
+        self.adapters.shared().counters.count(Counter::DeviceError);
         self.has_failed = true;
     }
 
-    fn on_unreachable(&mut self, route: Route, error: &Error) {
-        self.adapter.mailbox.forget(route);
-        if self.adapter.machine.unreachable(Instant::now(), route) {
-            log::error!("a client cannot connect: {error}");
-        }
-    }
-
-    fn read_mail(&mut self) {
-        while let Some(mail) = self.adapter.mailbox.poll() {
-            match mail {
-                Mail::Datagram(bytes) => {
-                    self.adapter.machine.handle_datagram(Instant::now(), bytes)
+    fn read_mail(&mut self, number: u32) {
+        loop {
+            let adapter = self.adapters.of(number);
+            match adapter.mailbox.poll() {
+                Some(Mail::Datagram(bytes)) => {
+                    adapter.machine.handle_datagram(Instant::now(), bytes)
                 }
-                Mail::Undeliverable(route, error) => self.on_unreachable(route, &error),
+                Some(Mail::Undeliverable(route, error)) => adapter.on_unreachable(route, &error),
+                None => return,
             }
-            self.relay(Cause::Other);
+            self.relay(number, Cause::Other);
         }
     }
 
-    /// Acts on all that the machine has to say. False if that was nothing.
-    fn dispatch(&mut self, cause: Cause) -> bool {
-        let busy = self.relay(cause);
-        if self.adapter.mailbox.needs_poll() {
-            self.read_mail();
+    /// Acts on all that a machine has to say. False if that was nothing.
+    fn dispatch(&mut self, number: u32, cause: Cause) -> bool {
+        let mut busy = self.relay(number, cause);
+        if self.adapters.of(number).mailbox.needs_poll() {
+            self.read_mail(number);
+        }
+        while let Some((receiver, bytes)) = self.local_mail.pop_front() {
+            (self.adapters.of(receiver).machine).handle_datagram(Instant::now(), &bytes);
+            self.relay(receiver, Cause::Other);
+            busy = true;
         }
         busy
     }
 
-    fn relay(&mut self, cause: Cause) -> bool {
-        let mut busy = false;
-        while let Some(mut event) = self.adapter.machine.poll_event() {
+    fn relay(&mut self, number: u32, cause: Cause) -> bool {
+        let (mut busy, adapter) = (false, self.adapters.of(number));
+        while let Some(mut event) = adapter.machine.poll_event() {
             busy = true;
-            let connections = &mut self.adapter.connections;
+            let connections = &mut adapter.connections;
             let owner = match &mut event {
                 cm::Event::Request { listener, .. } => Some((*listener).into()),
-                cm::Event::Replied { id, .. } | cm::Event::Established { id, .. } => {
-                    connections.get(id).copied()
-                }
+                cm::Event::Replied { id, .. }
+                | cm::Event::Established { id, .. }
+                | cm::Event::Probe { id }
+                | cm::Event::Unanswered { id, .. } => connections.get(id).copied(),
                 cm::Event::Closed { id, reason, .. } => {
                     // A daemon calls it a timeout when its last REQ goes unanswered.
                     if (cause, *reason) == (Cause::Timer, cm::CloseReason::Unreachable) {
@@ -186,14 +221,17 @@ impl Port {
                     connections.remove(id)
                 }
             };
-            if let Some(owner) = owner {
-                self.tell(owner, |client, object, adapter| {
-                    client.on_connection_event(object, event, adapter);
-                });
+            if let Some(Owner { client, object }) = owner
+                && let Some(client) = self.clients.get_mut(&client)
+            {
+                client.on_connection_event(object, event, adapter);
             }
         }
-        while let Some(transmit) = self.adapter.machine.poll_transmit() {
-            self.adapter.mailbox.send(transmit.to, &transmit.bytes);
+        while let Some(transmit) = adapter.machine.poll_transmit() {
+            match adapter.neighbour_at(transmit.to) {
+                Some(receiver) => self.local_mail.push_back((receiver, transmit.bytes)),
+                None => adapter.mailbox.send(transmit.to, &transmit.bytes),
+            }
         }
         busy
     }
@@ -203,22 +241,23 @@ impl Port {
         let (&id, _) = (self.clients.iter()).find(|(_, client)| client.has_departed())?;
         let client = self.clients.remove(&id)?;
         client.count_departure();
+        self.adapters.release(id);
         if logs_counters {
             log::info!(target: ALWAYS, "MPXYD Device Counters:");
             for (name, value) in self
-                .adapter
+                .adapters
                 .counter_values()
                 .filter(|(_, value)| *value > 0)
             {
                 log::info!(target: ALWAYS, "{name} = {value}");
             }
-            self.adapter.reset_counters();
+            self.adapters.reset_counters();
         }
         Some(client)
     }
 
     pub fn report(&self, node: Option<u16>) -> PortReport {
-        let (device, counters) = (self.adapter.device.info(), self.adapter.counter_values());
+        let (device, counters) = (self.device().info(), self.adapters.counter_values());
         PortReport {
             device: device.name.clone(),
             port: device.port,
@@ -234,10 +273,13 @@ impl Port {
 
     /// Tells every peer at once that its connection is over.
     pub fn close(&mut self) {
-        let connections: Vec<_> = self.adapter.connections.keys().copied().collect();
-        (connections.into_iter()).for_each(|id| self.adapter.abandon(id));
-        self.relay(Cause::Other);
-        self.adapter.mailbox.flush();
+        self.for_each_adapter(|port, number| {
+            let adapter = port.adapters.of(number);
+            let connections: Vec<_> = adapter.connections.keys().copied().collect();
+            (connections.into_iter()).for_each(|id| adapter.abandon(id));
+            port.relay(number, Cause::Other);
+            port.adapters.of(number).mailbox.flush();
+        });
     }
 }
 
@@ -249,7 +291,7 @@ enum Cause {
 
 impl std::fmt::Display for Port {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let info = self.adapter.device.info();
+        let info = self.device().info();
         write!(formatter, "{} port {}", info.name, info.port)
     }
 }

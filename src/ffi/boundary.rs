@@ -4,6 +4,8 @@
 //! DAT interface is its promise that each is null or good for the length of the call.
 
 use std::ffi::c_void;
+use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -245,6 +247,15 @@ impl address::Source for Address {
     fn read<const N: usize>(&self, offset: usize) -> [u8; N] {
         // SAFETY: it is not null, and the parser reads only what the address's family has.
         unsafe { self.0.byte_add(offset).cast::<[u8; N]>().read() }
+    }
+
+    /// Through a pipe, which no sandbox denies as it may `process_vm_readv`.
+    fn try_read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        let (mut reader, writer) = std::io::pipe().ok()?;
+        let (from, mut bytes) = (self.0.wrapping_byte_add(offset), [0; N]);
+        // SAFETY: the kernel checks the source.
+        let written = unsafe { libc::write(writer.as_raw_fd(), from, N) };
+        (written == N as isize && reader.read_exact(&mut bytes).is_ok()).then_some(bytes)
     }
 }
 

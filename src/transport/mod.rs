@@ -25,6 +25,8 @@ use crate::fabric::{
     AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError,
     QueuePair, Request, Segment, SendFlags, SharedQueue, Token, Window, Zone,
 };
+#[cfg(test)]
+pub use direct::addressing::socket_address;
 
 /// A port's address as consumers see it, posing as a `sockaddr_in6` or a `sockaddr_in`.
 pub type SocketAddress = [u8; 28];
@@ -40,6 +42,8 @@ pub trait Transport: Send + Sync {
         false
     }
     fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>>;
+    /// A request with [`PROBE_BIT`] has succeeded. It takes no lock that is held elsewhere for long.
+    fn probe_answered(&self, _endpoint: Token) {}
     /// Requests stop when the result is dropped. Those already raised stay answerable.
     fn listen(&self, qualifier: u16, token: Token) -> Result<Listener>;
     /// `Some` is the consumer's refusal, with its private data. `None` is the provider's.
@@ -92,6 +96,9 @@ pub struct EndpointConfig {
     /// consumer, and their failure breaks the connection.
     pub internal_id: u64,
 }
+
+/// Added to an endpoint's `internal_id` in a probe of its peer.
+pub const PROBE_BIT: u64 = 1 << 61;
 
 /// As much of a consumer's address as is needed to reach its port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

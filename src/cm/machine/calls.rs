@@ -1,12 +1,16 @@
 //! What the owner asks of a connection.
 
+use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use super::record::{Identity, Key, Peer, Record, Refusal, State};
 use super::{CloseReason, Machine, Offer, Target};
-use crate::cm::{Address, ConnectionId, Message, Op, PrivateData, Side, wire};
+use crate::cm::{Address, ConnectionId, Message, Op, PrivateData, SILENCE, Side, wire};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::Route;
+use crate::fabric::{Gid, Route};
+
+/// How often a look-up may time out for a connect that has no timeout of its own.
+const LOOK_UPS: u32 = 3;
 
 impl Machine {
     /// Starts a handshake. With no `target`, it waits for [`resolved`](Self::resolved).
@@ -48,16 +52,43 @@ impl Machine {
             local: Identity::of_source(&request),
             message: Some(Box::new(request)),
             deadline,
+            warning_due: Some(now + SILENCE),
             owed_close: true,
             ..Record::new(State::Resolving)
         };
         self.counters.datagram_requests_sent += u64::from(record.datagram);
         self.table.fill(id, record);
+        self.unanswered.insert((now + SILENCE, id));
         match target {
             Some(target) => self.resolved(now, id, target),
             None => self.set_timer(id, deadline),
         }
         Ok(id)
+    }
+
+    /// Notes the address that the owner looks up for a connect with no target.
+    pub fn looking_up(&mut self, id: ConnectionId, address: Ipv4Addr) {
+        if self.state(id) == Some(State::Resolving) {
+            self.record(id).message().destination.send.gid = Gid::from_ipv4(address);
+        }
+    }
+
+    /// Has a look-up that timed out started anew, if its connect can wait. Else gives the error.
+    pub fn look_up_again(
+        &mut self,
+        id: ConnectionId,
+        error: Error,
+        look_up: impl FnOnce(Ipv4Addr, u16) -> Result<()>,
+    ) -> Result<()> {
+        if !error.is_timeout() || self.state(id) != Some(State::Resolving) {
+            return Err(error);
+        }
+        let record = self.record(id);
+        record.sends += 1;
+        let can_wait = record.deadline.is_some() || record.sends < LOOK_UPS;
+        let request = record.message();
+        let address = request.destination.send.gid.ipv4().filter(|_| can_wait);
+        look_up(address.ok_or(error)?, request.destination_port as u16)
     }
 
     /// Sends the REQ. A look-up that finds nothing ends in [`fail`](Self::fail) instead.
@@ -169,7 +200,11 @@ impl Machine {
         };
         match state {
             State::Listening | State::Held | State::TimeWait => {}
-            State::Resolving | State::WaitRep => self.close(now, id, reason),
+            State::Resolving => self.close(now, id, reason),
+            State::WaitRep => {
+                self.send_bare(id, Op::Withdrawal);
+                self.close(now, id, reason);
+            }
             State::WaitUser => {
                 self.report(id, reason, None);
                 self.refuse(now, id, None);

@@ -10,6 +10,7 @@
 
 mod calls;
 mod ports;
+mod probes;
 mod receive;
 mod record;
 mod timeouts;
@@ -23,6 +24,8 @@ use super::{ProxyRings, Side, wire};
 use crate::error::{Error, Result};
 use crate::fabric::mailbox::SETUP_FAILURE;
 use crate::fabric::{Mtu, Route, Token};
+pub use probes::Probe;
+use probes::Probes;
 #[cfg(test)]
 pub(super) use receive::{FIRST_HOLD, HOLD, MAX_HELD};
 use record::{Key, Record, State};
@@ -51,6 +54,11 @@ pub enum Event {
     },
     /// The passive side is connected. A DREQ that overtakes the RTU stands in for it.
     Established { id: ConnectionId, rtu: Box<Message> },
+    /// Call [`Probe::advance`] for this connection, and [`Machine::probe_answered`] if it says so.
+    /// A probe that fails breaks its connection, as any request does.
+    Probe { id: ConnectionId },
+    /// A connect has had no answer for 30 s, and goes on. Log it.
+    Unanswered { id: ConnectionId, warning: String },
     /// Flush the queue pairs. The id is spent.
     Closed {
         id: ConnectionId,
@@ -112,6 +120,9 @@ pub struct Machine {
     timers: BTreeSet<(Instant, ConnectionId)>,
     /// Oldest first, by the width of the slot.
     time_wait: [BTreeSet<(Instant, ConnectionId)>; 2],
+    probes: Probes,
+    /// The connects that have had no answer yet, by when that is worth a warning.
+    unanswered: BTreeSet<(Instant, ConnectionId)>,
     ever_listened: bool,
     /// So that a full table is logged once, not for each request that it drops.
     dropping_requests: bool,
@@ -125,6 +136,8 @@ impl Machine {
         let table = Table::new(config.entry_bits, config.array_bits)
             .map_err(|error| Error::new(error.kind, format!("{SETUP_FAILURE} {error}")))?;
         Ok(Self {
+            probes: Probes::default(),
+            unanswered: BTreeSet::new(),
             config,
             table,
             by_key: HashMap::new(),
@@ -211,6 +224,7 @@ impl Machine {
 
     /// Raises the connection's last event, unless that was done before.
     fn report(&mut self, id: ConnectionId, reason: CloseReason, rejection: Option<Message>) {
+        self.stop_awaiting_answer(id);
         if !std::mem::take(&mut self.record(id).owed_close) {
             return;
         }
@@ -234,6 +248,7 @@ impl Machine {
 
     /// Tells a peer that may think itself connected.
     fn take_leave(&mut self, now: Instant, id: ConnectionId) {
+        self.stop_probing(id);
         let record = self.record(id);
         if record.datagram {
             return self.close(now, id, CloseReason::Disconnected);

@@ -36,11 +36,19 @@ impl Machine {
         self.counters.listens += 1;
         self.ever_listened = true;
 
-        let range = (port.into(), ConnectionId(0))..=(port.into(), ConnectionId(u64::MAX));
-        while let Some(&(_, id)) = self.held.range(range.clone()).next() {
+        while let Some(id) = self.first_held(port) {
             self.raise_request(id, token);
         }
         Ok(())
+    }
+
+    pub fn holds_requests_for(&self, port: u16) -> bool {
+        self.first_held(port).is_some()
+    }
+
+    fn first_held(&self, port: u16) -> Option<ConnectionId> {
+        let range = (port.into(), ConnectionId(0))..=(port.into(), ConnectionId(u64::MAX));
+        self.held.range(range).next().map(|&(_, id)| id)
     }
 
     /// Requests that were raised stay answerable.

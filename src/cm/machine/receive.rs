@@ -44,6 +44,7 @@ impl Machine {
             (Op::Rtu, Some(id)) => self.on_rtu(now, id, message),
             (Op::Dreq, Some(id)) => self.on_dreq(now, id, message),
             (Op::Drep, Some(id)) => self.on_drep(now, id),
+            (Op::Withdrawal, Some(id)) => self.on_withdrawal(now, id),
             (op, None) => {
                 self.counters.unmatched += 1;
                 if op == Op::Dreq {
@@ -122,6 +123,16 @@ impl Machine {
         self.send_rejection(request, self.source_id(id), data);
     }
 
+    /// Once the REP is out, the caller's answer to that ends the connection.
+    fn on_withdrawal(&mut self, now: Instant, id: ConnectionId) {
+        let record = self.record(id);
+        // The accept of a datagram endpoint has no event in which to say that it came too late.
+        if record.state == State::Held || record.state == State::WaitUser && !record.datagram {
+            record.refusal = Refusal::Needless;
+            self.close(now, id, CloseReason::Broken);
+        }
+    }
+
     fn on_rep(&mut self, now: Instant, id: ConnectionId, reply: Message) {
         let record = self.record(id);
         let first = record.remote.is_none();
@@ -134,6 +145,8 @@ impl Machine {
                 ours.destination_id = reply.source_id;
                 ours.destination = reply.source;
                 self.set_timer(id, deadline);
+                self.stop_awaiting_answer(id);
+                self.start_probing(now, id);
                 let reply = Box::new(reply);
                 return self.events.push_back(Event::Replied { id, reply });
             }
@@ -190,7 +203,7 @@ impl Machine {
         // Only then may the peer have missed a DREQ, by getting it before the REP.
         let first = matches!(record.refusal, Refusal::ByProvider);
         match record.state {
-            State::WaitRtu => self.establish_passive(id, rtu),
+            State::WaitRtu => self.establish_passive(now, id, rtu),
             State::WaitDrep if first => {
                 record.refusal = Refusal::Needless;
                 self.resend(id);
@@ -206,8 +219,9 @@ impl Machine {
         }
     }
 
-    fn establish_passive(&mut self, id: ConnectionId, mut rtu: Message) {
+    fn establish_passive(&mut self, now: Instant, id: ConnectionId, mut rtu: Message) {
         self.establish(id);
+        self.start_probing(now, id);
         rtu.is_marked = self.record(id).peer_is_marked;
         let rtu = Box::new(rtu);
         self.events.push_back(Event::Established { id, rtu });
@@ -217,7 +231,7 @@ impl Machine {
         let record = self.record(id);
         match record.state {
             _ if record.datagram => return self.counters.out_of_turn += 1,
-            State::WaitRtu => self.establish_passive(id, dreq),
+            State::WaitRtu => self.establish_passive(now, id, dreq),
             State::Replied | State::Connected | State::WaitDrep => {}
             State::TimeWait => {
                 record.peer_closed = true;
@@ -249,7 +263,9 @@ impl Machine {
 /// same ports. Rejects echo little, so only what a message does say is held against it.
 fn belongs(message: &Message, record: &Record) -> bool {
     let right_way = match message.op {
-        Op::Req => return !record.active && record.remote == Some(Identity::of_source(message)),
+        Op::Req | Op::Withdrawal => {
+            return !record.active && record.remote == Some(Identity::of_source(message));
+        }
         Op::Rep | Op::RejUser | Op::RejCm => record.active,
         Op::Rtu => !record.active,
         Op::Dreq | Op::Drep => true,

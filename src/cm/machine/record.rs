@@ -83,7 +83,7 @@ impl Identity {
 /// What a repeated REQ gets once the connection is over.
 #[derive(Clone, Debug)]
 pub enum Refusal {
-    /// The handshake was completed, so the peer is not asking any more.
+    /// The handshake was completed or withdrawn, so the peer is not asking any more.
     Needless,
     /// Nothing listened, so no request was raised.
     Unheard,
@@ -103,11 +103,13 @@ pub struct Record {
     /// keeps the many records in that state small.
     pub message: Option<Box<Message>>,
     pub refusal: Refusal,
-    /// How often the message whose answer is awaited has been sent.
+    /// How often the message whose answer is awaited has been sent, or the peer looked up.
     pub sends: u32,
     pub timer: Option<Instant>,
     /// The consumer's own limit on a connect.
     pub deadline: Option<Instant>,
+    /// Its entry among the machine's unanswered connects.
+    pub warning_due: Option<Instant>,
     /// Whether the owner knows of this connection and has not had its last event.
     pub owed_close: bool,
     /// Whether the peer is known to have closed its end.
@@ -130,6 +132,7 @@ impl Record {
             sends: 0,
             timer: None,
             deadline: None,
+            warning_due: None,
             owed_close: false,
             peer_closed: false,
             peer_is_marked: false,

@@ -3,21 +3,28 @@
 use std::time::{Duration, Instant};
 
 use super::record::{Refusal, State};
-use super::{CloseReason, Machine};
-use crate::cm::ConnectionId;
+use super::{CloseReason, Event, Machine};
 use crate::cm::table::Width;
+use crate::cm::{ConnectionId, silence_warning};
 
 const ANY_WIDTH: [Width; 2] = [Width::Narrow, Width::Wide];
 /// How late a time-wait may end, so that many end in one wake-up.
 const SWEEP_DELAY: Duration = Duration::from_secs(1);
 
 impl Machine {
+    /// Whether no message waits for an answer, or to be given one.
+    pub fn is_at_rest(&self) -> bool {
+        self.timers.is_empty()
+    }
+
     pub fn next_timeout(&self) -> Option<Instant> {
         let sweep = self
             .oldest_time_wait(&ANY_WIDTH)
             .map(|(at, _)| at + SWEEP_DELAY);
         let timer = self.timers.first().map(|&(at, _)| at);
-        timer.into_iter().chain(sweep).min()
+        let warning = self.unanswered.first().map(|&(at, _)| at);
+        let all = [timer, sweep, warning, self.probes.next_timeout()];
+        all.into_iter().flatten().min()
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
@@ -27,6 +34,20 @@ impl Machine {
         let over = |&(at, _): &(Instant, _)| at <= now;
         while let Some((_, id)) = self.oldest_time_wait(&ANY_WIDTH).filter(over) {
             self.forget(id);
+        }
+        while let Some((_, id)) = self.unanswered.first().copied().filter(over) {
+            self.stop_awaiting_answer(id);
+            let request = self.record(id).message();
+            let warning =
+                silence_warning(request.destination_route(), request.destination_port as u16);
+            self.events.push_back(Event::Unanswered { id, warning });
+        }
+        self.probe(now);
+    }
+
+    pub(super) fn stop_awaiting_answer(&mut self, id: ConnectionId) {
+        if let Some(due) = self.record(id).warning_due.take() {
+            self.unanswered.remove(&(due, id));
         }
     }
 
@@ -101,6 +122,7 @@ impl Machine {
 
     pub(super) fn enter_time_wait(&mut self, now: Instant, id: ConnectionId) {
         self.set_timer(id, None);
+        self.stop_probing(id);
         let record = self.record(id);
         record.state = State::TimeWait;
         record.message = None;
@@ -116,6 +138,7 @@ impl Machine {
 
     pub(super) fn forget(&mut self, id: ConnectionId) {
         self.set_timer(id, None);
+        self.stop_probing(id);
         let key = self.record(id).key;
         self.held.remove(&(key.local_port, id));
         if self.by_key.get(&key) == Some(&id) {

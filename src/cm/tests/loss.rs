@@ -78,6 +78,7 @@ fn an_unanswered_request_is_given_up_once_and_on_schedule() {
         assert_eq!(net.seen(A, active), [Closed(CloseReason::Unreachable)]);
         net.finish();
         assert_eq!(net.times_of(Op::Req), times);
+        assert_eq!(net.sent.pop().unwrap().1.op, Op::Withdrawal);
         assert_eq!(net.sent.len(), times.len());
         let resends = net.sent.iter().map(|(_, message)| message.resends);
         assert!(protocol == Protocol::Mcm || resends.eq(0..10));
@@ -253,6 +254,6 @@ fn the_largest_settings_do_not_overflow_the_clock() {
         net.lose(Op::Req, u32::MAX);
         (net.try_connect((A, B), PORT, &[], Some(Duration::MAX))).unwrap();
         net.finish();
-        assert_eq!(net.sent.len(), 255);
+        assert_eq!(net.times_of(Op::Req).len(), 255);
     });
 }

@@ -6,7 +6,9 @@ mod encoding;
 mod loss;
 mod mark;
 mod ports;
+mod probes;
 mod races;
+mod waiting;
 
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv4Addr;
@@ -40,6 +42,7 @@ fn config(protocol: Protocol, route: Route) -> Config {
         address: Address::of_port(route, (protocol == Protocol::Mcm).then_some(Role::Hst)),
         process_id: 77,
         read_depth: 16,
+        probe_interval: None,
         timers: Timers::from_settings(protocol, &Settings::default()),
         entry_bits: 4,
         array_bits: 18,
@@ -64,6 +67,12 @@ struct Node {
     data: HashMap<ConnectionId, Vec<u8>>,
     offers: HashMap<ConnectionId, Offer>,
     requests: Vec<ConnectionId>,
+    warnings: Vec<String>,
+    /// Every probe that was posted, and those that are out.
+    probed: Vec<ConnectionId>,
+    probes: HashMap<ConnectionId, Probe>,
+    /// Whether its peers' adapters answer probes.
+    is_answered: bool,
     queue_pairs_made: u32,
     /// Makes its endpoints one datagram endpoint.
     datagram: bool,
@@ -97,6 +106,19 @@ impl Node {
         }
     }
 
+    fn probe(&mut self, id: ConnectionId) {
+        let probe = self.probes.entry(id).or_default();
+        let post = || {
+            self.probed.push(id);
+            true
+        };
+        if probe.advance(post) {
+            self.machine.probe_answered(id);
+        } else if self.is_answered {
+            *probe = Probe::Answered;
+        }
+    }
+
     fn take_events(&mut self, now: Instant) {
         while let Some(event) = self.machine.poll_event() {
             let (id, seen, message) = match event {
@@ -113,6 +135,14 @@ impl Node {
                     (id, Established, Some(*reply))
                 }
                 Event::Established { id, .. } => (id, Established, None),
+                Event::Unanswered { warning, .. } => {
+                    self.warnings.push(warning);
+                    continue;
+                }
+                Event::Probe { id } => {
+                    self.probe(id);
+                    continue;
+                }
                 Event::Closed {
                     id,
                     reason,
@@ -160,6 +190,10 @@ impl Net {
                 data: HashMap::new(),
                 offers: HashMap::new(),
                 requests: Vec::new(),
+                warnings: Vec::new(),
+                probed: Vec::new(),
+                probes: HashMap::new(),
+                is_answered: true,
                 queue_pairs_made: 0,
                 datagram: false,
                 confirms: true,

@@ -90,6 +90,8 @@ fn a_late_rep_is_confirmed_and_then_disconnected() {
         for reason in [TimedOut, Disconnected, Unreachable] {
             let mut net = Net::tuned(protocol, |config| config.timers.tries = 2);
             net.lose(Op::Dreq, 1);
+            // As the original does.
+            net.lose(Op::Withdrawal, 1);
             let timeout = (reason == TimedOut).then_some(Duration::from_millis(300));
             let active = net.try_connect((A, B), PORT, &[], timeout).unwrap();
             if reason == Disconnected {

@@ -11,6 +11,9 @@ use crate::fabric::{
 };
 use crate::proxy::{Inbox, Outbox, RingKind, Rings};
 
+/// The sending queue pair's slots for probes of its peer.
+const PROBES: u32 = 1;
+
 /// The depths of the device's queues: those of the rings, as far as the device allows.
 #[derive(Clone, Copy)]
 pub struct Depths {
@@ -22,7 +25,7 @@ pub struct Depths {
 
 impl Depths {
     pub fn new(config: &Config, limits: &Limits) -> Self {
-        let most = (limits.queue_depth / 2).min(limits.completion_depth / 4);
+        let most = ((limits.queue_depth - PROBES) / 2).min((limits.completion_depth - PROBES) / 4);
         Self {
             send: config.proxy_tx_depth.min(most),
             receive: config.proxy_rx_depth.min(most),
@@ -33,7 +36,7 @@ impl Depths {
 
     /// The most completions that one channel can have outstanding.
     pub fn completions(self) -> u32 {
-        self.send + 3 * self.receive
+        self.send + 3 * self.receive + PROBES
     }
 }
 
@@ -76,7 +79,7 @@ impl Plan {
         Ok(Equipment {
             sending: half(entries, descriptors, config.proxy_tx_depth)?,
             receiving: self.proxy_in.then(receiving).transpose()?,
-            sending_pair: self.queue_pair(send + receive, 2 * receive)?,
+            sending_pair: self.queue_pair(send + receive + PROBES, 2 * receive)?,
             own_receiving_pair: None,
             plan: self,
         })

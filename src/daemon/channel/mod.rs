@@ -19,7 +19,7 @@ use super::counters::Counters;
 use super::line::{Line, Queue};
 use super::regions::Regions;
 use super::staging::{Share, Staging};
-use crate::cm::Message;
+use crate::cm::{Message, Probe};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Arrival, Completion, Mtu, PostError, Status};
 use crate::proxy::{Breach, Entry, Notice, Origin, RingKind, Rings, Sender, SenderConfig};
@@ -112,6 +112,7 @@ pub struct Channel {
     outbound: Outbound,
     inbound: Option<Inbound>,
     phase: Phase,
+    probe: Probe,
     /// When a drain is given up, or a failure is made known.
     deadline: Option<Instant>,
     /// The connection ends for a fault, however the peer takes its leave.
@@ -133,6 +134,7 @@ impl Channel {
             inbound: ring.map(|ring| Inbound::new(id, receives, zone, ring)),
             equipment: Some(equipment),
             phase: Phase::Idle,
+            probe: Probe::Idle,
             deadline: None,
             broken: false,
             peer_is_ours: false,
@@ -288,10 +290,20 @@ impl Channel {
             }
             (Work::Read(number), Status::Success, Some(inbound)) => inbound.on_read(number, with),
             (Work::Entry, Status::Success, Some(inbound)) => inbound.on_entry_written(),
+            (Work::Probe, Status::Success, _) => self.probe = Probe::Answered,
             (_, Status::Success, _) => {}
             (_, status, _) => return Err(Failure::Request(status)),
         }
         Ok(())
+    }
+
+    /// See [`Probe::advance`].
+    pub fn probe(&mut self) -> bool {
+        let (Some(equipment), Phase::Connected) = (&self.equipment, &self.phase) else {
+            return false;
+        };
+        let request = Probe::request(Work::Probe.id(self.id));
+        (self.probe).advance(|| equipment.sending_pair.post_send(&request).is_ok())
     }
 
     /// Moves data both ways, for one turn.

@@ -13,6 +13,8 @@ pub enum Work {
     Read(u32),
     /// A send or write to a peer that receives for itself, with its sequence number.
     Plain(u32),
+    /// Asks whether the peer is alive.
+    Probe,
 }
 
 impl Work {
@@ -23,6 +25,7 @@ impl Work {
             Self::Entry => (2, 0),
             Self::Read(sequence) => (3, sequence),
             Self::Plain(sequence) => (4, sequence),
+            Self::Probe => (5, 0),
         };
         u64::from(channel) << 32 | kind << 28 | u64::from(sequence & SEQUENCE_MASK)
     }
@@ -38,7 +41,8 @@ impl Work {
             1 => Self::Descriptor,
             2 => Self::Entry,
             3 => Self::Read(sequence),
-            _ => Self::Plain(sequence),
+            4 => Self::Plain(sequence),
+            _ => Self::Probe,
         }
     }
 }

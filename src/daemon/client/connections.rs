@@ -1,6 +1,6 @@
 //! Connection management on a client's behalf: its listeners, its handshakes and their events.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Client, Listener, breach, limit, within};
 use crate::cm::{self, Address, CloseReason, ConnectionId, Offer, ProxyRings, Side, Target};
@@ -55,7 +55,7 @@ impl Client {
         }
         let listener = Listener {
             context,
-            _advertisement: adapter.device.advertise(port),
+            _advertisement: adapter.management.advertise(port),
         };
         self.listeners.insert(port, listener);
         self.resources.counters.count(Counter::ListenerCreated);
@@ -87,11 +87,22 @@ impl Client {
 
         let (now, qualifier) = (Instant::now(), asked.destination_port as u16);
         let offer = self.offer(pair, &asked, self.terms.mtu);
-        let id =
-            (adapter.machine).connect(now, None, qualifier, &offer, &asked.private_data, None)?;
+        let is_timed = asked.destination_queue_pair == 0 && handshake.listener != 0;
+        let timeout = is_timed.then(|| Duration::from_micros(handshake.listener));
+        let id = (adapter.machine).connect(
+            now,
+            None,
+            qualifier,
+            &offer,
+            &asked.private_data,
+            timeout,
+        )?;
         let address = asked.destination.receive;
         let started = match (asked.destination_queue_pair, address.gid.ipv4()) {
-            (0, Some(ipv4)) => adapter.device.resolve(ipv4, qualifier, Token(id.0)),
+            (0, Some(ipv4)) => {
+                adapter.machine.looking_up(id, ipv4);
+                adapter.management.resolve(ipv4, qualifier, Token(id.0))
+            }
             (number @ 1.., _) if address.names_a_port() => {
                 send_request(id, address.route(number), address, adapter)
             }
@@ -129,8 +140,15 @@ impl Client {
                 (adapter.machine).fail(Instant::now(), id, CloseReason::NoListener);
             }
             route => {
-                let send = |route| send_request(id, route, Address::of_port(route, None), adapter);
-                if let Err(error) = route.and_then(send) {
+                let next = match route {
+                    Ok(route) => send_request(id, route, Address::of_port(route, None), adapter),
+                    Err(error) => {
+                        (adapter.machine).look_up_again(id, error, |address, qualifier| {
+                            adapter.management.resolve(address, qualifier, Token(id.0))
+                        })
+                    }
+                };
+                if let Err(error) = next {
                     self.fail_connection(id, CloseReason::Unreachable, &error, adapter);
                 }
             }
@@ -231,6 +249,16 @@ impl Client {
                 if self.establish(object, Some(&rtu), adapter) {
                     self.announce_step(Op::Ready, object, &rtu);
                 }
+            }
+            cm::Event::Probe { id } => {
+                if let Some(pair) = self.connections.get(&object).and_then(|own| own.pair)
+                    && self.tied_pair(pair).channel.probe()
+                {
+                    adapter.machine.probe_answered(id);
+                }
+            }
+            cm::Event::Unanswered { warning, .. } => {
+                log::warn!("{}: {warning}", self.resources.line);
             }
             cm::Event::Closed {
                 reason, rejection, ..
@@ -412,7 +440,9 @@ fn send_request(
         },
         false => to,
     };
-    adapter.mailbox.prepare(route)?;
+    if adapter.neighbour_at(route).is_none() {
+        adapter.mailbox.prepare(route)?;
+    }
     (adapter.machine).resolved(Instant::now(), id, Target { route, address });
     Ok(())
 }

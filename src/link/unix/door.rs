@@ -25,6 +25,8 @@ use crate::link::{Listener, MOST_CLIENTS, Place, Places, Session};
 
 const BACKLOG: i32 = MOST_CLIENTS as i32;
 const DESCRIPTORS_PER_CLIENT: u64 = 2;
+/// For an open of the device, and a listener.
+const DESCRIPTORS_PER_ADDRESS: u64 = 8;
 /// For the daemon's files and devices.
 const SPARE_DESCRIPTORS: u64 = 64;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -64,9 +66,18 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
     Ok(Listener::new(door))
 }
 
+fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// How many clients can have an address of their own: as many as a quarter of the descriptors allow.
+pub fn most_own_addresses() -> usize {
+    (descriptor_limit() / 4 / DESCRIPTORS_PER_ADDRESS).min(MOST_CLIENTS as u64) as usize
+}
+
 /// Or one user could take all of the descriptors instead.
 fn most_clients() -> usize {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let limit = descriptor_limit() - most_own_addresses() as u64 * DESCRIPTORS_PER_ADDRESS;
     let room = limit - SPARE_DESCRIPTORS.min(limit / 2);
     (room / DESCRIPTORS_PER_CLIENT).min(MOST_CLIENTS as u64) as usize
 }

@@ -21,5 +21,5 @@ mod tests;
 mod windows;
 
 pub use client::connect;
-pub use door::listen;
+pub use door::{listen, most_own_addresses};
 pub(super) use file::Extent;

@@ -22,7 +22,7 @@ layouts! {
     /// A step of a connection, in either direction.
     pub struct Handshake: 280 {
         /// The listener's context in a `Connect` event. In `Accept`, the client's context for the
-        /// connection.
+        /// connection. In a `Connect` request for a look-up, its timeout in microseconds, or 0.
         pub listener: u64,
         /// The client's context for the connection. The daemon's in a `Connect` event or reply.
         pub context: u64,

@@ -11,8 +11,16 @@ const VERBS_QUEUE_PAIRS: std::ops::Range<u32> = 1..1 << 24;
 
 /// RoCE has no LIDs, and consumers drop the GID. So there a port is a `sockaddr_in`, with its
 /// management queue pair in `sin_zero`.
-pub fn socket_address(link_layer: LinkLayer, port: &Address) -> SocketAddress {
-    let (LinkLayer::Ethernet, Some(ipv4)) = (link_layer, port.gid.ipv4()) else {
+///
+/// Where InfiniBand needs the GID too, its halves are swapped. So the port's GUID lies in the 16
+/// bytes that consumers keep, and they drop the subnet's prefix, which every peer knows.
+pub fn socket_address(device: &DeviceInfo, port: &Address) -> SocketAddress {
+    if device.link_layer == LinkLayer::InfiniBand && device.routes_by_gid {
+        let mut swapped = *port;
+        swapped.gid.0.rotate_left(8);
+        return swapped.to_bytes();
+    }
+    let (LinkLayer::Ethernet, Some(ipv4)) = (device.link_layer, port.gid.ipv4()) else {
         return port.to_bytes();
     };
     let mut bytes = SocketAddress::default();

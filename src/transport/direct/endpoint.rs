@@ -56,7 +56,10 @@ impl Endpoint for DirectEndpoint {
             let id = manager.begin_connect(now, &self.queues, qualifier, private_data, timeout)?;
             let started = match way {
                 Way::Known(route) => manager.send_request(now, id, route),
-                Way::LookUp(address) => device.resolve(address, qualifier, Token(id.0)),
+                Way::LookUp(address) => {
+                    manager.machine.looking_up(id, address);
+                    device.resolve(address, qualifier, Token(id.0))
+                }
             };
             started.or_else(|error| manager.abandon_connect(now, id, error))
         })

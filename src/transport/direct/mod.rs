@@ -7,6 +7,7 @@ pub(super) mod addressing;
 mod endpoint;
 mod manager;
 mod options;
+mod prober;
 mod proxy_peers;
 mod proxy_sender;
 mod queues;
@@ -26,6 +27,7 @@ use crate::settings::Protocol;
 use endpoint::DirectEndpoint;
 use manager::Manager;
 pub use options::Options;
+use prober::Prober;
 use queues::Queues;
 use worker::{Shared, Worker};
 
@@ -37,6 +39,7 @@ struct Direct {
     protocol: Protocol,
     /// Takes the entries of proxy-in peers, and stands in for the queues that an endpoint lacks.
     private_queue: Arc<dyn CompletionQueue>,
+    prober: Option<Arc<Prober>>,
     endpoints_made: AtomicU64,
 }
 
@@ -47,6 +50,7 @@ pub fn open(
 ) -> Result<Arc<dyn Transport>> {
     let manager = Manager::new(&*device, options)?;
     let private_queue = manager.proxy_peers.queue().clone();
+    let prober = manager.prober.clone();
     let (info, number) = (device.info(), manager.mailbox.number());
     log::debug!(
         "{} opened {} port {}: GID {}, LID {:#x}, QP {number:#x}, SL {}",
@@ -65,6 +69,7 @@ pub fn open(
         description,
         protocol: options.protocol,
         private_queue,
+        prober,
         endpoints_made: AtomicU64::new(0),
     }))
 }
@@ -97,12 +102,24 @@ impl Transport for Direct {
     fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
         let serial = self.endpoints_made.fetch_add(1, Ordering::Relaxed);
         let limits = &self.shared.device.info().limits;
-        let queues = Queues::new(serial, config, self.protocol, limits, &self.private_queue)?;
+        let probe_queue = self.prober.as_ref().map(|prober| &prober.queue);
+        let queues = Queues::new(
+            serial,
+            config,
+            self.protocol,
+            limits,
+            &self.private_queue,
+            probe_queue,
+        )?;
         Ok(Box::new(DirectEndpoint::new(self.shared.clone(), queues)))
     }
 
+    fn probe_answered(&self, endpoint: Token) {
+        self.prober.iter().for_each(|it| it.answered(endpoint));
+    }
+
     fn listen(&self, qualifier: u16, token: Token) -> Result<Listener> {
-        (self.shared).call(|manager, _| manager.machine.listen(qualifier, token))?;
+        (self.shared).call(|manager, now| manager.listen(now, qualifier, token))?;
         Ok(Box::new(Listening {
             _advertisement: self.shared.device.advertise(qualifier),
             shared: self.shared.clone(),

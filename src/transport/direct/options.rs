@@ -1,7 +1,7 @@
 //! What the settings mean for a direct transport.
 
 use super::addressing::socket_address;
-use crate::cm::{Address, Config, Timers, wire};
+use crate::cm::{Address, Config, Timers, probe_interval, wire};
 use crate::fabric::mailbox::MailboxConfig;
 use crate::fabric::{DeviceInfo, Route};
 use crate::settings::{Protocol, Role, Settings};
@@ -24,9 +24,12 @@ impl Options<'_> {
             cap(&mut limits.message_bytes, self.settings.mcm_msg_max);
             // A reliable endpoint takes two.
             limits.queue_pairs /= 2;
+        } else if probe_interval(info, self.settings).is_some() {
+            // A probe shares the consumer's send queue.
+            limits.queue_depth = limits.queue_depth.min(info.limits.queue_depth - 1);
         }
         Description {
-            address: socket_address(info.link_layer, &self.address(info, management_queue_pair)),
+            address: socket_address(info, &self.address(info, management_queue_pair)),
             device,
             protocol: match self.protocol {
                 Protocol::Mcm => "MCM",
@@ -67,6 +70,7 @@ impl Options<'_> {
             process_id: std::process::id(),
             read_depth: info.limits.reads_in,
             timers: Timers::from_settings(self.protocol, self.settings),
+            probe_interval: probe_interval(info, self.settings),
             entry_bits,
             array_bits: entry_bits.max(self.settings.ucm_array_bits.into()),
         }

@@ -46,8 +46,11 @@ impl Queues {
         protocol: Protocol,
         limits: &Limits,
         private_queue: &Arc<dyn CompletionQueue>,
+        probe_queue: Option<&Arc<dyn CompletionQueue>>,
     ) -> Result<Self> {
         let or_private = |queue: &Option<_>| queue.as_ref().unwrap_or(private_queue).clone();
+        let probe_queue = probe_queue.filter(|_| !config.datagram);
+        let (probe_slots, probe_queue) = probe_queue.map_or((0, private_queue), |queue| (1, queue));
         let whole = QueuePairConfig {
             service: match config.datagram {
                 true => Service::Datagram {
@@ -66,11 +69,16 @@ impl Queues {
         };
         let zone = &config.zone;
         let (crossed_receive, send) = if config.datagram || protocol == Protocol::Ucm {
-            (None, zone.create_queue_pair(&whole)?)
+            let only = zone.create_queue_pair(&QueuePairConfig {
+                send_queue: config.request_queue.as_ref().unwrap_or(probe_queue).clone(),
+                send_depth: config.request_depth + probe_slots,
+                ..whole
+            })?;
+            (None, only)
         } else {
             let receive = zone.create_queue_pair(&QueuePairConfig {
-                send_queue: private_queue.clone(),
-                send_depth: 0,
+                send_queue: probe_queue.clone(),
+                send_depth: probe_slots,
                 send_segments: 1,
                 ..whole.clone()
             })?;
@@ -105,6 +113,10 @@ impl Queues {
     #[inline]
     pub fn receive(&self) -> &Arc<dyn QueuePair> {
         self.crossed_receive.as_ref().unwrap_or(&self.send)
+    }
+
+    pub fn probes_on_request_queue(&self) -> bool {
+        self.crossed_receive.is_none() && self.config.request_queue.is_some()
     }
 
     pub fn make_room_for_proxy(&self, limits: &Limits) -> Result<()> {

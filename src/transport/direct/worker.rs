@@ -82,7 +82,7 @@ impl Shared {
                 return;
             }
             let (manager, now) = (&mut state.manager, Instant::now());
-            let busy = manager.turn(now, &mut news);
+            let busy = manager.turn(&*self.device, now, &mut news);
             std::mem::swap(&mut manager.events, &mut events);
             let retry = manager.proxy_peers.retry_after();
             let planned = manager.machine.next_timeout();

@@ -221,7 +221,7 @@ fn describe(
     };
     let port = Address::of_port(address.route(address.queue_pair), address.role);
     Description {
-        address: socket_address(device.link_layer, &port),
+        address: socket_address(&device, &port),
         device,
         protocol: "MCM",
         private_data_limit: wire::private_data_limit(Protocol::Mcm),

@@ -57,6 +57,8 @@ impl Manager {
         id: ConnectionId,
         private_data: &[u8],
     ) -> Result<()> {
+        // It may withdraw the request.
+        self.read_mail(now);
         let Some(request) = self.machine.request(id).cloned().map(Box::new) else {
             let cause = "the peer has withdrawn its request";
             return self.accepted_too_late(queues, Error::new(ErrorKind::Unreachable, cause));
@@ -114,6 +116,7 @@ impl Manager {
 
     pub fn forget_endpoint(&mut self, now: Instant, queues: &Queues) {
         self.proxy_peers.forget(queues.serial);
+        (self.prober.iter()).for_each(|prober| prober.forget(queues.config.token));
         while let Some(id) = self.connection_of(queues.serial) {
             self.release(now, queues.serial, id);
         }

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 
 use super::Options;
 use super::addressing::socket_address;
+use super::prober::Prober;
 use super::proxy_peers::ProxyPeers;
 use super::queues::Queues;
 use crate::cm::{
@@ -38,6 +39,8 @@ pub struct Manager {
     pub machine: Machine,
     pub mailbox: Mailbox,
     pub proxy_peers: ProxyPeers,
+    /// Absent where the fabric tells of a peer's death.
+    pub prober: Option<Arc<Prober>>,
     /// For the worker to deliver.
     pub events: Vec<Event>,
     connections: HashMap<ConnectionId, Connection>,
@@ -63,7 +66,9 @@ impl Manager {
             config.array_bits,
             1u32 << config.array_bits,
         );
+        let prober = config.probe_interval.map(|_| Prober::new(device));
         Ok(Self {
+            prober: prober.transpose()?.map(Arc::new),
             address: config.address,
             machine: Machine::new(config)?,
             mailbox,
@@ -99,6 +104,8 @@ impl Manager {
                     }
                 }
                 cm::Event::Established { id, .. } => self.on_established(id),
+                cm::Event::Probe { id } => self.on_probe(now, id),
+                cm::Event::Unanswered { warning, .. } => log::error!("{warning}"),
                 cm::Event::Closed {
                     id,
                     reason,
@@ -244,7 +251,7 @@ impl Manager {
     /// The address that the sender's `dat_ia_query` gives, so that it can be connected to.
     fn address_of(&self, message: &Message) -> SocketAddress {
         let port = Address::of_port(message.source_route(), message.source.receive.role);
-        socket_address(self.device.link_layer, &port)
+        socket_address(&self.device, &port)
     }
 
     fn tie(&mut self, queues: &Arc<Queues>, id: ConnectionId, stage: Stage) {

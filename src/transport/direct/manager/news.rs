@@ -7,8 +7,9 @@ use super::{Manager, Stage};
 use crate::cm::{CloseReason, ConnectionId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::mailbox::{Mail, Mailbox};
-use crate::fabric::{self, Route, Token};
+use crate::fabric::{self, Device, Route, Token};
 use crate::transport::Event;
+use crate::transport::direct::prober::Prober;
 use crate::transport::direct::proxy_peers::ProxyPeers;
 
 /// Datagrams handled in one turn, so that events flow and callers get the lock during a burst.
@@ -16,7 +17,12 @@ const BATCH: usize = 64;
 
 impl Manager {
     /// One turn of the worker. Returns whether there is more to do at once.
-    pub fn turn(&mut self, now: Instant, news: &mut Vec<fabric::Event>) -> bool {
+    pub fn turn(
+        &mut self,
+        device: &dyn Device,
+        now: Instant,
+        news: &mut Vec<fabric::Event>,
+    ) -> bool {
         let broken = self.proxy_peers.serve(&mut self.events);
         news.extend(broken.into_iter().map(fabric::Event::QueuePairFailed));
         news.retain(|event| !self.pass_on(event));
@@ -28,7 +34,7 @@ impl Manager {
         let mut gone = HashSet::new();
         news.retain(|it| !matches!(it, fabric::Event::Unreachable(to, _) if !gone.insert(*to)));
         for event in news.drain(..) {
-            self.on_device_event(now, event);
+            self.on_device_event(device, now, event);
             self.settle(now);
         }
         self.machine.handle_timeout(now);
@@ -49,7 +55,7 @@ impl Manager {
     }
 
     /// Returns whether the mailbox is empty.
-    fn read_mail(&mut self, now: Instant) -> bool {
+    pub(super) fn read_mail(&mut self, now: Instant) -> bool {
         for _ in 0..BATCH {
             match self.mailbox.poll() {
                 Some(Mail::Datagram(bytes)) => self.machine.handle_datagram(now, bytes),
@@ -61,12 +67,12 @@ impl Manager {
         false
     }
 
-    fn on_device_event(&mut self, now: Instant, event: fabric::Event) {
+    fn on_device_event(&mut self, device: &dyn Device, now: Instant, event: fabric::Event) {
         use fabric::Event::*;
         match event {
             DeviceFailed => self.fail_all(now),
             QueuePairFailed(Mailbox::TOKEN)
-            | CompletionOverflow(Mailbox::TOKEN | ProxyPeers::TOKEN) => {
+            | CompletionOverflow(Mailbox::TOKEN | ProxyPeers::TOKEN | Prober::TOKEN) => {
                 log::error!("connection management has failed: {event:?}");
                 self.fail_all(now);
             }
@@ -78,7 +84,7 @@ impl Manager {
             }
             CompletionOverflow(queue) => self.events.push(Event::CompletionOverflow(queue)),
             Unreachable(route, error) => self.unreachable(now, route, &error),
-            Resolved(Token(id), route) => self.on_resolved(now, ConnectionId(id), route),
+            Resolved(Token(id), route) => self.on_resolved(device, now, ConnectionId(id), route),
             PortDown => self.events.push(Event::PortDown),
             CompletionReady(_) | PortUp | PortChanged => log::debug!("{event:?}"),
         }
@@ -91,7 +97,13 @@ impl Manager {
         }
     }
 
-    fn on_resolved(&mut self, now: Instant, id: ConnectionId, route: Result<Route>) {
+    fn on_resolved(
+        &mut self,
+        device: &dyn Device,
+        now: Instant,
+        id: ConnectionId,
+        route: Result<Route>,
+    ) {
         let stage = self.connections.get(&id).map(|it| &it.stage);
         if !matches!(stage, Some(Stage::Connecting)) {
             return;
@@ -102,11 +114,45 @@ impl Manager {
                 self.machine.fail(now, id, CloseReason::NoListener);
             }
             route => {
-                if let Err(error) = route.and_then(|route| self.send_request(now, id, route)) {
+                let next = match route {
+                    Ok(route) => self.send_request(now, id, route),
+                    Err(error) => self.machine.look_up_again(id, error, |address, qualifier| {
+                        device.resolve(address, qualifier, Token(id.0))
+                    }),
+                };
+                if let Err(error) = next {
                     self.fail_connect(now, id, &error);
                 }
             }
         }
+    }
+
+    pub(super) fn on_probe(&mut self, now: Instant, id: ConnectionId) {
+        let Some(prober) = self.prober.clone() else {
+            return;
+        };
+        while let Some((serial, is_answered)) = prober.poll() {
+            match self.connection_of(serial) {
+                Some(id) if is_answered => {
+                    prober.answered(self.connections[&id].queues.config.token)
+                }
+                Some(id) => self.machine.fail(now, id, CloseReason::Broken),
+                None => {}
+            }
+        }
+        if let Some(connection) = self.connections.get(&id)
+            && prober.advance(&connection.queues, &mut self.events)
+        {
+            self.machine.probe_answered(id);
+        }
+    }
+
+    /// The mail comes first, since it may withdraw a request that is held for this listener.
+    pub fn listen(&mut self, now: Instant, qualifier: u16, token: Token) -> Result<()> {
+        if self.machine.holds_requests_for(qualifier) {
+            self.read_mail(now);
+        }
+        self.machine.listen(qualifier, token)
     }
 
     fn fail_all(&mut self, now: Instant) {

@@ -1,7 +1,7 @@
 //! What endpoints ask of the daemon.
 
 use std::net::Ipv4Addr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{GRACE, Manager, Party, Request, Stage};
 use crate::cm::{self, Address, CloseReason, PrivateData, Side};
@@ -55,7 +55,10 @@ impl Manager<'_> {
             segment_bits: cm::DEFAULT_SEGMENT_BITS,
             ..cm::Message::default()
         };
+        let is_look_up = route.management_queue_pair == 0;
         let step = Handshake {
+            // The daemon repeats a look-up for as long as we wait.
+            listener: (timeout.filter(|_| is_look_up)).map_or(0, |it| it.as_micros() as u64),
             context: serial,
             pair: self.party(serial).pair,
             ..Handshake::carrying(&request)
@@ -70,6 +73,10 @@ impl Manager<'_> {
         self.party(serial).id = reply.body::<Handshake>().id;
         self.enter(serial, Stage::Connecting);
         self.set_deadline(serial, timeout, CloseReason::TimedOut);
+        let due = Instant::now() + cm::SILENCE;
+        self.all
+            .unanswered
+            .push_back((due, serial, route, qualifier));
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 mod calls;
 mod news;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use parking_lot::MutexGuard;
 use super::shared::Shared;
 use crate::cm::{self, Address, CloseReason, agree_mtu};
 use crate::error::Result;
-use crate::fabric::{Mtu, Path, QueuePair, Token};
+use crate::fabric::{Mtu, Path, QueuePair, Route, Token};
 use crate::proxy::mix::{Handshake, Message, Op};
 use crate::settings::Role;
 use crate::transport::direct::addressing::socket_address;
@@ -82,6 +82,8 @@ pub struct Connections {
     parties: HashMap<u64, Party>,
     requests: HashMap<RequestId, Request>,
     deadlines: BTreeSet<(Instant, u64)>,
+    /// Connects that may still be unanswered when it is time to say so, oldest first.
+    unanswered: VecDeque<(Instant, u64, Route, u16)>,
     /// The parties that wait for a word from the daemon.
     expectant: HashSet<u64>,
     /// For the worker to deliver.
@@ -128,7 +130,8 @@ impl<'a> Manager<'a> {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.all.deadlines.first().map(|&(deadline, _)| deadline)
+        let deadline = self.all.deadlines.first().map(|&(deadline, _)| deadline);
+        earliest(deadline, self.all.unanswered.front().map(|&(due, ..)| due))
     }
 
     fn party(&mut self, serial: u64) -> &mut Party {
@@ -223,6 +226,6 @@ impl<'a> Manager<'a> {
     /// The address that the sender's `dat_ia_query` gives, so that it can be connected to.
     fn address_of(&self, theirs: &cm::Message) -> SocketAddress {
         let port = Address::of_port(theirs.source_route(), theirs.source.receive.role);
-        socket_address(self.shared.terms.description.device.link_layer, &port)
+        socket_address(&self.shared.terms.description.device, &port)
     }
 }

@@ -114,6 +114,7 @@ impl Manager<'_> {
             let (_, reason) = self.party(serial).deadline.expect("it is listed");
             self.give_up(serial, reason);
         }
+        self.warn_of_silence(now);
         if let Some(error) = self.shared.daemon.loss() {
             if !self.all.failed {
                 log::error!("{error}; every connection of this IA is broken");
@@ -125,6 +126,18 @@ impl Manager<'_> {
         let planned = self.all.next_turn.filter(|at| *at > now);
         self.all.next_turn = earliest(self.next_deadline(), planned);
         self.all.next_turn
+    }
+
+    fn warn_of_silence(&mut self, now: Instant) {
+        while let Some(&(due, serial, to, qualifier)) = self.all.unanswered.front() {
+            if self.stage_of(serial) == Some(Stage::Connecting) {
+                if due > now {
+                    return;
+                }
+                log::error!("{}", cm::silence_warning(to, qualifier));
+            }
+            self.all.unanswered.pop_front();
+        }
     }
 
     fn fail_all(&mut self) {
