@@ -37,6 +37,7 @@ guest_case() {
     quietly "build/tests/guest/$1" --case "$2" "${@:3}"
 }
 
+. c-tests/guest/connections.sh
 . c-tests/guest/device.sh
 . c-tests/guest/subnet.sh
 . c-tests/guest/wire.sh
@@ -94,6 +95,7 @@ on_roce
 behind strict_adapter on_a_strict_adapter
 behind lid_shim on_lids
 through_the_proxy
+connection_cases
 subnet_cases
 selecting 'mcm: |loss' wire_cases
 device_cases
