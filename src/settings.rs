@@ -95,10 +95,12 @@ table! {
         "The most bytes to put in the work request itself.";
     "DAPL_WR_MAX" wr_max: Option<u32> = None => "the device's", Number(1, 1 << 24),
         "A cap on the depth of an endpoint's queues.";
+    "DAPL_DISCONNECT_TIME" disconnect_time: Duration = Duration::from_secs(10), Number(0, HOUR_MS),
+        "How long a graceful disconnect waits for the next of its requests to complete, in ms.";
 
-    "DAPL_MCM_WR_MAX" mcm_wr_max: Option<u32> = None => "the device's; 500 through the proxy",
+    "DAPL_MCM_WR_MAX" mcm_wr_max: Option<u32> = None => "the device's; 500 on a card",
         Number(1, 1 << 24), "A cap on the depth of an endpoint's queues under MCM.";
-    "DAPL_MCM_MSG_MAX" mcm_msg_max: Option<u32> = None => "the device's; 8388608 through the proxy",
+    "DAPL_MCM_MSG_MAX" mcm_msg_max: Option<u32> = None => "the device's; 8388608 on a card",
         Number(1, 1 << 31), "A cap on the bytes of one transfer under MCM.";
     "DAPL_MCM_PORT_ID" mcm_port_id: u16 = 68, Number(1, 65535),
         "The SCIF port of mpxyd.";

@@ -245,6 +245,56 @@ CASE_THAT_IS(NOISY, a_receive_whose_region_has_been_freed)
     for_each_size(0, ALL_RIGHTS, ALL_RIGHTS, receive_into_a_freed_region);
 }
 
+CASE_THAT_IS(NOISY, a_transfer_above_its_remote_triplet_is_refused_at_once)
+{
+    struct pair pair = pair_connect(4);
+    struct buffer *local = buffer_new(pair.near->adapter, 4096), *target = buffer_new(pair.far->adapter, 4096);
+    fill_pattern(local->bytes, 4096, 1);
+    /* Often enough for a post to take the way of a busy queue. */
+    for (uint64_t id = 0; id < scaled(600); id++) {
+        OK(post_write(pair.near, segment(local, 0, 0), remote(target), id));
+        EXPECT_TRANSFER(pair.near->requests, id, 0);
+    }
+    const size_t rooms[] = {1, 64, 4095};
+    for (const size_t *room = rooms; room < rooms + COUNT(rooms); room++) {
+        DAT_RMR_TRIPLET range = within(remote(target), 0, *room);
+        DAT_LMR_TRIPLET halves[] = {segment(local, 0, 2048), segment(local, 2048, 2048)};
+        REFUSED(post_write(pair.near, whole(local), range, 1), DAT_LENGTH_ERROR);
+        REFUSED(dat_ep_post_rdma_write(pair.near->ep, 2, halves, cookie(1), &range, 0), DAT_LENGTH_ERROR);
+        REFUSED(post_write_immediate(pair.near, whole(local), range, 0, 1), DAT_LENGTH_ERROR);
+        REFUSED(post_read(pair.near, whole(local), range, 1), DAT_LENGTH_ERROR);
+    }
+    REFUSED(post_fetch_add(pair.near, whole(local), within(remote(target), 0, 4), 1, 1), DAT_LENGTH_ERROR);
+    CHECK(strstr(take_output(), "4096 bytes, where the remote triplet has only 64"));
+    CHECK_CARRIES(pair.near, pair.far);
+    CHECK_FILLED(target->bytes, 4096, 0);
+    CHECK_PATTERN(local->bytes, 4096, 1);
+
+    /* Intel MPI states no length in some writes. */
+    OK(post_write(pair.near, segment(local, 0, 1), within(remote(target), 0, 0), 2));
+    EXPECT_TRANSFER(pair.near->requests, 2, 1);
+    CHECK_CARRIES(pair.near, pair.far);
+    CHECK_PATTERN(target->bytes, 1, 1);
+}
+
+CASE_THAT_IS(ALONE | NOISY, a_call_that_is_refused_again_and_again_cannot_flood_the_log)
+{
+    enum { CALLS = 5000 };
+    struct endpoint *unconnected = endpoint_new(adapter_open(near_name), 4);
+    for (int call = 0; call < CALLS; call++)
+        REFUSED(dat_ep_post_send(unconnected->ep, -1 - call, NULL, cookie(1), 0), DAT_INVALID_PARAMETER);
+    adapter_close_all();
+    int shown = 0, left_out = 0, count;
+    for (char *rest = (char *)take_output(), *line; (line = strtok_r(rest, "\n", &rest));) {
+        shown += strstr(line, "dat_ep_post_send") != NULL;
+        const char *repeats = strstr(line, " (") ?: strstr(line, "warning: ");
+        if (repeats && strstr(line, "left out") && sscanf(repeats, "%*[^0-9]%d", &count) == 1)
+            left_out += count;
+    }
+    CHECK(shown < 100);
+    CHECK_EQUAL(shown + left_out, CALLS);
+}
+
 CASE_THAT_IS(NOISY, a_bad_segment_list_is_refused_at_once)
 {
     struct pair pair = pair_connect(4);

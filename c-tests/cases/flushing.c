@@ -41,7 +41,9 @@ CASE(sends_that_wait_for_a_receive_are_flushed_whichever_end_disconnects)
         for (uint64_t id = 0; id < DEPTH; id++)
             OK(dat_ep_post_send(pair.near->ep, 1, &from, cookie(id),
                                 id % 2 ? DAT_COMPLETION_SUPPRESS_FLAG : DAT_COMPLETION_DEFAULT_FLAG));
-        disconnect_endpoints(closer ? pair.far : pair.near, closer ? pair.near : pair.far);
+        OK(dat_ep_disconnect((closer ? pair.far : pair.near)->ep, DAT_CLOSE_ABRUPT_FLAG));
+        EXPECT_CONNECTION(pair.near, DAT_CONNECTION_EVENT_DISCONNECTED);
+        EXPECT_CONNECTION(pair.far, DAT_CONNECTION_EVENT_DISCONNECTED);
         expect_flushed(pair.near->requests, 0, DEPTH);
     }
 }

@@ -110,7 +110,7 @@ CASE_THAT_IS(NOISY, memory_that_cannot_serve_is_refused)
     size_t page = (size_t)getpagesize();
     uint8_t *pages = mmap(NULL, 4 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
-    SYSTEM(mprotect(pages + page, page, PROT_READ));
+    SYSTEM(mprotect(pages + page, page, PROT_NONE));
     SYSTEM(munmap(pages + 3 * page, page));
     struct buffer region;
     REFUSED(register_memory(adapter, adapter->pz, pages, 3 * page, ALL_RIGHTS, &region),
@@ -119,6 +119,7 @@ CASE_THAT_IS(NOISY, memory_that_cannot_serve_is_refused)
             DAT_INSUFFICIENT_RESOURCES);
     CHECK(register_memory(adapter, adapter->pz, pages, SIZE_MAX, ALL_RIGHTS, &region) &
           DAT_CLASS_ERROR);
+    SYSTEM(mprotect(pages + page, page, PROT_READ));
     OK(register_memory(adapter, adapter->pz, pages, 3 * page, DAT_MEM_PRIV_READ_FLAG, &region));
     OK(dat_lmr_free(region.lmr));
     SYSTEM(munmap(pages, 3 * page));
@@ -186,12 +187,17 @@ static void write_until_refused(struct side side)
     MEET(side.peer);
 }
 
+static bool frees_endpoint;
+
 static void free_under_fire(struct side side)
 {
     struct buffer *target = buffer_new(side.endpoint->adapter, 256 * KIB);
     trade_buffers(side.peer, target);
     AWAIT(__atomic_load_n(target->bytes, __ATOMIC_ACQUIRE));
-    buffer_deregister(target);
+    if (frees_endpoint)
+        OK(dat_ep_free(side.endpoint->ep));
+    else
+        buffer_deregister(target);
     memset(target->bytes, 0, target->size);
     MEET(side.peer);
     CHECK_FILLED(target->bytes, target->size, 0);
@@ -199,6 +205,14 @@ static void free_under_fire(struct side side)
 
 CASE_THAT_IS(NOISY, no_write_lands_after_lmr_free_returns)
 {
+    frees_endpoint = false;
     for (size_t round = 0; round < scaled(10); round++)
+        run_sides(free_under_fire, write_until_refused, 4);
+}
+
+CASE_THAT_IS(NOISY, no_write_lands_after_ep_free_returns)
+{
+    frees_endpoint = true;
+    for (size_t round = 0; round < scaled(40); round++)
         run_sides(free_under_fire, write_until_refused, 4);
 }

@@ -45,10 +45,10 @@ CASE(a_send_fills_only_its_length_of_the_receive)
     CHECK_FILLED(link.target->bytes + 1001, SIZE - 1001, 0);
 }
 
-CASE(a_write_raises_nothing_at_the_target_and_ignores_the_remote_length)
+CASE(a_write_raises_nothing_at_the_target)
 {
     struct link link = link_new(4, SIZE);
-    OK(post_write(link.near, whole(link.local), within(remote(link.target), 0, 1), 1));
+    OK(post_write(link.near, whole(link.local), remote(link.target), 1));
     check_plain(EXPECT_TRANSFER(link.near->requests, 1, SIZE), link.near, DAT_DTO_RDMA_WRITE);
     CHECK_CARRIES(link.near, link.far);
     CHECK_PATTERN(link.target->bytes, SIZE, 1);

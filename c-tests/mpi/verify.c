@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { MAX_RANKS = 16, BURST = 100 };
 
@@ -103,6 +104,28 @@ static void burst(void)
     MPI_Waitall(BURST, requests, statuses);
 }
 
+/* The library registers these pages with every right, though they may only be read. */
+static void read_only(int size)
+{
+    static const uint8_t constant[1 << 20] = {1, 2, 3, [sizeof constant - 1] = 4};
+    int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
+    int part = size < (int)sizeof constant ? size : (int)sizeof constant;
+    MPI_Status status;
+    MPI_Sendrecv(constant, part, MPI_BYTE, next, 2, received, part, MPI_BYTE, previous, 2, MPI_COMM_WORLD, &status);
+    FILE *file = tmpfile();
+    if (memcmp(received, constant, part) != 0 || !file || fwrite(fill(sent, size, next), size, 1, file) != 1 ||
+        fflush(file) != 0) {
+        fprintf(stderr, "a constant array did not arrive, or no file could be written\n");
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+    void *mapped = mmap(NULL, size, PROT_READ, MAP_SHARED, fileno(file), 0);
+    MPI_Sendrecv(mapped, size, MPI_BYTE, next, 2, received, size, MPI_BYTE, previous, 2, MPI_COMM_WORLD, &status);
+    check("a mapped file", received, size, previous, rank);
+    munmap(mapped, size);
+    fclose(file);
+    exchange++;
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -120,6 +143,7 @@ int main(int argc, char **argv)
     for (int size = 1; size <= largest; size = size * 4 + 1, exchange++)
         all_pairs(size);
     burst();
+    read_only(largest);
     MPI_Win window;
     MPI_Win_create(received, largest, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     for (int size = largest; size > 0; size /= 31, exchange++) {

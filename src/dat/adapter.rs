@@ -12,7 +12,7 @@ use super::abi::*;
 use super::attributes::Profile;
 use super::cr::Request;
 use super::deferred;
-use super::ep::Ep;
+use super::ep::{Drainer, Ep};
 use super::evd::Evd;
 use super::handle::Handle;
 use super::ia::Ia;
@@ -28,6 +28,7 @@ use crate::transport::{self, Event, Transport};
 const LONGEST_EVENT: Duration = Duration::from_secs(1);
 
 pub struct Adapter {
+    pub drainer: Drainer,
     pub transport: Arc<dyn Transport>,
     /// An empty queue for the dequeues of EVDs that have none. Intel MPI polls only its connection
     /// EVD while it waits for a write.
@@ -62,6 +63,7 @@ impl Adapter {
         *router.transport.lock() = Some(Arc::downgrade(&transport));
         let qualifiers_drawn = AtomicU16::new(first_draw(transport.description()));
         Self {
+            drainer: Drainer::new(router.clone(), Settings::from_env().disconnect_time),
             profile: Profile::new(process, line, transport.description().clone()),
             serving_queue: (transport.polls_serve_peers())
                 .then(|| {
@@ -100,6 +102,8 @@ pub struct Router {
     pub ias: Mutex<HashMap<Handle, Weak<Ia>>>,
     transport: Mutex<Option<Weak<dyn Transport>>>,
     dispatching: ReentrantMutex<()>,
+    /// Held while the drainer has objects in hand.
+    pub draining: ReentrantMutex<()>,
     failed: AtomicBool,
 }
 
@@ -129,6 +133,7 @@ impl Router {
     /// Returns when the event under way, if any, has let go of its objects.
     pub fn outwait_event(&self) {
         drop(self.dispatching.try_lock_for(LONGEST_EVENT));
+        drop(self.draining.try_lock_for(LONGEST_EVENT));
     }
 
     fn dispatch(&self, event: Event) {

@@ -253,6 +253,7 @@ impl Typed for Probe {
 
 impl Probe {
     pub fn open(process: &'static Process, line: &Line) -> Outcome<Arc<Self>> {
+        crate::fabric::standard_streams::reserve();
         let description = transport::select::describe(&line.instance()?, &Settings::from_env())
             .map_err(|error| error.during(format_args!("{:?}", line.name)))
             .map_err(Refusal::lacking(DAT_RESOURCE_DEVICE))?;

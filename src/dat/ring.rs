@@ -157,6 +157,26 @@ impl Ring {
         sequences.find(|&sequence| !self.record(sequence).is_suppressed())
     }
 
+    /// The bytes that must move before the next completion.
+    pub fn bytes_before_completion(&self) -> u64 {
+        let (oldest, end) = (self.reaped.load(Acquire), self.end());
+        let end = self.first_owed(end).map_or(end, |it| it.wrapping_add(1));
+        let steps = 0..end.wrapping_sub(oldest).min(self.depth);
+        let records = steps.map(|step| self.record(oldest.wrapping_add(step)));
+        let transfers = records.filter(|record| record.operation() != DAT_DTO_BIND_MW);
+        transfers.map(|record| u64::from(record.length)).sum()
+    }
+
+    /// Whether the request before `end` is outstanding, and will not be heard of if it succeeds.
+    pub fn ends_in_silence(&self, end: u32) -> bool {
+        self.outstanding_before(end) > 0 && self.record(end.wrapping_sub(1)).is_suppressed()
+    }
+
+    pub fn outstanding_before(&self, end: u32) -> u32 {
+        let count = end.wrapping_sub(self.reaped.load(Acquire));
+        if count <= self.depth { count } else { 0 }
+    }
+
     pub fn outstanding(&self) -> u32 {
         let oldest = self.reaped.load(Acquire);
         self.end().wrapping_sub(oldest).min(self.depth)

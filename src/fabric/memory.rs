@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
 
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
 use super::{Region, RemoteAddress, Segment, Zone};
 use crate::error::{Error, Result};
@@ -124,6 +124,17 @@ impl Mapping {
         unsafe { mm::madvise(start, length, Advice::LinuxDontFork) }
             .map_err(|error| Error::system("madvise", error))?;
         Ok(mapping)
+    }
+
+    /// Maps more of the same file. The pages may move.
+    pub fn extend(&mut self, length: usize) -> Result<()> {
+        let (start, flags) = (self.start().cast(), MremapFlags::MAYMOVE);
+        // SAFETY: the pages are ours, and whatever points into them borrows from `self`.
+        let start = unsafe { mm::mremap(start, self.length, length, flags) };
+        let start = start.map_err(|error| Error::system("mremap", error))?;
+        self.start = NonNull::new(start.cast()).expect("mremap does not choose address 0");
+        self.length = length;
+        Ok(())
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! A small verbs-shaped seam, implemented by [`shm`] and [`verbs`].
 //!
 //! Every object is thread-safe, keeps alive what it was made from, and is freed by `Drop`. An
-//! implementation finds its own types behind the traits through [`own`]. A fabric starts no
-//! thread: the owner of a [`Device`] sleeps on its descriptor and calls [`Device::service`].
+//! implementation finds its own types behind the traits through [`own`]. The owner of a
+//! [`Device`] sleeps on its descriptor and calls [`Device::service`].
 
 pub mod biased;
 pub mod cache;
@@ -42,6 +42,10 @@ pub use work::{
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
+
+/// The Q_Keys of the management queue pair under the two connection protocols.
+pub const MCM_QKEY: u32 = 0x7865_5322;
+pub const UCM_QKEY: u32 = 0x7865_4321;
 
 /// Chosen by the creator of an object, and given back in the events about it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -100,7 +104,7 @@ pub enum Event {
     Resolved(Token, Result<Route>),
     PortDown,
     PortUp,
-    /// The port's LID, GID, partition table or subnet manager changed.
+    /// The port has lost the LID, GID or partition key that it was opened with.
     PortChanged,
     DeviceFailed,
 }
@@ -180,7 +184,8 @@ pub enum Service {
         qkey: u32,
     },
     /// The datagram queue pair of connection management, one for each device. Its number is part
-    /// of the port's address, and it stays in partition 0.
+    /// of the port's address, and it stays in the partition of the port's name, whatever a zone's
+    /// settings say.
     Management {
         qkey: u32,
     },
@@ -224,6 +229,9 @@ pub trait QueuePair: Any + Send + Sync {
     /// Enters the error state. What the peer saw completed is delivered first. A read or a write of
     /// the peer that is under way ends before any receive is flushed, and before the drop returns.
     fn flush(&self);
+    /// Enters the error state, and waits until every receive that the pair took from a shared queue
+    /// is in the completion queue. Poll that before the drop, which forgets them. Hold no lock.
+    fn drain(&self) {}
 
     fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError>;
     /// Whether [`post_part`](Self::post_part) works. An adapter needs a message whole.

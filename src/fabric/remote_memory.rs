@@ -12,14 +12,12 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::fork::UnsharedFd;
-use super::tail;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The most local pieces in one copy.
 pub const MOST_PIECES: usize = 32;
 /// Above this, `process_vm_writev` beats the file.
 const LARGE: usize = 4096;
-const HUGE: usize = 256 << 10;
 
 pub fn open_own() -> Result<UnsharedFd> {
     let flags = OFlags::RDWR | OFlags::CLOEXEC;
@@ -57,8 +55,6 @@ pub struct RemoteMemory {
     /// 0 unless large copies may go by process id.
     process: AtomicI32,
     witness: u64,
-    /// See [`tail`].
-    pub file_stores_once: bool,
 }
 
 pub fn piece(address: u64, length: usize) -> iovec {
@@ -92,7 +88,6 @@ impl RemoteMemory {
             file,
             process: AtomicI32::new(0),
             witness: 0,
-            file_stores_once: tail::kernel_stores_once(),
         }
     }
 
@@ -117,50 +112,9 @@ impl RemoteMemory {
         self.copy(Direction::Read, local, remote)
     }
 
-    /// Writes the local pieces from `remote` on, in no promised order.
+    /// Writes the local pieces from `remote` on, in no promised order, and some bytes maybe twice.
     pub fn write(&self, local: &[iovec], remote: u64) -> std::result::Result<(), CopyError> {
         self.copy(Direction::Write, local, remote)
-    }
-
-    /// How many of a write's last bytes the file must be given to store its tail whole and once.
-    #[inline]
-    pub fn ending_by_file(&self, remote: u64, length: usize) -> Option<usize> {
-        match self.file_stores_once {
-            true => Some(tail::length_of(remote, length)),
-            false => tail::ends_in_one_piece(remote, length, tail::ENDING).then_some(tail::ENDING),
-        }
-    }
-
-    /// Finishes a write of `whole` bytes that is in place but for its tail, given its last
-    /// [`tail::ENDING`] bytes or all that it has. `None` if no call would store the tail whole and once.
-    #[inline(always)]
-    pub fn write_tail(
-        &self,
-        bytes: &[u8],
-        remote: u64,
-        whole: usize,
-    ) -> Option<std::result::Result<(), CopyError>> {
-        let (local, length) = (bytes.as_ptr() as u64, bytes.len());
-        let last = |count| [local, remote].map(|start| start.wrapping_add((length - count) as u64));
-        let by_file = self.ending_by_file(remote, length);
-        // A long copy leaves only the code of its own call in the cache.
-        if by_file.is_none() || (whole >= HUGE && !self.file_stores_once) {
-            let count = match tail::ends_in_one_piece(remote, length, tail::LONGEST) {
-                true => tail::LONGEST,
-                false => tail::length_of(remote, length),
-            };
-            let [here, there] = last(count);
-            let (from, to) = ([piece(here, count)], [piece(there, count)]);
-            if self.copies_by_process()
-                && !tail::could_tear(there, count)
-                && self.copy_by_process(Direction::Write, &from, &to) == count
-            {
-                return Some(Ok(()));
-            }
-        }
-        let count = by_file?;
-        let ([here, there], file) = (last(count), self.file.as_fd());
-        Some(copy_by_file(file, Direction::Write, here as usize, count, there).map(drop))
     }
 
     fn copy(
@@ -306,35 +260,6 @@ mod tests {
                 target.read(0, &mut actual);
                 assert!(actual == expected, "{length} bytes at {offset}");
             }
-        }
-    }
-
-    #[test]
-    fn a_tail_is_written_only_by_a_call_that_stores_it_whole_and_once() {
-        let (witness, target) = (Buffer::new(1).unwrap(), Buffer::new(28).unwrap());
-        let written = |process, file_stores_once| {
-            let mut memory = own_memory().with_process(process, witness.address());
-            memory.file_stores_once = file_stores_once;
-            [3, 4, 8, 12, 24]
-                .map(|length| memory.write_tail(&[1; 24][..length], target.address(), length))
-        };
-        let (ours, done) = (std::process::id() as i32, Some(Ok(())));
-        assert_eq!(written(0, true), [done; 5]);
-        assert_eq!(written(ours, false), [done, None, done, done, done]);
-        assert_eq!(written(0, false), [None, None, None, None, done]);
-    }
-
-    #[test]
-    fn the_tail_of_a_huge_write_goes_by_process_id_where_it_can() {
-        let witness = Buffer::new(1).unwrap();
-        for (process, stored) in [(std::process::id() as i32, 8), (0, 24)] {
-            let mut memory = own_memory().with_process(process, witness.address());
-            memory.file_stores_once = false;
-            let (target, mut bytes) = (Buffer::new(24).unwrap(), [0; 24]);
-            let written = memory.write_tail(&[1; 24], target.address(), HUGE);
-            target.read(0, &mut bytes);
-            assert_eq!(written, Some(Ok(())));
-            assert_eq!(bytes[..], [vec![0; 24 - stored], vec![1; stored]].concat());
         }
     }
 

@@ -36,3 +36,10 @@ pub fn ask_for_short_slices(short: bool) {
         }
     }
 }
+
+/// An event may drop a thread's owner, and a thread cannot wait for itself.
+pub fn join_if_another(thread: Option<JoinHandle<()>>) {
+    if let Some(thread) = thread.filter(|it| it.thread().id() != std::thread::current().id()) {
+        let _ = thread.join();
+    }
+}

@@ -139,8 +139,9 @@ pub extern "C" fn ep_dup_connect(
 pub extern "C" fn ep_disconnect(ep: Raw, flags: DAT_CLOSE_FLAGS) -> DAT_RETURN {
     call("dat_ep_disconnect", || {
         let ep = ep.get::<Ep>()?;
-        // Both kinds act alike.
-        is_graceful(flags)?;
-        ep.disconnect()
+        match is_graceful(flags)? {
+            true => ep.disconnect_gracefully(),
+            false => ep.disconnect(),
+        }
     })
 }

@@ -89,6 +89,11 @@ pub extern "C" fn ep_post_rdma_write<F: Fabric>(
         #[inline(always)]
         move |ep, from| {
             require!(let Some(read) = remote.reader());
+            require!(
+                remote
+                    .optional()
+                    .is_some_and(|it| transfer::has_room(&it, from.length.into()))
+            );
             ep.request_express::<F>(from, Some(|| read().into()), Ticket { cookie, flags })
         },
         #[inline(always)]

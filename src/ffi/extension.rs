@@ -16,7 +16,7 @@ use crate::dat::evd::Evd;
 use crate::dat::handle::Typed;
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::fabric::Operation;
+use crate::fabric::{Operation, Segment};
 
 const CALL: &str = "dat_extension_op";
 
@@ -95,7 +95,11 @@ impl Arguments {
             }
             _ => {
                 let result = self.segments.required(3)?;
-                let (target, operand) = (remote_address(&self.remote, &[result])?, values.operand);
+                let word = Segment {
+                    length: 8,
+                    ..result
+                };
+                let (target, operand) = (remote_address(&self.remote, &[word])?, values.operand);
                 let atomic = match operation {
                     DAT_IB_FETCH_AND_ADD_OP => Operation::FetchAndAdd {
                         target,

@@ -62,7 +62,23 @@ pub fn remote_address(
     if segments.is_empty() {
         return Ok(RemoteAddress::default());
     }
-    remote.required(5).map(RemoteAddress::from)
+    let (remote, length) = (remote.required(5)?, Segment::total(segments));
+    if !has_room(&remote, length) {
+        return Err(too_long_for(remote.segment_length, length));
+    }
+    Ok(remote.into())
+}
+
+/// A length of 0 states none: Intel MPI leaves it so in some of its writes.
+#[inline(always)]
+pub fn has_room(remote: &DAT_RMR_TRIPLET, length: u64) -> bool {
+    length <= remote.segment_length.into() || remote.segment_length == 0
+}
+
+#[cold]
+fn too_long_for(room: u32, length: u64) -> Refusal {
+    let cause = format!("{length} bytes, where the remote triplet has only {room}");
+    Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }
 
 impl From<DAT_RMR_TRIPLET> for RemoteAddress {

@@ -1,10 +1,11 @@
 //! How a transport's thread sleeps, and how it ends.
 
 use std::os::fd::BorrowedFd;
-use std::thread::JoinHandle;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+pub use crate::fabric::thread::join_if_another;
 
 pub fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
     one.into_iter().chain(other).min()
@@ -21,11 +22,4 @@ pub fn sleep<const N: usize>(
     // Any failure is a sleep that ended early.
     let _ = poll(&mut descriptors, timeout.as_ref());
     descriptors.map(|descriptor| !descriptor.revents().is_empty())
-}
-
-/// An event may drop the transport, and a thread cannot wait for itself.
-pub fn join_if_another(thread: Option<JoinHandle<()>>) {
-    if let Some(thread) = thread.filter(|it| it.thread().id() != std::thread::current().id()) {
-        let _ = thread.join();
-    }
 }

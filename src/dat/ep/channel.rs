@@ -24,7 +24,7 @@ pub struct Channel {
     pub is_used: bool,
     // Before the queues: a buffer is reported flushed only when nothing can touch it any more.
     pub endpoint: Arc<dyn Endpoint>,
-    requests: Option<Attachment>,
+    pub requests: Option<Attachment>,
     pub receives: Option<Arc<Attachment>>,
     shared: Option<SharedAttachment>,
     shape: Shape,
@@ -73,7 +73,9 @@ impl Channel {
                 .map_or(Token::default(), |evd| evd.token),
             receive_queue: queue(&parts.receive_evd),
             shared_queue: parts.srq.as_ref().map(|srq| srq.queue.clone()),
-            request_depth: depth(&requests),
+            // With room for the marker of a graceful disconnect.
+            request_depth: (depth(&requests) + u32::from(requests.is_some() && !datagram))
+                .min(adapter.limits().queue_depth),
             receive_depth: depth(&receives),
             request_segments: shape.request_segments,
             receive_segments: shape.receive_segments,
@@ -162,6 +164,9 @@ impl Channel {
             self.receives.iter().for_each(|queue| queue.settle());
         }
         self.requests.iter().for_each(Attachment::settle);
+        if let Some(pair) = self.shared.as_ref().and(self.endpoint.receive_pair()) {
+            pair.drain();
+        }
         let receive_evd = self.receives.as_ref().map(|queue| &queue.evd);
         if let Some(evd) = receive_evd.or(self.shared.as_ref().map(|shared| &shared.evd)) {
             evd.complete(&[]);

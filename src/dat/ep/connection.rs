@@ -1,6 +1,7 @@
 //! An endpoint's way from unconnected to disconnected.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::channel::Channel;
 use super::{Control, Ep, State};
@@ -158,11 +159,25 @@ impl Ep {
         }
     }
 
+    /// Waits for the requests that are outstanding, in the state `Draining`.
+    pub fn disconnect_gracefully(self: &Arc<Self>) -> Outcome {
+        let mut control = self.control.lock();
+        if control.state == State::Connected && !control.attributes.datagram {
+            self.begin_draining(&mut control);
+        }
+        if control.state == State::Draining {
+            self.counters.add(DCNT_EP_DISCONNECT);
+            return Ok(());
+        }
+        drop(control);
+        self.disconnect()
+    }
+
     pub fn disconnect(&self) -> Outcome {
         let mut control = self.control.lock();
         match control.state {
             _ if control.attributes.datagram => return Ok(()),
-            State::Connected => control.state = State::DisconnectPending,
+            State::Connected | State::Draining => control.state = State::DisconnectPending,
             State::ActivePending | State::CompletionPending => {
                 self.finish(&mut control, CloseReason::Disconnected, &[]);
             }
@@ -208,7 +223,7 @@ impl Ep {
         let mut control = self.control.lock();
         let is_live = matches!(
             control.state,
-            State::ActivePending | State::CompletionPending | State::Connected
+            State::ActivePending | State::CompletionPending | State::Connected | State::Draining
         );
         if is_live && !control.attributes.datagram && token.is_none_or(|it| control.is_current(it))
         {

@@ -4,6 +4,7 @@ mod attributes;
 mod channel;
 mod connection;
 mod datagram;
+mod draining;
 mod express;
 mod post;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
+pub(super) use draining::Drainer;
 pub use express::Posted;
 pub(super) use post::too_many_segments;
 pub use post::{Ticket, refuse_post};
@@ -57,6 +59,7 @@ struct Control {
     /// Where the passive side was found.
     local_qualifier: DAT_CONN_QUAL,
     peers: datagram::Peers,
+    drain: Option<draining::Drain>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +71,8 @@ enum State {
     ActivePending,
     CompletionPending,
     Connected,
+    /// A graceful disconnect waits for the requests.
+    Draining,
     DisconnectPending,
     Disconnected,
     Freed,
@@ -96,7 +101,7 @@ impl State {
                 DAT_INVALID_STATE_EP_COMPLPENDING,
             ),
             Self::Connected => (DAT_EP_STATE_CONNECTED, DAT_INVALID_STATE_EP_CONNECTED),
-            Self::DisconnectPending => (
+            Self::Draining | Self::DisconnectPending => (
                 DAT_EP_STATE_DISCONNECT_PENDING,
                 DAT_INVALID_STATE_EP_DISCPENDING,
             ),
@@ -244,6 +249,7 @@ impl Ep {
                 target: None,
                 local_qualifier: 0,
                 peers: datagram::Peers::default(),
+                drain: None,
             }),
             peer: Exposed::new(size_of::<SocketAddress>(), &[]),
             private_data: Exposed::new(ia.profile().description.private_data_limit, &[]),

@@ -14,19 +14,23 @@ use crate::dat::refusal::Outcome;
 use crate::dat::ring::Record;
 use crate::dat::sync::fence;
 use crate::fabric::{Arrival, Completion, Status, Token};
+use crate::transport::PROBE_BIT;
 
 /// What the 64-bit id of a work request stands for.
 #[derive(Clone, Copy)]
 pub enum WorkId {
-    /// A lane's key has 31 bits, which leaves the top bit for the other two.
+    /// A lane's key has 31 bits, which leaves the top bit for the others.
     Own { lane: u32, sequence: u32 },
     /// A request that the transport posts for itself.
     Internal(Token),
+    /// The empty write that shows when an endpoint's suppressed requests have succeeded.
+    Marker(Token),
     /// A buffer of a shared queue.
     Shared(u32),
 }
 
 const INTERNAL: u64 = 0b10 << 62;
+const MARKER: u64 = 0b101 << 61;
 const SHARED: u64 = 0b11 << 62;
 
 impl From<WorkId> for u64 {
@@ -35,6 +39,7 @@ impl From<WorkId> for u64 {
         match id {
             WorkId::Own { lane, sequence } => u64::from(lane) << 32 | u64::from(sequence),
             WorkId::Internal(token) => INTERNAL | token.0,
+            WorkId::Marker(token) => MARKER | token.0,
             WorkId::Shared(buffer) => SHARED | u64::from(buffer),
         }
     }
@@ -48,7 +53,8 @@ impl From<u64> for WorkId {
                 lane: (id >> 32) as u32,
                 sequence: id as u32,
             },
-            INTERNAL..SHARED => Self::Internal(Token(id - INTERNAL)),
+            INTERNAL..MARKER => Self::Internal(Token(id - INTERNAL)),
+            MARKER..SHARED => Self::Marker(Token(id - MARKER)),
             SHARED.. => Self::Shared(id as u32),
         }
     }
@@ -189,8 +195,23 @@ impl Evd {
                 let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
                 Event::Transfer(owner.transfer(record, completion), Some(claim))
             }
-            WorkId::Internal(token) => {
+            WorkId::Internal(Token(id)) => {
+                let token = Token(id & !PROBE_BIT);
+                if id & PROBE_BIT != 0 && completion.status == Status::Success {
+                    self.ia.adapter.transport.probe_answered(token);
+                }
                 self.judge(token, completion.status);
+                return None;
+            }
+            WorkId::Marker(token) => {
+                self.judge(token, completion.status);
+                let router = self.ia.adapter.router.clone();
+                defer(move || {
+                    router
+                        .find::<Ep>(token)
+                        .iter()
+                        .for_each(|ep| ep.drained(token))
+                });
                 return None;
             }
         };

@@ -35,12 +35,25 @@ struct Sleepers {
     thread: AtomicU32,
 }
 
+/// The way to the [delivery thread](super::delivery_thread).
+#[derive(Default)]
+#[repr(C)]
+pub struct DeliveryBell {
+    /// Counts the calls for it. It sleeps on this word.
+    pub calls: AtomicU32,
+    pub is_running: AtomicU32,
+    /// One more than the processor of the last caller, and than the one that the thread keeps to.
+    pub caller_cpu: AtomicU32,
+    pub thread_cpu: AtomicU32,
+}
+
 #[derive(Default)]
 #[repr(C)]
 pub struct Bell {
     rung: Line<Rung>,
     sleepers: Line<Sleepers>,
     polled: Line<AtomicU32>,
+    pub delivery: Line<DeliveryBell>,
 }
 
 /// Whether the port looks straight at a ring.

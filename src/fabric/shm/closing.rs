@@ -116,7 +116,7 @@ impl Engine {
         }
     }
 
-    /// The oldest request gets `first`, unless it turns out to have had its answer.
+    /// The oldest request that has not had its answer gets `first`.
     #[cold]
     pub fn flush_pair(&mut self, number: u32, first: Status) {
         let is_copying = self.is_copying(Guarded::Buffers(number));
@@ -124,8 +124,9 @@ impl Engine {
             self.closing.push(number);
             self.need_tick();
         }
+        let newest = self.queues.pair(number).map_or(0, |pair| pair.issued);
         let is_halved = |transfer: &mut Transfer<'_>| transfer.is_halved();
-        if !is_copying || self.with_oldest(number, is_halved) != Some(true) {
+        if !is_copying || self.with_request(number, newest, is_halved) != Some(true) {
             self.flush_sends(number, first);
         }
         match self.queues.pair(number) {
@@ -135,13 +136,23 @@ impl Engine {
     }
 
     fn flush_sends(&mut self, number: u32, first: Status) {
-        let answer = self.with_oldest(number, |transfer| transfer.abandon());
-        let mut status = answer.flatten().unwrap_or(first);
-        while let Some(pair) = self.queues.pair(number)
-            && let Some((work, _)) = pair.sends.pop()
-        {
+        let mut all_succeeded = true;
+        loop {
+            let status = match all_succeeded {
+                true => {
+                    (self.with_request(number, 0, |it| it.abandon()).flatten()).unwrap_or(first)
+                }
+                false => Status::Flushed,
+            };
+            let Some(pair) = self.queues.pair(number) else {
+                return;
+            };
+            pair.issued = 0;
+            let Some((work, _)) = pair.sends.pop() else {
+                return;
+            };
             pair.complete_send(&mut self.completions, &work, status);
-            status = Status::Flushed;
+            all_succeeded = status == Status::Success;
         }
     }
 
@@ -175,6 +186,12 @@ impl Engine {
         if (0..2).any(|nth| self.links.to_port(port, nth) == Some(number)) {
             self.drain_port(port);
             links = self.links.forget(port);
+            for &number in &links {
+                self.links
+                    .peer(number)
+                    .into_iter()
+                    .for_each(|peer| peer.is_lost = true);
+            }
             self.fail_pairs_to(port);
             let error = Error::new(
                 ErrorKind::Unreachable,
@@ -205,10 +222,11 @@ impl Engine {
         {
             if state == State::Ready {
                 // A peer that closed its end before it left has only disconnected.
-                let first = match self.with_oldest(number, |oldest| oldest.gate_is(Gate::Closed)) {
-                    Some(true) => Status::Flushed,
-                    _ => Status::Transport,
-                };
+                let first =
+                    match self.with_request(number, 0, |oldest| oldest.gate_is(Gate::Closed)) {
+                        Some(true) => Status::Flushed,
+                        _ => Status::Transport,
+                    };
                 self.shut_gate(number, Gate::Closed);
                 self.flush_pair(number, first);
             }
@@ -219,10 +237,8 @@ impl Engine {
     /// The peer has hung up, and so has let go of all that it held here.
     pub fn remove_link(&mut self, number: usize) {
         self.lose_peer(number, "has closed, or its process has died");
-        let Some(link) = self.links.remove(number) else {
-            return;
-        };
-        let _ = rustix::event::epoll::delete(&self.port.epoll, &*link.socket);
-        self.port.home.tables.header().atomic_lock.unlock(number);
+        if let Some(link) = self.links.remove(number) {
+            let _ = rustix::event::epoll::delete(&self.port.epoll, &*link.socket);
+        }
     }
 }

@@ -24,6 +24,9 @@ pub const MTU: Mtu = Mtu::Bytes4096;
 /// The most datagrams that wait for one link, or for management's receives. More are dropped.
 const MOST_WAITING: usize = 1 << 14;
 
+pub const OTHER_PROTOCOL: &str =
+    "the peer speaks the other connection protocol; both ends need the same cm= option";
+
 pub struct Datagram {
     entry: Entry,
     bytes: Vec<u8>,
@@ -138,11 +141,9 @@ impl Engine {
 
     #[cold]
     fn raise_other_protocol(&mut self, port: u32) {
-        let cause =
-            "the peer speaks the other connection protocol; both ends need the same cm= option";
         self.raise(Event::Unreachable(
             self.port.identity.route_to(port),
-            Error::new(ErrorKind::Unreachable, cause),
+            Error::new(ErrorKind::Unreachable, OTHER_PROTOCOL),
         ));
     }
 

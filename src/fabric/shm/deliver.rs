@@ -5,10 +5,10 @@ use super::layout::Gate;
 use super::pair::Partial;
 use super::progress::Drainer;
 use super::receives::Receive;
-use super::regions::{Grant, Regions, ZoneId};
+use super::regions::{Regions, ZoneId};
 use super::ring::{Arrived, Breach, Kind};
 use super::segments::{scatter, with_pieces};
-use crate::fabric::{Access, Arrival, Completion, Key, Segment, Service, Status, tail};
+use crate::fabric::{Access, Arrival, Completion, Segment, Service, Status};
 
 const NO_CREDIT: Breach = Breach("a message with no receive posted");
 
@@ -71,7 +71,7 @@ impl Engine {
         if pair.partial.is_some() != (entry.kind == Kind::More) {
             return Err(Breach("the parts of a send out of order"));
         }
-        let (length, zone) = (entry.extent as u32 as usize, pair.zone);
+        let length = entry.extent as u32 as usize;
         match entry.kind {
             Kind::Send => {
                 if let Some(peer) = self.links.peer(pair.far.link) {
@@ -80,13 +80,20 @@ impl Engine {
                 self.begin_send(number, length, &filling)
             }
             Kind::HalfWrite | Kind::HalfSend | Kind::HalfRead => self.copy_half(arrived, drainer),
-            Kind::Tail => self.take_tail(zone, arrived, drainer),
+            Kind::FetchAndAdd | Kind::CompareAndSwap => self.take_atomic(arrived, drainer),
             Kind::More => self.continue_send(number, &filling),
             Kind::Pushed => self.take_for(number, Arrival::Message, length, 0),
             Kind::Written => {
                 self.take_for(number, Arrival::WriteWithImmediate, length, entry.immediate)
             }
-            _ => self.take_offer(zone, arrived, drainer),
+            Kind::Write => {
+                self.take_write(arrived, drainer);
+                Ok(())
+            }
+            Kind::TurnWanted | Kind::Datagram => {
+                self.put_in_line(number);
+                Ok(())
+            }
         }
     }
 
@@ -208,44 +215,10 @@ impl Engine {
     }
 
     #[cold]
-    pub fn refuse(&mut self, number: u32) {
+    pub fn refuse(&mut self, number: u32, gate: Gate) {
         self.note_failure(number);
-        self.shut_gate(number, Gate::Refused);
+        self.shut_gate(number, gate);
         self.flush_pair(number, Status::Flushed);
-    }
-
-    fn take_offer(
-        &mut self,
-        zone: ZoneId,
-        arrived: &Arrived<'_>,
-        drainer: Drainer,
-    ) -> Result<(), Breach> {
-        let entry = &arrived.entry;
-        let need = Grant::of(
-            zone,
-            Access::REMOTE_WRITE,
-            entry.extent,
-            arrived.length as u32,
-        );
-        // The initiator then does the copy, and reports any error.
-        if drainer == Drainer::Thread || !self.regions.allows(Key(entry.key), &need) {
-            arrived.offer.void();
-        }
-        if !arrived.offer.take() {
-            return Ok(());
-        }
-        // SAFETY: the range was just checked against our own table, and the ring checked the payload.
-        unsafe { tail::copy_last(arrived.payload, entry.extent as *mut u8, arrived.length) };
-        arrived.offer.finish();
-        if entry.kind == Kind::Write {
-            return Ok(());
-        }
-        self.take_for(
-            entry.queue_pair,
-            Arrival::WriteWithImmediate,
-            arrived.length,
-            entry.immediate,
-        )
     }
 
     #[inline]
@@ -274,7 +247,7 @@ impl Engine {
         if status == Status::Success {
             pair.count_deliveries(self.port.home.tables.queue(number), 1);
         } else if pair.service == Service::Reliable {
-            self.refuse(number);
+            self.refuse(number, Gate::Refused);
         }
     }
 }

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use super::completions::QUEUES;
 use super::datagram::MTU;
+use super::delivery_thread::DeliveryThread;
 use super::engine::{Port, Shared};
-use super::handshake::{self, Identity};
+use super::handshake;
+use super::identity::Identity;
 use super::layout::{Home, KEYS, QUEUE_NUMBERS};
 use super::mappings::Mappings;
 use super::objects::ShmZone;
@@ -55,6 +58,7 @@ pub struct ShmDevice {
     info: DeviceInfo,
     mappings: Arc<Mappings>,
     zones: AtomicU32,
+    delivery: Mutex<Option<DeliveryThread>>,
 }
 
 pub fn open(settings: &Settings) -> Result<Arc<dyn Device>> {
@@ -96,7 +100,7 @@ impl ShmDevice {
             routes_by_gid: false,
             service_level: 0,
             mtu: settings.ib_mtu.and_then(Mtu::from_bytes).unwrap_or(MTU),
-            node_guid: u128::from_be_bytes(route.gid.0) as u64 >> 32 << 32,
+            node_guid: route.lid.into(),
             vendor_id: 0,
             vendor_part_id: 0,
             hardware_version: 0,
@@ -108,6 +112,7 @@ impl ShmDevice {
             info,
             mappings: Arc::new(Mappings::open()?),
             zones: AtomicU32::new(1),
+            delivery: Mutex::new(None),
         })
     }
 }
@@ -170,6 +175,15 @@ impl Device for ShmDevice {
     }
 
     fn service(&self, events: &mut Vec<Event>) -> Option<Duration> {
-        self.shared.lock().service(events)
+        let patience = self.shared.lock().service(events);
+        let calls = &self.shared.port.home.bell().delivery.calls;
+        let mut delivery = self.delivery.lock();
+        if delivery.is_none() && calls.swap(0, Relaxed) != 0 {
+            // Without it, this thread goes on doing its work.
+            *delivery = DeliveryThread::start(&self.shared)
+                .inspect_err(|error| log::debug!("{error}"))
+                .ok();
+        }
+        patience
     }
 }

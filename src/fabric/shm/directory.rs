@@ -3,7 +3,7 @@
 //! A listener binds an abstract socket named after its qualifier, and tells each caller its port.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::Ipv4Addr;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -12,12 +12,13 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::{Resource, geteuid, getrlimit};
 
+use super::datagram::OTHER_PROTOCOL;
 use super::engine::Engine;
-use super::handshake;
+use super::identity::{self, UNMAPPED_USER};
 use super::service::Source;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
-use crate::fabric::{Event, Route, Token};
+use crate::fabric::{Event, MCM_QKEY, Route, Token, UCM_QKEY};
 
 /// Names for each qualifier, so that a second listener, or a squatter, hides nobody.
 const NAMES: u32 = 4;
@@ -48,18 +49,41 @@ impl Directory {
     }
 }
 
+fn names(qkey: u32, qualifier: u16) -> impl Iterator<Item = String> {
+    let user = geteuid().as_raw();
+    (0..NAMES).map(move |nth| format!("user-{user}/{qkey:x}/{qualifier}/{nth}"))
+}
+
+/// A bind is no test of that, since `ip_nonlocal_bind` lets any address be bound.
+fn is_own_address(address: Ipv4Addr) -> Result<bool> {
+    if address.is_loopback() || address.is_unspecified() {
+        return Ok(true);
+    }
+    let interfaces = nix::ifaddrs::getifaddrs()
+        .map_err(|error| Error::system("listing this host's addresses", error))?;
+    let mut addresses = interfaces.filter_map(|it| Some(it.address?.as_sockaddr_in()?.ip()));
+    Ok(addresses.any(|own| own == address))
+}
+
 impl Engine {
-    fn names(&self, qualifier: u16) -> impl Iterator<Item = String> + use<> {
-        let qkey = self.port.home.tables.header().management_qkey.load(Relaxed);
-        let user = geteuid().as_raw();
-        (0..NAMES).map(move |nth| format!("user-{user}/{qkey:x}/{qualifier}/{nth}"))
+    fn qkey(&self) -> u32 {
+        self.port.home.tables.header().management_qkey.load(Relaxed)
+    }
+
+    fn listens_under_other_protocol(&self, qualifier: u16) -> bool {
+        let other = if self.qkey() == MCM_QKEY {
+            UCM_QKEY
+        } else {
+            MCM_QKEY
+        };
+        names(other, qualifier).any(|name| self.port.identity.call(&name).is_ok())
     }
 
     pub fn advertise(&mut self, qualifier: u16) -> rustix::io::Result<()> {
         if self.directory.entries.contains_key(&qualifier) {
             return Err(Errno::ADDRINUSE);
         }
-        let mut attempts = self.names(qualifier).map(|name| handshake::listen(&name));
+        let mut attempts = names(self.qkey(), qualifier).map(|name| identity::listen(&name));
         let socket = attempts
             .find(|bound| !matches!(bound, Err(Errno::ADDRINUSE)))
             .ok_or(Errno::ADDRINUSE)??;
@@ -77,7 +101,7 @@ impl Engine {
         let Some(entry) = self.directory.entries.get(&qualifier) else {
             return;
         };
-        match handshake::answer(entry) {
+        match self.port.identity.answer(entry) {
             Ok(caller) => {
                 let port = self.port.identity.number.to_ne_bytes();
                 let _ =
@@ -88,26 +112,18 @@ impl Engine {
     }
 
     pub fn resolve(&mut self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {
-        match UdpSocket::bind((address, 0)) {
-            // With the loopback interface down, as in a bare namespace, nothing can be bound.
-            Err(error)
-                if error.kind() == std::io::ErrorKind::AddrNotAvailable
-                    && !address.is_loopback() =>
-            {
-                let cause = format!(
-                    "{address} is another host, and this IA uses shm, which joins processes on one host only; \
-                     between hosts it needs a verbs device"
-                );
-                self.raise(Event::Resolved(
-                    token,
-                    Err(Error::new(ErrorKind::Unreachable, cause)),
-                ));
-                return Ok(());
-            }
-            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
-                return Err(Error::system("looking up a listener", error));
-            }
-            _ => {}
+        let refusal = if !is_own_address(address)? {
+            Some(format!(
+                "{address} is another host, and this IA uses shm, which joins processes on one host only; \
+                 between hosts it needs a verbs device"
+            ))
+        } else {
+            (self.port.identity.is_unmapped()).then(|| UNMAPPED_USER.to_owned())
+        };
+        if let Some(cause) = refusal {
+            let error = Error::new(ErrorKind::Unreachable, cause);
+            self.raise(Event::Resolved(token, Err(error)));
+            return Ok(());
         }
         let since = Instant::now();
         let lookup = self.directory.lookups.entry(qualifier).or_insert(Lookup {
@@ -129,12 +145,15 @@ impl Engine {
     }
 
     pub fn continue_lookup(&mut self, qualifier: u16) {
-        let mut names = self.names(qualifier);
+        let names = names(self.qkey(), qualifier);
         let Some(lookup) = self.directory.lookups.get_mut(&qualifier) else {
             return;
         };
+        let mut is_crowded = false;
         if lookup.socket.is_none() {
-            let socket = names.find_map(|name| handshake::call(&name).ok());
+            let calls = names.map(|name| self.port.identity.call(&name));
+            let mut calls = calls.inspect(|call| is_crowded |= matches!(call, Err(Errno::AGAIN)));
+            let socket = calls.find_map(|call| call.ok());
             lookup.socket =
                 socket.filter(|socket| self.port.watch(socket, Source::Lookup(qualifier)).is_ok());
         }
@@ -151,7 +170,7 @@ impl Engine {
             Some(Err(Errno::AGAIN)) => {}
             _ => lookup.socket = None,
         }
-        let patience = if lookup.socket.is_some() {
+        let patience = if lookup.socket.is_some() || is_crowded {
             ANSWER_WITHIN
         } else {
             RETRY_FOR
@@ -159,7 +178,11 @@ impl Engine {
         if lookup.since.elapsed() > patience {
             let cause =
                 format!("no process of this user on this host listens on qualifier {qualifier}");
-            self.end_lookup(qualifier, Err(Error::new(ErrorKind::BadAddress, cause)));
+            let error = match self.listens_under_other_protocol(qualifier) {
+                true => Error::new(ErrorKind::Unreachable, OTHER_PROTOCOL),
+                false => Error::new(ErrorKind::BadAddress, cause),
+            };
+            self.end_lookup(qualifier, Err(error));
         }
     }
 

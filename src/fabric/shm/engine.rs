@@ -1,7 +1,7 @@
 //! A port's state. [`Port`] is what never changes or is atomic; [`Engine`] is the rest, under one
 //! lock, as an adapter works through its queues one request at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -9,9 +9,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
+use super::bell::MOST_LINKS;
 use super::completions::{Completions, QueueId};
 use super::directory::Directory;
-use super::handshake::Identity;
+use super::identity::Identity;
 use super::intake::Intake;
 use super::layout::{Gate, Home, QUEUE_NUMBER_BITS, QUEUE_NUMBERS};
 use super::link::Links;
@@ -44,7 +45,13 @@ pub struct Port {
 
 pub enum Queue {
     Pair(Box<Pair>),
-    Shared(Box<Receives>),
+    Shared(Box<SharedReceives>),
+}
+
+pub struct SharedReceives {
+    pub receives: Receives,
+    /// The pairs that wait for their [turn](super::turns), the next one first.
+    pub waiting: VecDeque<u32>,
 }
 
 pub struct Queues(Numbered<Queue, QUEUE_NUMBER_BITS>);
@@ -66,8 +73,12 @@ impl Queues {
     }
 
     pub fn shared(&mut self, number: u32) -> Option<&mut Receives> {
+        Some(&mut self.shared_with_waiters(number)?.receives)
+    }
+
+    pub fn shared_with_waiters(&mut self, number: u32) -> Option<&mut SharedReceives> {
         match self.0.get_mut(number)? {
-            Queue::Shared(receives) => Some(receives),
+            Queue::Shared(shared) => Some(shared),
             Queue::Pair(_) => None,
         }
     }
@@ -113,6 +124,10 @@ pub struct Engine {
     pub closing: Vec<u32>,
     /// Shared receive queues that may have lost credit.
     pub recounts: BTreeSet<u32>,
+    /// When to look for senders that leave their turn unused, while any may hold one.
+    pub turns_due: Option<Instant>,
+    /// Whether the kernel had no room for some link's call or greeting.
+    pub handshakes_wait: bool,
     pub breaches: Vec<(usize, &'static str)>,
     /// Whether any link has a backlog.
     pub backlogged: bool,
@@ -167,6 +182,8 @@ impl Shared {
             unfenced: Vec::with_capacity(64),
             closing: Vec::new(),
             recounts: BTreeSet::new(),
+            turns_due: None,
+            handshakes_wait: false,
             breaches: Vec::new(),
             backlogged: false,
             events: Vec::new(),
@@ -299,8 +316,10 @@ impl Engine {
 
     pub fn add_shared_queue(&mut self, zone: ZoneId, depth: u32, segments: u32) -> Result<u32> {
         let receives = Receives::new(zone, depth, segments, true).ok_or_else(no_memory)?;
-        let number = self.queues.insert(|_| Queue::Shared(Box::new(receives)))?;
-        Receives::reset(self.port.home.tables.queue(number));
+        let waiting = VecDeque::with_capacity(MOST_LINKS);
+        let shared = Box::new(SharedReceives { receives, waiting });
+        let number = self.queues.insert(|_| Queue::Shared(shared))?;
+        Receives::reset(self.port.home.tables.new_queue(number));
         Ok(number)
     }
 
@@ -342,6 +361,7 @@ impl Engine {
             send_queue,
             receive_queue,
             sends,
+            issued: 0,
             stalled: false,
             has_failed: false,
             far: Far::default(),
@@ -349,6 +369,9 @@ impl Engine {
             receives,
             shared_queue,
             delivered: 0,
+            stored: 0,
+            wants_turn: false,
+            held_turn_at: None,
             partial: None,
             held: Default::default(),
         });
@@ -366,7 +389,7 @@ impl Engine {
         }
 
         let tables = &self.port.home.tables;
-        Receives::reset(tables.queue(number));
+        Receives::reset(tables.new_queue(number));
         let identity = &tables.queue(number).identity;
         identity.zone.store(zone.0, Relaxed);
         identity

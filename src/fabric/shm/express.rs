@@ -55,8 +55,7 @@ impl Order {
         let stage = match begun {
             Begun::Complete if !self.flags.contains(SendFlags::SIGNALLED) => return,
             Begun::Complete => return complete(engine.into(), *number, self.id),
-            Begun::Unconfirmed => Stage::Unconfirmed,
-            Begun::Offered(position) => Stage::Offered(position),
+            Begun::Unconfirmed(sent) => Stage::Unconfirmed(sent),
         };
         let work = Work {
             stage,

@@ -39,7 +39,7 @@ impl Transfer<'_> {
             return None;
         };
         if !self.peer.memory.copies_by_process()
-            || !self.peer.takes_offers()
+            || !self.peer.is_worth_waiting_for()
             || !self.peer.outbound.has_room(size_of::<Half>())
         {
             return None;
@@ -59,7 +59,7 @@ impl Transfer<'_> {
             flag,
         };
         let address = at.address.wrapping_add(middle);
-        let entry = Entry::offer(
+        let entry = Entry::aimed(
             kind,
             self.far,
             RemoteAddress { address, ..at },
@@ -71,10 +71,10 @@ impl Transfer<'_> {
         let our_half = self.copy_next(at, access, first);
         self.withdraw(position);
         if self.outcome(position) == Outcome::Void {
-            self.peer.offer_missed();
+            self.peer.note_miss();
             return (our_half != Status::Success).then_some(Ok(our_half));
         }
-        self.peer.offer_taken();
+        self.peer.note_answer();
         self.work.done += second as u32;
         self.work.stage = Stage::Halved {
             at,
@@ -98,6 +98,17 @@ impl Transfer<'_> {
             Status::Success => self.step(),
             failure => Ok(failure),
         }
+    }
+
+    fn withdraw(&mut self, position: u64) {
+        if let Some(offer) = self.peer.outbound.offer(position) {
+            offer.void();
+        }
+    }
+
+    /// Only an offer that was taken can be left waiting until its slot is reused.
+    fn outcome(&self, position: u64) -> Outcome {
+        (self.peer.outbound.offer(position)).map_or(Outcome::Done, |offer| offer.outcome())
     }
 
     /// Whether the target may be using this request's buffer, which its completion would give back.
@@ -153,6 +164,7 @@ impl Engine {
             return Ok(());
         };
 
+        peer.tables.cover_queue(initiator);
         let copied = peer.outbound.ring().hazard.around(key, initiator, || {
             let identity = &peer.tables.queue(initiator).identity;
             let need = Grant::of(
@@ -161,10 +173,9 @@ impl Engine {
                 half.address,
                 length,
             );
-            if !peer.tables.region(key).allows(key, &need)
-                || !identity.gate_is(Gate::Open, initiator)
-            {
+            if !identity.gate_is(Gate::Open, initiator) || !peer.tables.allows(key, &need) {
                 offer.void();
+                return None;
             }
             let local = [
                 piece(entry.extent, length as usize),
@@ -178,7 +189,7 @@ impl Engine {
             offer.take().then(copy)
         });
         if let Some(Err(_)) = copied {
-            self.refuse(entry.queue_pair);
+            self.refuse(entry.queue_pair, Gate::Refused);
             self.raise(Event::QueuePairFailed(token));
             offer.finish();
         }

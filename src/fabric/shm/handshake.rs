@@ -1,190 +1,70 @@
-//! Who a port is, and how two ports come to have a link.
+//! How two ports come to have a link.
+//!
+//! The caller greets first, and the other answers. Each greeting comes with its sender's home and
+//! `/proc/self/mem`. If two ports call each other at once, the call of the lower number is kept.
 
-use std::hash::Hasher;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 
+use rustix::event::epoll;
 use rustix::io::Errno;
-use rustix::mm::{MapFlags, ProtFlags};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::bell::MOST_LINKS;
 use super::engine::{Engine, exhausted};
-use super::layout::{RingMapping, Tables, VERSION};
-use super::link::Peer;
+use super::identity::{self, LID, UNMAPPED_USER, name_of};
+use super::layout::{RingMapping, Tables};
+use super::link::{Greeting, Peer};
 use super::progress::Drainer;
 use super::ring::Producer;
 use super::service::Source;
+use crate::RELEASE;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
-use crate::fabric::{Gid, Route, hand_over};
+use crate::fabric::{Route, hand_over};
 
-const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+const ONE_HOST_ONLY: &str = "is on another host or in another network namespace, and this IA uses \
+    shm, which joins processes on one host only; between hosts it needs a verbs device";
 
-pub fn random() -> Result<u32> {
-    let mut bytes = [0; 4];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
-        .map_err(|error| Error::system("getrandom", error))?;
-    Ok(u32::from_ne_bytes(bytes))
-}
-
-fn socket() -> rustix::io::Result<UnsharedFd> {
-    UnsharedFd::open(|| net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None))
-}
-
-fn abstract_name(name: &str) -> rustix::io::Result<SocketAddrUnix> {
-    SocketAddrUnix::new_abstract_name(format!("daplomcm/{name}").as_bytes())
-}
-
-pub fn listen(name: &str) -> rustix::io::Result<UnsharedFd> {
-    let socket = socket()?;
-    net::bind(&socket, &abstract_name(name)?)?;
-    net::listen(&socket, MOST_LINKS as i32)?;
-    Ok(socket)
-}
-
-/// Fails with `EPERM` if another user listens there.
-pub fn call(name: &str) -> rustix::io::Result<UnsharedFd> {
-    let socket = socket()?;
-    net::connect(&socket, &abstract_name(name)?)?;
-    check_user(socket)
-}
-
-/// Fails with `EPERM` if another user called.
-pub fn answer(listener: &UnsharedFd) -> rustix::io::Result<UnsharedFd> {
-    check_user(UnsharedFd::open(|| net::accept_with(listener, FLAGS))?)
-}
-
-fn check_user(socket: UnsharedFd) -> rustix::io::Result<UnsharedFd> {
-    let same = hand_over::credentials(&socket)?.uid == rustix::process::geteuid().as_raw();
-    if same { Ok(socket) } else { Err(Errno::PERM) }
-}
-
-/// A scratch page at an address that no other process is likely to have mapped.
-pub struct Witness(u64);
-
-impl Witness {
-    pub fn new() -> Result<Self> {
-        // Between 4 and 260 GiB, which is free, and within the smallest address space in use.
-        let hint = ((1 << 32) + (u64::from(random()?) << 6)) & !(super::layout::PAGE as u64 - 1);
-        let rights = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: without `MAP_FIXED` the address is only a hint, so nothing is replaced.
-        let page =
-            unsafe { rustix::mm::mmap_anonymous(hint as *mut _, 1, rights, MapFlags::PRIVATE) };
-        let page = page.map_err(|error| Error::system("mmap", error))?;
-        // SAFETY: the advice changes nothing in this process.
-        let _ = unsafe { rustix::mm::madvise(page, 1, rustix::mm::Advice::LinuxDontFork) };
-        Ok(Self(page as u64))
-    }
-}
-
-impl Drop for Witness {
-    fn drop(&mut self) {
-        // SAFETY: the page is ours, and nothing refers to it.
-        let _ = unsafe { rustix::mm::munmap(self.0 as *mut _, 1) };
-    }
-}
-
-pub struct Identity {
-    /// Also the management queue pair's number. Its top byte is not 0, so verbs refuses it at once.
-    pub number: u32,
-    pub listener: UnsharedFd,
-    /// A hash of the boot and the network namespace, which bound who can be reached.
-    host: u32,
-    witness: Witness,
-}
-
-impl Identity {
-    pub fn new() -> Result<Self> {
-        let unreadable = |error| Error::system("reading this host's identity in /proc", error);
-        let mut hasher = Fnv::default();
-        hasher.write(&std::fs::read("/proc/sys/kernel/random/boot_id").map_err(unreadable)?);
-        hasher.write_u64(
-            std::fs::metadata("/proc/thread-self/ns/net")
-                .map_err(unreadable)?
-                .ino(),
-        );
-        let (host, witness) = (hasher.finish() as u32, Witness::new()?);
-        loop {
-            let number = random()?;
-            match (number >> 24 != 0).then(|| listen(&format!("{number:08x}"))) {
-                Some(Ok(listener)) => {
-                    return Ok(Self {
-                        number,
-                        listener,
-                        host,
-                        witness,
-                    });
-                }
-                Some(Err(Errno::ADDRINUSE)) | None => {}
-                Some(Err(error)) => return Err(Error::system("binding the port's socket", error)),
-            }
-        }
-    }
-
-    /// Where the port with this number would be on this host.
-    pub fn route_to(&self, port: u32) -> Route {
-        const UNICAST_LIDS: u32 = 0xbfff;
-        let gid = 0xfe80 << 112 | u128::from(self.host) << 32 | u128::from(port);
-        Route {
-            lid: (self.host % UNICAST_LIDS + 1) as u16,
-            gid: Gid(gid.to_be_bytes()),
-            management_queue_pair: port,
-        }
-    }
-
-    /// The process that owns another port, and so all of that port's queue pairs.
-    pub fn process_at(&self, route: &Route) -> Option<u32> {
-        let port = Some(self.owner_of_pair(route)).filter(|&port| port != self.number)?;
-        let socket = call(&format!("{port:08x}")).ok()?;
-        let process = hand_over::credentials(&socket).ok()?.pid;
-        process.try_into().ok().filter(|&process| process != 0)
-    }
-
-    /// A GID, where it is given, outranks the management queue pair: a client of the proxy may own
-    /// a queue pair whose connection the daemon manages.
-    pub fn owner_of_pair(&self, route: &Route) -> u32 {
-        let port = u128::from_be_bytes(route.gid.0) as u32;
-        if route.gid == self.route_to(port).gid {
-            port
-        } else {
-            route.management_queue_pair
-        }
-    }
-}
-
-/// FNV-1a. Ports of different releases must agree on the hash, which std's does not promise.
-struct Fnv(u64);
-
-impl Default for Fnv {
-    fn default() -> Self {
-        Self(0xcbf2_9ce4_8422_2325)
-    }
-}
-
-impl Hasher for Fnv {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |hash, &byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
-/// The first message each way. It comes with the sender's home and its `/proc/self/mem`.
+/// The first message each way.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-struct Greeting {
-    version: u32,
+struct Hello {
+    /// First in every release, so that each can name the other.
+    release: [u8; 32],
     port: u32,
     /// The ring that the sender keeps for the receiver.
-    link: u64,
+    link: u32,
     witness: u64,
+}
+
+impl Hello {
+    fn bare() -> Self {
+        let mut hello = Self::new_zeroed();
+        hello.release[..RELEASE.len()].copy_from_slice(RELEASE.as_bytes());
+        hello
+    }
+
+    fn parse(message: &[u8]) -> Result<Self> {
+        let release = message.split(|&byte| byte == 0).next().unwrap_or_default();
+        if release != RELEASE.as_bytes() {
+            let named = str::from_utf8(release).ok();
+            let named = named.filter(|name| name.starts_with(|first: char| first.is_ascii_digit()));
+            let cause = format!(
+                "its library is of {}, and this is of release {RELEASE}; both ends of shm must be \
+                 of one release",
+                named.map_or("another release".into(), |name| format!("release {name}")),
+            );
+            return Err(Error::new(ErrorKind::Invalid, cause));
+        }
+        (Self::read_from_bytes(message).ok())
+            .filter(|hello| hello.link < MOST_LINKS as u32 && hello.port != 0)
+            .ok_or_else(malformed)
+    }
+}
+
+fn malformed() -> Error {
+    Error::new(ErrorKind::Invalid, "its greeting is malformed")
 }
 
 fn unreachable(cause: String) -> Error {
@@ -202,105 +82,202 @@ impl Engine {
 
     #[cold]
     fn call_port(&mut self, route: &Route, port: u32) -> Result<usize> {
-        if route.lid != self.port.identity.route_to(port).lid {
-            return Err(unreachable(format!(
-                "the peer (LID {:#x}) is on another host or in another network namespace, and this IA uses shm, \
-                 which joins processes on one host only; between hosts it needs a verbs device",
-                route.lid
-            )));
+        if route.lid != LID {
+            let cause = format!("the peer (LID {:#x}) {ONE_HOST_ONLY}", route.lid);
+            return Err(unreachable(cause));
         }
-        let socket = call(&format!("{port:08x}")).map_err(|error| match error {
-            Errno::CONNREFUSED => {
-                unreachable(format!("no process on this host has shm port {port:#x}"))
-            }
-            Errno::PERM => unreachable(format!("shm port {port:#x} belongs to another user")),
-            _ => Error::system("calling a peer on shm", error),
-        })?;
         // The greeting will bring two descriptors. Better to refuse now than to stall then.
         // No socket is copied for that, or a fork just now would keep it open.
         let spare = || rustix::io::fcntl_dupfd_cloexec(&self.port.poke, 0);
-        spare()
-            .and_then(|_first| spare())
+        let socket = identity::socket()
+            .and_then(|socket| spare().and_then(|_first| spare()).map(|_| socket))
             .map_err(|error| Error::system("calling a peer on shm", error))?;
-        let number = self.add_link(socket)?;
+        let number = self.add_link(socket, Greeting::Calling)?;
         self.links.identify(number, port);
-        Ok(number)
+        self.greet(number).map(|()| number).inspect_err(|_| {
+            self.links.forget(port);
+            self.links.remove(number);
+        })
     }
 
-    pub fn add_link(&mut self, socket: UnsharedFd) -> Result<usize> {
+    pub fn add_link(&mut self, socket: UnsharedFd, greeting: Greeting) -> Result<usize> {
         let number = self
             .links
             .vacancy()
             .ok_or_else(|| exhausted(format!("shm has {MOST_LINKS} links to peer processes")))?;
-        let port = &self.port;
-        let greeting = Greeting {
-            version: VERSION,
-            port: port.identity.number,
-            link: number as u64,
-            witness: port.identity.witness.0,
+        let watch = |()| match greeting {
+            Greeting::Calling => Ok(()),
+            _ => self.port.watch(&socket, Source::Link(number)),
         };
-        let descriptors = [port.home.file(), port.own_memory.as_fd()];
-        port.home
-            .clear_ring(number)
-            .and_then(|()| port.watch(&socket, Source::Link(number)))
-            // If the peer has just gone, its hang-up will say so.
-            .and_then(|()| {
-                match hand_over::send(socket.as_fd(), greeting.as_bytes(), &descriptors) {
-                    Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
-                    Err(error) => Err(error),
-                }
-            })
+        (self.port.home.clear_ring(number).and_then(watch))
             .map_err(|error| Error::system("greeting a peer on shm", error))?;
-        self.links.insert(number, socket);
+        self.links.insert(number, socket, greeting);
         Ok(number)
+    }
+
+    /// Calls and greets as far as the kernel has room. The thread tries the rest again.
+    fn greet(&mut self, number: usize) -> Result<()> {
+        let (port, link) = (&self.port, self.links.get_mut(number));
+        let link = link.expect("the caller found it");
+        let (identity, to) = (&port.identity, link.port);
+        if link.greeting == Greeting::Calling {
+            let called = (identity.connect(&link.socket, &name_of(to)))
+                .and_then(|()| port.watch(&*link.socket, Source::Link(number)));
+            match called {
+                Ok(()) => link.greeting = Greeting::Owed,
+                Err(Errno::AGAIN) => {}
+                Err(Errno::CONNREFUSED) => {
+                    return Err(unreachable(format!(
+                        "no process on this host has shm port {to:#x}: the peer has ended, or it \
+                         {ONE_HOST_ONLY}"
+                    )));
+                }
+                Err(Errno::PERM) if identity.is_unmapped() => {
+                    return Err(unreachable(UNMAPPED_USER.into()));
+                }
+                Err(Errno::PERM) => {
+                    let cause = format!("shm port {to:#x} belongs to another user");
+                    return Err(unreachable(cause));
+                }
+                Err(error) => return Err(Error::system("calling a peer on shm", error)),
+            }
+        }
+        if link.greeting == Greeting::Owed {
+            let hello = Hello {
+                port: identity.number,
+                link: number as u32,
+                witness: identity.witness.0,
+                ..Hello::bare()
+            };
+            let descriptors = [port.home.file(), port.own_memory.as_fd()];
+            match hand_over::send(link.socket.as_fd(), hello.as_bytes(), &descriptors) {
+                // If the peer has just gone, its hang-up will say so.
+                Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => link.greeting = Greeting::Sent,
+                // A user may have only `ulimit -n` descriptors on their way, in all processes.
+                Err(Errno::TOOMANYREFS | Errno::AGAIN) => {}
+                Err(error) => return Err(Error::system("greeting a peer on shm", error)),
+            }
+        }
+        if link.greeting != Greeting::Sent {
+            self.handshakes_wait = true;
+            self.need_tick();
+        }
+        Ok(())
+    }
+
+    pub fn continue_handshakes(&mut self) {
+        if !std::mem::take(&mut self.handshakes_wait) {
+            return;
+        }
+        let mut has_room = true;
+        for number in 0..self.links.span() {
+            let greeting = |engine: &mut Self| {
+                let link = engine.links.get_mut(number);
+                link.filter(|it| !it.cut).map(|it| it.greeting)
+            };
+            let before = greeting(self);
+            if before == Some(Greeting::Calling) || before == Some(Greeting::Owed) && has_room {
+                if let Err(error) = self.greet(number) {
+                    self.lose_peer(number, &format!("was not reached: {error}"));
+                    self.remove_link(number);
+                }
+                has_room &= greeting(self) != Some(Greeting::Owed);
+            }
+        }
     }
 
     /// `message` is the first that came on a link.
     pub fn read_greeting(
         &mut self,
-        number: usize,
+        mut number: usize,
         message: &[u8],
         descriptors: Vec<OwnedFd>,
     ) -> Result<()> {
-        let link = self
-            .links
-            .get_mut(number)
-            .expect("its socket was just read");
-        let greeting = Greeting::read_from_prefix(message)
-            .ok()
-            .map(|(greeting, _)| greeting)
-            .filter(|greeting| {
-                greeting.version == VERSION
-                    && greeting.link < MOST_LINKS as u64
-                    && greeting.port != 0
-                    && [0, greeting.port].contains(&link.port)
-            });
-        let (Some(greeting), Ok([home, memory])) =
-            (greeting, <[OwnedFd; 2]>::try_from(descriptors))
-        else {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("its greeting is not that of version {VERSION}"),
-            ));
-        };
+        let link = (self.links.get_mut(number)).expect("its socket was just read");
+        let was_called = link.greeting == Greeting::Listening;
+        let hello = Hello::parse(message).inspect_err(|_| {
+            if was_called {
+                let _ = hand_over::send(link.socket.as_fd(), Hello::bare().as_bytes(), &[]);
+            }
+        })?;
+        let [home, memory] = <[OwnedFd; 2]>::try_from(descriptors).map_err(|_| malformed())?;
+        if !was_called && hello.port != link.port {
+            return Err(malformed());
+        }
         let tables = Tables::of_peer(home.as_fd())?;
-        let outbound = Producer::new(RingMapping::of_peer(home.as_fd(), greeting.link as usize)?);
+        let outbound = Producer::new(RingMapping::of_peer(home.as_fd(), hello.link as usize)?);
         let process = hand_over::credentials(&link.socket).map_or(0, |peer| peer.pid);
-        let memory = RemoteMemory::new(memory)?.with_process(process, greeting.witness);
-        let peer = link.peer.insert(Peer::new(
-            link.socket.clone(),
+        let memory = RemoteMemory::new(memory)?.with_process(process, hello.witness);
+        if was_called {
+            let Some(kept) = self.choose_call(number, hello.port)? else {
+                return Ok(());
+            };
+            number = kept;
+        }
+        self.links.identify(number, hello.port);
+        let link = self.links.get_mut(number).expect("it was just chosen");
+        let socket = link.socket.clone();
+        link.peer = Some(Peer::new(
+            socket,
             tables,
             outbound,
             memory,
-            greeting.link as usize,
+            hello.link as usize,
         ));
+        if was_called {
+            link.greeting = Greeting::Owed;
+            if let Err(error) = self.greet(number) {
+                self.lose_peer(number, &format!("was not reached: {error}"));
+                return Ok(());
+            }
+        }
         // It may have asked for notice of a receive while we had no way to give it.
-        peer.give_notice();
-        self.links.identify(number, greeting.port);
+        self.links
+            .peer(number)
+            .iter()
+            .for_each(|peer| peer.give_notice());
         self.send_backlog(number);
         self.drain_link(number, Drainer::Thread);
         self.noticed = true;
         Ok(())
+    }
+
+    /// The link that is to serve a port which has called on link `number`. `None` if that call has
+    /// crossed ours, and is the one to go.
+    fn choose_call(&mut self, number: usize, port: u32) -> Result<Option<usize>> {
+        let own_port = self.port.identity.number;
+        let Some(ours) = self.links.to_port(port, 0).filter(|_| port != own_port) else {
+            return Ok(Some(number));
+        };
+        if self.links.peer(ours).is_some() {
+            self.remove_link(number);
+            return Ok(None);
+        }
+        if own_port < port {
+            // The caller hangs up when it has our call. Before that, our hang-up would look like death.
+            let theirs = self
+                .links
+                .get_mut(number)
+                .expect("its socket was just read");
+            (theirs.port, theirs.cut) = (port, true);
+            return Ok(None);
+        }
+        // Queue pairs and datagrams wait at our link, so their socket moves there.
+        let socket = (self.links.remove(number))
+            .expect("its socket was just read")
+            .socket;
+        let link = self.links.get_mut(ours).expect("it was just found");
+        let _ = epoll::delete(&self.port.epoll, &*link.socket);
+        link.socket = socket;
+        let source = Source::Link(ours).encode();
+        epoll::modify(
+            &self.port.epoll,
+            &*link.socket,
+            source,
+            epoll::EventFlags::IN,
+        )
+        .map_err(|error| Error::system("greeting a peer on shm", error))?;
+        Ok(Some(ours))
     }
 }
 

@@ -195,13 +195,10 @@ impl Engine {
                 Kind::Write => {
                     let (zone, to) = (intake.pair.as_ref().zone, entry.extent);
                     let need = Grant::of(zone, Access::REMOTE_WRITE, to, length as u32);
-                    require!(
-                        self.regions.allows(Key(entry.key), &need),
-                        arrived.offer.take()
-                    );
+                    require!(self.regions.allows(Key(entry.key), &need));
+                    intake.pair.as_mut().count_store(intake.record.as_ref());
                     // The range was just checked, and the ring has checked the payload.
                     tail::copy_last(arrived.payload, to as *mut u8, length);
-                    arrived.offer.finish();
                     None
                 }
                 _ => return None,

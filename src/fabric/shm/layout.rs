@@ -3,25 +3,21 @@
 //! All of it is atomics, starts as zeros, and is sparse. A peer can write anything here, so a value
 //! is loaded once and then checked, and the owner keeps its own copy of what it relies on.
 
+use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use rustix::fs::{FallocateFlags, fallocate};
 
 use super::bell::{Bell, MOST_LINKS};
 use super::numbers::Numbering;
-use super::regions::RegionRecord;
+use super::regions::{Grant, RegionRecord};
 use super::ring::{RING_BYTES, Ring};
-use super::sync::{AtomicU32, AtomicU64, Line, LinkLock, WaitFlag, fence};
+use super::sync::{AtomicU32, AtomicU64, WaitFlag, fence};
+use super::turns::Turns;
 use crate::error::Result;
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::{Key, Mapping, hand_over};
-
-/// Ports of different versions refuse each other, so a release that raises it must go on speaking
-/// the old one too. An addition takes a bit of [`Header::features`] instead.
-pub const VERSION: u32 = 1;
-/// It knows `Kind::Tail`.
-pub const TAKES_TAILS: u32 = 1;
 
 pub const KEY_BITS: u32 = 20;
 pub const KEYS: Numbering<KEY_BITS> = Numbering;
@@ -40,16 +36,10 @@ const HOME_BYTES: usize = TABLE_BYTES + MOST_LINKS * RING_BYTES;
 #[repr(C)]
 pub struct Header {
     pub bell: Bell,
-    /// Held by the peer that is inside an atomic operation on this port.
-    pub atomic_lock: Line<LinkLock>,
     pub management_qkey: AtomicU32,
-    pub features: AtomicU32,
-}
-
-impl Header {
-    pub fn has(&self, feature: u32) -> bool {
-        self.features.load(Acquire) & feature != 0
-    }
+    /// How many records of keys, and of queues, have ever been used. Peers map no more.
+    pub keys_used: AtomicU32,
+    pub queues_used: AtomicU32,
 }
 
 /// A queue pair, or a shared receive queue.
@@ -95,6 +85,8 @@ pub enum Gate {
     Closed,
     /// Closed because a message did not fit its receive, or half of a request could not be copied.
     Refused,
+    /// Closed because a write or an atomic had no right to its place.
+    Denied,
 }
 
 impl Gate {
@@ -114,8 +106,11 @@ pub struct Credit {
     /// Messages ever received whole.
     pub delivered: AtomicU64,
     pub starved: WaitFlag,
-    /// The number of the last entrusted tail that was stored.
-    pub last_tail: AtomicU32,
+    /// Entries of writes and atomics that were ever carried out. It wraps.
+    pub stored: AtomicU32,
+    /// What the last atomic found.
+    pub fetched: AtomicU64,
+    pub turns: Turns,
 }
 
 #[derive(Default)]
@@ -130,35 +125,112 @@ pub struct PublishedReceive {
     pub key: AtomicU32,
 }
 
-/// The part of a home that every peer maps.
-pub struct Tables(Mapping);
+/// How much of each table a peer maps at first.
+const FIRST_MAPPED: usize = 256 << 10;
+
+/// The start of an array of records, which are all atomics. Its length is a power of two.
+struct Table<T> {
+    mapping: Mapping,
+    mask: usize,
+    records: PhantomData<T>,
+}
+
+impl<T> Table<T> {
+    fn map(file: BorrowedFd<'_>, offset: usize, bytes: usize) -> Result<Self> {
+        Ok(Self {
+            mapping: Mapping::sparse(file, offset as u64, bytes)?,
+            mask: bytes / size_of::<T>() - 1,
+            records: PhantomData,
+        })
+    }
+
+    /// A number whose record is not mapped gives the record of another, which does not name it.
+    #[inline]
+    fn at(&self, number: u32) -> &T {
+        let first = self.mapping.start().cast::<T>();
+        // SAFETY: the index is masked to fit, and any bits are valid atomics.
+        unsafe { &*first.add(number as usize & self.mask) }
+    }
+
+    /// Maps the record at `index`, which is inside the whole table, unless it was never used.
+    #[cold]
+    fn cover(&mut self, index: usize, used: &AtomicU32) -> bool {
+        if index > self.mask && index < used.load(Acquire) as usize {
+            let count = (index + 1).next_power_of_two();
+            match self.mapping.extend(count * size_of::<T>()) {
+                Ok(()) => self.mask = count - 1,
+                Err(error) => log::error!("mapping more of a peer on shm: {error}"),
+            }
+        }
+        index <= self.mask
+    }
+}
+
+/// The part of a home that peers read. They map it only as far as they need.
+pub struct Tables {
+    header: Mapping,
+    regions: Table<RegionRecord>,
+    queues: Table<QueueRecord>,
+}
 
 impl Tables {
     pub fn of_peer(file: BorrowedFd<'_>) -> Result<Self> {
         hand_over::check_sealed(file, HOME_BYTES as u64)?;
-        Mapping::sparse(file, 0, TABLE_BYTES).map(Self)
+        Self::map(file, FIRST_MAPPED, FIRST_MAPPED)
     }
 
-    /// `T` must be atomics, and lie inside the mapping.
-    #[inline]
-    fn at<T>(&self, offset: usize) -> &T {
-        // SAFETY: the callers' offsets are aligned and masked to fit, and any bits are valid atomics.
-        unsafe { &*self.0.start().add(offset).cast() }
+    fn map(file: BorrowedFd<'_>, region_bytes: usize, queue_bytes: usize) -> Result<Self> {
+        Ok(Self {
+            header: Mapping::sparse(file, 0, PAGE)?,
+            regions: Table::map(file, REGIONS_AT, region_bytes)?,
+            queues: Table::map(file, QUEUES_AT, queue_bytes)?,
+        })
     }
 
     #[inline]
     pub fn header(&self) -> &Header {
-        self.at(0)
+        // SAFETY: the mapping holds it, and any bits are valid atomics.
+        unsafe { &*self.header.start().cast() }
     }
 
     #[inline]
     pub fn region(&self, key: Key) -> &RegionRecord {
-        self.at(REGIONS_AT + KEYS.index(key.0) * size_of::<RegionRecord>())
+        self.regions.at(key.0)
     }
 
     #[inline]
     pub fn queue(&self, number: u32) -> &QueueRecord {
-        self.at(QUEUES_AT + QUEUE_NUMBERS.index(number) * size_of::<QueueRecord>())
+        self.queues.at(number)
+    }
+
+    /// The record of a key that has just been made.
+    pub fn new_region(&self, key: Key) -> &RegionRecord {
+        (self.header().keys_used).fetch_max(KEYS.index(key.0) as u32 + 1, Relaxed);
+        self.region(key)
+    }
+
+    /// The same for a queue.
+    pub fn new_queue(&self, number: u32) -> &QueueRecord {
+        (self.header().queues_used).fetch_max(QUEUE_NUMBERS.index(number) as u32 + 1, Relaxed);
+        self.queue(number)
+    }
+
+    /// Whether a peer's key gives what is needed.
+    #[inline]
+    pub fn allows(&mut self, key: Key, need: &Grant) -> bool {
+        self.region(key).allows(key, need) || {
+            // SAFETY: as in `header`.
+            let header = unsafe { &*self.header.start().cast::<Header>() };
+            self.regions.cover(KEYS.index(key.0), &header.keys_used)
+                && self.region(key).allows(key, need)
+        }
+    }
+
+    /// Makes [`queue`](Self::queue) find a peer's record. That may move the others.
+    pub fn cover_queue(&mut self, number: u32) -> bool {
+        // SAFETY: as in `header`.
+        let header = unsafe { &*self.header.start().cast::<Header>() };
+        (self.queues).cover(QUEUE_NUMBERS.index(number), &header.queues_used)
     }
 }
 
@@ -189,15 +261,19 @@ impl RingMapping {
 /// Our own home. Its rings stay mapped for its whole life, so a poll may look at them unlocked.
 pub struct Home {
     pub tables: Tables,
+    rings: Mapping,
     file: UnsharedFd,
 }
 
 impl Home {
     pub fn create() -> Result<Self> {
         let file = UnsharedFd::open(|| hand_over::create_sealed("daplomcm", HOME_BYTES as u64))?;
-        let tables = Tables(Mapping::sparse(file.as_fd(), 0, HOME_BYTES)?);
-        tables.header().features.store(TAKES_TAILS, Release);
-        Ok(Self { tables, file })
+        let region_bytes = QUEUES_AT - REGIONS_AT;
+        Ok(Self {
+            tables: Tables::map(file.as_fd(), region_bytes, TABLE_BYTES - QUEUES_AT)?,
+            rings: Mapping::sparse(file.as_fd(), TABLE_BYTES as u64, HOME_BYTES - TABLE_BYTES)?,
+            file,
+        })
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
@@ -211,7 +287,9 @@ impl Home {
 
     #[inline]
     pub fn ring(&self, link: usize) -> &Ring {
-        self.tables.at(ring_offset(link))
+        let offset = ring_offset(link) - TABLE_BYTES;
+        // SAFETY: the offset is that of a ring, for which any bits are valid.
+        unsafe { &*self.rings.start().add(offset).cast() }
     }
 
     /// Zeroes a ring, and gives its pages back.

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use rustix::net::SendFlags;
@@ -10,20 +11,33 @@ use rustix::net::SendFlags;
 use super::bell::{Bell, MOST_LINKS, Wake};
 use super::datagram::Datagram;
 use super::layout::{QueueRecord, Tables};
-use super::pace::{Inflow, Tact};
+use super::pace::Inflow;
 use super::ring::{CreditNote, Producer, Ring};
-use super::sync::wake_all_on;
+use super::sync::{sleep_on, wake_all_on};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::remote_memory::RemoteMemory;
-use crate::fabric::tail;
 
-/// After this many missed offers in a row, only one write in 2^n is offered.
-const MOST_MISSES: u32 = 10;
+/// After this many vain waits in a row, the peer is waited for only once in 2^n times.
+const MOST_MISSES: u32 = 6;
+/// The longest that a post lends its core to the peer's delivery thread.
+const LONGEST_LOAN: Duration = Duration::from_micros(200);
+
+/// How far our own greeting has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Greeting {
+    /// The peer's queue of callers was full.
+    Calling,
+    /// The peer has called, and speaks first.
+    Listening,
+    Owed,
+    Sent,
+}
 
 pub struct Link {
     pub socket: Arc<UnsharedFd>,
     /// 0 until the peer that called us has said who it is.
     pub port: u32,
+    pub greeting: Greeting,
     /// `None` until the peer's greeting has come.
     pub peer: Option<Peer>,
     /// After a breach the link only waits for the peer to hang up, and so to let go of its ring.
@@ -58,6 +72,9 @@ impl Link {
             if ring.awaited.lower() {
                 peer.give_notice();
             }
+            if ring.slept_on.lower() {
+                wake_all_on(ring.slept_on.word());
+            }
         }
     }
 }
@@ -69,17 +86,18 @@ pub struct Peer {
     pub memory: RemoteMemory,
     /// The peer's number for this link.
     pub our_link: usize,
-    /// How much it had consumed when we gave up waiting for it and woke its thread, and when that was.
-    stuck: Option<(u64, Instant)>,
+    /// How much it had consumed when we gave up waiting for it and woke its thread.
+    stuck: Option<u64>,
+    /// It has hung up, or was cut off, so what it has begun is all that it will do.
+    pub is_lost: bool,
     /// For our next send to carry.
     pub note: CreditNote,
     /// What its last send carried.
     pub heard: CreditNote,
     pub inflow: Inflow,
-    pub tact: Tact,
     socket: Arc<UnsharedFd>,
     misses: u32,
-    offers_to_skip: u32,
+    waits_to_skip: u32,
 }
 
 impl Peer {
@@ -97,12 +115,12 @@ impl Peer {
             our_link,
             stuck: None,
             inflow: Inflow::default(),
-            tact: Tact::default(),
+            is_lost: false,
             note: CreditNote::default(),
             heard: CreditNote::default(),
             socket,
             misses: 0,
-            offers_to_skip: 0,
+            waits_to_skip: 0,
         }
     }
 
@@ -167,35 +185,50 @@ impl Peer {
         }
     }
 
-    /// Wakes its thread to consume what follows `consumed`.
-    pub fn give_up_at(&mut self, consumed: u64) {
-        self.wake_thread();
-        if self.stuck_since().is_none() {
-            self.stuck = Some((consumed, Instant::now()));
+    /// Has a thread of the peer consume the ring, since its consumer does not. If that thread needs
+    /// our core, `may_sleep` lets it have that for a moment.
+    #[cold]
+    pub fn call_for_delivery(&mut self, may_sleep: bool) {
+        let (bell, ring) = (&*self.bell().delivery, self.outbound.ring());
+        // SAFETY: it has no preconditions.
+        let cpu = (unsafe { libc::sched_getcpu() } + 1) as u32;
+        let sleeps = may_sleep && cpu != 0 && bell.thread_cpu.load(Relaxed) == cpu;
+        if sleeps {
+            ring.slept_on.raise();
+        }
+        bell.caller_cpu.store(cpu, Relaxed);
+        bell.calls.fetch_add(1, Release);
+        match bell.is_running.load(Relaxed) {
+            0 => self.wake_thread(),
+            _ => wake_all_on(&bell.calls),
+        }
+        if sleeps && ring.slept_on.is_raised() {
+            sleep_on(ring.slept_on.word(), 1, Some(LONGEST_LOAN));
         }
     }
 
-    /// `None` if it has consumed anything since we last gave up on it.
-    pub fn stuck_since(&mut self) -> Option<Instant> {
-        let (consumed, since) = self.stuck?;
-        (self.outbound.refresh() == consumed).then_some(since)
+    /// Stops waiting for it to consume what follows `consumed`.
+    pub fn give_up_at(&mut self, consumed: u64) {
+        self.stuck = Some(consumed);
+        self.call_for_delivery(false);
     }
 
-    pub fn seems_stopped(&mut self) -> bool {
-        (self.stuck_since()).is_some_and(|since| since.elapsed() > tail::PATIENCE)
+    /// Whether it has consumed nothing since we last gave up on it.
+    pub fn is_stuck(&mut self) -> bool {
+        self.stuck == Some(self.outbound.refresh())
     }
 
     /// A target that polls now and then, but waits for writes by watching memory, looks polled and
-    /// takes no offer. Backing off keeps such writes at the cost of their system call.
-    pub fn takes_offers(&mut self) -> bool {
+    /// consumes nothing. Backing off spares most writes the wait for it.
+    pub fn is_worth_waiting_for(&mut self) -> bool {
         let is_eager = self.is_eager();
-        self.offers_to_skip = self.offers_to_skip.saturating_sub(1);
+        self.waits_to_skip = self.waits_to_skip.saturating_sub(1);
         is_eager
     }
 
     #[inline]
     pub fn is_eager(&self) -> bool {
-        self.offers_to_skip == 0 && self.bell().is_polled()
+        self.waits_to_skip == 0 && self.bell().is_polled()
     }
 
     /// Notes that entries came. True if those that may be part of a stream end a batch.
@@ -207,20 +240,15 @@ impl Peer {
         streamed > 0 && self.inflow.count(streamed)
     }
 
-    #[inline(always)]
-    pub fn offer_done(&mut self, position: u64) {
-        self.outbound.note_consumed(position + 1);
-        self.offer_taken();
-    }
-
+    /// Its consumer has acted on what we waited for.
     #[inline]
-    pub fn offer_taken(&mut self) {
+    pub fn note_answer(&mut self) {
         self.misses = 0;
     }
 
-    pub fn offer_missed(&mut self) {
+    pub fn note_miss(&mut self) {
         self.bell().doubt_polling();
-        self.offers_to_skip = (1 << self.misses) - 1;
+        self.waits_to_skip = (1 << self.misses) - 1;
         self.misses = (self.misses + 1).min(MOST_MISSES);
     }
 }
@@ -229,7 +257,7 @@ impl Peer {
 #[derive(Default)]
 pub struct Links {
     slots: Vec<Option<Link>>,
-    /// Two ports that call each other at once get two links. Each sends on the first that it knew.
+    /// A port that calls itself has both ends, and sends on the first. Any other has one link.
     by_port: HashMap<u32, Vec<usize>>,
 }
 
@@ -239,13 +267,14 @@ impl Links {
         Some(free.unwrap_or(self.slots.len())).filter(|&number| number < MOST_LINKS)
     }
 
-    pub fn insert(&mut self, number: usize, socket: UnsharedFd) {
+    pub fn insert(&mut self, number: usize, socket: UnsharedFd, greeting: Greeting) {
         if number == self.slots.len() {
             self.slots.push(None);
         }
         self.slots[number] = Some(Link {
             socket: Arc::new(socket),
             port: 0,
+            greeting,
             peer: None,
             cut: false,
             next: 0,
@@ -261,9 +290,11 @@ impl Links {
         }
     }
 
-    /// Stops a port from being found. Its links stay until they are removed.
+    /// Stops a port from being found, and gives its links. They stay until they are removed.
     pub fn forget(&mut self, port: u32) -> Vec<usize> {
-        self.by_port.remove(&port).unwrap_or_default()
+        self.by_port.remove(&port);
+        let links = self.iter().filter(|(_, link)| link.port == port);
+        links.map(|(number, _)| number).collect()
     }
 
     pub fn remove(&mut self, number: usize) -> Option<Link> {

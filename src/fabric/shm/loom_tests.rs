@@ -13,7 +13,7 @@ use super::receives::Receives;
 use super::recount::{declare_and_claim, settle_claims};
 use super::regions::{Guarded, Hazard, Regions, ZoneId};
 use super::ring::{Entry, Kind, Producer, Ring};
-use super::sync::{AtomicU32, LinkLock};
+use super::sync::AtomicU32;
 use crate::fabric::Key;
 
 const PAIR: u32 = 5;
@@ -212,25 +212,5 @@ fn loom_a_late_claim_on_a_closed_pair_strands_no_shared_receive() {
         receives.renew_credit(shared, settle().or_else(settle).unwrap());
         sender.join().unwrap();
         assert_eq!(declare_and_claim(open, PAIR, &shared.credit, 0), 1);
-    });
-}
-
-#[test]
-fn loom_atomics_exclude_each_other_while_a_dead_link_is_removed() {
-    loom::model(|| {
-        let shared = Arc::new((LinkLock::default(), AtomicU32::new(0)));
-        let add = |(lock, word): &(LinkLock, AtomicU32), link| {
-            let is_held = lock.try_lock(link);
-            if is_held {
-                word.store(word.load(Relaxed) + 1, Relaxed);
-                lock.unlock(link);
-            }
-            u32::from(is_held)
-        };
-        let far = shared.clone();
-        let other = spawn(move || add(&far, 0));
-        shared.0.unlock(2);
-        let added = add(&shared, 1) + other.join().unwrap();
-        assert_eq!(shared.1.load(Relaxed), added);
     });
 }

@@ -37,16 +37,6 @@ impl Mappings {
         Ok(Self(Mutex::new(file)))
     }
 
-    pub fn check(&self, address: u64, length: u64, writable: bool) -> Result<()> {
-        match self.read_only_parts(address, length)?.first() {
-            Some(part) if writable => {
-                let cause = format!("{:#x} is not writable memory", part.start);
-                Err(Error::new(ErrorKind::Failed, cause))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// The parts of a range that may not be written. It fails unless all of it may be read.
     pub fn read_only_parts(&self, address: u64, length: u64) -> Result<Vec<Range<u64>>> {
         let file = self.0.lock();

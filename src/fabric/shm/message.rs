@@ -7,6 +7,7 @@ use super::layout::Gate;
 use super::pace;
 use super::receives::{self, PUSH_ABOVE};
 use super::recount;
+use super::regions::ALL_WRITABLE;
 use super::ring::{Entry, Kind};
 use super::transfer::{Stage, Step, Transfer, Wait};
 use crate::fabric::{Access, RemoteAddress, Status};
@@ -30,12 +31,11 @@ impl Transfer<'_> {
         if self.has_credit() {
             return Ok(());
         }
-        self.peer
-            .tables
-            .queue(self.credit_source())
-            .credit
-            .starved
-            .raise();
+        if self.far.shared_queue != 0 {
+            return Err(self.ask_for_turn());
+        }
+        let record = self.peer.tables.queue(self.far.number);
+        record.credit.starved.raise();
         if self.has_credit() {
             Ok(())
         } else {
@@ -52,7 +52,7 @@ impl Transfer<'_> {
     }
 
     #[inline]
-    pub fn has_credit(&mut self) -> bool {
+    fn has_credit(&mut self) -> bool {
         self.far.take_note(self.number, &mut self.peer.heard);
         if self.far.credit <= self.far.sent {
             let credit = &self.peer.tables.queue(self.credit_source()).credit;
@@ -98,6 +98,9 @@ impl Transfer<'_> {
         let Stage::Streaming { fits, part } = self.work.stage else {
             return self.send_directly();
         };
+        if self.work.after > 0 && self.work.done == length {
+            return self.finish_part();
+        }
         loop {
             let part = part.min(length - self.work.done);
             self.room(part as usize)?;
@@ -105,11 +108,26 @@ impl Transfer<'_> {
             self.work.done += part;
             if self.work.done == length {
                 return match self.work.after {
-                    0 => self.finish_message(fits),
-                    _ => Ok(Status::Success),
+                    0 => {
+                        self.far.count_message(self.peer.outbound.produced());
+                        self.finish_message(fits)
+                    }
+                    _ => self.finish_part(),
                 };
             }
         }
+    }
+
+    /// The first part waits until the receiver has seen the length, so that a refusal finds a
+    /// request to fail.
+    fn finish_part(&mut self) -> Step {
+        if self.work.before == 0 {
+            self.consumed(self.far.data_until)?;
+            if !self.gate_is(Gate::Open) {
+                return self.await_flush();
+            }
+        }
+        Ok(Status::Success)
     }
 
     #[inline(always)]
@@ -150,8 +168,8 @@ impl Transfer<'_> {
             }
             return Ok(self.streaming(smallest));
         };
-        let need = self.need(first.address, length, Access::LOCAL_WRITE);
-        let valid = || self.peer.tables.region(first.key).allows(first.key, &need);
+        let need = self.need(first.address, length, Access::LOCAL_WRITE | ALL_WRITABLE);
+        let mut valid = || self.peer.tables.allows(first.key, &need);
         Ok(if length > limit && length <= first.length && valid() {
             Stage::Copying(RemoteAddress {
                 address: first.address,
@@ -170,44 +188,35 @@ impl Transfer<'_> {
                 failure => return Ok(failure),
             }
         }
-        self.take_receive(Kind::Pushed, 0)
+        self.take_receive(Kind::Pushed, 0)?;
+        self.finish_message(true)
     }
 
-    pub fn take_receive(&mut self, kind: Kind, immediate: u32) -> Step {
+    pub fn take_receive(&mut self, kind: Kind, immediate: u32) -> Result<(), Wait> {
         self.room(0)?;
         self.credit()?;
         let entry = Entry::message(kind, self.far, self.work.before + self.work.length);
         self.push(&Entry { immediate, ..entry }, 0, 0);
         self.peer.announce();
-        self.finish_message(true)
+        self.far.count_message(self.peer.outbound.produced());
+        Ok(())
     }
 
     /// A receiver closes its gate and then drains the ring. So if the gate is still open after the
     /// announcement's fence, the message will be delivered.
     #[inline]
     fn finish_message(&mut self, fits: bool) -> Step {
-        self.far.count_message(self.peer.outbound.produced());
         if fits && self.gate_is(Gate::Open) {
             return Ok(Status::Success);
         }
-        self.work.stage = Stage::Unconfirmed;
-        self.confirm()
+        self.await_confirmation()
     }
 
-    #[inline(never)]
-    pub fn confirm(&mut self) -> Step {
-        self.consumed(self.far.messages_until)?;
-        self.verdict().map_or_else(|| self.await_flush(), Ok)
-    }
-
-    pub fn verdict(&self) -> Option<Status> {
-        let record = self.peer.tables.queue(self.far.number);
-        let delivered = record.credit.delivered.load(Acquire) >= self.far.sent;
-        let same_pair = (record.identity.gate.load(Acquire) >> 32) as u32 == self.far.number;
-        if delivered && same_pair {
-            return Some(Status::Success);
-        }
-        self.gate_is(Gate::Refused)
-            .then_some(Status::RemoteResponder)
+    /// Call when the request's last entry has been sent.
+    pub fn await_confirmation(&mut self) -> Step {
+        let end = self.far.data_until.max(self.far.messages_until);
+        let sent = self.far.progress_at(end);
+        self.work.stage = Stage::Unconfirmed(sent);
+        self.confirm(sent)
     }
 }

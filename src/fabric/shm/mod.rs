@@ -6,7 +6,7 @@
 //!
 //! A request goes from [`objects`] through [`post`] to [`transfer`]. As a [`message`] it fills a
 //! [`ring`] slot and rings the [`bell`]; a [`one_sided`] one copies straight into the peer,
-//! in [`halves`] if that polls, and a write ends in [`tails`]. At the other end [`progress`] finds
+//! in [`halves`] if that polls, and a write ends in [`stores`]. At the other end [`progress`] finds
 //! the slot and [`deliver`] acts on it. [`express`], [`quick`] and [`intake`] are the short way for
 //! the commonest work.
 
@@ -15,6 +15,7 @@ mod closing;
 mod completions;
 mod datagram;
 mod deliver;
+mod delivery_thread;
 mod device;
 mod directory;
 mod engine;
@@ -23,6 +24,7 @@ mod express;
 mod express_tests;
 mod halves;
 mod handshake;
+mod identity;
 mod intake;
 mod layout;
 mod link;
@@ -47,13 +49,14 @@ mod ring;
 mod segments;
 mod service;
 mod stash;
+mod stores;
 pub(crate) mod sync;
-mod tails;
 #[cfg(any(all(test, not(loom)), feature = "fuzzing"))]
 mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod transfer;
+mod turns;
 mod work_queue;
 
 pub use device::{copy_method, open};

@@ -42,9 +42,7 @@ pub struct ShmZone {
 impl Zone for ShmZone {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let (address, length) = (memory.address(), memory.length());
-        let writes =
-            access.intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
-        self.mappings.check(address, length, writes)?;
+        let read_only = self.mappings.read_only_parts(address, length)?;
         let grant = Grant {
             zone: self.id,
             access,
@@ -52,7 +50,11 @@ impl Zone for ShmZone {
             length,
         };
         let (tables, origin) = (&self.shared.port.home.tables, Origin::of(memory));
-        let key = self.shared.lock().regions.add(tables, grant, origin);
+        let key = self
+            .shared
+            .lock()
+            .regions
+            .add(tables, grant, origin, read_only);
         let key = key.ok_or_else(|| exhausted(format!("shm has {} keys", KEYS.capacity())))?;
         Ok(Box::new(ShmRegion {
             shared: self.shared.clone(),
@@ -245,6 +247,7 @@ impl ShmPair {
             &self.shared.port.home.tables,
             grant,
             Origin::Window(region.key),
+            Vec::new(),
         )?;
         Some(ShmRegion {
             shared: self.shared.clone(),

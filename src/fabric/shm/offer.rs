@@ -1,8 +1,7 @@
-//! The hand-over of a small write that is offered in the ring.
+//! The hand-over of half of a long copy, which is offered in the ring.
 //!
-//! A polling target copies such a write far sooner than a system call could. But the target may
-//! have stopped polling, so the initiator takes the offer back after a short wait. Whoever claims
-//! it first does the one and only copy.
+//! The target may have stopped polling, so the initiator takes the offer back when its own half is
+//! done. Whoever claims it first does the one and only copy.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 

@@ -1,116 +1,36 @@
-//! The steps of writes, reads and atomics, and of the copy that a long send shares with them.
+//! The copies that an initiator makes itself: those of reads, and of long writes and sends.
 
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
 
 use super::halves::SHARE_FROM;
 use super::layout::Gate;
-use super::offer::Outcome;
-use super::regions::Hazard;
-use super::ring::{Entry, Kind, LONGEST_PAYLOAD};
-use super::segments::{scatter, with_pieces};
-use super::transfer::{Action, Stage, Step, Transfer, Wait};
+use super::regions::{ALL_WRITABLE, Hazard, WRITING};
+use super::segments::with_pieces;
+use super::transfer::{Step, Transfer, Wait};
 use crate::fabric::cache::LINE;
-use crate::fabric::remote_memory::{CopyError, piece};
+use crate::fabric::remote_memory::CopyError;
 use crate::fabric::{Access, RemoteAddress, Status, tail};
 
 /// The most that is copied under the engine's lock at a time.
 pub const CHUNK: usize = 4 << 20;
 
 impl Transfer<'_> {
-    pub fn write(&mut self, to: RemoteAddress, immediate: Option<u32>) -> Step {
-        if let Stage::Fresh = self.work.stage {
-            if self.can_offer(to, immediate) {
-                return self.offer(to, immediate);
-            }
-            self.work.stage = Stage::Copying(to);
-        }
-        let status = match self.work.stage {
-            Stage::Copying(_) => match self.copy(to, Access::REMOTE_WRITE)? {
-                Status::Success => self.store_tail(to)?,
-                failure => failure,
-            },
-            Stage::Entrusted(position) => self.await_tail(to, position)?,
-            _ => Status::Success,
-        };
-        if status != Status::Success {
-            return Ok(status);
-        }
-        self.work.stage = Stage::Copied;
-        immediate.map_or(Ok(Status::Success), |value| {
-            self.take_receive(Kind::Written, value)
-        })
-    }
-
-    fn can_offer(&mut self, to: RemoteAddress, immediate: Option<u32>) -> bool {
-        let length = self.work.length as usize;
-        (1..=LONGEST_PAYLOAD).contains(&length)
-            && self.peer.takes_offers()
-            && self.peer.outbound.has_room(length)
-            && self.peer.tables.region(to.key).allows(
-                to.key,
-                &self.need(to.address, self.work.length, Access::REMOTE_WRITE),
-            )
-            && (immediate.is_none() || self.has_credit())
-    }
-
-    fn offer(&mut self, to: RemoteAddress, immediate: Option<u32>) -> Step {
-        let kind = immediate.map_or(Kind::Write, |_| Kind::WriteWithImmediate);
-        let entry = Entry::offer(kind, self.far, to, immediate.unwrap_or(0));
-        self.work.stage = Stage::Offered(self.peer.outbound.produced());
-        self.push(&entry, 0, self.work.length as usize);
-        self.peer.announce_quietly();
-        Err(Wait::Offer)
-    }
-
-    /// Only an offer that was taken can be left waiting until its slot is reused.
-    pub fn outcome(&self, position: u64) -> Outcome {
-        self.peer
-            .outbound
-            .offer(position)
-            .map_or(Outcome::Done, |offer| offer.outcome())
-    }
-
-    pub fn withdraw(&mut self, position: u64) {
-        if let Some(offer) = self.peer.outbound.offer(position) {
-            offer.void();
-        }
-    }
-
-    #[inline(never)]
-    pub fn await_offer(&mut self, position: u64) -> Step {
-        let Action::Write(to, immediate) = self.work.action else {
-            unreachable!("only writes are offered");
-        };
-        match self.outcome(position) {
-            Outcome::Open | Outcome::Taken => Err(Wait::Offer),
-            Outcome::Done => {
-                self.peer.offer_done(position);
-                self.far.sent += u64::from(immediate.is_some());
-                Ok(Status::Success)
-            }
-            Outcome::Void => {
-                self.peer.offer_missed();
-                self.work.stage = Stage::Copying(to);
-                self.step()
-            }
-        }
-    }
-
     /// Runs `copy` while the peer can neither free the region nor finish closing the queue pair.
     #[inline]
-    pub fn guarded(
+    fn guarded(
         &mut self,
         at: RemoteAddress,
         access: Access,
         copy: impl FnOnce(&mut Self) -> Step,
     ) -> Step {
         self.consumed(self.far.data_until)?;
-        let need = self.need(at.address, self.work.length, access);
+        let mut need = self.need(at.address, self.work.length, access);
+        need.access.set(ALL_WRITABLE, access.intersects(WRITING));
         let hazard: *const Hazard = &*self.peer.outbound.ring().hazard;
         // SAFETY: the ring stays mapped while the peer is borrowed.
         unsafe { &*hazard }.around(at.key, self.far.number, || {
-            let allowed = self.peer.tables.region(at.key).allows(at.key, &need);
+            let allowed = self.peer.tables.allows(at.key, &need);
             // After the key: a peer that closes and then frees has broken no rule.
             if !self.gate_is(Gate::Open) {
                 return Err(Wait::Time);
@@ -204,40 +124,9 @@ impl Transfer<'_> {
         self.work.done += length as u32;
         status_of(copied)
     }
-
-    #[inline(never)]
-    pub fn atomic(&mut self, at: RemoteAddress, change: impl FnOnce(u64) -> Option<u64>) -> Step {
-        if self.work.length != 8 {
-            return Ok(Status::LocalLength);
-        }
-        if !at.address.is_multiple_of(8) {
-            return Ok(Status::RemoteResponder);
-        }
-        self.guarded(at, Access::REMOTE_ATOMIC, |transfer| {
-            let (lock, memory) = (
-                &transfer.peer.tables.header().atomic_lock,
-                &transfer.peer.memory,
-            );
-            if !lock.try_lock(transfer.peer.our_link) {
-                return Err(Wait::Lock);
-            }
-            let mut old = 0u64;
-            // SAFETY: the piece is `old`.
-            let mut result = unsafe { memory.read(&[piece(&raw mut old as u64, 8)], at.address) };
-            if let (Ok(()), Some(new)) = (result, change(old)) {
-                result = memory.write(&[piece(&raw const new as u64, 8)], at.address);
-            }
-            lock.unlock(transfer.peer.our_link);
-            if result.is_ok() {
-                // SAFETY: `step` has checked that the segments are writable.
-                unsafe { scatter(transfer.segments, 0, 8, (&raw const old).cast()) };
-            }
-            Ok(status_of(result))
-        })
-    }
 }
 
-pub fn status_of(copied: Result<(), CopyError>) -> Status {
+fn status_of(copied: Result<(), CopyError>) -> Status {
     match copied {
         Ok(()) => Status::Success,
         Err(CopyError::Gone) => Status::Transport,

@@ -6,7 +6,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::offer::{Offer, Outcome};
 use super::ring::{Producer, Ring};
 use crate::fabric::cache;
 
@@ -74,39 +73,5 @@ pub fn let_consumer_catch_up(outbound: &mut Producer) {
             pause(Instant::now(), PAUSE * pauses.min(MOST_PAUSES) as u32);
             outbound.refresh();
         }
-    }
-}
-
-/// Learns how long to leave an offer alone. A look while the target is copying takes the slot's
-/// line away from it, and it then waits to get that back.
-#[derive(Default)]
-pub struct Tact {
-    /// In sixteenths of a spin.
-    delay: u32,
-}
-
-impl Tact {
-    const SPIN: u32 = 16;
-    const LONGEST: u32 = 32 * Self::SPIN;
-    const MORE_LOOKS: u32 = 16;
-
-    /// True if the offer is done within a short wait, which lasts only while `may_wait`.
-    #[inline(always)]
-    pub fn sees_done(&mut self, offer: &Offer, may_wait: impl Fn() -> bool) -> bool {
-        (0..self.delay / Self::SPIN).for_each(|_| std::hint::spin_loop());
-        if offer.outcome() == Outcome::Done {
-            self.delay = self.delay.saturating_sub(1);
-            return true;
-        }
-        self.delay = (self.delay + Self::SPIN).min(Self::LONGEST);
-        for _ in 0..Self::MORE_LOOKS {
-            std::hint::spin_loop();
-            let is_last = !may_wait();
-            match offer.outcome() {
-                Outcome::Open | Outcome::Taken if !is_last => {}
-                outcome => return outcome == Outcome::Done,
-            }
-        }
-        false
     }
 }

@@ -9,7 +9,7 @@ use super::layout::QueueRecord;
 use super::receives::{Receive, Receives};
 use super::regions::ZoneId;
 use super::ring::CreditNote;
-use super::transfer::Work;
+use super::transfer::{Sent, Work};
 use super::work_queue::WorkQueue;
 use crate::fabric::{Completion, Segment, Service, Status, Token};
 
@@ -32,6 +32,8 @@ pub struct Pair {
     pub receive_queue: QueueId,
     /// Requests that have had to wait. Most never get here.
     pub sends: WorkQueue<Work>,
+    /// How many of them are all in the ring, or done, and wait only to complete in their order.
+    pub issued: usize,
     /// Whether it is on the engine's list of pairs to try again.
     pub stalled: bool,
     /// A request of its own has closed it, which the owner learns only from the completion.
@@ -41,6 +43,11 @@ pub struct Pair {
     pub receives: Receives,
     pub shared_queue: Option<u32>,
     pub delivered: u64,
+    pub stored: u32,
+    /// Whether it is in line for a receive of `shared_queue`.
+    pub wants_turn: bool,
+    /// `delivered` at the thread's last look, if receives were set aside for it then.
+    pub held_turn_at: Option<u64>,
     pub partial: Option<Partial>,
     pub partial_segments: Vec<Segment>,
     /// Management datagrams that wait for a receive.
@@ -73,8 +80,10 @@ pub struct Far {
     pub data_until: u64,
     /// The ring position after our last entry that takes a receive.
     pub messages_until: u64,
-    /// Tails entrusted to it, which is also the number of the last.
-    pub tails: u32,
+    /// Entries of writes and atomics that were sent. It wraps.
+    pub stores: u32,
+    /// Requests in the send queue that have yet to take a receive.
+    pub unsent: u32,
     pub closed_since: Option<Instant>,
 }
 
@@ -94,7 +103,18 @@ impl Far {
     #[inline(always)]
     pub fn count_message(&mut self, end: u64) {
         self.sent += 1;
+        self.unsent = self.unsent.saturating_sub(1);
         self.messages_until = end;
+    }
+
+    /// For a request whose last entry has just been sent, and ends at position `end`.
+    #[inline(always)]
+    pub fn progress_at(&self, end: u64) -> Sent {
+        Sent {
+            end,
+            messages: self.sent,
+            stores: self.stores,
+        }
     }
 }
 
@@ -118,6 +138,13 @@ impl Pair {
     pub fn count_deliveries(&mut self, record: &QueueRecord, count: u64) {
         self.delivered += count;
         record.credit.delivered.store(self.delivered, Release);
+    }
+
+    /// Call before the store, which the consumer may answer by closing or exiting.
+    #[inline(always)]
+    pub fn count_store(&mut self, record: &QueueRecord) {
+        self.stored = self.stored.wrapping_add(1);
+        record.credit.stored.store(self.stored, Release);
     }
 
     /// The depth that it adds to its receive completion queue.

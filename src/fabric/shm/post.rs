@@ -3,15 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::engine::{Engine, Locked};
-use super::offer::Outcome;
 use super::pair::{Pair, State};
 use super::progress::Drainer;
-use super::transfer::{Action, Stage, Step, Transfer, Wait, Work};
+use super::transfer::{Action, Stage, Transfer, Wait, Work};
 use crate::fabric::{Operation, PostError, Request, Segment, SendFlags, Service, Status};
 
 pub const LONGEST_TRANSFER: u32 = 1 << 31;
-/// About what the system call would have cost.
-const OFFER_PATIENCE: Duration = Duration::from_micros(3);
+/// About what it costs to have the peer's delivery thread make a store.
+const STORE_PATIENCE: Duration = Duration::from_micros(5);
 /// A peer that consumes nothing for this long is not polling.
 const RING_PATIENCE: Duration = Duration::from_micros(20);
 /// Longer than the peer needs for an offer that it took, unless it has lost its core.
@@ -47,6 +46,17 @@ impl Spin {
         self.turns += 1;
         self.turns >= 8 && self.since.get_or_insert_with(Instant::now).elapsed() > patience
     }
+}
+
+/// One wait for a peer to consume more of its ring.
+struct Patience {
+    wait: Wait,
+    consumed: u64,
+    spin: Spin,
+    /// Its consumer is expected to do so.
+    is_polled: bool,
+    /// Its thread was called to do so.
+    has_called: bool,
 }
 
 impl Locked<'_> {
@@ -99,6 +109,7 @@ impl Locked<'_> {
             }
             return Ok(());
         }
+        pair.far.unsent += u32::from(work.action.takes_receive() && work.after == 0);
         let step = match engine.links.peer(pair.far.link) {
             Some(peer) if pair.sends.len() == 0 => {
                 let surroundings = (&*engine.port, &engine.regions, peer);
@@ -125,7 +136,7 @@ impl Locked<'_> {
         pair.sends.push(work, segments);
         // A pair that waits for a receive gets notice. Looking for one now would only take the
         // line from the receiver.
-        if !pair.stalled || pair.sends.len() == 1 {
+        if !pair.stalled || pair.sends.len() == pair.issued + 1 {
             while self.drive(number) == Some(Wait::Turn) {
                 self.give_turn();
             }
@@ -218,31 +229,24 @@ impl Engine {
             .queues
             .shared(number)
             .expect("the caller owns the queue");
-        if receives.post(
-            self.port.home.tables.queue(number),
-            &self.regions,
-            id,
-            segments,
-        )? {
-            self.give_notice_to_all();
+        let record = self.port.home.tables.queue(number);
+        if receives.post(record, &self.regions, id, segments)? {
+            // A sender has asked for its turn.
+            self.drain(Drainer::Thread);
         }
+        self.give_turns(number);
         Ok(())
     }
 
-    pub fn give_notice_to_all(&self) {
-        for peer in self.links.iter().filter_map(|(_, link)| link.peer.as_ref()) {
-            peer.give_notice();
-        }
-    }
-
-    /// Acts on the oldest waiting request of a pair, if there is one and its peer has greeted us.
-    pub fn with_oldest<T>(
+    /// Acts on a pair's `nth` waiting request, if there is one and its peer has greeted us.
+    pub fn with_request<T>(
         &mut self,
         number: u32,
+        nth: usize,
         act: impl FnOnce(&mut Transfer<'_>) -> T,
     ) -> Option<T> {
         let pair = self.queues.pair(number)?;
-        let (work, segments) = pair.sends.get_mut(0)?;
+        let (work, segments) = pair.sends.get_mut(nth)?;
         Some(act(&mut Transfer {
             port: self.port.identity.number,
             number,
@@ -257,86 +261,138 @@ impl Engine {
 
     /// Works through a pair's waiting requests, and returns what the rest wait for.
     fn drive(&mut self, number: u32) -> Option<Wait> {
-        let has_work = |pair: &mut Pair| pair.state == State::Ready && pair.sends.len() > 0;
-        while has_work(self.queues.pair(number)?) {
-            let step = self.finish_oldest(number);
-            // Waiting drains our own rings, which may have closed the pair.
-            let pair = self
-                .queues
-                .pair(number)
-                .filter(|pair| pair.state == State::Ready)?;
-            match step {
-                Ok(status) => {
-                    let (work, _) = pair.sends.pop()?;
-                    pair.complete_send(&mut self.completions, &work, status);
-                    if status != Status::Success {
-                        self.fail_pair(number);
-                    }
-                }
-                Err(wait) => {
-                    if !std::mem::replace(&mut pair.stalled, true) {
-                        self.stalled[0].push(number);
-                    }
-                    self.thread.has_stalled = true;
-                    if wait == Wait::Turn {
-                        self.port.home.bell().give_notice();
-                    }
-                    if !matches!(wait, Wait::Credit | Wait::Ring) {
-                        self.need_tick();
-                    }
-                    return Some(wait);
-                }
-            }
+        let wait = self.advance_while_answered(number).err()?;
+        let pair = self.queues.pair(number)?;
+        if !std::mem::replace(&mut pair.stalled, true) {
+            self.stalled[0].push(number);
         }
-        None
+        self.thread.has_stalled = true;
+        if wait == Wait::Turn {
+            self.port.home.bell().give_notice();
+        }
+        if !matches!(wait, Wait::Credit | Wait::Ring) {
+            self.need_tick();
+        }
+        Some(wait)
     }
 
-    /// Steps a request, and spins for as long as its peer is about to answer.
-    fn finish_oldest(&mut self, number: u32) -> Step {
-        let mut spin = Spin::default();
-        let mut progress = None;
-        loop {
-            let turn = self.with_oldest(number, |transfer| {
-                let wait = match transfer.step() {
-                    step @ (Ok(_) | Err(Wait::Turn | Wait::Credit | Wait::Time)) => {
-                        return Some(step);
-                    }
-                    Err(wait) => wait,
-                };
-                if progress.replace(transfer.work.done) != Some(transfer.work.done) {
-                    spin = Spin::default();
-                }
-                match (wait, transfer.work.stage) {
-                    (Wait::Offer, Stage::Offered(position)) => {
-                        if !spin.has_lasted(OFFER_PATIENCE) {
-                            return None;
-                        }
-                        transfer.withdraw(position);
-                        let is_taken = transfer.outcome(position) == Outcome::Taken;
-                        (is_taken && spin.has_lasted(COPY_PATIENCE)).then_some(Err(wait))
-                    }
-                    (Wait::Ring | Wait::Tail, _) => await_ring(transfer, &mut spin),
-                    (Wait::Half, _) => spin.has_lasted(COPY_PATIENCE).then_some(Err(wait)),
-                    _ => spin.has_lasted(RING_PATIENCE).then_some(Err(wait)),
-                }
-            });
-            if let Some(step) = turn.unwrap_or(Some(Err(Wait::Time))) {
-                return step;
-            }
-            // The peer may be waiting for us in the same way.
-            self.drain(if self.thread.servicing {
-                Drainer::Thread
-            } else {
-                Drainer::Consumer
-            });
-            if self
-                .queues
-                .pair(number)
-                .is_none_or(|pair| pair.state != State::Ready)
-            {
-                return Err(Wait::Time);
+    /// Takes a pair's waiting requests as far as they go without waiting.
+    fn advance(&mut self, number: u32) -> Result<(), Wait> {
+        let has_work = |pair: &mut Pair| pair.state == State::Ready && pair.sends.len() > 0;
+        while self.queues.pair(number).is_some_and(has_work) {
+            let step = self.with_request(number, 0, |oldest| oldest.step());
+            let status = match step.ok_or(Wait::Time)? {
+                Ok(status) => status,
+                Err(wait) => return Err(self.issue_more(number).unwrap_or(wait)),
+            };
+            let pair = self.queues.pair(number).expect("it was just found");
+            let (work, _) = pair.sends.pop().expect("it was just stepped");
+            pair.issued = pair.issued.saturating_sub(1);
+            pair.complete_send(&mut self.completions, &work, status);
+            if status != Status::Success {
+                self.fail_pair(number);
             }
         }
+        Ok(())
+    }
+
+    /// Sends what follows requests that only wait for the peer. `Some` if others should have a turn.
+    fn issue_more(&mut self, number: u32) -> Option<Wait> {
+        loop {
+            let nth = self.queues.pair(number)?.issued;
+            let outcome = self.with_request(number, nth, |next| {
+                // The oldest has just had its step.
+                let step = if nth == 0 {
+                    Err(Wait::Ring)
+                } else {
+                    next.step()
+                };
+                if let Ok(status) = step {
+                    next.work.stage = Stage::Finished(status);
+                }
+                match next.work.stage {
+                    Stage::Unconfirmed(_) | Stage::Finished(Status::Success) => Ok(()),
+                    _ => Err(step.err().filter(|&wait| wait == Wait::Turn)),
+                }
+            });
+            if let Err(turn) = outcome? {
+                return turn;
+            }
+            self.queues.pair(number)?.issued += 1;
+        }
+    }
+
+    /// Advances a pair, and spins for as long as its peer is about to answer.
+    fn advance_while_answered(&mut self, number: u32) -> Result<(), Wait> {
+        let mut patience: Option<Patience> = None;
+        loop {
+            let link = self.queues.pair(number).map_or(0, |pair| pair.far.link);
+            // First, so that whatever the peer does during the turn counts as an answer.
+            let consumed = (self.links.peer(link)).map_or(0, |peer| peer.outbound.refresh());
+            let outcome = self.advance(number);
+            let (Some(pair), Some(peer)) = (self.queues.pair(number), self.links.peer(link)) else {
+                return outcome;
+            };
+            let is_store = (pair.sends.get_mut(0)).is_some_and(|(oldest, _)| {
+                matches!(oldest.stage, Stage::Unconfirmed(_) | Stage::Fetching(_))
+            });
+            if let Some(over) =
+                patience.take_if(|it| it.consumed != consumed || outcome != Err(it.wait))
+                && !over.has_called
+            {
+                peer.note_answer();
+            }
+            let Err(wait @ (Wait::Ring | Wait::Half)) = outcome else {
+                return outcome;
+            };
+            let patience = patience.get_or_insert_with(|| Patience {
+                wait,
+                consumed,
+                spin: Spin::default(),
+                is_polled: wait == Wait::Ring && !peer.is_stuck() && peer.is_worth_waiting_for(),
+                has_called: false,
+            });
+            if wait == Wait::Half {
+                if patience.spin.has_lasted(COPY_PATIENCE) {
+                    return outcome;
+                }
+            } else if patience.has_called || peer.is_stuck() {
+                // From here on the peer gives notice.
+                peer.outbound.ring().awaited.raise();
+                let outcome = self.advance(number);
+                if let (Err(Wait::Ring), Some(peer)) = (outcome, self.links.peer(link)) {
+                    peer.give_up_at(consumed);
+                }
+                return outcome;
+            } else if !patience.is_polled
+                || (patience.spin).has_lasted(if is_store {
+                    STORE_PATIENCE
+                } else {
+                    RING_PATIENCE
+                })
+            {
+                if patience.is_polled {
+                    peer.note_miss();
+                }
+                // First, since the peer may be about to sleep for us in the same way.
+                self.drain_as_caller();
+                if let Some(peer) = self.links.peer(link)
+                    && peer.outbound.refresh() == consumed
+                {
+                    peer.call_for_delivery(true);
+                }
+                patience.has_called = true;
+                continue;
+            }
+            self.drain_as_caller();
+        }
+    }
+
+    fn drain_as_caller(&mut self) {
+        self.drain(match self.thread.servicing {
+            true => Drainer::Thread,
+            false => Drainer::Consumer,
+        });
     }
 
     #[inline(never)]
@@ -355,20 +411,4 @@ impl Engine {
             self.send_backlogs();
         }
     }
-}
-
-/// `None` to spin on. Else the peer's thread has been woken, and will give notice.
-fn await_ring(transfer: &mut Transfer<'_>, spin: &mut Spin) -> Option<Step> {
-    let consumed = transfer.peer.outbound.refresh();
-    let hopeless = transfer.peer.stuck_since().is_some() || !transfer.peer.bell().is_polled();
-    if !hopeless && !spin.has_lasted(RING_PATIENCE) {
-        return None;
-    }
-    transfer.peer.outbound.ring().awaited.raise();
-    let step = transfer.step();
-    if matches!(step, Err(Wait::Ring | Wait::Tail)) {
-        transfer.peer.give_up_at(consumed);
-    }
-    // An offer is never left open.
-    Some(step).filter(|&step| step != Err(Wait::Offer))
 }

@@ -14,8 +14,8 @@ const MOST_HOT: usize = 8;
 pub enum Drainer {
     /// A call of the consumer, which answers for its memory being mapped.
     Consumer,
-    /// The device's thread. It takes no offer but a tail, and touches no memory that it has not
-    /// had the kernel check.
+    /// A thread of the library. It takes no offer, and touches no memory that it has not had the
+    /// kernel check.
     Thread,
 }
 
@@ -73,10 +73,6 @@ impl HotRings {
 
     #[inline(always)]
     fn any_ready(&self) -> bool {
-        if self.expect_write() {
-            // Taking an offer needs its line for ourselves, which would be a second trip.
-            cache::prepare_to_write(self.rings[0].stamp.load(Relaxed));
-        }
         match self.count.load(Relaxed) {
             1 => self.rings[0].has_entry(),
             _ => self.in_use().iter().any(HotRing::has_entry),

@@ -20,18 +20,19 @@ use super::pace;
 use super::pair::{Pair, State};
 use super::regions::{Grant, Span};
 use super::ring::{Entry, INLINE_BYTES, Kind};
-use super::transfer::{Step, Work};
+use super::transfer::{Sent, Step, Work};
 use crate::fabric::express::{rarely, require};
 use crate::fabric::{Access, Key, RemoteAddress, Segment, Service};
+
+/// How often a write looks for its answer before it takes the general path.
+const QUICK_LOOKS: u32 = 48;
 
 /// How far a request that entered the ring has got.
 #[derive(Clone, Copy)]
 pub enum Begun {
     Complete,
-    /// A send, whose peer has closed just now.
-    Unconfirmed,
-    /// A write, at this position.
-    Offered(u64),
+    /// A write that has yet to be stored, or a send whose peer has closed just now.
+    Unconfirmed(Sent),
 }
 
 /// The way from a connected pair to its peer, for the segments of one region.
@@ -152,7 +153,7 @@ impl Outlet {
         // As in `finish_message`.
         if !is_open(far.number) {
             rarely();
-            return Some(Begun::Unconfirmed);
+            return Some(Begun::Unconfirmed(far.progress_at(end)));
         }
         Some(Begun::Complete)
     }
@@ -178,17 +179,21 @@ impl Outlet {
             record.identity.gate_is(Gate::Open, far.number),
             peer.tables.region(to.key).allows(to.key, &need),
         );
-        let entry = Entry::offer(Kind::Write, far, to, 0);
+        let entry = Entry::aimed(Kind::Write, far, to, 0);
         // SAFETY: the segment lies in the way's region.
-        let position = unsafe { peer.outbound.push(&entry, &[segment], 0, length) } - 1;
+        let end = unsafe { peer.outbound.push(&entry, &[segment], 0, length) };
+        (far.data_until, far.stores) = (end, far.stores.wrapping_add(1));
         peer.announce_quietly();
         peer.outbound.prepare_for_more(length);
         // The peer may be waiting for us in the same way.
-        let offer = peer.outbound.offer(position);
-        if !offer.is_some_and(|offer| peer.tact.sees_done(offer, || port.is_quiet())) {
-            return Some(Begun::Offered(position));
+        let is_consumed = (0..QUICK_LOOKS).take_while(|_| port.is_quiet()).any(|_| {
+            std::hint::spin_loop();
+            peer.outbound.has_consumed(end)
+        });
+        if !is_consumed || !record.identity.gate_is(Gate::Open, far.number) {
+            return Some(Begun::Unconfirmed(far.progress_at(end)));
         }
-        peer.offer_done(position);
+        peer.note_answer();
         Some(Begun::Complete)
     }
 

@@ -72,7 +72,8 @@ impl Receives {
         record.credit.posted.store(0, Release);
         record.credit.claimed.store(0, Release);
         record.credit.delivered.store(0, Release);
-        record.credit.last_tail.store(0, Release);
+        record.credit.stored.store(0, Release);
+        record.credit.turns.cancel();
         record.identity.smallest.store(u32::MAX, Release);
         for published in &record.published {
             published.message.store(0, Release);
@@ -170,11 +171,9 @@ impl Receives {
     }
 
     /// Makes every queued receive claimable, given that none of the `claimed` is still owed one.
-    /// Returns whether a sender has waited.
-    pub fn renew_credit(&mut self, record: &QueueRecord, claimed: u64) -> bool {
+    pub fn renew_credit(&mut self, record: &QueueRecord, claimed: u64) {
         self.posted = claimed.min(self.posted + 1) + self.queue.len() as u64;
         record.credit.posted.store(self.posted, Release);
-        record.credit.starved.lower()
     }
 
     #[inline(always)]

@@ -21,7 +21,8 @@ pub fn claim_if(shared: &Credit, is_wanted: impl Fn() -> bool) -> bool {
 pub fn declare_and_claim(pair: &QueueRecord, number: u32, shared: &Credit, sent: u64) -> u64 {
     pair.credit.claimed.store(sent + 1, SeqCst);
     let is_open = || pair.identity.gate_is(Gate::Open, number);
-    let held = sent + u64::from(claim_if(shared, is_open));
+    let turns = &pair.credit.turns;
+    let held = sent + u64::from(turns.take() || !turns.is_in_line() && claim_if(shared, is_open));
     pair.credit.claimed.store(held, Relaxed);
     held
 }
@@ -37,7 +38,9 @@ pub fn settle_claims<'a>(
     let claimed = shared.claimed.load(SeqCst);
     let with_ours = claimed.wrapping_add(1);
     let claim = || (shared.claimed).compare_exchange(claimed, with_ours, SeqCst, Relaxed);
-    let is_settled = pairs.all(|(pair, delivered)| pair.claimed.load(SeqCst) <= delivered);
+    // In this order, since a sender declares a receive that was set aside before it takes that.
+    let is_settled = pairs
+        .all(|(pair, delivered)| !pair.turns.holds_any() && pair.claimed.load(SeqCst) <= delivered);
     (is_settled && claim().is_ok()).then_some(with_ours)
 }
 
@@ -64,11 +67,10 @@ impl Engine {
                 self.ask_for_recount(number);
                 continue;
             };
-            if let Some(receives) = self.queues.shared(number)
-                && receives.renew_credit(record, claimed)
-            {
-                self.give_notice_to_all();
+            if let Some(receives) = self.queues.shared(number) {
+                receives.renew_credit(record, claimed);
             }
+            self.give_turns(number);
         }
     }
 }

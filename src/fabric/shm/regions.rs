@@ -1,6 +1,7 @@
 //! Keys: the owner's table of regions, the copy that it publishes, and the guard between a peer's
 //! copy and the region's end.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::layout::{KEY_BITS, KEYS, Tables};
@@ -8,6 +9,13 @@ use super::numbers::Numbered;
 use super::sync::{AtomicU32, AtomicU64, fence};
 use crate::fabric::express::require;
 use crate::fabric::{Access, Key, Memory, Segment};
+
+pub const WRITING: Access = Access::LOCAL_WRITE
+    .union(Access::REMOTE_WRITE)
+    .union(Access::REMOTE_ATOMIC);
+/// Published beside the rights of a region that has no read-only page. Only then may a peer copy
+/// straight into it, since `/proc/PID/mem` writes through such pages.
+pub const ALL_WRITABLE: Access = Access::from_bits_retain(1 << 31);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ZoneId(pub u32);
@@ -162,6 +170,18 @@ struct Entry {
     origin: Origin,
     /// The windows that are bound to this region, and end with it.
     windows: Vec<Key>,
+    read_only: Vec<Range<u64>>,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn allows(&self, need: &Grant) -> bool {
+        let touches = |part: &Range<u64>| {
+            part.start.max(need.address) < part.end.min(need.address + need.length)
+        };
+        self.grant.covers(need)
+            && !(need.access.intersects(WRITING) && self.read_only.iter().any(touches))
+    }
 }
 
 pub struct Regions {
@@ -179,16 +199,25 @@ impl Regions {
     }
 
     /// `None` if the table is full.
-    pub fn add(&mut self, tables: &Tables, grant: Grant, origin: Origin) -> Option<Key> {
+    pub fn add(
+        &mut self,
+        tables: &Tables,
+        grant: Grant,
+        origin: Origin,
+        read_only: Vec<Range<u64>>,
+    ) -> Option<Key> {
+        let mut published = grant;
+        published.access.set(ALL_WRITABLE, read_only.is_empty());
         let key = Key(self.table.insert(|_| Entry {
             grant,
             origin,
             windows: Vec::new(),
+            read_only,
         })?);
         if let Some(region) = self.region_under(origin) {
             region.windows.push(key);
         }
-        tables.region(key).publish(key, &grant);
+        tables.new_region(key).publish(key, &published);
         Some(key)
     }
 
@@ -230,15 +259,17 @@ impl Regions {
 
     #[inline(always)]
     pub fn allows(&self, key: Key, need: &Grant) -> bool {
-        matches!(self.table.get(key.0), Some(entry) if entry.grant.covers(need))
+        matches!(self.table.get(key.0), Some(entry) if entry.allows(need))
     }
 
     /// Whether every segment lies in a region of the zone that gives `access`.
     #[inline(always)]
     pub fn allows_list(&self, zone: ZoneId, segments: &[Segment], access: Access) -> bool {
         let allows = |segment: &Segment| {
-            let span = self.span(zone, segment.key, access);
-            span.is_some_and(|span| span.holds(segment).is_some()) || segment.length == 0
+            let need = Grant::of(zone, access, segment.address, segment.length);
+            self.local(segment.key)
+                .is_some_and(|entry| entry.allows(&need))
+                || segment.length == 0
         };
         match segments {
             [only] => allows(only),
@@ -246,15 +277,20 @@ impl Regions {
         }
     }
 
-    /// `None` unless it is a local key of the zone that gives `access`.
+    #[inline(always)]
+    fn local(&self, key: Key) -> Option<&Entry> {
+        (self.table.get(key.0)).filter(|entry| !matches!(entry.origin, Origin::Window(_)))
+    }
+
+    /// `None` unless it is a local key of the zone, all of whose region gives `access`.
     #[inline(always)]
     pub fn span(&self, zone: ZoneId, key: Key, access: Access) -> Option<Span> {
-        let Entry { grant, origin, .. } = self.table.get(key.0)?;
-        require!(
-            !matches!(origin, Origin::Window(_)),
-            grant.zone == zone,
-            grant.access.contains(access)
-        );
+        let entry @ Entry { grant, .. } = self.local(key)?;
+        require!(entry.allows(&Grant {
+            zone,
+            access,
+            ..*grant
+        }));
         Some(Span {
             key,
             address: grant.address,

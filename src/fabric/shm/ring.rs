@@ -34,6 +34,8 @@ pub struct Ring {
     consumed: Line<AtomicU64>,
     /// The producer waits for `consumed` to move.
     pub awaited: Line<WaitFlag>,
+    /// The same, asleep on this word.
+    pub slept_on: Line<WaitFlag>,
     slots: [Slot; SLOTS],
     data: UnsafeCell<[u8; DATA_BYTES]>,
 }
@@ -63,9 +65,11 @@ pub enum Kind {
     Written,
     /// A further part of a send.
     More,
-    /// An [`Offer`] to write the payload at `extent`, under `key`.
+    /// Bytes to write at `extent`, under `key`.
     Write,
-    WriteWithImmediate,
+    /// An atomic on the word at `extent`, under `key`. The payload is its operands.
+    FetchAndAdd,
+    CompareAndSwap,
     /// An [`Offer`] to copy half of a long request, at `extent` under `key`. `immediate` is its
     /// length, and the payload is the initiator's end of it.
     HalfWrite,
@@ -73,8 +77,8 @@ pub enum Kind {
     HalfRead,
     /// `key` is the Q_Key.
     Datagram,
-    /// An [`Offer`] of the tail of a write, which the thread takes too. `immediate` numbers it.
-    Tail,
+    /// The sender waits for its turn at a shared receive queue.
+    TurnWanted,
 }
 
 /// The latest credit for traffic the other way, which spares both ends a shared line.
@@ -99,7 +103,7 @@ impl Entry {
     }
 
     #[inline]
-    pub fn offer(kind: Kind, far: &Far, to: RemoteAddress, immediate: u32) -> Self {
+    pub fn aimed(kind: Kind, far: &Far, to: RemoteAddress, immediate: u32) -> Self {
         Self {
             kind,
             queue_pair: far.number,
@@ -171,6 +175,7 @@ impl Ring {
             (&raw mut (*ring).hazard).write(Default::default());
             (&raw mut (*ring).consumed).write(Default::default());
             (&raw mut (*ring).awaited).write(Default::default());
+            (&raw mut (*ring).slept_on).write(Default::default());
             (&raw mut (*ring).slots).write(std::array::from_fn(slot));
         }
     }

@@ -14,7 +14,8 @@ use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
 use super::engine::{Engine, Port};
-use super::handshake;
+use super::identity::UNMAPPED_USER;
+use super::link::Greeting;
 use super::progress::Drainer;
 use crate::fabric::{Event, hand_over};
 
@@ -32,7 +33,7 @@ pub enum Source {
 }
 
 impl Source {
-    fn encode(self) -> EventData {
+    pub fn encode(self) -> EventData {
         let (kind, which) = match self {
             Self::Poke => (0, 0),
             Self::Listener => (1, 0),
@@ -132,7 +133,9 @@ impl Engine {
         };
         self.noticed |= std::mem::take(&mut self.impatient);
         self.finish_closing();
+        self.take_back_turns();
         self.make_recounts();
+        self.continue_handshakes();
         self.continue_lookups();
         for source in std::mem::take(&mut self.thread.parked) {
             self.set_interest(source, EventFlags::IN);
@@ -142,9 +145,9 @@ impl Engine {
     fn attend(&mut self, source: Source) {
         match source {
             Source::Poke => {}
-            Source::Listener => match handshake::answer(&self.port.identity.listener) {
+            Source::Listener => match (self.port.identity).answer(&self.port.identity.listener) {
                 Ok(socket) => {
-                    if let Err(error) = self.add_link(socket) {
+                    if let Err(error) = self.add_link(socket, Greeting::Listening) {
                         log::error!("{error}");
                     }
                 }
@@ -172,7 +175,9 @@ impl Engine {
             return;
         }
         match hand_over::receive(link.socket.as_fd(), &mut message) {
-            Ok((length @ 1.., descriptors)) => {
+            // A wake-up, from a peer whose greeting the kernel has no room for yet.
+            Ok((1, _)) => {}
+            Ok((length @ 2.., descriptors)) => {
                 if let Err(error) = self.read_greeting(number, &message[..length], descriptors) {
                     log::error!("a peer on shm was refused: {error}");
                     self.lose_peer(number, "was refused");
@@ -189,6 +194,7 @@ impl Engine {
     pub fn accept_failed(&mut self, source: Source, error: Errno) {
         match error {
             Errno::AGAIN | Errno::CONNABORTED => {}
+            Errno::PERM if self.port.identity.is_unmapped() => log::error!("{UNMAPPED_USER}"),
             Errno::PERM => log::debug!("a process of another user called, and was refused"),
             _ => {
                 if !std::mem::replace(&mut self.thread.warned_of_descriptors, true) {

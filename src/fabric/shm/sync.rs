@@ -75,29 +75,6 @@ impl WaitFlag {
     }
 }
 
-/// Names the link whose peer holds it, so that it can be taken from a dead one.
-#[derive(Default)]
-#[repr(transparent)]
-pub struct LinkLock(AtomicU32);
-
-impl LinkLock {
-    pub fn try_lock(&self, link: usize) -> bool {
-        use std::sync::atomic::Ordering::{Acquire, Relaxed};
-        (self
-            .0
-            .compare_exchange(0, link as u32 + 1, Acquire, Relaxed))
-        .is_ok()
-    }
-
-    /// Does nothing unless that link holds it.
-    pub fn unlock(&self, link: usize) {
-        use std::sync::atomic::Ordering::{Relaxed, Release};
-        let _ = self
-            .0
-            .compare_exchange(link as u32 + 1, 0, Release, Relaxed);
-    }
-}
-
 #[cfg(all(test, loom))]
 mod tests {
     use std::sync::atomic::Ordering::Relaxed;

@@ -61,7 +61,7 @@ impl End {
         }
     }
 
-    fn connect(&self, to: &Self) {
+    pub fn connect(&self, to: &Self) {
         let path = Path {
             route: to.route(),
             queue_pair: to.pair.number(),

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 use rustix::mm::{MprotectFlags, mprotect};
 
-use super::ring::SLOTS;
-use super::testing::{End, connected, fuzz, half_greeted};
+use super::identity::name_of;
+use super::ring::{LONGEST_PAYLOAD, SLOTS};
+use super::testing::{BUFFER_BYTES, End, connected, fuzz, half_greeted};
 use super::transfer::{Action, Stage, Work};
-use crate::fabric::remote_memory::RemoteMemory;
 use crate::fabric::{
-    Completion, CompletionQueue, Event, Operation, RemoteAddress, SendFlags, Status, Token,
+    Access, Completion, CompletionQueue, Event, Memory, Operation, RegisteredBuffer, RemoteAddress,
+    SendFlags, Status, Token, tail,
 };
 
 /// Services the ports until the queue has a completion.
@@ -246,87 +247,109 @@ fn a_write_never_overtakes_a_send() {
 }
 
 #[test]
-fn a_withdrawn_offer_is_not_stored_again() {
-    let [from, to] = &connected();
-    let bytes = fill(from, 0, 24, 1);
-    assert!(to.receives.is_quiet());
-    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 24);
-    assert!(from.sends.poll().is_some() && holds(to, 0, &bytes));
-    to.buffer.write(0, &[0; 24]);
-    assert!(!to.receives.is_quiet(), "the write was offered");
-    assert_eq!(to.receives.poll(), None);
-    assert!(holds(to, 0, &[0; 24]));
-}
-
-/// As on a processor whose kernel stores twice, where copies by process id are denied.
-fn distrust_the_kernel(end: &End) {
-    let mut engine = end.device.shared.lock();
-    let memory = &mut engine.links.peer(0).unwrap().memory;
-    *memory = RemoteMemory::own().unwrap();
-    memory.file_stores_once = false;
-}
-
-#[test]
-fn a_tail_that_the_kernel_would_store_twice_is_stored_by_the_target() {
-    let ends = connected();
-    let [from, to] = &ends;
-    distrust_the_kernel(from);
-    to.post_receive(7, 0, 0);
-    let target = to.buffer.remote(0);
-    for write in [
-        Operation::Write(target),
-        Operation::WriteWithImmediate(target, 1),
-    ] {
-        let bytes = fill(from, 0, 20, 1);
-        to.buffer.write(0, &[0; 20]);
-        from.post(0, write, 0, 20);
-        assert!(holds(to, 0, &[&bytes[..16], &[0; 4]].concat()));
+fn only_the_target_stores_the_end_of_a_write_however_long_that_takes() {
+    for length in [1, 8, 20, LONGEST_PAYLOAD, LONGEST_PAYLOAD + 4, 1 << 20] {
+        let ends = connected();
+        let [from, to] = &ends;
+        let bytes = fill(from, 0, length, 1);
+        let end = length - tail::length_of(0, length);
+        from.post(0, Operation::Write(to.buffer.remote(0)), 0, length as u32);
+        for _ in 0..3 {
+            std::thread::sleep(Duration::from_millis(25));
+            from.service();
+            assert_eq!(from.sends.poll(), None);
+        }
+        assert!(holds(to, end, &vec![0; length - end]));
         to.service();
         assert!(holds(to, 0, &bytes));
-        to.buffer.write(16, &[0; 4]);
+        to.buffer.write(end, &[0; 8]);
         assert_eq!(next(&ends, &*from.sends).status, Status::Success);
-        assert!(holds(to, 16, &[0; 4]));
+        assert!(holds(to, end, &[0; 8]));
     }
-    assert_eq!(next(&ends, &*to.receives).id, 7);
 }
 
 #[test]
-fn a_tail_does_not_wait_for_a_stopped_target_and_is_not_stored_again() {
-    let [from, to] = &connected();
-    distrust_the_kernel(from);
-    let bytes = fill(from, 0, 16, 1);
-    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
-    let alone = std::slice::from_ref(from);
-    assert_eq!(next(alone, &*from.sends).status, Status::Success);
-    from.post(1, Operation::Write(to.buffer.remote(8)), 8, 8);
-    assert!(holds(to, 0, &bytes), "the second write waits for nothing");
-    to.buffer.write(0, &[0; 16]);
-    to.service();
-    assert!(holds(to, 0, &[0; 16]));
-}
-
-#[test]
-fn a_tail_that_the_target_cannot_store_is_left_to_the_kernel() {
+fn writes_do_not_wait_for_each_other_and_fail_in_their_order() {
     let ends = connected();
     let [from, to] = &ends;
-    distrust_the_kernel(from);
     let bytes = fill(from, 0, 8, 1);
+    let last_page = BUFFER_BYTES - rustix::param::page_size();
+    // SAFETY: a buffer lends no references.
+    let memory = unsafe { Memory::lend(to.buffer.address(), BUFFER_BYTES as u64) };
+    let region = to.zone.register(memory, Access::all()).unwrap();
+    let key = region.remote_key();
     // SAFETY: nothing refers to the buffer.
-    unsafe { mprotect(to.buffer.span(0, 8).cast(), 8, MprotectFlags::READ) }.unwrap();
-    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
-    assert_eq!(next(&ends, &*from.sends).status, Status::Success);
-    assert!(holds(to, 0, &bytes));
+    unsafe { mprotect(to.buffer.span(last_page, 8).cast(), 8, MprotectFlags::READ) }.unwrap();
+    for (id, offset) in [0, 8, last_page, 16].into_iter().enumerate() {
+        let place = RemoteAddress {
+            key,
+            ..to.buffer.remote(offset)
+        };
+        from.post(id as u64, Operation::Write(place), 0, 8);
+    }
+    let events = to.service();
+    assert!(matches!(events[..], [Event::QueuePairFailed(Token(3))]));
+    assert!(holds(to, 0, &[&bytes[..], &bytes, &[0; 8]].concat()));
+    assert!(holds(to, last_page, &[0; 8]));
+    assert_eq!(
+        [(); 4].map(|()| next(&ends, &*from.sends).status),
+        [
+            Status::Success,
+            Status::Success,
+            Status::RemoteAccess,
+            Status::Flushed
+        ]
+    );
 }
 
 #[test]
-fn a_peer_that_knows_no_tails_is_sent_none() {
-    let [from, to] = &connected();
-    distrust_the_kernel(from);
-    let header = to.device.shared.port.home.tables.header();
-    header.features.store(0, Relaxed);
+fn ports_that_call_each_other_at_once_keep_one_link() {
+    for first in [0, 1].repeat(8) {
+        let ends = [End::new(), End::new()];
+        ends[0].connect(&ends[1]);
+        ends[1].connect(&ends[0]);
+        for turn in 0..16 {
+            assert!(ends[(first + turn / 4) % 2].service().is_empty());
+        }
+        for (from, to) in [(&ends[0], &ends[1]), (&ends[1], &ends[0])] {
+            assert_eq!(from.device.shared.lock().links.iter().count(), 1);
+            to.post_receive(0, 0, 8);
+            from.post(0, Operation::Send, 0, 8);
+            assert_eq!(next(&ends, &*to.receives).status, Status::Success);
+        }
+    }
+}
+
+#[test]
+fn a_port_of_another_release_is_refused_by_name() {
+    let ends = connected();
+    let [port, _] = &ends;
+    let identity = &port.device.shared.port.identity;
+    let socket = identity.call(&name_of(identity.number)).unwrap();
+    rustix::io::write(&socket, b"0.0.7\0").unwrap();
+    (0..2).for_each(|_| drop(port.service()));
+    let mut answer = [0; 64];
+    rustix::io::read(&socket, &mut answer).unwrap();
+    assert!(answer.starts_with(crate::RELEASE.as_bytes()));
+    assert_eq!(rustix::io::read(&socket, &mut answer), Ok(0));
+
+    let refusal = (port.device.shared.lock()).read_greeting(0, b"0.0.7\0", Vec::new());
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(refusal.contains("0.0.7") && refusal.contains(crate::RELEASE));
+}
+
+#[test]
+fn a_peer_maps_more_of_the_tables_as_it_needs_them() {
+    let ends = connected();
+    let [from, to] = &ends;
+    let memory = |_| RegisteredBuffer::new(&*to.zone, 8, Access::all()).unwrap();
+    let regions: Vec<_> = (0..9000).map(memory).collect();
+    let (last, mut seen) = (regions.last().unwrap(), [0; 8]);
     let bytes = fill(from, 0, 8, 1);
-    from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
-    assert!(holds(to, 0, &bytes) && to.receives.is_quiet());
+    from.post(0, Operation::Write(last.remote(0)), 0, 8);
+    assert_eq!(next(&ends, &*from.sends).status, Status::Success);
+    last.read(0, &mut seen);
+    assert_eq!(seen[..], bytes);
 }
 
 #[test]
@@ -337,16 +360,6 @@ fn a_pair_that_has_failed_unseen_is_reported_when_its_peer_goes() {
     let events: Vec<Event> = (0..3).flat_map(|_| stays.service()).collect();
     assert!(matches!(events[0], Event::QueuePairFailed(Token(3))));
     assert_eq!(stays.sends.poll().unwrap().status, Status::RemoteAccess);
-}
-
-#[test]
-fn the_atomic_lock_of_a_port_that_goes_is_taken_from_it() {
-    let [stays, goes] = connected();
-    let lock = &stays.device.shared.port.home.tables.header().atomic_lock;
-    assert!(lock.try_lock(0) && !lock.try_lock(1));
-    drop(goes);
-    (0..3).for_each(|_| drop(stays.service()));
-    assert!(lock.try_lock(1));
 }
 
 #[test]

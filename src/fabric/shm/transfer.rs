@@ -1,15 +1,14 @@
 //! One step of one request on a reliable queue pair. A step never waits: it says what for.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use super::engine::Port;
 use super::layout::Gate;
 use super::link::Peer;
-use super::offer::Outcome;
 use super::pair::{Far, Pair};
 use super::regions::{Grant, Regions, ZoneId};
-use super::ring::Entry;
+use super::ring::{Entry, Kind};
 use crate::fabric::{Access, RemoteAddress, Segment, Status};
 
 /// A closed peer is about to say so, and then our requests are flushed. This is the wait for that.
@@ -38,10 +37,6 @@ pub enum Stage {
     Copying(RemoteAddress),
     /// In place, but for the entry that takes a receive.
     Copied,
-    /// Offered in the slot at this position.
-    Offered(u64),
-    /// In place but for its tail, which is in the slot at this position.
-    Entrusted(u64),
     /// The peer copies its half, up to `done`, for the slot at `position`.
     Halved {
         at: RemoteAddress,
@@ -49,7 +44,25 @@ pub enum Stage {
         our_half: Status,
     },
     /// All in the ring.
-    Unconfirmed,
+    Unconfirmed(Sent),
+    /// An atomic in the ring. Its answer must be read before another may follow.
+    Fetching(Sent),
+    /// It waits only for the requests before it.
+    Finished(Status),
+}
+
+/// What its queue pair had sent when a request's last entry went into the ring.
+#[derive(Clone, Copy)]
+pub struct Sent {
+    pub end: u64,
+    pub messages: u64,
+    pub stores: u32,
+}
+
+impl Action {
+    pub fn takes_receive(self) -> bool {
+        matches!(self, Self::Send | Self::Write(_, Some(_)))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,14 +86,8 @@ pub enum Wait {
     Credit,
     /// For the peer to consume ring entries.
     Ring,
-    /// For the peer to take an offer, and act on it.
-    Offer,
-    /// As `Ring`, but only for as long as the peer seems to run.
-    Tail,
     /// For the peer to copy its half.
     Half,
-    /// For the peer's atomic lock.
-    Lock,
     /// For something of which there will be no notice.
     Time,
 }
@@ -124,11 +131,8 @@ impl Transfer<'_> {
     #[inline]
     pub fn step(&mut self) -> Step {
         let access = match (self.work.stage, self.work.action) {
-            (Stage::Unconfirmed, _) => return self.confirm(),
-            (Stage::Offered(position), _) => return self.await_offer(position),
-            (Stage::Entrusted(_), Action::Write(to, immediate)) => {
-                return self.write(to, immediate);
-            }
+            (Stage::Unconfirmed(sent), _) => return self.confirm(sent),
+            (Stage::Finished(status), _) => return Ok(status),
             (
                 Stage::Halved {
                     at,
@@ -143,6 +147,9 @@ impl Transfer<'_> {
         if !self.regions.allows_list(self.zone, self.segments, access) {
             return Ok(Status::LocalProtection);
         }
+        if let Stage::Fetching(sent) = self.work.stage {
+            return self.take_fetched(sent);
+        }
         if !self.far_is_open() {
             return self.await_flush();
         }
@@ -150,9 +157,9 @@ impl Transfer<'_> {
             Action::Send => self.send(),
             Action::Write(to, immediate) => self.write(to, immediate),
             Action::Read(from) => self.copy(from, Access::REMOTE_READ),
-            Action::FetchAndAdd(at, add) => self.atomic(at, |old| Some(old.wrapping_add(add))),
+            Action::FetchAndAdd(at, add) => self.atomic(Kind::FetchAndAdd, at, [add, 0]),
             Action::CompareAndSwap(at, compare, swap) => {
-                self.atomic(at, |old| (old == compare).then_some(swap))
+                self.atomic(Kind::CompareAndSwap, at, [compare, swap])
             }
             Action::Complete(status) => Ok(status),
         }
@@ -161,24 +168,50 @@ impl Transfer<'_> {
     /// The status of a request that is cut short: it may have succeeded unseen.
     pub fn abandon(&mut self) -> Option<Status> {
         match self.work.stage {
-            Stage::Unconfirmed => self.verdict(),
-            Stage::Offered(position) => {
-                self.withdraw(position);
-                (self.outcome(position) == Outcome::Done).then_some(Status::Success)
-            }
-            Stage::Entrusted(position) => {
-                self.withdraw(position);
-                let is_plain = matches!(self.work.action, Action::Write(_, None));
-                (is_plain && self.tail_has_landed()).then_some(Status::Success)
-            }
+            Stage::Unconfirmed(sent) => self.verdict(sent),
+            Stage::Fetching(sent) => self.verdict(sent).filter(|&it| it != Status::Success),
+            Stage::Finished(status) => Some(status),
             _ => self.refusal(),
         }
     }
 
+    /// Waits for the peer to act on a request that is all in the ring.
+    #[inline(never)]
+    pub fn confirm(&mut self, sent: Sent) -> Step {
+        self.consumed(sent.end)?;
+        // A peer closes its gate before it refuses or discards an entry.
+        if self.gate_is(Gate::Open) {
+            return Ok(Status::Success);
+        }
+        self.verdict(sent).map_or_else(|| self.await_flush(), Ok)
+    }
+
+    fn verdict(&mut self, sent: Sent) -> Option<Status> {
+        // The count of stores runs ahead of them.
+        let has_ended =
+            self.peer.is_lost || !self.gate_is(Gate::Open) || self.consumed(sent.end).is_ok();
+        let record = self.peer.tables.queue(self.far.number);
+        let stores_ahead = (record.credit.stored.load(Acquire)).wrapping_sub(sent.stores) as i32;
+        let is_done = stores_ahead >= 0 && record.credit.delivered.load(Acquire) >= sent.messages;
+        let same_pair = (record.identity.gate.load(Acquire) >> 32) as u32 == self.far.number;
+        if has_ended && is_done && same_pair {
+            return Some(Status::Success);
+        }
+        self.reason_for_closing()
+    }
+
     /// The status of a request that the peer has refused half-way.
     fn refusal(&self) -> Option<Status> {
-        (self.work.before + self.work.done > 0 && self.gate_is(Gate::Refused))
-            .then_some(Status::RemoteResponder)
+        (self.reason_for_closing()).filter(|_| self.work.before + self.work.done > 0)
+    }
+
+    fn reason_for_closing(&self) -> Option<Status> {
+        let reasons = [
+            (Gate::Refused, Status::RemoteResponder),
+            (Gate::Denied, Status::RemoteAccess),
+        ];
+        let (_, status) = reasons.into_iter().find(|&(gate, _)| self.gate_is(gate))?;
+        Some(status)
     }
 
     #[inline]
@@ -189,16 +222,21 @@ impl Transfer<'_> {
 
     #[inline]
     fn far_is_open(&mut self) -> bool {
-        self.gate_is(Gate::Open) && (self.far.zone.is_some() || self.meet_far())
+        (self.far.zone.is_some() || self.meet_far()) && self.gate_is(Gate::Open)
     }
 
     #[cold]
     fn meet_far(&mut self) -> bool {
+        if !self.peer.tables.cover_queue(self.far.number) || !self.gate_is(Gate::Open) {
+            return false;
+        }
         let identity = &self.peer.tables.queue(self.far.number).identity;
-        let ours = identity.peer_port.load(Relaxed) == self.port
-            && identity.peer_number.load(Relaxed) == self.number;
-        self.far.zone = ours.then(|| ZoneId(identity.zone.load(Relaxed)));
+        let zone = ZoneId(identity.zone.load(Relaxed));
         self.far.shared_queue = identity.shared_queue.load(Relaxed);
+        let ours = identity.peer_port.load(Relaxed) == self.port
+            && identity.peer_number.load(Relaxed) == self.number
+            && self.peer.tables.cover_queue(self.far.shared_queue);
+        self.far.zone = ours.then_some(zone);
         // The wait for it to open must not count against the wait after it closes.
         self.far.closed_since.take_if(|_| ours);
         ours
