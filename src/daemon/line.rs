@@ -249,6 +249,27 @@ impl Line {
         }
     }
 
+    /// Sends a success ahead of the `copies` that it stands on, which saves a trip to the client and
+    /// back. The client takes it only if they succeed. False if nothing was sent.
+    pub fn complete_ahead(
+        &mut self,
+        queue: Option<Queue>,
+        completed: Completed,
+        copies: &Copies,
+    ) -> bool {
+        let Some((queue, orders)) = queue.zip(self.session.orders_of(&copies.link)) else {
+            return false;
+        };
+        self.close_batch();
+        // Our clients need no context, so that and the header's id name the orders.
+        let mut batch = Completions::new(orders.start, queue.id);
+        batch.push(completed);
+        let event = Message::event(Op::Completions, &batch).in_version(self.version);
+        let event = event.with_id((orders.end - orders.start) as u32);
+        self.queue(Channel::Events, &event);
+        true
+    }
+
     fn close_batch(&mut self) {
         if let Some(batch) = self.batch.take() {
             let event = Message::event(Op::Completions, &batch).in_version(self.version);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Failures that nobody has asked about. Past this, the oldest is forgotten.
-const MOST_FAILURES: usize = 1 << 16;
+pub const MOST_FAILURES: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -23,9 +23,13 @@ pub struct Copies {
 }
 
 impl Copies {
-    /// Adds a copy that was made on the spot.
-    pub(super) fn add_outcome(&mut self, succeeded: bool) {
-        self.failed |= !succeeded;
+    pub(super) fn unfinished(&self) -> Range<u64> {
+        self.unfinished.clone()
+    }
+
+    /// Adds a copy that could not be started.
+    pub(super) fn add_failure(&mut self) {
+        self.failed = true;
     }
 }
 

@@ -11,6 +11,7 @@ mod pool;
 pub mod scif;
 pub mod unix;
 
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -55,6 +56,11 @@ pub trait Link: Send + Sync {
     /// Takes what has arrived on EV, which may end inside a message. It never waits, and on the
     /// Unix link it makes no system call when idle. One thread at a time.
     fn receive_events(&self, into: &mut [u8]) -> Result<usize>;
+    /// Has these [orders](Session::orders_of) carried out, and says whether all have succeeded.
+    /// Where the daemon copies, there are none.
+    fn finish_orders(&self, _numbers: Range<u64>) -> bool {
+        true
+    }
     /// For a thread that polls in vain: the daemon may be waiting for this very core.
     fn give_way(&self, _vain_polls: u32) {}
     /// Asks that the next event make `descriptor` readable. Call `receive_events` once more
@@ -149,6 +155,10 @@ pub trait Session: Send {
     fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Segment, last: bool);
     /// Stands for every copy that has been started. Its outcome is never `Failed`.
     fn all_copies(&self) -> Copies;
+    /// The numbers by which the client knows these copies, if it makes them and has been told of all.
+    fn orders_of(&self, _copies: &Copies) -> Option<Range<u64>> {
+        None
+    }
     /// Moves the copies on. While it says `Pending`, their part of the pool is in use. On the Unix
     /// link that lasts for as long as the client is stopped.
     fn progress(&mut self, copies: &mut Copies) -> Progress;

@@ -64,6 +64,8 @@ pub struct Inbound {
     filled: u32,
     /// The outcome of the first receive. It waits for the flush, when no copy is under way.
     failure: Option<Status>,
+    /// The success of the first receive has been sent ahead of its copies.
+    is_sent_ahead: bool,
     admitted: usize,
     requested: usize,
     delivering: usize,
@@ -94,6 +96,7 @@ impl Inbound {
             filling: 0,
             filled: 0,
             failure: None,
+            is_sent_ahead: false,
             admitted: 0,
             requested: 0,
             delivering: 0,
@@ -365,24 +368,31 @@ impl Inbound {
     /// False while the first descriptor's copies are under way.
     fn settle(&mut self, with: &mut Resources) -> Result<bool, Refusal> {
         let arrived = self.receiver.pending(0).expect("a delivery is under way");
+        let Descriptor { kind, flags, .. } = arrived.descriptor;
+        let ends_receive = arrived.descriptor.ends_receive();
+        let is_first = (kind == Kind::Send && !self.continues) || flags.contains(Flags::FIRST);
+        let before = if is_first { 0 } else { self.written };
+        let written = before.saturating_add(arrived.descriptor.length());
         let refusal = match with.line.progress(&mut arrived.state.copies) {
+            Progress::Pending if ends_receive && !self.is_sent_ahead => {
+                let success =
+                    Completed::receive(self.receives[0].id, Status::Success, kind, written);
+                self.is_sent_ahead =
+                    (with.line).complete_ahead(self.queue, success, &arrived.state.copies);
+                return Ok(false);
+            }
             Progress::Pending => return Ok(false),
             Progress::Done => arrived.state.refusal,
             Progress::Failed if with.line.has_died() => Some(Refusal::Death),
             Progress::Failed => Some(Refusal::Copy),
         };
         (with.receive_pool).give_back(&mut self.share, arrived.state.place.take());
-        let Descriptor { kind, flags, .. } = arrived.descriptor;
         if let Some(refusal) = refusal {
             self.refuse(kind, refusal);
             return Err(refusal);
         }
-        let ends_receive = arrived.descriptor.ends_receive();
-        if (kind == Kind::Send && !self.continues) || flags.contains(Flags::FIRST) {
-            self.written = 0;
-        }
         self.continues = kind == Kind::Send && !ends_receive;
-        self.written = self.written.saturating_add(arrived.descriptor.length());
+        self.written = written;
         self.admitted -= 1;
         self.requested -= 1;
         self.delivering -= 1;
@@ -413,7 +423,9 @@ impl Inbound {
             self.lists.remove(list);
             trim(&mut self.receives);
             with.backlog -= 1;
-            (with.line).complete(self.queue, Completed::receive(id, status, kind, length));
+            if !std::mem::take(&mut self.is_sent_ahead) || status != Status::Success {
+                (with.line).complete(self.queue, Completed::receive(id, status, kind, length));
+            }
         }
     }
 

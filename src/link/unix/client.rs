@@ -1,5 +1,7 @@
 //! The client's end of the Unix link.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use crate::RELEASE;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
 use crate::fabric::{Memory, Sleep, hand_over, thread};
+use crate::link::copies::MOST_FAILURES;
 use crate::link::{Channel, Link, Window, gone, poll, whole_pages};
 
 /// How long a full queue of the kernel may hold up the connection.
@@ -44,6 +47,8 @@ struct Common {
     shared: Shared,
     /// Locked for the length of a copy.
     stager: Arc<Mutex<Stager>>,
+    /// The numbers of the orders that have failed, and that may still be asked about.
+    failures: Mutex<BTreeSet<u64>>,
     ended: AtomicBool,
 }
 
@@ -77,6 +82,7 @@ pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
         socket,
         shared: Shared::map(file.as_fd())?,
         stager: Arc::new(Mutex::new(Stager::new(file, file_bytes))),
+        failures: Mutex::default(),
         ended: AtomicBool::new(false),
     });
     let for_copier = common.clone();
@@ -163,7 +169,11 @@ impl Common {
     #[inline]
     fn serve_orders(&self) -> bool {
         for served in 0..SLOTS {
-            if !self.shared.orders.serve(|order| self.copy(order)) {
+            if !self
+                .shared
+                .orders
+                .serve(|number, order| self.copy(number, order))
+            {
                 return served > 0;
             }
             self.rouse_daemon();
@@ -172,12 +182,20 @@ impl Common {
         true
     }
 
-    fn copy(&self, order: Order) -> bool {
-        self.stager.lock().copy(order, || {
+    fn copy(&self, number: u64, order: Order) -> bool {
+        let succeeded = self.stager.lock().copy(order, || {
             // After the reads of the pool.
             fence(Acquire);
             !self.ended.load(SeqCst) && self.shared.is_closed.load(Relaxed) == 0
-        })
+        });
+        if !succeeded {
+            let mut failures = self.failures.lock();
+            failures.insert(number);
+            if failures.len() > MOST_FAILURES {
+                failures.pop_first();
+            }
+        }
+        succeeded
     }
 
     #[inline]
@@ -278,6 +296,19 @@ impl Link for Client {
             common.serve_orders();
         }
         Ok(length)
+    }
+
+    fn finish_orders(&self, numbers: Range<u64>) -> bool {
+        let (common, orders) = (&self.common, &self.common.shared.orders);
+        while orders.finished() < numbers.end.min(orders.given()) {
+            if !common.serve_orders() {
+                // Another thread has the turn.
+                drop(common.stager.lock());
+                std::thread::yield_now();
+            }
+        }
+        let mut failures = common.failures.lock();
+        failures.is_empty() || numbers.filter(|number| failures.remove(number)).count() == 0
     }
 
     fn give_way(&self, vain_polls: u32) {

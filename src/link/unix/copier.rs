@@ -14,13 +14,13 @@ use crate::link::copies::Ledger;
 use crate::link::{Copies, Pool};
 
 /// How long an order waits for a client that has been polling, before its thread is woken.
-const WAIT_FOR_POLL: Duration = Duration::from_micros(3);
+const WAIT_FOR_POLL: Duration = Duration::from_micros(10);
 
 pub struct Copier {
     pub ledger: Ledger,
     /// The unfinished orders. Each keeps its pool's pages.
     queue: VecDeque<(Order, Option<Arc<Extent>>)>,
-    given: u64,
+    pub given: u64,
     /// Since when an order has been left to a poll.
     left_since: Cell<Option<Instant>>,
 }

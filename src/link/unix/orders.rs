@@ -66,6 +66,10 @@ impl Orders {
         self.given.store(number + 1, Release);
     }
 
+    pub fn given(&self) -> u64 {
+        self.given.load(Acquire)
+    }
+
     pub fn finished(&self) -> u64 {
         self.turn.load(Acquire) / 2
     }
@@ -81,15 +85,15 @@ impl Orders {
         turn.is_multiple_of(2) && turn / 2 < given
     }
 
-    /// Carries out the next order with `copy`. False if there is none to be had.
+    /// Carries out the next order with `copy`, which gets its number. False if there is none to be had.
     #[inline]
-    pub fn serve(&self, copy: impl FnOnce(Order) -> bool) -> bool {
+    pub fn serve(&self, copy: impl FnOnce(u64, Order) -> bool) -> bool {
         let number = self.finished();
         let turn = 2 * number;
-        let claimed = number < self.given.load(Acquire)
+        let claimed = number < self.given()
             && (self.turn.compare_exchange(turn, turn + 1, Acquire, Relaxed)).is_ok();
         if claimed {
-            let failed = !copy(self.order(number));
+            let failed = !copy(number, self.order(number));
             self.slot(number).failed.store(failed.into(), Relaxed);
             self.turn.store(turn + 2, Release);
             fence(SeqCst);
@@ -134,9 +138,9 @@ mod tests {
         loom::model(|| {
             let orders = orders();
             let client = orders.clone();
-            let client = loom::thread::spawn(move || client.serve(|seen| seen == ORDER));
+            let client = loom::thread::spawn(move || client.serve(|_, seen| seen == ORDER));
             orders.give(0, &ORDER);
-            let by_another = orders.serve(|seen| seen == ORDER);
+            let by_another = orders.serve(|_, seen| seen == ORDER);
             assert_ne!(by_another, client.join().unwrap());
             assert!(orders.finished() == 1 && !orders.has_failed(0));
         });
@@ -148,7 +152,7 @@ mod tests {
             let orders = orders();
             orders.give(0, &ORDER);
             let client = orders.clone();
-            let client = loom::thread::spawn(move || while client.serve(|_| true) {});
+            let client = loom::thread::spawn(move || while client.serve(|_, _| true) {});
             orders.give(1, &ORDER);
             let is_unattended = orders.is_unattended(2);
             client.join().unwrap();

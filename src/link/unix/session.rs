@@ -1,6 +1,7 @@
 //! The daemon's end of the Unix link.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -68,7 +69,7 @@ impl UnixSession {
     fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (Way, Segment)) {
         self.has_news.set(true);
         match self.ended.get() {
-            true => copies.add_outcome(false),
+            true => copies.add_failure(),
             false => self.copier.start(&self.shared, copies, place, what),
         }
     }
@@ -152,6 +153,10 @@ impl Session for UnixSession {
 
     fn all_copies(&self) -> Copies {
         self.copier.ledger.all()
+    }
+
+    fn orders_of(&self, copies: &Copies) -> Option<Range<u64>> {
+        Some(copies.unfinished()).filter(|numbers| numbers.end <= self.copier.given)
     }
 
     fn progress(&mut self, copies: &mut Copies) -> Progress {

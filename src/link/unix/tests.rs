@@ -190,6 +190,20 @@ fn a_copy_fails_where_the_pages_do_not_allow_it() {
 }
 
 #[test]
+fn a_client_learns_the_outcome_of_the_orders_that_it_is_asked_about() {
+    let (link, mut session) = pair();
+    let (pool, (window, target)) = (pool(&*session), lend(&*link, 8));
+    pool.write(0, &[7; 8]);
+    let [bad, good] = [0, window.start()].map(|name| {
+        let mut copies = Copies::default();
+        session.deliver(&mut copies, &pool, 0, segment(name, 8), false);
+        session.orders_of(&copies).unwrap()
+    });
+    assert!(link.finish_orders(good) && bytes_of(&target) == [7; 8]);
+    assert!(!link.finish_orders(bad));
+}
+
+#[test]
 fn the_pages_of_a_dropped_pool_are_freed() {
     let (daemon, file) = (Daemon::new(), file::create().unwrap());
     let _socket = daemon.greet_with(RELEASE, &file);

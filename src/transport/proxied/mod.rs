@@ -84,6 +84,11 @@ impl Transport for Proxied {
         Ok(Arc::new(ProxiedQueue::new(&self.shared, depth, token)?))
     }
 
+    /// On the Unix link a poll carries out the daemon's orders.
+    fn polls_serve_peers(&self) -> bool {
+        self.shared.terms.extended
+    }
+
     fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
         Ok(Box::new(ProxiedEndpoint::new(&self.shared, config)?))
     }

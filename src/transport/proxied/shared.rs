@@ -161,7 +161,7 @@ impl Traffic {
                 {
                     self.filled += taken;
                     let was_all = self.filled < INBOX_BYTES;
-                    self.sort()?;
+                    self.sort(daemon)?;
                     if was_all {
                         break;
                     }
@@ -171,15 +171,20 @@ impl Traffic {
         }
     }
 
-    fn sort(&mut self) -> Result<()> {
+    fn sort(&mut self, daemon: &Daemon) -> Result<()> {
         let mut start = 0;
         while let Some(event) = Message::decode(Direction::Event, &self.inbox[start..self.filled])?
         {
             start += event.bytes().len();
             if event.op() == Op::Completions {
                 self.flowing = true;
-                for entry in event.body::<Completions>().entries()? {
-                    self.ledger.complete(entry.completion());
+                let batch: Completions = event.body();
+                // A success may come ahead of its copies. If one fails, the daemon reports that.
+                let orders = batch.context..batch.context.saturating_add(event.id().into());
+                if orders.is_empty() || daemon.link.finish_orders(orders) {
+                    for entry in batch.entries()? {
+                        self.ledger.complete(entry.completion());
+                    }
                 }
             } else {
                 self.news.push_back(event);

@@ -131,6 +131,10 @@ impl Link for Tapped {
         Ok(length)
     }
 
+    fn finish_orders(&self, numbers: std::ops::Range<u64>) -> bool {
+        self.tap.link.finish_orders(numbers)
+    }
+
     fn register(&self, memory: Memory) -> Result<Window> {
         self.plan.check("link window")?;
         self.tap.link.register(memory)
