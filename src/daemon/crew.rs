@@ -3,9 +3,11 @@
 //! The data thread owns all of the node's state, and takes a message from a client to the wire with
 //! no hand-over. The other three keep slow work from it, and send their results back as errands.
 
+use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::config::Config;
@@ -13,6 +15,8 @@ use super::node::Node;
 use super::placement::Placement;
 use super::worker::Worker;
 use crate::error::{Error, Result};
+use crate::fabric::DeviceInfo;
+use crate::link::{Place, Places};
 
 pub type Errand = Box<dyn FnOnce(&mut Node) + Send>;
 
@@ -49,10 +53,23 @@ impl Courier {
     }
 }
 
+/// The endpoints that each device has room for, by its name.
+#[derive(Default)]
+pub struct PairPlaces(Mutex<HashMap<String, Arc<Places>>>);
+
+impl PairPlaces {
+    pub fn take(&self, device: &DeviceInfo, user: u32) -> Result<Place> {
+        // An endpoint takes up to two queue pairs.
+        let new = || Places::new(device.limits.queue_pairs as usize / 2, "endpoints");
+        (self.0.lock().entry(device.name.clone()).or_insert_with(new)).take(user)
+    }
+}
+
 #[derive(Clone)]
 pub struct Crew {
     pub config: Arc<Config>,
     pub placement: Arc<Placement>,
+    pub pair_places: Arc<PairPlaces>,
     pub courier: Courier,
     /// Opens devices and makes the pools of new clients, which can take long.
     pub opener: Worker,

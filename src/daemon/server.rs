@@ -147,6 +147,7 @@ impl Nodes {
         let crew = Crew {
             config: self.config.clone(),
             placement: self.placement.clone(),
+            pair_places: Arc::default(),
             courier: courier.clone(),
             opener: Worker::spawn(&name("open"), cpu())?,
             builder: Worker::spawn(&name("make"), cpu())?,

@@ -39,8 +39,6 @@ mod limit {
     pub const LISTENERS: usize = 1024;
     /// Twice the queue pairs, for requests that wait for an answer.
     pub const CONNECTIONS: usize = 2 * PAIRS;
-    /// Later ones are logged ever more rarely, so that a client cannot fill the disk with them.
-    pub const LOGGED_REFUSALS: u64 = 64;
 }
 
 /// A request that no working client sends. It ends the client.
@@ -115,7 +113,6 @@ pub struct Client {
     connections: HashMap<u32, Connection>,
     /// Whether a queue pair is being made.
     building: bool,
-    refusals: u64,
     /// The reply to a freed region, until the copies that were under way have finished.
     held_reply: Option<(Message, Copies)>,
 
@@ -220,12 +217,8 @@ impl Client {
         })
     }
 
-    fn refusal(&mut self, request: &Message, error: &Error) -> Message {
-        self.refusals += 1;
-        if self.refusals <= limit::LOGGED_REFUSALS || self.refusals.is_power_of_two() {
-            let (line, op, count) = (&self.resources.line, request.op(), self.refusals);
-            log::error!("{line}: {op:?}: {error} (its refusal {count})");
-        }
+    fn refusal(&self, request: &Message, error: &Error) -> Message {
+        log::error!("{}: {:?}: {error}", self.resources.line, request.op());
         request.answer(error.into())
     }
 

@@ -203,7 +203,6 @@ impl Applicant {
             listeners: HashMap::new(),
             connections: HashMap::new(),
             building: false,
-            refusals: 0,
             held_reply: None,
             ready: VecDeque::new(),
             copying: Vec::new(),

@@ -9,6 +9,7 @@ use crate::daemon::channel::{Activity, Channel, Equipment, Failure, Phase, Plan,
 use crate::daemon::counters::Counter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Device, Route};
+use crate::link::Place;
 use crate::proxy::mix::{self, MAX_SEGMENTS, Message, PairSide, Status};
 
 /// How long a disconnect waits for a peer that takes none of what was completed early.
@@ -28,6 +29,8 @@ pub struct Pair {
     pub(super) is_ready: bool,
     /// Its entry in the client's deadlines.
     deadline: Option<Instant>,
+    /// Its part of its user's share.
+    _place: Option<Place>,
 }
 
 enum Ownership {
@@ -79,6 +82,9 @@ impl Client {
             let cause = "a queue pair names a completion queue that does not exist";
             return Err(Error::new(ErrorKind::Invalid, cause));
         }
+        let user = self.resources.line.session().user();
+        let place = user.map(|user| self.crew.pair_places.take(adapter.device.info(), user));
+        let place = place.transpose()?;
         let (port, client, each) = (self.port, self.number, self.depths.completions());
         let (completions, device_queue) =
             self.completions.reserve(&*adapter.device, client, each)?;
@@ -106,7 +112,7 @@ impl Client {
                 |process| check_claim(&*device, process, &port_claimed, asked.receive.number);
             let built = claimant
                 .map_or(Ok(()), check)
-                .and_then(|()| plan.build(&config));
+                .and_then(|()| Ok((plan.build(&config)?, place)));
             courier.send(move |node| {
                 if let Some(client) = node.client(port, client) {
                     let reply = client.finish_pair(&request, object, built, queues, device_queue);
@@ -121,13 +127,13 @@ impl Client {
         &mut self,
         request: &Message,
         id: u32,
-        built: Result<Equipment>,
+        built: Result<(Equipment, Option<Place>)>,
         queues: [u32; 2],
         device_queue: u32,
     ) -> Message {
         self.building = false;
-        let equipment = match built {
-            Ok(equipment) => equipment,
+        let (equipment, place) = match built {
+            Ok(built) => built,
             Err(error) => {
                 self.completions.release(device_queue);
                 return self.refusal(request, &error);
@@ -153,6 +159,7 @@ impl Client {
             },
             is_ready: false,
             deadline: None,
+            _place: place,
         };
         self.pairs.insert(id, Box::new(pair));
         self.schedule(id);
