@@ -383,6 +383,14 @@ impl fabric::QueuePair for QueuePair {
         }
     }
 
+    fn drain(&self) {
+        self.flush();
+        // A pair that was never connected has taken no receive.
+        if self.can_send() {
+            self.domain.context.last_receives.wait(self.number());
+        }
+    }
+
     fn post_send(&self, request: &Request<'_>) -> Posted {
         if request.segments.len() > self.send_segments {
             return Err(PostError::TooManySegments);
