@@ -102,3 +102,14 @@ CASE_THAT_IS(ALONE | NOISY, the_original_drops_a_withdrawal)
     EXPECT_EVENT(pair.far->connections, DAT_CONNECTION_EVENT_ESTABLISHED);
     EXPECT_EVENT(pair.far->connections, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
+
+/* The far end never accepts, or has another cm= option and never hears. */
+CASE_THAT_IS(ALONE | NOISY, an_unanswered_connect_names_its_peer_once)
+{
+    struct pair pair = pair_new(DEPTH);
+    OK(start_connect(pair.near->ep, adapter_contact(pair.far->adapter), NULL, 0));
+    sleep(33);
+    const char *warning = strstr(take_output(), "no answer for 30 s from ");
+    CHECK(warning && strstr(warning, "cm=") && !strstr(warning + 1, "no answer for"));
+    CHECK_EQUAL(endpoint_state(pair.near), DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
+}

@@ -16,6 +16,12 @@ with_the_original() {
     check 'the original drops a withdrawal' guest_case connections 'the_original_drops*' ucm debian
 }
 
+with_long_waits() {
+    check 'an idle peer dies: default timers' guest_case connections 'with_the_default*' mcm
+    check 'silence is named: another cm=' guest_case connections 'an_unanswered*' mcm ucm
+    check 'silence is named: through mpxyd' own_daemon '' guest_case connections 'an_unanswered*' mfo hst
+}
+
 connection_cases() {
     local -x PROXY_DEVICE=rxe0
     . c-tests/proxy/lib.sh
@@ -26,5 +32,5 @@ connection_cases() {
     check "a probe takes none of the consumer's slots" guest_case connections 'a_probe_takes*' ucm
     check 'one qualifier for two clients of mpxyd' \
         own_daemon '' quietly build/tests/addresses --case 'two_processes*' hst mfo
-    selecting '^$' check 'an idle peer dies: default timers' guest_case connections 'with_the_default*' mcm
+    selecting '^$' with_long_waits
 }
