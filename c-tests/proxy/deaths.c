@@ -46,3 +46,17 @@ CASE_THAT_IS(ALONE | NOISY, the_daemon)
     thread_finish(sleeper);
     peer_finish(other);
 }
+
+/* The near end is direct. */
+CASE_THAT_IS(ALONE | NOISY, the_daemon_of_a_peer)
+{
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    struct buffer *source = buffer_new(pair.near->adapter, 1000);
+    for (int id = 0; id < 2; id++)
+        OK(post_send(pair.near, whole(source), id));
+    EXPECT_QUIET(pair.near->requests);
+    SYSTEM(kill(daemon_pid(), SIGKILL));
+    EXPECT_STATUS(pair.near->requests, 0, DAT_DTO_ERR_TRANSPORT);
+    EXPECT_STATUS(pair.near->requests, 1, DAT_DTO_ERR_FLUSHED);
+    EXPECT_CONNECTION(pair.near, DAT_CONNECTION_EVENT_BROKEN);
+}

@@ -97,6 +97,14 @@ IA_NAMES=mfo over_scif for_each_ia if_scif_fails
 peer_cases() { check 'a client is killed' own_daemon '' proxy_program deaths --case a_client; }
 IA_NAMES='hst:mfo mss:mxs mxs:mss' for_each_ia peer_cases
 
+loses_its_peers_daemon() {
+    start_daemon "$WORK/killed.err" ''
+    proxy_program deaths --case the_daemon_of_a_peer
+    wait "$PROXY_PID" || true
+}
+host_cases() { check "a peer's daemon is killed" loses_its_peers_daemon; }
+IA_NAMES=hst:mfo for_each_ia host_cases
+
 IA_NAMES=mfo SCALE=small shared_daemon '' include_suite cases
 
 # Filling the tables of regions and queues takes over half a million round trips, so PROXY_MATRIX=whole asks for it.

@@ -31,6 +31,7 @@ card_cases() {
     check 'the send ring' with_mapping own_daemon 'mcm_op_poll 1' uses_the_ring
     check 'a send ring that cannot be mapped' own_daemon 'mcm_op_poll 1' proxy_program transfers
     check 'a minimal pool' own_daemon 'buffer_pool_mb 0;mcm_rw_signal_rate 7' proxy_program staging --case 'two_*'
+    check 'a full pool' own_daemon 'buffer_pool_mb 0' proxy_program stalls --case 'more_*'
     check 'a known run' own_daemon '' proxy_program counters --case 'a_*'
 }
 
