@@ -147,9 +147,12 @@ impl Engine {
                 if held_at.is_some() {
                     self.turns_due = Some(now + PATIENCE);
                 }
-                // It has had notice of them, and so will ask again when it runs.
                 if held_at.is_some() && held_at == held_before {
                     turns.cancel();
+                    // It may have used them and asked for more just now, and must ask again.
+                    if let Some(peer) = self.links.peer(pair.far.link) {
+                        peer.give_notice();
+                    }
                     self.ask_for_recount(shared_queue);
                 }
             }
