@@ -251,6 +251,7 @@ impl address::Source for Address {
 
     /// Through a pipe, which no sandbox denies as it may `process_vm_readv`.
     fn try_read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        crate::fabric::standard_streams::reserve();
         let (mut reader, writer) = std::io::pipe().ok()?;
         let (from, mut bytes) = (self.0.wrapping_byte_add(offset), [0; N]);
         // SAFETY: the kernel checks the source.

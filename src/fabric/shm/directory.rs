@@ -18,7 +18,7 @@ use super::identity::{self, UNMAPPED_USER};
 use super::service::Source;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::fork::UnsharedFd;
-use crate::fabric::{Event, MCM_QKEY, Route, Token, UCM_QKEY};
+use crate::fabric::{Event, MCM_QKEY, Route, Token, UCM_QKEY, standard_streams};
 
 /// Names for each qualifier, so that a second listener, or a squatter, hides nobody.
 const NAMES: u32 = 4;
@@ -59,6 +59,7 @@ fn is_own_address(address: Ipv4Addr) -> Result<bool> {
     if address.is_loopback() || address.is_unspecified() {
         return Ok(true);
     }
+    standard_streams::reserve();
     let interfaces = nix::ifaddrs::getifaddrs()
         .map_err(|error| Error::system("listing this host's addresses", error))?;
     let mut addresses = interfaces.filter_map(|it| Some(it.address?.as_sockaddr_in()?.ip()));
