@@ -83,7 +83,12 @@ impl Engine {
     #[cold]
     fn call_port(&mut self, route: &Route, port: u32) -> Result<usize> {
         if route.lid != LID {
-            let cause = format!("the peer (LID {:#x}) {ONE_HOST_ONLY}", route.lid);
+            // Release 0.1.0 made its LID from the boot id, so it never gets to a greeting.
+            let cause = format!(
+                "the peer (LID {:#x}) {ONE_HOST_ONLY}; or its library is of release 0.1.0, and \
+                 this is of release {RELEASE}",
+                route.lid
+            );
             return Err(unreachable(cause));
         }
         // The greeting will bring two descriptors. Better to refuse now than to stall then.
