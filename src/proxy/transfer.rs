@@ -1,6 +1,6 @@
 //! A consumer's request, and the segments that it is cut into.
 
-use crate::fabric::{Operation, RemoteAddress, Segment, SendFlags};
+use crate::fabric::{Operation, RemoteAddress, Segment, SendFlags, tail};
 
 /// The segment size that a `seg_sz` field stands for, if it is from 64 bytes to 8 MiB.
 pub fn segment_size(power: u8) -> Option<u32> {
@@ -64,6 +64,24 @@ pub struct Cut {
 }
 
 impl Transfer {
+    /// As [`cut`](Self::cut), but a write's last word stays in one segment, so that it lands whole
+    /// and once. That word alone may be longer than `longest`.
+    pub fn cut_keeping_tail(&self, offset: u32, longest: u32) -> Cut {
+        let tail = match self.kind {
+            Kind::Send => 0,
+            Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
+                tail::length_of(target.address, self.length as usize) as u32
+            }
+        };
+        let rest = self.length - offset;
+        let longest = if longest >= rest || rest <= tail {
+            rest
+        } else {
+            longest.min(rest - tail)
+        };
+        self.cut(offset, longest)
+    }
+
     /// The segment of at most `longest` bytes that starts at `offset`.
     pub fn cut(&self, offset: u32, longest: u32) -> Cut {
         let rest = self.length - offset;

@@ -200,7 +200,7 @@ impl Outbound {
         with: &mut Resources,
     ) -> Result<Option<(Cut, Option<Place>)>, Error> {
         let (staging, share) = (&mut with.send_pool, &mut self.share);
-        let segment = transfer.cut(self.staged_bytes, with.config.buffer_segment_size);
+        let segment = transfer.cut_keeping_tail(self.staged_bytes, with.config.buffer_segment_size);
         let whole = transfer.cut(0, u32::MAX);
         let cut = match self.way {
             _ if transfer.length == 0 => return Ok(Some((whole, None))),

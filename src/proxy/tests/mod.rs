@@ -133,6 +133,18 @@ fn an_empty_request_is_one_inline_descriptor_without_a_source() {
 }
 
 #[test]
+fn the_last_word_of_a_write_is_never_cut() {
+    let kind = Kind::Write(RemoteAddress {
+        address: 4,
+        ..TARGET
+    });
+    let transfer = Transfer { kind, ..write(260) };
+    let lengths = [(0, 100), (0, 256), (252, 256), (252, 4), (0, 260)]
+        .map(|(offset, longest)| transfer.cut_keeping_tail(offset, longest).length);
+    assert_eq!(lengths, [100, 252, 8, 8, 260]);
+}
+
+#[test]
 fn the_senders_rate_sets_the_pace_of_entries() {
     let mut pair = Pair::usual(daemon(7));
     for offset in 0..20 {

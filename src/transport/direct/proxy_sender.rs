@@ -206,7 +206,7 @@ impl ProxySender {
                 }
                 _ => u32::MAX,
             };
-            let cut = request.transfer.cut(request.sent, longest);
+            let cut = request.transfer.cut_keeping_tail(request.sent, longest);
             self.send_cut(queue_pair, request, &cut)?;
             request.sent += cut.length;
             if cut.last {
