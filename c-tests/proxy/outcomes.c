@@ -1,6 +1,8 @@
 /* What a completion says, when the daemon sends or receives. */
 #include "support/daemon.h"
 
+#include <sys/wait.h>
+
 CASE_THAT_IS(NOISY, a_write_past_the_end_is_refused)
 {
     for (size_t size = 8; size <= 2 * MIB; size *= 512) {
@@ -178,6 +180,31 @@ CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_while_a_send_waits)
     peer_kill(side.peer);
     EXPECT_STATUS(side.endpoint->requests, 0, DAT_DTO_ERR_TRANSPORT);
     EXPECT_STATUS(side.endpoint->requests, 1, DAT_DTO_ERR_FLUSHED);
+    EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_BROKEN);
+}
+
+enum { UNFINISHED = 200 };
+
+static void stop_while_writing(struct side side)
+{
+    struct buffer *source = buffer_new(side.endpoint->adapter, MIB);
+    DAT_RMR_TRIPLET target = trade_buffers(side.peer, source);
+    for (int id = 0; id < UNFINISHED; id++)
+        OK(post_write(side.endpoint, whole(source), target, id));
+    raise(SIGSTOP);
+}
+
+/* Its daemon has ordered copies that it never makes. */
+CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_while_it_writes)
+{
+    struct side side = side_start(stop_while_writing, UNFINISHED);
+    struct buffer *buffer = buffer_new(side.endpoint->adapter, MIB);
+    trade_buffers(side.peer, buffer);
+    OK(post_send(side.endpoint, segment(buffer, 0, 8), 0));
+    SYSTEM(waitpid(side.peer.pid, NULL, WUNTRACED));
+    EXPECT_QUIET(side.endpoint->requests);
+    peer_kill(side.peer);
+    EXPECT_STATUS(side.endpoint->requests, 0, DAT_DTO_ERR_TRANSPORT);
     EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_BROKEN);
 }
 

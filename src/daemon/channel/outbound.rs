@@ -166,6 +166,11 @@ impl Outbound {
             match with.line.progress(&mut piece.copies) {
                 Progress::Done => {}
                 Progress::Pending => return Ok(Activity::Copying),
+                // Stopping now would keep the news of the death from the peer. With eager completion
+                // that news waits for this piece, so it must fail.
+                Progress::Failed if !with.config.mcm_eager_completion && with.line.has_died() => {
+                    return Ok(Activity::Waiting);
+                }
                 Progress::Failed => return self.fail_in_turn(request, Status::LocalProtection),
             }
             let full = self.room() == 0;
