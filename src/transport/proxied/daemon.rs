@@ -100,9 +100,14 @@ impl Daemon {
 
     #[cold]
     pub fn lose(&self, error: &Error) {
-        if self.loss.set(error.clone()).is_ok() {
-            // One that still runs must let go of the buffers that are about to be flushed.
+        let mut is_first = false;
+        self.loss.get_or_init(|| {
+            // Whoever sees the loss flushes, so the copies must have ended by then.
             self.link.hang_up();
+            is_first = true;
+            error.clone()
+        });
+        if is_first {
             self.sound_alarm();
         }
     }
