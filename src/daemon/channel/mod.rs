@@ -447,11 +447,11 @@ impl Channel {
     pub fn wind_down(&mut self, with: &mut Resources) -> Activity {
         if let Some(inbound) = &mut self.inbound {
             inbound.salvage(with);
-            if inbound
-                .deliver(with)
-                .is_ok_and(|more| more == Activity::Ready)
-            {
-                return Activity::Ready;
+            match inbound.deliver(with) {
+                Ok(Activity::Ready) => return Activity::Ready,
+                // If the copies ended just now, the flush would take the receives that they filled.
+                Ok(Activity::Copying) if !with.line.is_cut() => return Activity::Copying,
+                _ => {}
             }
         }
         if !self.part_from_client(with) {
