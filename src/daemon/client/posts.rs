@@ -11,7 +11,9 @@ impl Client {
     pub(super) fn post(&mut self, request: &Message, direction: Direction) -> Result<()> {
         let (post, with): (Post, _) = (request.body(), &mut self.resources);
         let (id, number) = (post.id, post.pair);
-        within(MOST_POSTED, with.backlog, "posted requests")?;
+        // Each pair may still count a receive whose success went ahead of its copies.
+        let backlog = with.backlog.saturating_sub(self.pairs.len());
+        within(MOST_POSTED, backlog, "posted requests")?;
         let Some(pair) = self.pairs.get_mut(&number).filter(|pair| pair.is_owned()) else {
             return breach(format!(
                 "it posted to queue pair {number}, which it does not have"
