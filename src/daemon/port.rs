@@ -157,7 +157,7 @@ impl Port {
             }
             Event::PortUp => log::info!("{self} is up"),
             Event::PortDown => self.fail("the port is down"),
-            Event::PortChanged => self.fail("its address, partitions or subnet manager changed"),
+            Event::PortChanged => self.fail("it has lost its LID, its GID or its partition"),
             Event::DeviceFailed => self.fail("the device has failed"),
         }
     }
