@@ -98,7 +98,7 @@ pub struct EndpointConfig {
 }
 
 /// Added to an endpoint's `internal_id` in a probe of its peer.
-pub const PROBE_BIT: u64 = 1 << 61;
+pub const PROBE_BIT: u64 = 1 << 60;
 
 /// As much of a consumer's address as is needed to reach its port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -32,6 +32,8 @@ pub enum WorkId {
 const INTERNAL: u64 = 0b10 << 62;
 const MARKER: u64 = 0b101 << 61;
 const SHARED: u64 = 0b11 << 62;
+// A probe must read as the transport's own request.
+const _: () = assert!(INTERNAL + PROBE_BIT < MARKER);
 
 impl From<WorkId> for u64 {
     #[inline]
