@@ -217,7 +217,9 @@ impl QueuePair {
 
     fn fits_inline(&self, request: &Request<'_>) -> bool {
         let mut voucher = self.domain.context.regions.voucher(self.domain.tag);
-        request.length <= self.inline_bytes
+        // An empty list is null, and a driver may take inline data from its first entry unasked.
+        !request.segments.is_empty()
+            && request.length <= self.inline_bytes
             && (request.segments.iter()).all(|segment| voucher.vouches_for(segment))
     }
 
