@@ -80,7 +80,7 @@ test: test-packages
 	@c-tests/run $(SUITES)
 
 lint: | build-packages
-	$(CARGO) fmt --check
+	$(CARGO) fmt --check --all
 	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests packaging)
 	$(CARGO) clippy $(CHECK_FLAGS) --all-targets -- -D warnings
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
@@ -90,9 +90,10 @@ lint: | build-packages
 test-rust: | build-packages
 	$(CARGO) test $(CHECK_FLAGS)
 
-# The wrapper sets `--cfg loom` for this crate alone. RUSTFLAGS would rebuild every dependency.
+# The wrapper sets `--cfg loom` for our crates alone. RUSTFLAGS would rebuild every dependency.
 test-loom: | build-packages
-	RUSTC_WORKSPACE_WRAPPER="$$PWD/packaging/rustc-loom" $(CARGO) test $(CHECK_FLAGS) --features loom --lib loom_
+	RUSTC_WORKSPACE_WRAPPER="$$PWD/packaging/rustc-loom" $(CARGO) test $(CHECK_FLAGS) \
+		-p daplomcm -p daplomcm-soft -p daplomcm-proxy -p daplomcm-sys --features loom --lib loom_
 
 test-programs: $(TEST_PROGRAMS)
 

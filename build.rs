@@ -1,12 +1,7 @@
-//! Binds the installed DAT headers, builds the C shim, and writes our own header.
+//! Builds and binds the C shim, and writes our own header.
 
-use std::cell::RefCell;
 use std::error::Error;
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
-
-use bindgen::callbacks::{EnumVariantValue, IntKind, ParseCallbacks};
+use std::path::PathBuf;
 
 type Result = std::result::Result<(), Box<dyn Error>>;
 
@@ -20,7 +15,14 @@ fn main() -> Result {
     for input in [SHIM, SHIM_HEADER, EXPORTS, HEADER_STYLE] {
         println!("cargo::rerun-if-changed={input}");
     }
-    bind_dat(&out)?;
+    bindgen::builder()
+        .header(SHIM_HEADER)
+        .allowlist_type("mcm_.*")
+        .allowlist_recursively(false)
+        .derive_debug(false)
+        .generate_comments(false)
+        .generate()?
+        .write_to_file(out.join("shim.rs"))?;
     cc::Build::new()
         .file(SHIM)
         .warnings_into_errors(true)
@@ -37,52 +39,4 @@ fn main() -> Result {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libdaplomcm.so.2");
     Ok(())
-}
-
-/// Collects the names of the counters, in the headers' order.
-#[derive(Debug)]
-struct Reader(Rc<RefCell<Vec<String>>>);
-
-impl ParseCallbacks for Reader {
-    fn enum_variant_name(
-        &self,
-        owner: Option<&str>,
-        name: &str,
-        _: EnumVariantValue,
-    ) -> Option<String> {
-        if owner?.ends_with("_counters") && !name.ends_with("_ALL_COUNTERS") {
-            self.0.borrow_mut().push(name.to_owned());
-        }
-        None
-    }
-
-    fn int_macro(&self, name: &str, _: i64) -> Option<IntKind> {
-        name.starts_with("DAT_EP_FIELD_").then_some(IntKind::U64)
-    }
-}
-
-fn bind_dat(out: &Path) -> Result {
-    let counters = Rc::default();
-    let mut code = bindgen::builder()
-        .header(SHIM_HEADER)
-        // For the masks, which are made with UINT64_C.
-        .clang_macro_fallback()
-        .clang_macro_fallback_build_dir(out)
-        .allowlist_item("(DAT|dat|mcm)_.*")
-        .ignore_functions()
-        .prepend_enum_name(false)
-        .derive_debug(false)
-        .generate_comments(false)
-        .parse_callbacks(Box::new(Reader(Rc::clone(&counters))))
-        .generate()?
-        .to_string();
-    for object in ["IA", "EP", "EVD"] {
-        let mut names: Vec<String> = counters.borrow().clone();
-        names.retain(|name| name.starts_with(&format!("DCNT_{object}_")));
-        writeln!(
-            code,
-            "pub const {object}_COUNTER_NAMES: &[&str] = &{names:?};"
-        )?;
-    }
-    Ok(std::fs::write(out.join("abi.rs"), code)?)
 }

@@ -1,7 +1,7 @@
 //! The files that are made from the source. `UPDATE=1 cargo test --test generated` rewrites them.
 
-use daplomcm::daemon::config::{Config, KEYS};
-use daplomcm::settings::{OPTIONS, VARIABLES};
+use fabric::settings::{OPTIONS, VARIABLES};
+use mpxyd::config::{Config, KEYS};
 
 const NOTICE: &str = "Generated from the tables in the source by tests/generated.rs.";
 

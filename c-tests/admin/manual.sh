@@ -4,7 +4,7 @@
 quotes_real_messages() {
     local message count=0
     # Without comments, and with continued strings joined.
-    find src -name '*.rs' ! -path '*test*' -exec sed -e '/^ *\/\//d' -e '/^mod tests {/,/^}/d' {} + |
+    find src crates -name '*.rs' ! -path '*test*' -exec sed -e '/^ *\/\//d' -e '/^mod tests {/,/^}/d' {} + |
         sed -z 's/\\\n *//g' >"$WORK/source"
     # shellcheck disable=SC2016 # The backquotes are Markdown's.
     while IFS= read -r message; do

@@ -8,13 +8,13 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use daplomcm::cm::{
+use cm::{
     Address, CloseReason, Config, ConnectionId, Event, Machine, Message, Offer, Op, Side, Target,
     Timers, wire,
 };
-use daplomcm::fabric::{Mtu, Route, Token};
-use daplomcm::settings::{Protocol, Settings};
 use daplomcm_fuzz::{Result, Unstructured, scribble};
+use fabric::settings::{Protocol, Settings};
+use fabric::{Mtu, Route, Token};
 
 /// UCM's first ports and MCM's, so that listeners and drawn ports collide.
 const PORTS: [u16; 4] = [1, 2, 0xffff, 4000];

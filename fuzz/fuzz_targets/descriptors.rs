@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use daplomcm::fabric::Status;
-use daplomcm::proxy::{Descriptor, Entry, Notice, Receiver, RingKind};
 use daplomcm_fuzz::{Result, Unstructured, own_ring, peers_rings, scribble};
+use fabric::Status;
+use proxy::{Descriptor, Entry, Notice, Receiver, RingKind};
 
 fn play(input: &mut Unstructured<'_>) -> Result<()> {
     let ring = own_ring(input, RingKind::Descriptors)?;

@@ -2,14 +2,18 @@
 
 #![no_main]
 
-use daplomcm::fabric::SendFlags;
-use daplomcm::proxy::{Entry, Kind, Notice, Payload, RingKind, Sender, SenderConfig};
-use daplomcm::proxy::{Transfer, segment_size};
 use daplomcm_fuzz::{Result, Unstructured, own_ring, peers_rings, scribble};
+use fabric::SendFlags;
+use proxy::{Entry, Kind, Notice, Payload, RingKind, Sender, SenderConfig};
+use proxy::{Transfer, segment_size};
 
 fn play(input: &mut Unstructured<'_>) -> Result<()> {
     let (theirs, ours) = (peers_rings(input)?, own_ring(input, RingKind::Entries)?);
-    let sender = Sender::new(theirs.descriptors, ours, SenderConfig::host(8, input.arbitrary()?));
+    let sender = Sender::new(
+        theirs.descriptors,
+        ours,
+        SenderConfig::host(8, input.arbitrary()?),
+    );
     let (Ok(mut sender), Some(segment)) = (sender, segment_size(input.arbitrary()?)) else {
         return Ok(());
     };

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use daplomcm::settings::{InstanceData, OPTIONS, Settings};
 use daplomcm_fuzz::{assert_one_line, text};
+use fabric::settings::{InstanceData, OPTIONS, Settings};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut words = vec!["mcm", "ucm", "hst", "mfo", "on", "off", "0x"];

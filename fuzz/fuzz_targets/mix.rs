@@ -2,9 +2,8 @@
 
 #![no_main]
 
-use daplomcm::cm;
-use daplomcm::fabric::Segment;
-use daplomcm::proxy::mix::*;
+use fabric::Segment;
+use proxy::mix::*;
 
 /// Reads the body as every kind, since any bytes must be safe as any of them.
 fn examine(message: &Message) {

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use daplomcm::daemon::config::{Config, KEYS};
 use daplomcm_fuzz::{assert_one_line, text};
+use mpxyd::config::{Config, KEYS};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let names: Vec<_> = KEYS.iter().map(|key| key.name).collect();

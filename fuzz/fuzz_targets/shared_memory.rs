@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| daplomcm::fabric::shm::fuzz(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| soft::fuzz(bytes));

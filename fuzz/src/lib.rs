@@ -1,8 +1,8 @@
 //! What several targets make of a fuzzer's bytes.
 
-use daplomcm::fabric::{Key, RemoteAddress};
-use daplomcm::proxy::{Ring, RingKind, Rings};
+use fabric::{Key, RemoteAddress};
 pub use libfuzzer_sys::arbitrary::{Result, Unstructured};
+use proxy::{Ring, RingKind, Rings};
 
 /// Text in which the byte 0xff, which UTF-8 never has, and the next stand for one of `words`.
 pub fn text(bytes: &[u8], words: &[&str]) -> String {

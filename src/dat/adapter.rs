@@ -8,7 +8,6 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
 
-use super::abi::*;
 use super::attributes::Profile;
 use super::cr::Request;
 use super::deferred;
@@ -20,9 +19,10 @@ use super::process::{Line, Process};
 use super::refusal::{Outcome, Refusal};
 use super::slab::Slab;
 use super::sp::{ServicePoint, first_draw};
-use crate::fabric::{AddressHandle, CompletionQueue, Limits, Token};
-use crate::settings::Settings;
 use crate::transport::{self, Event, Transport};
+use dat_abi::*;
+use fabric::settings::Settings;
+use fabric::{AddressHandle, CompletionQueue, Limits, Token};
 
 /// Bounded, because an event may be inside a consumer's agent that waits for the closing thread.
 const LONGEST_EVENT: Duration = Duration::from_secs(1);
@@ -38,13 +38,13 @@ pub struct Adapter {
     /// The listening service points, by the 16 bits of their qualifier that travel.
     pub listeners: Mutex<HashMap<u16, Token>>,
     pub qualifiers_drawn: AtomicU16,
-    pub address_handles: RwLock<Slab<Arc<dyn AddressHandle>>>,
+    pub address_handles: RwLock<Slab<Arc<AddressHandle>>>,
 }
 
 impl Adapter {
     pub fn open(process: &Process, line: &Line) -> Outcome<Self> {
-        crate::fabric::standard_streams::reserve();
-        crate::fabric::biased::enable();
+        sys::standard_streams::reserve();
+        sys::biased::enable();
         let router = Arc::new(Router::default());
         let observer = router.clone();
         let observer = Box::new(move |event| observer.dispatch(event));

@@ -2,11 +2,11 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::abi::*;
 use super::refusal::{Outcome, Refusal};
-use crate::cm::Address;
-use crate::fabric::{DeviceInfo, Gid, LinkLayer};
 use crate::transport::{Destination, SocketAddress};
+use cm::Address;
+use dat_abi::*;
+use fabric::{DeviceInfo, Gid, LinkLayer};
 
 const INET: u16 = libc::AF_INET as u16;
 const INET6: u16 = libc::AF_INET6 as u16;
@@ -136,9 +136,10 @@ pub(super) fn wire_qualifier(qualifier: DAT_CONN_QUAL) -> u16 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fabric::{Route, select};
-    use crate::settings::Settings;
     use crate::transport::socket_address;
+    use devices as select;
+    use fabric::Route;
+    use fabric::settings::Settings;
 
     /// A read past its end panics.
     impl Source for &[u8] {

@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::evd::Evd;
 use super::exposed::Exposed;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::process::{Line, Process};
 use super::refusal::{Outcome, Refusal, count};
-use crate::settings::Settings;
 use crate::transport::{self, Description, ProxyHost};
+use dat_abi::*;
+use fabric::settings::Settings;
 
 /// The event streams, in the order of `evd_stream_merging_supported`.
 const STREAMS: [DAT_EVD_FLAGS; 6] = [
@@ -253,7 +253,7 @@ impl Typed for Probe {
 
 impl Probe {
     pub fn open(process: &'static Process, line: &Line) -> Outcome<Arc<Self>> {
-        crate::fabric::standard_streams::reserve();
+        sys::standard_streams::reserve();
         let description = transport::select::describe(&line.instance()?, &Settings::from_env())
             .map_err(|error| error.during(format_args!("{:?}", line.name)))
             .map_err(Refusal::lacking(DAT_RESOURCE_DEVICE))?;

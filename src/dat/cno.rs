@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::abi::*;
 use super::deferred::defer;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::sync::Mutex;
 use super::waiting::{Bell, Deadline, Nap, Step};
+use dat_abi::*;
 
 /// The consumer's function, to be called at the next trigger.
 pub trait Agent: Send {

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::adapter::Adapter;
 use super::ep::Ep;
 use super::evd::Evd;
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, within};
+use dat_abi::*;
 
 const IA_COUNT: usize = DCNT_IA_ALL_COUNTERS as usize;
 const EVD_COUNT: usize = DCNT_EVD_ALL_COUNTERS as usize;

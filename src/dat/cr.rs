@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::address::wire_qualifier;
 use super::ep::Ep;
 use super::exposed::Exposed;
@@ -13,6 +12,7 @@ use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, count};
 use super::sp::ServicePoint;
 use crate::transport::{RequestId, SocketAddress};
+use dat_abi::*;
 
 #[derive(Clone)]
 pub(super) struct Request {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::abi::*;
 use super::cr::Cr;
 use super::handle::Handle;
 use super::srq::Claim;
-use crate::fabric::Status;
 use crate::transport::SocketAddress;
+use dat_abi::*;
+use fabric::Status;
 
 pub enum Event {
     /// With the claim on a shared queue's buffer, which lasts until the consumer takes the event.

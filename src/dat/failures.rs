@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::abi::*;
 use super::ep::{Ep, Given, Ticket};
 use super::evd::{Evd, EvdWait};
 use super::event::Event;
@@ -16,9 +15,10 @@ use super::rmr::Rmr;
 use super::sp::Psp;
 use super::srq::Srq;
 use super::{address, deferred};
-use crate::fabric::faulty::{self, eventually, with_each_call_failing};
-use crate::fabric::{Operation, Segment};
 use crate::transport::SocketAddress;
+use dat_abi::*;
+use devices::faulty::{self, eventually, with_each_call_failing};
+use fabric::{Operation, Segment};
 
 /// Only the low 16 bits travel.
 const LISTENED: DAT_CONN_QUAL = 0x1_0050;

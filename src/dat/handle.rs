@@ -10,9 +10,9 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, atomic};
 
-use super::abi::*;
 use super::refusal::Refusal;
 use super::sync::{AtomicPtr, AtomicU64, AtomicUsize, Mutex};
+use dat_abi::*;
 
 /// A freed handle stays invalid for at least this many creations.
 const QUARANTINE: usize = if cfg!(loom) { 1 } else { 1024 };

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::adapter::Adapter;
 use super::attributes::Profile;
 use super::counters::IaCounters;
@@ -15,6 +14,7 @@ use super::handle::{Handle, Kind, Object, Typed};
 use super::process::{Line, Process};
 use super::refusal::{Outcome, Refusal, within};
 use super::usage::Use;
+use dat_abi::*;
 
 pub struct Ia {
     pub handle: Handle,

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::abi::*;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::pz::Pz;
 use super::refusal::{Outcome, Refusal};
 use super::usage::{Usable, Use, Users};
-use crate::fabric::{Access, Memory, Region};
+use dat_abi::*;
+use fabric::{Access, Memory, Region};
 
 pub enum Source {
     Virtual(Memory),

@@ -4,7 +4,6 @@
 //! one of its posters, an EVD, then a CNO, a shared queue's pool or the async EVD. Whatever would
 //! go against it is put off through [`deferred`].
 
-pub mod abi;
 mod adapter;
 pub(crate) mod address;
 pub(crate) mod attributes;

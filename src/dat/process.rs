@@ -5,14 +5,14 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::adapter::Adapter;
 use super::attributes::NamedLists;
 use super::handle::Vacancies;
 use super::refusal::{Outcome, Refusal};
-use crate::fabric::LinkLayer;
-use crate::settings::InstanceData;
 use crate::transport::Description;
+use dat_abi::*;
+use fabric::LinkLayer;
+use fabric::settings::InstanceData;
 
 /// One line of dat.conf.
 #[derive(Default)]

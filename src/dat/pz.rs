@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::abi::*;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::usage::{Usable, Use, Users};
-use crate::fabric::Zone;
+use dat_abi::*;
+use fabric::Zone;
 
 pub struct Pz {
     pub handle: Handle,

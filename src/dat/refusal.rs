@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use log::Level;
 
-use super::abi::*;
-use crate::error::{Error, ErrorKind};
+use dat_abi::*;
+use sys::error::{Error, ErrorKind};
 
 pub type Outcome<T = ()> = Result<T, Refusal>;
 

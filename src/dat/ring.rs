@@ -4,11 +4,11 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::abi::*;
 use super::handle::Handle;
 use super::sync::{AtomicU32, AtomicU64};
-use crate::fabric::express::require;
-use crate::fabric::wheel::Wheel;
+use crate::transport::express::require;
+use dat_abi::*;
+use sys::wheel::Wheel;
 
 const OPERATION: u32 = 0xf << 1;
 const SUPPRESSED: u32 = 1;

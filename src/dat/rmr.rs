@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::ep::{Ep, Ticket};
 use super::handle::{Handle, Kind, Object, Typed};
 use super::lmr::{self, Lmr};
 use super::pz::Pz;
 use super::refusal::{Outcome, Refusal};
 use super::usage::Use;
-use crate::fabric::{Access, Binding, Key, Segment, Window};
+use dat_abi::*;
+use fabric::{Access, Binding, Key, Segment, Window};
 
 pub struct Rmr {
     handle: Handle,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::fabric::express::require;
+use crate::transport::express::require;
 
 const INDEX_BITS: u32 = 20;
 const CAPACITY: u32 = 1 << INDEX_BITS;

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::address::wire_qualifier;
 use super::cr::{Cr, Request};
 use super::ep::Ep;
@@ -16,8 +15,9 @@ use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::usage::Use;
-use crate::fabric::Token;
 use crate::transport::Listener;
+use dat_abi::*;
+use fabric::Token;
 
 const FIRST_DRAWN_QUALIFIER: u16 = 1024;
 const DRAWN_QUALIFIERS: u16 = u16::MAX - FIRST_DRAWN_QUALIFIER + 1;

@@ -6,7 +6,6 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::abi::*;
 use super::deferred::defer;
 use super::ep::{Ep, refuse_post, too_many_segments};
 use super::evd::{Evd, WorkId};
@@ -15,7 +14,8 @@ use super::ia::Ia;
 use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, within};
 use super::usage::{Usable, Use, Users};
-use crate::fabric::{PostError, Segment, SharedQueue};
+use dat_abi::*;
+use fabric::{PostError, Segment, SharedQueue};
 
 /// DAT has reasons for watermarks but no event number, so they come under the most general one.
 const WATERMARK_EVENT: DAT_EVENT_NUMBER = DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR;

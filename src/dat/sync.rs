@@ -12,7 +12,7 @@ mod real {
     pub use parking_lot::Mutex;
     use rustix::thread::futex;
 
-    pub use crate::fabric::biased::{BiasedGuard, BiasedMutex, enter};
+    pub use sys::biased::{BiasedGuard, BiasedMutex, enter};
 
     /// A word that threads sleep on.
     #[derive(Default)]

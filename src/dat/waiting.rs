@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::abi::*;
 use super::sync::Futex;
-use crate::fabric::Sleep;
+use dat_abi::*;
+use fabric::Sleep;
 
 pub enum Step<T> {
     Done(T),

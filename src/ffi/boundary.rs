@@ -9,14 +9,14 @@ use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use crate::dat::abi::*;
 use crate::dat::handle::{Handle, Slot, Typed};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::{address, deferred};
-use crate::fabric::Segment;
-use crate::fabric::cancellation::held_off;
-use crate::fabric::express::require;
+use crate::transport::express::require;
+use dat_abi::*;
+use fabric::Segment;
+use sys::cancellation::held_off;
 
 /// Nothing is mapped below this, and libdat2's IA handles are small numbers.
 const LOWEST_ADDRESS: usize = 0x10000;
@@ -251,7 +251,7 @@ impl address::Source for Address {
 
     /// Through a pipe, which no sandbox denies as it may `process_vm_readv`.
     fn try_read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        crate::fabric::standard_streams::reserve();
+        sys::standard_streams::reserve();
         let (mut reader, writer) = std::io::pipe().ok()?;
         let (from, mut bytes) = (self.0.wrapping_byte_add(offset), [0; N]);
         // SAFETY: the kernel checks the source.

@@ -1,12 +1,12 @@
 //! The calls that listen, connect, answer and disconnect.
 
 use super::boundary::{Address, Input, Output, Raw, call, query};
-use crate::dat::abi::*;
 use crate::dat::cr::Cr;
 use crate::dat::ep::Ep;
 use crate::dat::ia::is_graceful;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::sp::{Psp, Rsp};
+use dat_abi::*;
 
 pub extern "C" fn psp_create(
     ia: Raw,

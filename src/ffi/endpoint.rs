@@ -1,10 +1,10 @@
 //! The calls that make, change and free EPs and SRQs.
 
 use super::boundary::{Input, Output, Raw, call, query};
-use crate::dat::abi::*;
 use crate::dat::ep::{Ep, Given};
 use crate::dat::refusal::Outcome;
 use crate::dat::srq::Srq;
+use dat_abi::*;
 
 fn given([pz, receive, request, connect]: [Raw; 4]) -> Outcome<Given> {
     let evd = |evd: Raw, role| evd.given().map(|evd| evd.get_as(role)).transpose();

@@ -3,11 +3,11 @@
 use std::mem::{transmute, zeroed};
 
 use super::boundary::Output;
-use crate::dat::abi::*;
 use crate::dat::event::{Connection, Event, Exchange, Transfer};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::count;
 use crate::transport::SocketAddress;
+use dat_abi::*;
 
 type Extension = DAT_IB_EXTENSION_EVENT_DATA;
 

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use super::boundary::{Input, call};
 use super::provider::Provider;
 use super::{extension, va_list};
-use crate::dat::abi::*;
+use dat_abi::*;
 
 /// Registers the function table of one dat.conf line. libdat2 calls it before the first open.
 ///
@@ -17,7 +17,7 @@ pub unsafe extern "C" fn dat_provider_init(
     instance_data: *const c_char,
 ) {
     call("dat_provider_init", || {
-        crate::logging::init();
+        fabric::logging::init();
         // SAFETY: the caller's promise.
         let (info, instance_data) = unsafe {
             let instance_data = (!instance_data.is_null()).then(|| CStr::from_ptr(instance_data));

@@ -4,12 +4,12 @@
 
 use super::boundary::{self, Context, Dispatched, Input, Output, Triplets, stop_panics};
 use super::transfer::{self, RECEIVE, SEND, WRITE, conclude_dequeue};
-use crate::dat::abi::*;
 use crate::dat::ep::{Ep, Posted, Ticket, refuse_post};
 use crate::dat::evd::Evd;
-use crate::fabric::express::{Express, Fabric, Poller, Shm, Verbs, rarely, require};
-use crate::fabric::shm::{ShmQueue, Stashed};
-use crate::fabric::{CompletionQueue, PostError, Segment};
+use crate::transport::express::{Express, Fabric, Poller, Shm, Verbs, rarely, require};
+use dat_abi::*;
+use fabric::{CompletionQueue, PostError, Segment};
+use soft::{ShmQueue, Stashed};
 
 #[inline(always)]
 fn post(
@@ -94,7 +94,11 @@ pub extern "C" fn ep_post_rdma_write<F: Fabric>(
                     .optional()
                     .is_some_and(|it| transfer::has_room(&it, from.length.into()))
             );
-            ep.request_express::<F>(from, Some(|| read().into()), Ticket { cookie, flags })
+            ep.request_express::<F>(
+                from,
+                Some(|| transfer::target_of(read())),
+                Ticket { cookie, flags },
+            )
         },
         #[inline(always)]
         move |count| transfer::ep_post_rdma_write(ep, count, local, cookie, remote, flags),

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::boundary::{Dispatched, Input, Output, Raw, Triplets, call, call_lightly};
 use super::ia::Wanted;
 use super::provider::{Provider, process};
+use super::shim::mcm_arguments;
 use super::transfer::remote_address;
 use super::va_list;
-use crate::dat::abi::*;
 use crate::dat::attributes::Probe;
 use crate::dat::counters::Counted;
 use crate::dat::ep::{Ep, Ticket};
@@ -16,7 +16,8 @@ use crate::dat::evd::Evd;
 use crate::dat::handle::Typed;
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::fabric::{Operation, Segment};
+use dat_abi::*;
+use fabric::{Operation, Segment};
 
 const CALL: &str = "dat_extension_op";
 

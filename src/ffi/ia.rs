@@ -4,11 +4,11 @@ use std::ffi::c_char;
 
 use super::boundary::{Context, Output, Raw, call};
 use super::provider::{Provider, process};
-use crate::dat::abi::*;
 use crate::dat::attributes::{Probe, Profile};
 use crate::dat::handle::{Handle, Kind};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
+use dat_abi::*;
 
 pub unsafe extern "C" fn open(
     name: *const c_char,

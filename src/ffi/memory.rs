@@ -1,13 +1,13 @@
 //! The calls on PZs, LMRs and RMRs.
 
 use super::boundary::{Context, Output, Raw, Triplets, call, query};
-use crate::dat::abi::*;
 use crate::dat::ep::{Ep, Ticket};
 use crate::dat::lmr::{Lmr, Source, check_addressing};
 use crate::dat::pz::Pz;
 use crate::dat::refusal::Refusal;
 use crate::dat::rmr::Rmr;
-use crate::fabric::Memory;
+use dat_abi::*;
+use fabric::Memory;
 
 pub extern "C" fn pz_create(ia: Raw, out: Output<DAT_HANDLE>) -> DAT_RETURN {
     call("dat_pz_create", || out.create(2, || Pz::create(&ia.ia()?)))

@@ -13,6 +13,7 @@ mod ia;
 mod memory;
 mod notification;
 mod provider;
+mod shim;
 mod table;
 mod transfer;
 mod wait;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::boundary::{Input, Output, Raw, call, query};
-use crate::dat::abi::*;
 use crate::dat::cno::{Agent, Cno};
 use crate::dat::evd::Evd;
 use crate::dat::handle::Handle;
 use crate::dat::refusal::Refusal;
+use dat_abi::*;
 
 pub extern "C" fn evd_create(
     ia: Raw,

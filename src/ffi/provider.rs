@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Once, OnceLock};
 
 use super::{table, wait};
-use crate::dat::abi::*;
 use crate::dat::handle;
 use crate::dat::process::{Line, Process};
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::fabric::express::{Shm, Verbs};
+use crate::transport::express::{Shm, Verbs};
+use dat_abi::*;
 
 unsafe extern "C" {
     fn dat_registry_add_provider(

@@ -6,8 +6,8 @@ use std::mem::{offset_of, transmute};
 use super::exports::dapl_extensions;
 use super::express::{self, Dequeue};
 use super::{connection, endpoint, ia, memory, notification, transfer, wait};
-use crate::dat::abi::*;
-use crate::fabric::express::Fabric;
+use crate::transport::express::Fabric;
+use dat_abi::*;
 
 const _: () = {
     assert!(size_of::<DAT_PROVIDER>() == 81 * size_of::<usize>());

@@ -3,12 +3,12 @@
 use super::boundary::{
     Context, Dispatched, Input, Output, Triplets, call, call_lightly, stop_panics,
 };
-use crate::dat::abi::*;
 use crate::dat::ep::{Ep, Ticket};
 use crate::dat::evd::{Evd, Glance};
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
-use crate::fabric::{Key, Operation, RemoteAddress, Segment};
+use dat_abi::*;
+use fabric::{Key, Operation, RemoteAddress, Segment};
 
 pub const SEND: &str = "dat_ep_post_send";
 pub const RECEIVE: &str = "dat_ep_post_recv";
@@ -66,7 +66,7 @@ pub fn remote_address(
     if !has_room(&remote, length) {
         return Err(too_long_for(remote.segment_length, length));
     }
-    Ok(remote.into())
+    Ok(target_of(remote))
 }
 
 /// A length of 0 states none: Intel MPI leaves it so in some of its writes.
@@ -81,13 +81,10 @@ fn too_long_for(room: u32, length: u64) -> Refusal {
     Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }
 
-impl From<DAT_RMR_TRIPLET> for RemoteAddress {
-    #[inline(always)]
-    fn from(remote: DAT_RMR_TRIPLET) -> Self {
-        Self {
-            address: remote.virtual_address,
-            key: Key(remote.rmr_context),
-        }
+pub fn target_of(remote: DAT_RMR_TRIPLET) -> RemoteAddress {
+    RemoteAddress {
+        address: remote.virtual_address,
+        key: Key(remote.rmr_context),
     }
 }
 

@@ -3,13 +3,14 @@
 use std::ffi::c_void;
 
 use super::boundary::{Output, Raw, call};
-use crate::dat::abi::*;
+use super::shim::{mcm_wait, mcm_wait_starts};
 use crate::dat::cno::CnoWait;
 use crate::dat::evd::{Delivery, EvdWait};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::{Outcome, Refusal, count};
 use crate::dat::waiting::{Nap, Step};
-use crate::fabric::Sleep;
+use dat_abi::*;
+use fabric::Sleep;
 
 unsafe extern "C" {
     fn mcm_set_wait_starts(starts: mcm_wait_starts);

@@ -9,9 +9,9 @@
 //! the transport included, may be dropped from inside an event.
 
 pub mod direct;
+pub mod express;
 pub mod proxied;
 pub mod select;
-mod sleep;
 #[cfg(test)]
 mod testing;
 
@@ -19,14 +19,14 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use crate::cm::CloseReason;
-use crate::error::Result;
-use crate::fabric::{
+pub use cm::CloseReason;
+#[cfg(test)]
+pub use direct::addressing::socket_address;
+use fabric::{
     AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError,
     QueuePair, Request, Segment, SendFlags, SharedQueue, Token, Window, Zone,
 };
-#[cfg(test)]
-pub use direct::addressing::socket_address;
+use sys::error::Result;
 
 /// A port's address as consumers see it, posing as a `sockaddr_in6` or a `sockaddr_in`.
 pub type SocketAddress = [u8; 28];
@@ -37,7 +37,7 @@ pub trait Transport: Send + Sync {
     fn create_zone(&self) -> Result<Arc<dyn Zone>>;
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
-    /// As [`Device::polls_serve_peers`](crate::fabric::Device::polls_serve_peers).
+    /// As [`Device::polls_serve_peers`](fabric::Device::polls_serve_peers).
     fn polls_serve_peers(&self) -> bool {
         false
     }
@@ -209,7 +209,7 @@ pub enum Event {
 }
 
 pub struct DatagramPeer {
-    pub handle: Arc<dyn AddressHandle>,
+    pub handle: Arc<AddressHandle>,
     pub queue_pair: u32,
     /// With the number of the peer's management queue pair, so that it can be connected to.
     pub address: SocketAddress,

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Description, Observer, Transport, direct, proxied};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{self, Device};
-use crate::link::{self, Link};
-use crate::settings::{DEFAULT_PROXY_SOCKET, InstanceData, Protocol, Role, Settings};
+use fabric::Device;
+use fabric::settings::{DEFAULT_PROXY_SOCKET, InstanceData, Protocol, Role, Settings};
+use proxy::link::{self, Link};
+use sys::error::{Error, ErrorKind, Result};
 
 /// The SCIF node of the host. Every other is a card.
 const HOST_NODE: u16 = 0;
@@ -129,7 +129,7 @@ impl<'a> Line<'a> {
     }
 
     fn device(&self) -> Result<Arc<dyn Device>> {
-        fabric::select::open(&self.instance.device, self.instance.port, &self.for_device)
+        devices::open(&self.instance.device, self.instance.port, &self.for_device)
     }
 
     fn link(&self, over: Over) -> Result<Box<dyn Link>> {
@@ -167,7 +167,7 @@ impl<'a> Line<'a> {
 mod tests {
     use super::Over::{Scif, Unix};
     use super::*;
-    use crate::settings::Role::{Mfo, Mss, Mxs};
+    use fabric::settings::Role::{Mfo, Mss, Mxs};
 
     const NO_SCIF: Option<u16> = None;
     const HOST: Option<u16> = Some(0);

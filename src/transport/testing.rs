@@ -3,9 +3,9 @@
 use std::sync::mpsc::{Receiver, channel};
 
 use super::*;
-use crate::cm::Address;
-use crate::fabric::faulty::{PATIENCE, eventually};
-use crate::fabric::{Access, Operation, RegisteredBuffer};
+use cm::Address;
+use devices::faulty::{PATIENCE, eventually};
+use fabric::{Access, Operation, RegisteredBuffer};
 
 pub const PORT: u16 = 4000;
 pub const INTERNAL_ID: u64 = u64::MAX;

@@ -17,7 +17,7 @@
         LINE uint8_t bytes[size]; \
     }
 
-/* The start of `Control` in src/link/unix/layout.rs. */
+/* The start of `Control` in crates/proxy/src/link/unix/layout.rs. */
 struct raw_memory {
     STREAM(64 * KIB) requests;
     STREAM(4 * KIB) replies;
@@ -73,7 +73,7 @@ ssize_t send_with_file(int socket, const void *bytes, size_t size, int file)
     return sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
-/* The two messages of src/link/unix/handshake.rs. */
+/* The two messages of crates/proxy/src/link/unix/handshake.rs. */
 struct hello {
     char mark[8], release[32];
 };

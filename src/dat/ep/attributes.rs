@@ -1,9 +1,9 @@
 //! An endpoint's attributes, checked against the IA's limits.
 
 use super::{Parts, WATERMARK_INFINITE};
-use crate::dat::abi::*;
 use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::transport::Description;
+use dat_abi::*;
 
 const STANDARD_DEPTH: u32 = 16;
 const STANDARD_SEGMENTS: u32 = 4;

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::attributes::{Attributes, Shape};
 use super::post::{Poster, ReceivePoster, RequestPoster};
 use super::{Ep, Parts};
-use crate::dat::abi::*;
 use crate::dat::adapter::Adapter;
 use crate::dat::evd::{Attachment, Evd, Owner, SharedAttachment, WorkId};
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Share;
 use crate::dat::usage::Use;
-use crate::fabric::Token;
-use crate::fabric::express::{AnyReceiver, AnySender};
+use crate::transport::express::{AnyReceiver, AnySender};
 use crate::transport::{Endpoint, EndpointConfig};
+use dat_abi::*;
+use fabric::Token;
 
 /// How many requests a transport may have posted for itself on one endpoint.
 const INTERNAL_REQUESTS: u32 = 64;

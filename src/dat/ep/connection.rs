@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::channel::Channel;
 use super::{Control, Ep, State};
-use crate::dat::abi::*;
 use crate::dat::address::{self, Source};
 use crate::dat::cr::Cr;
 use crate::dat::event::{Connection, Event};
 use crate::dat::handle::Typed;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::waiting;
-use crate::error::ErrorKind;
-use crate::fabric::Token;
 use crate::transport::{CloseReason, Destination, SocketAddress};
+use dat_abi::*;
+use fabric::Token;
+use sys::error::ErrorKind;
 
 pub(super) fn event_number(reason: CloseReason) -> DAT_EVENT_NUMBER {
     match reason {

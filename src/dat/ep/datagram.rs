@@ -5,13 +5,13 @@ use std::collections::hash_map::Entry;
 
 use super::connection::event_number;
 use super::{Ep, State};
-use crate::dat::abi::*;
 use crate::dat::adapter::Adapter;
 use crate::dat::event::{Connection, Event, Exchange, Peer};
 use crate::dat::exposed::Exposed;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::fabric::Token;
 use crate::transport::{CloseReason, DatagramPeer, ExchangeId, SocketAddress};
+use dat_abi::*;
+use fabric::Token;
 
 #[derive(Default)]
 pub struct Peers {

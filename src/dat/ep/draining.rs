@@ -12,8 +12,9 @@ use super::{Control, Ep, State};
 use crate::dat::adapter::Router;
 use crate::dat::deferred;
 use crate::dat::evd::WorkId;
-use crate::error::Result;
-use crate::fabric::{Operation, RemoteAddress, Request, SendFlags, Token, thread};
+use fabric::{Operation, RemoteAddress, Request, SendFlags, Token};
+use sys::error::Result;
+use sys::thread;
 
 /// A long transfer shows no progress until it ends, so the wait grows by its time at this speed.
 const SLOWEST_BYTES_PER_SECOND: u64 = 10 << 20;

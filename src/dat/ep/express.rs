@@ -4,11 +4,11 @@
 
 use super::Ep;
 use super::post::{Poster, Ticket};
-use crate::dat::abi::*;
 use crate::dat::ring::{Record, Ring};
-use crate::fabric::biased::enter;
-use crate::fabric::express::{Fabric, Receiver, Sender, require};
-use crate::fabric::{PostError, RemoteAddress, Segment, SendFlags};
+use crate::transport::express::{Fabric, Receiver, Sender, require};
+use dat_abi::*;
+use fabric::{PostError, RemoteAddress, Segment, SendFlags};
+use sys::biased::enter;
 
 /// With a tag of its own, the compiler sees that a refusal is never `None`.
 #[repr(u8)]

@@ -20,7 +20,6 @@ pub use post::{Ticket, refuse_post};
 use self::attributes::Attributes;
 use self::channel::Channel;
 use self::post::{ReceivePoster, RequestPoster};
-use super::abi::*;
 use super::counters::EpCounters;
 use super::evd::Evd;
 use super::exposed::Exposed;
@@ -30,8 +29,9 @@ use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, within};
 use super::srq::{Share, Srq};
 use super::usage::Use;
-use crate::fabric::biased::BiasedMutex;
 use crate::transport::{Destination, SocketAddress};
+use dat_abi::*;
+use sys::biased::BiasedMutex;
 
 const WATERMARK_INFINITE: DAT_COUNT = -1;
 

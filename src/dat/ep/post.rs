@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::datagram::unknown_address_handle;
 use super::{Ep, State};
-use crate::dat::abi::*;
 use crate::dat::handle::Handle;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::ring::{Record, Ring};
-use crate::fabric::express::{AnyReceiver, AnySender};
-use crate::fabric::{Binding, Key, Operation, PostError, Request, Segment, SendFlags, Window};
 use crate::transport::Endpoint;
+use crate::transport::express::{AnyReceiver, AnySender};
+use dat_abi::*;
+use fabric::{Binding, Key, Operation, PostError, Request, Segment, SendFlags, Window};
 
 const ATOMIC_BYTES: u32 = 8;
 

@@ -4,13 +4,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::lane::Lane;
 use super::{Evd, State, WorkId};
-use crate::dat::abi::*;
 use crate::dat::counters::Tally;
 use crate::dat::event::Transfer;
 use crate::dat::ring::Record;
 use crate::dat::sync::{enter, fence};
-use crate::fabric::express::{Polled, Poller, rarely, require};
-use crate::fabric::{Completion, Status};
+use crate::transport::express::{Polled, Poller, rarely, require};
+use dat_abi::*;
+use fabric::{Completion, Status};
 
 pub enum Glance {
     Empty,

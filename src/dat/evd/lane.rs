@@ -5,12 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::{Evd, Owner, State, WorkId};
-use crate::dat::abi::*;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::ring::Ring;
 use crate::dat::slab::Slab;
 use crate::dat::srq::{Pool, Share};
-use crate::fabric::{Completion, Status};
+use dat_abi::*;
+use fabric::{Completion, Status};
 
 /// How long a call waits for the transport to flush a queue. We flush the rest ourselves only once
 /// the endpoint is gone, since until then the buffers may be in use.
@@ -44,7 +44,7 @@ impl Lanes {
 }
 
 impl Evd {
-    pub(super) fn deepen(&self, state: &mut State, depth: u32) -> crate::error::Result<()> {
+    pub(super) fn deepen(&self, state: &mut State, depth: u32) -> sys::error::Result<()> {
         if let Some(queue) = self
             .queue
             .as_ref()

@@ -14,7 +14,6 @@ pub(super) use lane::{Attachment, SharedAttachment};
 pub(super) use reap::{Owner, WorkId};
 pub use wait::{Delivery, EvdWait};
 
-use super::abi::*;
 use super::cno::{Cno, Tie};
 use super::counters::EvdCounters;
 use super::deferred;
@@ -25,8 +24,9 @@ use super::refusal::{Outcome, Refusal, count, within};
 use super::sync::{AtomicBool, BiasedGuard, BiasedMutex};
 use super::usage::{Usable, Use, Users};
 use super::waiting::Bell;
-use crate::fabric::express::AnyPoller;
-use crate::fabric::{CompletionQueue, Token};
+use crate::transport::express::AnyPoller;
+use dat_abi::*;
+use fabric::{CompletionQueue, Token};
 
 const COMPLETIONS: DAT_EVD_FLAGS = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
 const KNOWN_FLAGS: DAT_EVD_FLAGS =

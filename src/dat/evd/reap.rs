@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{Evd, State};
-use crate::dat::abi::*;
 use crate::dat::counters::{EpCounters, Tally};
 use crate::dat::deferred::defer;
 use crate::dat::ep::Ep;
@@ -13,8 +12,9 @@ use crate::dat::handle::Handle;
 use crate::dat::refusal::Outcome;
 use crate::dat::ring::Record;
 use crate::dat::sync::fence;
-use crate::fabric::{Arrival, Completion, Status, Token};
 use crate::transport::PROBE_BIT;
+use dat_abi::*;
+use fabric::{Arrival, Completion, Status, Token};
 
 /// What the 64-bit id of a work request stands for.
 #[derive(Clone, Copy)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Evd, State};
-use crate::dat::abi::*;
 use crate::dat::event::Event;
 use crate::dat::refusal::{Outcome, Refusal, within};
 use crate::dat::waiting::{Deadline, Nap, Step};
+use dat_abi::*;
 
 /// Long enough for a sleeping peer to wake and answer. Loom cannot follow a clock.
 const SPIN: Duration = Duration::from_micros(if cfg!(loom) { 0 } else { 25 });

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::dat::abi::*;
 use crate::dat::adapter::Adapter;
 use crate::dat::cno::Cno;
 use crate::dat::evd::Evd;
@@ -12,11 +11,12 @@ use crate::dat::ia::Ia;
 use crate::dat::process::{Line, Process};
 use crate::dat::sync::{AtomicBool, Mutex};
 use crate::dat::waiting::Bell;
-use crate::error::Result;
-use crate::fabric::{
+use crate::transport::{Description, Endpoint, EndpointConfig, Listener, RequestId, Transport};
+use dat_abi::*;
+use fabric::{
     Completion, CompletionQueue, DeviceInfo, Gid, Limits, LinkLayer, Mtu, Sleep, Token, Zone,
 };
-use crate::transport::{Description, Endpoint, EndpointConfig, Listener, RequestId, Transport};
+use sys::error::Result;
 
 /// It promises no more than the trait does: it wakes only an armed thread, and `is_quiet` orders
 /// nothing.

@@ -3,11 +3,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread::{spawn, yield_now};
 
-use crate::dat::abi::*;
 use crate::dat::handle::{Kind, Object, Typed, Vacancies};
 use crate::dat::ring::{Record, Ring};
 use crate::dat::sync::AtomicU32;
 use crate::dat::usage::{Usable, Use, Users};
+use dat_abi::*;
 
 fn record(cookie: u32) -> Record {
     Record::transfer(cookie.into(), DAT_DTO_SEND, cookie, false)

@@ -3,7 +3,6 @@ use std::sync::Arc;
 use loom::thread::spawn;
 
 use super::bench::Bench;
-use crate::dat::abi::*;
 use crate::dat::cno::{Cno, CnoWait};
 use crate::dat::evd::{Attachment, Evd, EvdWait, Owner, WorkId};
 use crate::dat::event::Event;
@@ -11,7 +10,8 @@ use crate::dat::handle::Handle;
 use crate::dat::refusal::Outcome;
 use crate::dat::ring::Record;
 use crate::dat::waiting::{Bell, Nap, Step};
-use crate::fabric::{Completion, Sleep, Status, Token};
+use dat_abi::*;
+use fabric::{Completion, Sleep, Status, Token};
 
 const FOREVER: DAT_TIMEOUT = DAT_TIMEOUT::MAX;
 const COOKIE: u64 = 7;

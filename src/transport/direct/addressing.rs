@@ -2,10 +2,10 @@
 
 use std::net::Ipv4Addr;
 
-use crate::cm::{Address, Target};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{DeviceInfo, Gid, LinkLayer, Route};
 use crate::transport::{Destination, SocketAddress};
+use cm::{Address, Target};
+use fabric::{DeviceInfo, Gid, LinkLayer, Route};
+use sys::error::{Error, ErrorKind, Result};
 
 const VERBS_QUEUE_PAIRS: std::ops::Range<u32> = 1..1 << 24;
 

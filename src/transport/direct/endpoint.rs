@@ -6,13 +6,11 @@ use std::time::Duration;
 use super::addressing::{Way, way_to};
 use super::queues::Queues;
 use super::worker::Shared;
-use crate::cm::ConnectionId;
-use crate::error::Result;
-use crate::fabric::readable::ReadableZone;
-use crate::fabric::{
-    Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Token, Window,
-};
 use crate::transport::{Destination, Endpoint, ExchangeId, RequestId};
+use cm::ConnectionId;
+use fabric::readable::ReadableZone;
+use fabric::{Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Token, Window};
+use sys::error::Result;
 
 pub struct DirectEndpoint {
     /// The manager uses its references only under its lock, and gives them up in `drop`. So the

@@ -19,16 +19,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport};
-use crate::cm::ConnectionId;
-use crate::error::Result;
-use crate::fabric::readable::ReadableZone;
-use crate::fabric::{Advertisement, CompletionQueue, Device, Token, Zone};
-use crate::settings::Protocol;
+use cm::ConnectionId;
 use endpoint::DirectEndpoint;
+use fabric::readable::ReadableZone;
+use fabric::settings::Protocol;
+use fabric::{Advertisement, CompletionQueue, Device, Token, Zone};
 use manager::Manager;
 pub use options::Options;
 use prober::Prober;
 use queues::Queues;
+use sys::error::Result;
 use worker::{Shared, Worker};
 
 struct Direct {

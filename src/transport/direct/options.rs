@@ -1,11 +1,11 @@
 //! What the settings mean for a direct transport.
 
 use super::addressing::socket_address;
-use crate::cm::{Address, Config, Timers, probe_interval, wire};
-use crate::fabric::mailbox::MailboxConfig;
-use crate::fabric::{DeviceInfo, Route};
-use crate::settings::{Protocol, Role, Settings};
 use crate::transport::Description;
+use cm::mailbox::MailboxConfig;
+use cm::{Address, Config, Timers, probe_interval, wire};
+use fabric::settings::{Protocol, Role, Settings};
+use fabric::{DeviceInfo, Route};
 
 pub struct Options<'a> {
     pub protocol: Protocol,

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::queues::Queues;
-use crate::cm::Probe;
-use crate::error::Result;
-use crate::fabric::{CompletionQueue, Device, Status, Token};
 use crate::transport::{Event, PROBE_BIT};
+use cm::Probe;
+use fabric::{CompletionQueue, Device, Status, Token};
+use sys::error::Result;
 
 /// For a device whose queues cannot grow. An endpoint takes one entry.
 const QUEUE_DEPTH: u32 = 4096;

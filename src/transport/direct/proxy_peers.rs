@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::proxy_sender::{ProxySender, SLOTS};
 use super::queues::Queues;
-use crate::cm::Offer;
-use crate::error::{Error, Result};
-use crate::fabric::{CompletionQueue, Device, Token};
 use crate::transport::Event;
+use cm::Offer;
+use fabric::{CompletionQueue, Device, Token};
+use sys::error::{Error, Result};
 
 /// The pause before a descriptor is offered again to a full send queue.
 const RETRY_PAUSE: Duration = Duration::from_micros(200);

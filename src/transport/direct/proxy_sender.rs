@@ -5,18 +5,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::queues::Queues;
-use crate::cm::{Offer, ProxyRings};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::readable::ReadableZone;
-use crate::fabric::{
+use crate::transport::{EndpointConfig, Event};
+use cm::{Offer, ProxyRings};
+use fabric::readable::ReadableZone;
+use fabric::{
     Access, Completion, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, Segment,
     SendFlags, Status,
 };
-use crate::proxy::{
+use proxy::{
     Block, Breach, Cut, Entry, INLINE_LIMIT, Inbox, Kind, Notice, ORIGINALS_LONGEST_SEND, Outbox,
     Payload, Post, RingKind, Rings, Sender, SenderConfig, Space, Transfer, parts, segment_size,
 };
-use crate::transport::{EndpointConfig, Event};
+use sys::error::{Error, ErrorKind, Result};
 
 /// Fewer descriptors than this are in flight. Every MCM endpoint reserves queue entries for them
 /// before it knows its peer, so the number is small; it still covers 8 MiB of segments.

@@ -7,14 +7,14 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::proxy_sender::{self, ProxySender};
-use crate::cm::{Address, DATAGRAM_QKEY, Message, Side};
-use crate::error::Result;
-use crate::fabric::{
+use crate::transport::EndpointConfig;
+use cm::{Address, DATAGRAM_QKEY, Message, Side};
+use fabric::settings::Protocol;
+use fabric::{
     AddressHandle, CompletionQueue, Limits, Mtu, Path, QueuePair, QueuePairConfig, Route, Service,
     Token,
 };
-use crate::settings::Protocol;
-use crate::transport::EndpointConfig;
+use sys::error::Result;
 
 pub struct Queues {
     pub send: Arc<dyn QueuePair>,
@@ -23,7 +23,7 @@ pub struct Queues {
     /// Set while connecting, if the daemon receives for the peer.
     pub proxy_sender: OnceLock<Box<Mutex<ProxySender>>>,
     /// A datagram endpoint's, shared by its handshakes with one peer.
-    handles: Mutex<HashMap<Route, Arc<dyn AddressHandle>>>,
+    handles: Mutex<HashMap<Route, Arc<AddressHandle>>>,
     /// Never used twice, unlike the consumer's token. It is the token of the queue pairs.
     pub serial: u64,
     /// Whether a reliable endpoint has had its last event. Kept under the manager's lock.
@@ -169,7 +169,7 @@ impl Queues {
         self.send.flush();
     }
 
-    pub fn address_handle(&self, route: Route) -> Result<Arc<dyn AddressHandle>> {
+    pub fn address_handle(&self, route: Route) -> Result<Arc<AddressHandle>> {
         let mut handles = self.handles.lock();
         if let Some(handle) = handles.get(&route) {
             return Ok(handle.clone());

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::manager::Manager;
-use crate::error::{Error, Result};
-use crate::fabric::{self, Device};
-use crate::transport::sleep::{earliest, join_if_another, sleep};
 use crate::transport::{Event, Observer};
+use fabric::Device;
+use sys::error::{Error, Result};
+use sys::sleep::{earliest, join_if_another, sleep};
 
 /// How long a close waits for its last datagrams to leave.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
@@ -129,9 +129,9 @@ pub struct Worker {
 impl Worker {
     pub fn start(shared: Arc<Shared>, observer: Observer) -> Result<Self> {
         let its_own = shared.clone();
-        let thread = fabric::thread::spawn("dapl-cm", move || {
+        let thread = sys::thread::spawn("dapl-cm", move || {
             // It may have to store a tail for a consumer that spins on its core.
-            fabric::thread::ask_for_short_slices(true);
+            sys::thread::ask_for_short_slices(true);
             its_own.run(&observer)
         })?;
         let thread = Some(thread);

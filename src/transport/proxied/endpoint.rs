@@ -9,15 +9,15 @@ use super::ledger::LaneId;
 use super::queue::ProxiedQueue;
 use super::shared::{PostResult, Shared};
 use super::zone::ProxiedZone;
-use crate::cm::Address;
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{
+use crate::transport::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
+use cm::Address;
+use fabric::{
     Binding, CompletionQueue, Key, PostError, QueuePair, QueuePairConfig, Request, Segment,
     SendFlags, Service, Token, Window, own,
 };
-use crate::proxy::mix::{Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
-use crate::proxy::{Kind, Transfer};
-use crate::transport::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
+use proxy::mix::{Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
+use proxy::{Kind, Transfer};
+use sys::error::{Error, ErrorKind, Result};
 
 pub struct ProxiedEndpoint {
     shared: Arc<Shared>,

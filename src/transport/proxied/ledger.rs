@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::queue::Tray;
-use crate::fabric::{Completion, PostError, Status, Token};
-use crate::proxy::mix::MOST_POSTED;
+use fabric::{Completion, PostError, Status, Token};
+use proxy::mix::MOST_POSTED;
 
 /// The daemon knows a request by its lane, above this many bits of its sequence number.
 const SEQUENCE_BITS: u32 = 24;

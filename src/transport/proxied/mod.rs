@@ -7,7 +7,6 @@
 //! thread. The [`worker`] reads them when nobody polls, and acts on all that are no completions.
 
 mod connections;
-mod daemon;
 mod endpoint;
 mod ledger;
 mod opening;
@@ -18,19 +17,18 @@ mod tests;
 mod worker;
 mod zone;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport};
-use crate::error::Result;
-use crate::fabric::{CompletionQueue, Token, Zone};
-use crate::link::{self, Link};
-use crate::proxy::mix::{Listen, Message, Op, Report};
-use daemon::Daemon;
 use endpoint::ProxiedEndpoint;
+use fabric::{CompletionQueue, Token, Zone};
 pub use opening::{Options, describe_own_device};
+use proxy::Daemon;
+use proxy::link::Link;
+use proxy::mix::{Listen, Message, Op};
 use queue::ProxiedQueue;
 use shared::Shared;
+use sys::error::Result;
 use worker::Worker;
 use zone::ProxiedZone;
 
@@ -60,11 +58,6 @@ pub fn open(
 /// What `open` would report, with no thread.
 pub fn describe(link: Box<dyn Link>, options: Options<'_>) -> Result<Description> {
     Ok(options.agree(&Daemon::new(link)?)?.description)
-}
-
-/// What the daemon at that Unix socket says about itself.
-pub fn status(path: &Path) -> Result<Report> {
-    Daemon::new(link::unix::connect(path)?)?.report()
 }
 
 impl Transport for Proxied {

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::daemon::Daemon;
-use crate::cm::{Address, wire};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::shm::Mappings;
-use crate::fabric::{Device, DeviceInfo, Limits, Route};
-use crate::proxy::ORIGINALS_LONGEST_SEND;
-use crate::proxy::mix::{
+use crate::transport::direct::addressing::socket_address;
+use crate::transport::{Description, ProxyHost};
+use cm::{Address, wire};
+use fabric::settings::{Protocol, Role, Settings};
+use fabric::{Device, DeviceInfo, Limits, Route};
+use proxy::Daemon;
+use proxy::ORIGINALS_LONGEST_SEND;
+use proxy::mix::{
     DeviceAttributes, Flags, LONGEST_LIST, MAX_SEGMENTS, Message, Op, Open, PathAttributes,
     ProviderAttributes, Ring, Status,
 };
-use crate::settings::{Protocol, Role, Settings};
-use crate::transport::direct::addressing::socket_address;
-use crate::transport::{Description, ProxyHost};
+use sys::error::{Error, ErrorKind, Result};
+use sys::page_rights::Mappings;
 
 const CARD_QUEUE_DEPTH: u32 = 500;
 /// The original's daemon queues one less than this, also where its rings are smaller.

@@ -9,10 +9,10 @@ use parking_lot::{Mutex, MutexGuard};
 use rustix::thread::futex;
 
 use super::shared::Shared;
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Completion, CompletionQueue, Sleep, Token};
-use crate::link::Link;
-use crate::proxy::mix::{self, Message, Op};
+use fabric::{Completion, CompletionQueue, Sleep, Token};
+use proxy::link::Link;
+use proxy::mix::{self, Message, Op};
+use sys::error::{Error, ErrorKind, Result};
 
 /// Where the daemon's completions for one queue wait. It grows, so it never overflows.
 pub struct Tray {

@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use parking_lot::Mutex;
 
 use super::connections::{Connections, Manager};
-use super::daemon::Daemon;
 use super::ledger::{LaneId, Ledger, Posted};
 use super::opening::Terms;
-use crate::error::Result;
-use crate::fabric::{Event, PostError, Token};
-use crate::proxy::mix::{Completions, Direction, Message, Op};
+use fabric::{Event, PostError, Token};
+use proxy::Daemon;
+use proxy::mix::{Completions, Direction, Message, Op};
+use sys::error::Result;
 
 /// How many bytes of events are taken at a time.
 const INBOX_BYTES: usize = 4096;

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::connections::Manager;
 use super::shared::Shared;
-use crate::error::Result;
-use crate::fabric;
-use crate::transport::sleep::{earliest, join_if_another, sleep};
 use crate::transport::{Event, Observer};
+use sys::error::Result;
+use sys::sleep::{earliest, join_if_another, sleep};
 
 /// While a consumer polls for completions, the daemon does not wake the worker for them. The worker
 /// looks this often whether that is still so.
@@ -25,7 +24,7 @@ pub struct Worker {
 impl Worker {
     pub fn start(shared: Arc<Shared>, observer: Observer) -> Result<Self> {
         let its_own = shared.clone();
-        let thread = fabric::thread::spawn("dapl-proxy", move || run(&its_own, &observer))?;
+        let thread = sys::thread::spawn("dapl-proxy", move || run(&its_own, &observer))?;
         let thread = Some(thread);
         Ok(Self { shared, thread })
     }

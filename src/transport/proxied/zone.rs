@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 
 use super::opening::Equipment;
 use super::shared::Shared;
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{
-    self, Access, AddressHandle, Key, Memory, QueuePair, QueuePairConfig, Region, Route, Segment,
+use fabric::{
+    Access, AddressHandle, Key, Memory, QueuePair, QueuePairConfig, Region, Route, Segment,
     SharedQueue, Zone,
 };
-use crate::link::Window;
-use crate::proxy::mix::{self, Message, Op, Segments};
+use proxy::link::Window;
+use proxy::mix::{self, Message, Op, Segments};
+use sys::error::{Error, ErrorKind, Result};
 
 /// What a link calls no memory at all. A segment that fails our checks is posted with this address,
 /// so that its request fails in its turn and breaks the connection, as on an adapter.
@@ -166,7 +166,7 @@ impl Zone for ProxiedZone {
         lacking("bare queue pairs")
     }
 
-    fn create_address_handle(&self, _: &Route) -> Result<Arc<dyn AddressHandle>> {
+    fn create_address_handle(&self, _: &Route) -> Result<Arc<AddressHandle>> {
         lacking("datagram service")
     }
 }

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::{Manager, Stage};
-use crate::cm::{CloseReason, ConnectionId};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::Route;
 use crate::transport::direct::addressing::target;
 use crate::transport::direct::queues::Queues;
+use cm::{CloseReason, ConnectionId};
+use fabric::Route;
+use sys::error::{Error, ErrorKind, Result};
 
 impl Manager {
     /// The REQ waits for [`send_request`](Self::send_request).

@@ -15,13 +15,11 @@ use super::addressing::socket_address;
 use super::prober::Prober;
 use super::proxy_peers::ProxyPeers;
 use super::queues::Queues;
-use crate::cm::{
-    self, Address, CloseReason, ConnectionId, Machine, Message, Offer, ProxyRings, agree_mtu,
-};
-use crate::error::Result;
-use crate::fabric::mailbox::Mailbox;
-use crate::fabric::{Device, DeviceInfo};
 use crate::transport::{DatagramPeer, Event, ExchangeId, RequestId, SocketAddress};
+use cm::mailbox::Mailbox;
+use cm::{Address, CloseReason, ConnectionId, Machine, Message, Offer, ProxyRings, agree_mtu};
+use fabric::{Device, DeviceInfo};
+use sys::error::Result;
 
 struct Connection {
     queues: Arc<Queues>,

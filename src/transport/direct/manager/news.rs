@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use super::{Manager, Stage};
-use crate::cm::{CloseReason, ConnectionId};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::mailbox::{Mail, Mailbox};
-use crate::fabric::{self, Device, Route, Token};
 use crate::transport::Event;
 use crate::transport::direct::prober::Prober;
 use crate::transport::direct::proxy_peers::ProxyPeers;
+use cm::mailbox::{Mail, Mailbox};
+use cm::{CloseReason, ConnectionId};
+use fabric::{Device, Route, Token};
+use sys::error::{Error, ErrorKind, Result};
 
 /// Datagrams handled in one turn, so that events flow and callers get the lock during a burst.
 const BATCH: usize = 64;

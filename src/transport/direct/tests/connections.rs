@@ -5,8 +5,8 @@ use parking_lot::Mutex;
 
 use super::super::addressing::{Way, way_to};
 use super::*;
-use crate::error::ErrorKind;
-use crate::fabric::{DeviceInfo, GRH_LEN, LinkLayer, Route};
+use fabric::{DeviceInfo, GRH_LEN, LinkLayer, Route};
+use sys::error::ErrorKind;
 
 #[test]
 fn data_flows_both_ways_and_a_disconnect_flushes_both_ends() {

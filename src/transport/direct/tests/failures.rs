@@ -1,8 +1,8 @@
 //! Each fallible call of the fabric fails in turn.
 
 use super::*;
-use crate::error::{Error, ErrorKind};
-use crate::fabric::faulty::{self, Plan, with_each_call_failing};
+use devices::faulty::{self, Plan, with_each_call_failing};
+use sys::error::{Error, ErrorKind};
 
 pub fn faulty_host(protocol: Protocol, plan: &Arc<Plan>) -> Result<Host> {
     let settings = Settings::default();
@@ -117,7 +117,7 @@ fn an_endpoint_is_as_it_was_after_a_refused_connect() {
 
 #[test]
 fn a_dreq_outranks_a_failed_queue_pair_and_a_dead_device_breaks_all() {
-    use crate::fabric::Event::{DeviceFailed, QueuePairFailed};
+    use fabric::Event::{DeviceFailed, QueuePairFailed};
     let plan = Arc::<Plan>::default();
     let client = faulty_host(Protocol::Ucm, &plan).unwrap();
     let server = Host::new(Protocol::Ucm);

@@ -8,12 +8,13 @@ use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::cm::Address;
-use crate::fabric::faulty::{PATIENCE, eventually};
-use crate::fabric::{Access, Gid, Operation, RegisteredBuffer, SendFlags, Status, shm};
-use crate::settings::Settings;
 use crate::transport::testing::*;
 use crate::transport::{CloseReason, Destination, Event};
+use cm::Address;
+use devices::faulty::{PATIENCE, eventually};
+use fabric::settings::Settings;
+use fabric::{Access, Gid, Operation, RegisteredBuffer, SendFlags, Status};
+use soft as shm;
 
 const PROTOCOLS: [Protocol; 2] = [Protocol::Mcm, Protocol::Ucm];
 

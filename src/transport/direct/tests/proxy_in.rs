@@ -2,13 +2,13 @@
 
 use super::failures::faulty_host;
 use super::*;
-use crate::cm::{self, Machine, Offer, ProxyRings, Side, Target};
-use crate::error::{Error, ErrorKind};
-use crate::fabric::faulty::with_each_call_failing;
-use crate::fabric::mailbox::{Mail, Mailbox};
-use crate::fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
-use crate::proxy::{self, Descriptor, Flags, Inbox, Kind, Notice, Outbox, RingKind, Rings};
-use crate::settings::Role;
+use cm::mailbox::{Mail, Mailbox};
+use cm::{Machine, Offer, ProxyRings, Side, Target};
+use devices::faulty::with_each_call_failing;
+use fabric::settings::Role;
+use fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
+use proxy::{Descriptor, Flags, Inbox, Kind, Notice, Outbox, RingKind, Rings};
+use sys::error::{Error, ErrorKind};
 
 const SEGMENT_BITS: u8 = 12;
 const SEGMENT: u32 = 1 << SEGMENT_BITS;

@@ -4,12 +4,12 @@ use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use super::{GRACE, Manager, Party, Request, Stage};
-use crate::cm::{self, Address, CloseReason, PrivateData, Side};
-use crate::error::{Error, ErrorKind, Result};
-use crate::fabric::{Gid, Route};
-use crate::proxy::mix::{Handshake, Message, Op, Status};
 use crate::transport::direct::addressing::{Way, way_to};
 use crate::transport::{Destination, RequestId};
+use cm::{Address, CloseReason, PrivateData, Side};
+use fabric::{Gid, Route};
+use proxy::mix::{Handshake, Message, Op, Status};
+use sys::error::{Error, ErrorKind, Result};
 
 impl Manager<'_> {
     pub fn add(&mut self, serial: u64, party: Party) {

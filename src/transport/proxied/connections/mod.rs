@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::shared::Shared;
-use crate::cm::{self, Address, CloseReason, agree_mtu};
-use crate::error::Result;
-use crate::fabric::{Mtu, Path, QueuePair, Route, Token};
-use crate::proxy::mix::{Handshake, Message, Op};
-use crate::settings::Role;
 use crate::transport::direct::addressing::socket_address;
-use crate::transport::sleep::earliest;
 use crate::transport::{Event, RequestId, SocketAddress};
+use cm::{Address, CloseReason, agree_mtu};
+use fabric::settings::Role;
+use fabric::{Mtu, Path, QueuePair, Route, Token};
+use proxy::mix::{Handshake, Message, Op};
+use sys::error::Result;
+use sys::sleep::earliest;
 
 /// How long the daemon has to report an end that we know of already. It can tell a disconnect from
 /// a death, and its word says that it has let go of the buffers.

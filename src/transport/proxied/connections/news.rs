@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use super::{GRACE, Manager, Request, Stage};
-use crate::cm::{self, CloseReason};
-use crate::error::Result;
-use crate::fabric::{self, Token};
-use crate::proxy::mix::{Closed, Handshake, Message, Op};
-use crate::transport::sleep::earliest;
 use crate::transport::{Event, RequestId, SocketAddress};
+use cm::CloseReason;
+use fabric::Token;
+use proxy::mix::{Closed, Handshake, Message, Op};
+use sys::error::Result;
+use sys::sleep::earliest;
 
 impl Manager<'_> {
     /// An event about an endpoint that has gone, or has moved on, is ignored.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::*;
-use crate::proxy::mix::Direction;
-use crate::proxy::mix::tests::{assert_same, captured};
+use proxy::mix::Direction;
+use proxy::mix::captures::{assert_same, captured};
 
 const DTEST_PORT: u16 = 45248;
 

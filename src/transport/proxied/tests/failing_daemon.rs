@@ -1,8 +1,8 @@
 //! Each fallible call of the daemon's device fails in turn.
 
 use super::*;
-use crate::error::{Error, ErrorKind};
-use crate::fabric::faulty::{Plan, with_each_call_failing};
+use devices::faulty::{Plan, with_each_call_failing};
+use sys::error::{Error, ErrorKind};
 
 fn client_of(proxy: &Proxy, device_name: &str) -> Result<Host> {
     let options = Options {

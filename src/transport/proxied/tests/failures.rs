@@ -1,10 +1,10 @@
 //! Each fallible call of the link, and of a client's own device, fails in turn.
 
 use super::*;
-use crate::error::{Error, ErrorKind};
-use crate::fabric::faulty::{self, Plan, with_each_call_failing};
-use crate::proxy::Kind;
-use crate::proxy::mix::{Completed, Completions, Direction, Post};
+use devices::faulty::{self, Plan, with_each_call_failing};
+use proxy::Kind;
+use proxy::mix::{Completed, Completions, Direction, Post};
+use sys::error::{Error, ErrorKind};
 
 fn faulty_client(proxy: &Proxy, role: Role, plan: &Arc<Plan>) -> Result<Host> {
     let device = own_device(role).map(|device| faulty::wrap(device, plan));

@@ -12,16 +12,17 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::*;
-use crate::daemon::Server;
-use crate::daemon::config::Config;
-use crate::fabric::faulty::eventually;
-use crate::fabric::{
-    Access, Device, Key, Operation, PostError, RegisteredBuffer, Request, Segment, SendFlags,
-    Status, shm,
-};
-use crate::settings::{Role, Settings};
 use crate::transport::testing::{Host, PORT, QUEUE, join, request};
 use crate::transport::{CloseReason, Event};
+use devices::faulty::eventually;
+use fabric::settings::{Role, Settings};
+use fabric::{
+    Access, Device, Key, Operation, PostError, RegisteredBuffer, Request, Segment, SendFlags,
+    Status,
+};
+use mpxyd::Server;
+use mpxyd::config::Config;
+use soft as shm;
 
 const ROLES: [Role; 3] = [Role::Mss, Role::Mxs, Role::Mfo];
 
@@ -47,15 +48,15 @@ impl Proxy {
     }
 
     fn link(&self) -> Box<dyn Link> {
-        link::unix::connect(&self.folder.path().join("socket")).unwrap()
+        proxy::link::unix::connect(&self.folder.path().join("socket")).unwrap()
     }
 
     fn client(&self, role: Role) -> Host {
         client_on(self.link(), role, own_device(role), true).unwrap()
     }
 
-    fn clients(&self) -> Vec<crate::proxy::mix::ClientReport> {
-        let ports = status(&self.folder.path().join("socket")).unwrap().ports;
+    fn clients(&self) -> Vec<proxy::mix::ClientReport> {
+        let ports = report(&self.folder.path().join("socket")).unwrap().ports;
         ports.into_iter().flat_map(|port| port.clients).collect()
     }
 }
@@ -298,4 +299,8 @@ fn the_loss_of_the_daemon_completes_every_request_once() {
         assert!(client.queue.poll().is_none() && client.try_endpoint(6, false).is_err());
         eventually(|| (proxy.clients().len() == 1).then_some(()));
     }
+}
+
+fn report(socket: &std::path::Path) -> Result<proxy::mix::Report> {
+    proxy::Daemon::new(proxy::link::unix::connect(socket)?)?.report()
 }

@@ -1,8 +1,8 @@
 //! What the original's daemon and clients do, and ours do not.
 
 use super::*;
-use crate::proxy::Kind;
-use crate::proxy::mix::{Completed, Completions, Direction, Handshake, Post};
+use proxy::Kind;
+use proxy::mix::{Completed, Completions, Direction, Handshake, Post};
 
 fn tapped_client(proxy: &Proxy) -> (Host, Arc<tap::Tap>) {
     let (link, tap) = tap::on(proxy.link(), &Arc::default());
@@ -58,7 +58,7 @@ fn a_send_above_8_mib_is_refused_to_a_peer_with_no_mark() {
     for is_marked in [false, true] {
         let (link, tap) = tap::on(proxy.link(), &Arc::default());
         let client = client_on(link, Role::Mfo, None, true).unwrap();
-        let theirs = crate::cm::Message {
+        let theirs = cm::Message {
             is_marked,
             ..Default::default()
         };

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::error::Result;
-use crate::fabric::Memory;
-use crate::fabric::faulty::{Plan, eventually};
-use crate::link::{Channel, Link, Window};
-use crate::proxy::mix::{Direction, Handshake, Message, Op};
+use devices::faulty::{Plan, eventually};
+use fabric::Memory;
+use proxy::link::{Channel, Link, Window};
+use proxy::mix::{Direction, Handshake, Message, Op};
+use sys::error::Result;
 
 pub struct Tap {
     link: Box<dyn Link>,

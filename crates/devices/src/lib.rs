@@ -1,0 +1,44 @@
+//! Turns the device of a dat.conf line, as people name it, into an open port.
+
+#![deny(unsafe_code)]
+
+#[cfg(feature = "faulty")]
+#[allow(unsafe_code)]
+pub mod faulty;
+
+use std::sync::Arc;
+
+use fabric::Device;
+use fabric::settings::Settings;
+use sys::error::Result;
+use verbs::Machine;
+use verbs::choice::{self, Inventory};
+
+pub use verbs::choice::PortSummary;
+
+/// `device` is `shm`, `auto`, a verbs device, a network interface or a local IPv4 address.
+pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Device>> {
+    #[cfg(feature = "faulty")]
+    if let Some(device) = faulty::planned(device, settings) {
+        return device;
+    }
+    if device.eq_ignore_ascii_case("shm") {
+        return soft::open(settings);
+    }
+    let machine = Machine::survey()?;
+    if choice::stands_for_shm(device, &machine) {
+        log::debug!("{device} means shm: this machine has no verbs device");
+        return soft::open(settings);
+    }
+    let (adapter, choice) = choice::choose(&machine, device, port, settings)?;
+    verbs::open(adapter, choice, settings)
+}
+
+/// Every verbs device by name, with its ports or the reason why it does not open.
+pub fn list() -> Result<Vec<(String, Result<Vec<PortSummary>>)>> {
+    let machine = Machine::survey()?;
+    let devices = machine.device_names().into_iter();
+    Ok(devices
+        .map(|name| (name.to_owned(), choice::summarise(&machine, name)))
+        .collect())
+}

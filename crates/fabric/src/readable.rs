@@ -1,0 +1,161 @@
+//! A zone whose regions can be read by their local key: by us, or on demand by a peer.
+//!
+//! Proxy-in fetches a sender's bytes with RDMA reads, but a consumer's region gets no right that it
+//! did not ask for. So a region that is sent from gets a second, read-only registration, whose key
+//! only that peer is told.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use sys::memory::Buffer;
+
+use crate::description::Route;
+use crate::device::{QueuePair, QueuePairConfig, Region, SharedQueue, Window, Zone, own};
+use crate::memory::{Access, Key, Memory};
+use crate::work::{AddressHandle, RemoteAddress, Segment};
+use sys::error::{Error, ErrorKind, Result};
+
+struct Registration {
+    memory: Memory,
+    readable_key: Option<Key>,
+    second: Option<Box<dyn Region>>,
+}
+
+type Registrations = Mutex<HashMap<Key, Registration>>;
+
+pub struct ReadableZone {
+    zone: Arc<dyn Zone>,
+    registrations: Arc<Registrations>,
+}
+
+struct ListedRegion {
+    region: Box<dyn Region>,
+    registrations: Arc<Registrations>,
+}
+
+impl ReadableZone {
+    pub fn new(zone: Arc<dyn Zone>) -> Self {
+        let registrations = Arc::default();
+        Self {
+            zone,
+            registrations,
+        }
+    }
+
+    /// The fabric's own region behind one that this kind of zone gave out, or else `region` itself.
+    pub fn underlying(region: &dyn Region) -> &dyn Region {
+        own::<ListedRegion>(region).map_or(region, |listed| &*listed.region)
+    }
+
+    /// Where a peer can read `segment`, until its region is dropped.
+    pub fn expose(&self, segment: Segment) -> Result<RemoteAddress> {
+        self.with_region_of(segment, |registration| {
+            let key = match registration.readable_key {
+                Some(key) => key,
+                None => {
+                    let second = (self.zone).register(registration.memory, Access::REMOTE_READ)?;
+                    let key = registration.second.insert(second).remote_key();
+                    *registration.readable_key.insert(key)
+                }
+            };
+            let address = segment.address;
+            Ok(RemoteAddress { address, key })
+        })
+    }
+
+    /// Copies `segment` to the start of `into`. Panics if it does not fit.
+    pub fn read(&self, segment: Segment, into: &mut [u8]) -> Result<()> {
+        let into = &mut into[..segment.length as usize];
+        // SAFETY: the slice is ours alone, and as long as the segment.
+        unsafe { self.copy(segment, into.as_mut_ptr()) }
+    }
+
+    /// Copies `segment` to `offset` in `buffer`. Panics if it does not fit.
+    pub fn stage(&self, segment: Segment, buffer: &Buffer, offset: usize) -> Result<()> {
+        // SAFETY: the span is mapped and as long as the segment, and no reference points into it.
+        unsafe { self.copy(segment, buffer.span(offset, segment.length as usize)) }
+    }
+
+    /// # Safety
+    /// `to` must be valid for writing the segment's length.
+    unsafe fn copy(&self, segment: Segment, to: *mut u8) -> Result<()> {
+        self.with_region_of(segment, |_| {
+            // SAFETY: the segment lies in lent memory, which the lock keeps registered.
+            unsafe { std::ptr::copy(segment.address as *const u8, to, segment.length as usize) };
+            Ok(())
+        })
+    }
+
+    fn with_region_of<T>(
+        &self,
+        segment: Segment,
+        work: impl FnOnce(&mut Registration) -> Result<T>,
+    ) -> Result<T> {
+        let holds = |memory: Memory| {
+            memory
+                .offset_of(segment.address, segment.length.into())
+                .is_some()
+        };
+        match self.registrations.lock().get_mut(&{ segment.key }) {
+            Some(registration) if holds(registration.memory) => work(registration),
+            _ => Err(Error::new(
+                ErrorKind::Invalid,
+                "a segment lies outside the region that its key names",
+            )),
+        }
+    }
+}
+
+impl Zone for ReadableZone {
+    fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
+        let region = self.zone.register(memory, access)?;
+        let readable = access.contains(Access::REMOTE_READ);
+        let registration = Registration {
+            memory,
+            readable_key: readable.then(|| region.remote_key()),
+            second: None,
+        };
+        let registrations = self.registrations.clone();
+        (registrations.lock()).insert(region.local_key(), registration);
+        Ok(Box::new(ListedRegion {
+            region,
+            registrations,
+        }))
+    }
+
+    fn create_window(&self) -> Result<Box<dyn Window>> {
+        self.zone.create_window()
+    }
+
+    fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
+        self.zone.create_shared_queue(depth, segments)
+    }
+
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+        self.zone.create_queue_pair(config)
+    }
+
+    fn create_address_handle(&self, route: &Route) -> Result<Arc<AddressHandle>> {
+        self.zone.create_address_handle(route)
+    }
+}
+
+impl Region for ListedRegion {
+    fn local_key(&self) -> Key {
+        self.region.local_key()
+    }
+
+    fn remote_key(&self) -> Key {
+        self.region.remote_key()
+    }
+}
+
+impl Drop for ListedRegion {
+    fn drop(&mut self) {
+        // Ending the second registration may wait for a peer, so it happens after the unlock.
+        let registration = self.registrations.lock().remove(&self.region.local_key());
+        drop(registration);
+    }
+}

@@ -1,0 +1,225 @@
+//! The instance data of a dat.conf line: `DEVICE [PORT] [key=value ...]`.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::value::Accepts;
+use sys::error::{Error, ErrorKind, Result};
+
+pub const DEFAULT_PROXY_SOCKET: &str = "/run/mpxyd.sock";
+
+/// The connection protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Mcm,
+    Ucm,
+}
+
+/// How much of a process's work mpxyd does. The numbers are the wire's `ep_map`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// A host: nothing.
+    Hst = 1,
+    /// On the adapter's socket: it sends.
+    Mss,
+    /// Across sockets: it sends and receives.
+    Mxs,
+    /// Full offload: everything, and the process needs no device.
+    Mfo,
+}
+
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Hst, Self::Mss, Self::Mxs, Self::Mfo];
+
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.code() == code)
+    }
+
+    pub fn code(self) -> u8 {
+        self as u8
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Hst => "HST",
+            Self::Mss => "MSS",
+            Self::Mxs => "MXS",
+            Self::Mfo => "MFO",
+        })
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Mcm => "MCM",
+            Self::Ucm => "UCM",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InstanceData {
+    pub device: String,
+    /// 0 follows an interface or an address.
+    pub port: u8,
+    pub protocol: Protocol,
+    pub role: Option<Role>,
+    pub read: Option<bool>,
+    pub proxy: PathBuf,
+}
+
+/// One `key=value` option.
+pub struct InstanceOption {
+    pub key: &'static str,
+    pub accepts: &'static str,
+    pub default: &'static str,
+    pub meaning: &'static str,
+    /// `None` if the value is not acceptable.
+    set: fn(&mut InstanceData, &str) -> Option<()>,
+}
+
+pub static OPTIONS: [InstanceOption; 4] = [
+    InstanceOption {
+        key: "cm",
+        accepts: "mcm or ucm",
+        default: "mcm",
+        meaning: "The connection protocol. Both ends must use the same.",
+        set: |data, text| {
+            named([Protocol::Mcm, Protocol::Ucm], text).map(|protocol| data.protocol = protocol)
+        },
+    },
+    InstanceOption {
+        key: "role",
+        accepts: "hst, mss, mxs or mfo",
+        default: "hst, except on a coprocessor card",
+        meaning: "How much mpxyd does for the process: nothing, its sends, its sends and \
+                  receives, or everything.",
+        set: |data, text| named(Role::ALL, text).map(|role| data.role = Some(role)),
+    },
+    InstanceOption {
+        key: "read",
+        accepts: "on or off",
+        default: "DAPL_MCM_RDMA_READ",
+        meaning: "Whether a host advertises `DAT_IB_RDMA_READ`. Turn it off if a peer is proxied \
+                  or runs the original MCM provider.",
+        set: |data, text| {
+            Accepts::Switch
+                .read(text)
+                .map(|on| data.read = Some(on != 0))
+        },
+    },
+    InstanceOption {
+        key: "proxy",
+        accepts: "a path",
+        default: DEFAULT_PROXY_SOCKET,
+        meaning: "The Unix socket of mpxyd.",
+        set: |data, text| (!text.is_empty()).then(|| data.proxy = text.into()),
+    },
+];
+
+fn named<T: ToString, const N: usize>(choices: [T; N], text: &str) -> Option<T> {
+    let mut choices = choices.into_iter();
+    choices.find(|choice| choice.to_string().eq_ignore_ascii_case(text))
+}
+
+impl InstanceData {
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::from_words(text).map_err(|error| error.during(format_args!("instance data {text:?}")))
+    }
+
+    fn from_words(text: &str) -> Result<Self> {
+        let invalid = |cause: String| Error::new(ErrorKind::Invalid, cause);
+        let is_not_option = |word: &&str| !word.contains('=');
+        let mut words = text.split_whitespace().peekable();
+        let device = words.next_if(is_not_option).ok_or_else(|| {
+            invalid("it must start with a device, as in \"auto 1\" or \"mlx5_0 1\"".into())
+        })?;
+        let mut data = Self {
+            device: device.to_owned(),
+            port: words.next_if(is_not_option).map_or(Ok(1), port)?,
+            protocol: Protocol::Mcm,
+            role: None,
+            read: None,
+            proxy: DEFAULT_PROXY_SOCKET.into(),
+        };
+        let mut seen = Vec::new();
+        for word in words {
+            let (option, value) = word
+                .split_once('=')
+                .and_then(|(key, value)| {
+                    let mut options = OPTIONS.iter();
+                    Some((options.find(|it| it.key.eq_ignore_ascii_case(key))?, value))
+                })
+                .ok_or_else(|| {
+                    let keys = OPTIONS.each_ref().map(|option| option.key).join("=, ");
+                    invalid(format!("{word:?} is none of the options {keys}="))
+                })?;
+            let InstanceOption { key, accepts, .. } = option;
+            if seen.contains(&key) {
+                return Err(invalid(format!("{key}= is given twice")));
+            }
+            seen.push(key);
+            (option.set)(&mut data, value)
+                .ok_or_else(|| invalid(format!("{key}={value:?} is not {accepts}")))?;
+        }
+        Ok(data)
+    }
+}
+
+fn port(word: &str) -> Result<u8> {
+    let accepts = Accepts::Number(0, u8::MAX.into());
+    let cause = || format!("the port {word:?} is not {accepts}");
+    let number = accepts.read(word).map(|number| number as u8);
+    number.ok_or_else(|| Error::new(ErrorKind::BadPort, cause()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_alone_gets_the_defaults() {
+        let data = InstanceData::parse("mic0:ib").unwrap();
+        assert_eq!((data.device.as_str(), data.port), ("mic0:ib", 1));
+        assert_eq!(
+            (data.protocol, data.role, data.read),
+            (Protocol::Mcm, None, None)
+        );
+        assert_eq!(data.proxy, PathBuf::from("/run/mpxyd.sock"));
+    }
+
+    #[test]
+    fn options_ignore_case_and_spacing_but_paths_do_not() {
+        let data = InstanceData::parse(" mlx5_0\t0x2  CM=Ucm Role=MFO read=OFF proxy=/Run/a=b\r");
+        let expected = InstanceData {
+            device: "mlx5_0".into(),
+            port: 2,
+            protocol: Protocol::Ucm,
+            role: Some(Role::Mfo),
+            read: Some(false),
+            proxy: "/Run/a=b".into(),
+        };
+        assert_eq!(data.unwrap(), expected);
+        assert_eq!(InstanceData::parse("shm cm=ucm").unwrap().port, 1);
+    }
+
+    #[test]
+    fn a_slip_is_named() {
+        for (text, kind, cause) in [
+            ("", ErrorKind::Invalid, "must start with a device"),
+            ("cm=ucm", ErrorKind::Invalid, "must start with a device"),
+            ("shm 256", ErrorKind::BadPort, "port \"256\""),
+            ("shm 1 ucm", ErrorKind::Invalid, "\"ucm\" is none of"),
+            ("shm 1 cm=scm", ErrorKind::Invalid, "not mcm or ucm"),
+            ("shm 1 proxy=", ErrorKind::Invalid, "not a path"),
+            ("shm 1 cm=mcm cm=ucm", ErrorKind::Invalid, "twice"),
+        ] {
+            let error = InstanceData::parse(text).unwrap_err();
+            assert_eq!(error.kind, kind, "{text}");
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    }
+}

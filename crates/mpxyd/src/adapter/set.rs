@@ -1,0 +1,134 @@
+//! The adapters of one port: the shared one, and those that clients have to themselves.
+
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{Timespec, epoll};
+
+use super::Adapter;
+use sys::error::{Error, Result};
+
+/// The number of the shared adapter. Any other has that of its client.
+pub const SHARED: u32 = 0;
+/// How long an adapter may outlive its client, to see its last DREQs answered.
+const LINGER: Duration = Duration::from_secs(4);
+
+pub struct Adapters {
+    own: BTreeMap<u32, Adapter>,
+    shared: Adapter,
+    /// Those whose client has gone, with when they must follow.
+    lingering: Vec<(Instant, u32)>,
+    /// Watches the management devices of the clients' own.
+    epoll: OwnedFd,
+    /// What closed ones had counted.
+    counted: BTreeMap<&'static str, u64>,
+}
+
+impl Adapters {
+    pub fn new(shared: Adapter) -> Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
+        Ok(Self {
+            own: BTreeMap::new(),
+            shared,
+            lingering: Vec::new(),
+            epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
+            counted: BTreeMap::new(),
+        })
+    }
+
+    pub fn shared(&self) -> &Adapter {
+        &self.shared
+    }
+
+    /// The one that serves this client.
+    pub fn of(&mut self, client: u32) -> &mut Adapter {
+        self.own.get_mut(&client).unwrap_or(&mut self.shared)
+    }
+
+    /// The lowest number above `number`.
+    pub fn after(&self, number: u32) -> Option<u32> {
+        self.own.range(number + 1..).next().map(|(&next, _)| next)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Adapter> {
+        self.own.values().chain([&self.shared])
+    }
+
+    fn iter_mut(&mut self) -> impl Iterator<Item = &mut Adapter> {
+        self.own.values_mut().chain([&mut self.shared])
+    }
+
+    pub fn add(&mut self, client: u32, mut adapter: Adapter) -> Result<()> {
+        let (descriptor, key) = (
+            adapter.management.descriptor(),
+            epoll::EventData::new_u64(client.into()),
+        );
+        epoll::add(&self.epoll, descriptor, key, epoll::EventFlags::IN)
+            .map_err(|error| Error::system("epoll_ctl", error))?;
+        adapter.counters = self.shared.counters.clone();
+        adapter.neighbours = self.shared.neighbours.clone();
+        (adapter.neighbours.lock()).insert(adapter.route.management_queue_pair, client);
+        self.own.insert(client, adapter);
+        Ok(())
+    }
+
+    /// Readable when [`ready`](Self::ready) has any.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+
+    /// The clients whose own adapter wants service.
+    pub fn ready(&self) -> Vec<u32> {
+        let mut space = [MaybeUninit::uninit(); 64];
+        let ready = epoll::wait(&self.epoll, &mut space, Some(&Timespec::default()));
+        let ready = ready.map_or(&[][..], |(ready, _)| ready).iter();
+        ready.map(|event| event.data.u64() as u32).collect()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let lingering = self.lingering.iter().map(|&(until, _)| until);
+        self.iter()
+            .filter_map(Adapter::deadline)
+            .chain(lingering)
+            .min()
+    }
+
+    pub fn release(&mut self, client: u32) {
+        if self.own.contains_key(&client) {
+            self.lingering.push((Instant::now() + LINGER, client));
+        }
+    }
+
+    /// Takes out one whose client has gone, and that has said all that it had to.
+    pub fn take_finished(&mut self) -> Option<Adapter> {
+        let place = self.lingering.iter().position(|(until, client)| {
+            let adapter = self.own.get_mut(client).expect("it lingers");
+            adapter.machine.is_at_rest() && adapter.mailbox.flush() || *until <= Instant::now()
+        })?;
+        let adapter = self.own.remove(&self.lingering.swap_remove(place).1)?;
+        // It was added, so this cannot fail.
+        let _ = epoll::delete(&self.epoll, adapter.management.descriptor());
+        (adapter.neighbours.lock()).remove(&adapter.route.management_queue_pair);
+        for (name, value) in adapter.counter_values() {
+            *self.counted.entry(name).or_default() += value;
+        }
+        Some(adapter)
+    }
+
+    pub fn counter_values(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let mut sums = self.counted.clone();
+        for (name, value) in self.iter().flat_map(Adapter::counter_values) {
+            *sums.entry(name).or_default() += value;
+        }
+        let in_order = self.shared.counter_values();
+        (self.shared.counters.values()).chain(in_order.map(move |(name, _)| (name, sums[name])))
+    }
+
+    pub fn reset_counters(&mut self) {
+        self.shared.counters.reset();
+        self.counted.clear();
+        self.iter_mut().for_each(Adapter::reset_counters);
+    }
+}

@@ -1,0 +1,176 @@
+//! A channel's queue pairs and rings, and how they are joined to a peer's.
+
+use std::sync::Arc;
+
+use super::work::Work;
+use crate::config::Config;
+use cm::{DAEMON_READ_DEPTH, Message};
+use fabric::{
+    CompletionQueue, Limits, Mtu, Path, QueuePair, QueuePairConfig, Service, Token, Zone,
+};
+use proxy::{Inbox, Outbox, RingKind, Rings};
+use sys::error::{Error, ErrorKind, Result};
+
+/// The sending queue pair's slots for probes of its peer.
+const PROBES: u32 = 1;
+
+/// The depths of the device's queues: those of the rings, as far as the device allows.
+#[derive(Clone, Copy)]
+pub struct Depths {
+    pub send: u32,
+    pub receive: u32,
+    reads_in: u8,
+    reads_out: u8,
+}
+
+impl Depths {
+    pub fn new(config: &Config, limits: &Limits) -> Self {
+        let most = ((limits.queue_depth - PROBES) / 2).min((limits.completion_depth - PROBES) / 4);
+        Self {
+            send: config.proxy_tx_depth.min(most),
+            receive: config.proxy_rx_depth.min(most),
+            reads_in: limits.reads_in.min(DAEMON_READ_DEPTH),
+            reads_out: limits.reads_out.min(DAEMON_READ_DEPTH),
+        }
+    }
+
+    /// The most completions that one channel can have outstanding.
+    pub fn completions(self) -> u32 {
+        self.send + 3 * self.receive + PROBES
+    }
+}
+
+/// What it takes to make a channel's equipment, on any thread.
+pub struct Plan {
+    pub zone: Arc<dyn Zone>,
+    pub completions: Arc<dyn CompletionQueue>,
+    pub token: Token,
+    pub depths: Depths,
+    pub proxy_in: bool,
+}
+
+/// The ring that the peer writes, and the memory that we write the peer's ring from.
+pub struct Half {
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+}
+
+pub struct Equipment {
+    // The queue pairs come first, so that they stop before the rings go.
+    pub sending_pair: Box<dyn QueuePair>,
+    /// Absent between two proxy-ins, where one pair carries both directions.
+    own_receiving_pair: Option<Box<dyn QueuePair>>,
+    pub sending: Half,
+    pub receiving: Option<Half>,
+    plan: Plan,
+}
+
+impl Plan {
+    pub fn build(self, config: &Config) -> Result<Equipment> {
+        let half = |arriving, leaving, outbox_slots| -> Result<Half> {
+            Ok(Half {
+                inbox: Inbox::new(&*self.zone, arriving, config.proxy_rx_depth)?,
+                outbox: Outbox::new(&*self.zone, leaving, outbox_slots)?,
+            })
+        };
+        let (descriptors, entries) = (RingKind::Descriptors, RingKind::Entries);
+        let receiving = || half(descriptors, entries, config.proxy_rx_depth);
+        let Depths { send, receive, .. } = self.depths;
+        Ok(Equipment {
+            sending: half(entries, descriptors, config.proxy_tx_depth)?,
+            receiving: self.proxy_in.then(receiving).transpose()?,
+            sending_pair: self.queue_pair(send + receive + PROBES, 2 * receive)?,
+            own_receiving_pair: None,
+            plan: self,
+        })
+    }
+
+    fn queue_pair(&self, send_depth: u32, receive_depth: u32) -> Result<Box<dyn QueuePair>> {
+        self.zone.create_queue_pair(&QueuePairConfig {
+            service: Service::Reliable,
+            token: self.token,
+            send_queue: self.completions.clone(),
+            receive_queue: self.completions.clone(),
+            shared_queue: None,
+            send_depth,
+            receive_depth,
+            send_segments: 1,
+            receive_segments: 1,
+        })
+    }
+}
+
+impl Equipment {
+    pub fn depths(&self) -> Depths {
+        self.plan.depths
+    }
+
+    pub fn receiving_pair(&self) -> &dyn QueuePair {
+        &**(self.own_receiving_pair.as_ref()).unwrap_or(&self.sending_pair)
+    }
+
+    pub fn pair_numbered(&self, number: u32) -> &dyn QueuePair {
+        match self.sending_pair.number() == number {
+            true => &*self.sending_pair,
+            false => self.receiving_pair(),
+        }
+    }
+
+    pub fn rings(&self) -> Rings {
+        let descriptors = self.receiving.as_ref().map(|half| half.inbox.ring());
+        Rings {
+            descriptors: descriptors.unwrap_or_default(),
+            entries: self.sending.inbox.ring(),
+        }
+    }
+
+    /// Gets ready for a peer that is, or may not be, a proxy-in.
+    pub fn expect_peer(&mut self, proxy_in: bool) -> Result<()> {
+        if proxy_in || self.receiving.is_none() {
+            self.own_receiving_pair = None;
+        } else if self.own_receiving_pair.is_none() {
+            let depth = self.plan.depths.receive;
+            self.own_receiving_pair = Some(self.plan.queue_pair(depth, depth)?);
+        }
+        Ok(())
+    }
+
+    /// Connects to the sender of a REQ or a REP.
+    pub fn join(&self, channel: u32, peer: &Message, mtu: Mtu) -> Result<()> {
+        let depths = self.plan.depths;
+        let connect = |pair: &dyn QueuePair, to: &cm::Address, rings: u32| {
+            for _ in 0..rings * depths.receive {
+                let posted = pair.post_receive(Work::Notice.id(channel), &[]);
+                posted.map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))?;
+            }
+            pair.connect(&Path {
+                route: to.route(peer.source_queue_pair),
+                queue_pair: to.queue_pair,
+                mtu,
+                reads_in: depths.reads_in,
+                reads_out: depths.reads_out.min(peer.reads_served()),
+            })
+        };
+        let (far, to_proxy_in) = (&peer.source, peer.source.receive.is_proxy_in());
+        match (&self.own_receiving_pair, self.receiving.is_some()) {
+            (_, true) if to_proxy_in => connect(&*self.sending_pair, &far.send, 2),
+            (Some(receiving_pair), _) => {
+                connect(&**receiving_pair, &far.send, 1)?;
+                connect(&*self.sending_pair, &far.receive, 0)
+            }
+            (None, _) => connect(&*self.sending_pair, &far.receive, to_proxy_in.into()),
+        }
+    }
+
+    pub fn flush(&self) {
+        self.sending_pair.flush();
+        if let Some(pair) = &self.own_receiving_pair {
+            pair.flush();
+        }
+    }
+
+    /// Destroys the queue pairs. What is left may be dropped at leisure.
+    pub fn dismantle(self) -> impl Send + 'static {
+        (self.sending, self.receiving)
+    }
+}

@@ -1,0 +1,462 @@
+//! Proxy-in: each descriptor's data is read into the receive pool, delivered, and answered.
+//!
+//! The descriptors that are not yet settled form a pipeline. The first `delivering` are being
+//! copied to the client, the first `admitted` have their space and their receive, and of these the
+//! first `requested` have had their reads posted.
+
+use std::collections::VecDeque;
+
+use super::segments::{List, SegmentLists, trim};
+use super::work::{Sequence, Work};
+use super::{Activity, Failure, Resources};
+use crate::counters::Counter;
+use crate::line::{Copies, Queue};
+use crate::staging::{Place, Share};
+use fabric::{Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
+use proxy::link::Progress;
+use proxy::mix::Completed;
+use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Receiver, Ring, parts};
+
+struct Receive {
+    id: u64,
+    list: List,
+}
+
+/// Why a descriptor cannot be delivered.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("a write names memory that the client has not opened to it")]
+    Target,
+    #[error("a message is longer than the receive that was posted for it")]
+    ReceiveTooShort,
+    #[error("a segment is longer than the receive pool; raise buffer_pool_mb")]
+    Oversized,
+    #[error("the copy into the client failed; its memory may no longer be registered")]
+    Copy,
+    #[error("the client has died")]
+    Death,
+}
+
+#[derive(Default)]
+pub struct Delivery {
+    place: Option<Place>,
+    /// How many of its sources have a read posted, and the number of the last.
+    reads: usize,
+    last_read: Option<u32>,
+    copies: Copies,
+    refusal: Option<Refusal>,
+}
+
+pub struct Inbound {
+    channel: u32,
+    queue: Option<Queue>,
+    zone: u32,
+    receiver: Receiver<Delivery>,
+    /// The states of the descriptors from a refusal on, whose reads and copies may be under way.
+    abandoned: Vec<Delivery>,
+    pub share: Share,
+    pub lists: SegmentLists,
+    /// The first `claimed` are used up by admitted descriptors, and of these the first `filling` by
+    /// those that are being delivered. The next of those has `filled` bytes of a continued send.
+    receives: VecDeque<Receive>,
+    claimed: usize,
+    filling: usize,
+    filled: u32,
+    /// The outcome of the first receive. It waits for the flush, when no copy is under way.
+    failure: Option<Status>,
+    /// The success of the first receive has been sent ahead of its copies.
+    is_sent_ahead: bool,
+    admitted: usize,
+    requested: usize,
+    delivering: usize,
+    reads: Sequence,
+    /// The length so far of the transfer whose segments are being settled.
+    written: u32,
+    /// The last segment that was settled was of a send that goes on.
+    continues: bool,
+    entries_in_flight: u32,
+    /// Nothing more is admitted.
+    closed: bool,
+    /// Nothing more is copied to the client.
+    cut_off: bool,
+}
+
+impl Inbound {
+    pub fn new(channel: u32, queue: Option<Queue>, zone: u32, descriptors: Ring) -> Self {
+        Self {
+            channel,
+            queue,
+            zone,
+            receiver: Receiver::new(descriptors),
+            abandoned: Vec::new(),
+            share: Share::new(channel),
+            lists: SegmentLists::default(),
+            receives: VecDeque::new(),
+            claimed: 0,
+            filling: 0,
+            filled: 0,
+            failure: None,
+            is_sent_ahead: false,
+            admitted: 0,
+            requested: 0,
+            delivering: 0,
+            reads: Sequence::default(),
+            written: 0,
+            continues: false,
+            entries_in_flight: 0,
+            closed: false,
+            cut_off: false,
+        }
+    }
+
+    pub fn receiver(&mut self) -> &mut Receiver<Delivery> {
+        &mut self.receiver
+    }
+
+    /// Takes a receive whose segments are in [`lists`](Self::lists).
+    pub fn take(&mut self, id: u64, with: &mut Resources) {
+        with.backlog += 1;
+        let list = self.lists.close();
+        self.receives.push_back(Receive { id, list });
+    }
+
+    /// Tells the sender that the client has died. False while a delivery is still to be settled.
+    pub fn report_death(&mut self, peer_is_ours: bool) -> bool {
+        let can_report = self.delivering == 0;
+        if can_report {
+            self.receiver.report_death(peer_is_ours);
+            self.abandon();
+        }
+        can_report
+    }
+
+    /// The receiver is about to let go of all that is pending.
+    fn abandon(&mut self) {
+        self.cut_off();
+        (self.admitted, self.requested, self.delivering) = (0, 0, 0);
+        let staged = self.receiver.states().filter(|state| state.place.is_some());
+        self.abandoned.extend(staged.map(std::mem::take));
+    }
+
+    pub fn close(&mut self) {
+        self.closed = true;
+    }
+
+    pub fn cut_off(&mut self) {
+        (self.closed, self.cut_off) = (true, true);
+    }
+
+    /// Whether the sender has been told of all that is or will be delivered.
+    pub fn is_drained(&self) -> bool {
+        let under_way = match self.cut_off {
+            true => self.delivering,
+            false => self.admitted,
+        };
+        under_way == 0 && self.entries_in_flight == 0
+    }
+
+    pub fn on_entry_written(&mut self) {
+        self.entries_in_flight -= 1;
+    }
+
+    pub fn on_read(&mut self, number: u32, with: &Resources) {
+        for _ in 0..self.reads.complete(number) {
+            with.counters.count(Counter::ReadDone);
+        }
+    }
+
+    pub fn is_copying(&mut self, with: &mut Resources) -> bool {
+        let mut states = self.receiver.states().chain(&mut self.abandoned);
+        states.any(|state| with.line.progress(&mut state.copies) == Progress::Pending)
+    }
+
+    /// Admits descriptors, and asks for the data of those that do not carry it.
+    pub fn fetch(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        with: &mut Resources,
+    ) -> Result<(), Failure> {
+        let most = with.config.mcm_rr_max_pending;
+        while self.reads.in_flight() < most {
+            // A read may go unsignalled only if another follows it at once.
+            while self.admitted < self.requested + 2 && self.admit(with) {}
+            if self.requested == self.admitted {
+                break;
+            }
+            let followed = self.requested + 1 < self.admitted
+                && self.reads.in_flight() + 1 < most
+                && (self.receiver.pending(self.requested + 1))
+                    .is_some_and(|next| Self::needs_read(next, with));
+            match self.request(queue_pair, followed, with) {
+                Ok(()) => self.requested += 1,
+                Err(PostError::QueueFull) => break,
+                Err(error) => return Err(Failure::Post(error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Admits what needs no queue pair, once that has stopped.
+    pub fn salvage(&mut self, with: &mut Resources) {
+        while self.requested < self.admitted || self.admit(with) {
+            match self.receiver.pending(self.requested) {
+                Some(arrived) if !Self::needs_read(arrived, with) => self.requested += 1,
+                _ => break,
+            }
+        }
+    }
+
+    fn carried<'a>(descriptor: &'a Descriptor, with: &Resources) -> Option<&'a [u8]> {
+        (descriptor.inline_payload()).filter(|_| with.config.proxy_inline)
+    }
+
+    fn needs_read(arrived: &Arrived<Delivery>, with: &Resources) -> bool {
+        arrived.state.place.is_some() && Self::carried(&arrived.descriptor, with).is_none()
+    }
+
+    /// A descriptor takes no space while it has no receive, so a slow client holds none.
+    fn admit(&mut self, with: &mut Resources) -> bool {
+        let Some(arrived) = self.receiver.pending(self.admitted) else {
+            return false;
+        };
+        let needs_receive = arrived.descriptor.kind.consumes_receive();
+        if self.closed || (needs_receive && self.claimed == self.receives.len()) {
+            return false;
+        }
+        let length = arrived.descriptor.length();
+        let carried = Self::carried(&arrived.descriptor, with);
+        let staging = &mut with.receive_pool;
+        if !staging.can_hold(length) {
+            arrived.state.refusal = Some(Refusal::Oversized);
+        } else if length > 0 {
+            // What the pool can hold is never refused.
+            let taken = staging.take(&mut self.share, length, (&with.config, &with.counters));
+            let Ok(Some(place)) = taken else {
+                return false;
+            };
+            if let Some(bytes) = carried {
+                (staging.memory(&self.share, Some(&place))).write(place.offset(), bytes);
+            }
+            arrived.state.place = Some(place);
+        }
+        if carried.is_some() || length == 0 {
+            with.counters.count(Counter::ReadDone);
+        }
+        self.claimed += usize::from(arrived.descriptor.ends_receive());
+        self.admitted += 1;
+        true
+    }
+
+    fn request(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        followed: bool,
+        with: &Resources,
+    ) -> Result<(), PostError> {
+        let arrived = self.receiver.pending(self.requested);
+        let Some(arrived) = arrived.filter(|arrived| Self::needs_read(arrived, with)) else {
+            return Ok(());
+        };
+        let (descriptor, state) = (&arrived.descriptor, &mut arrived.state);
+        let memory = with.receive_pool.memory(&self.share, state.place.as_ref());
+        let mut offset = state.place.as_ref().map_or(0, Place::offset);
+        for (index, source) in descriptor.filled_sources().enumerate() {
+            if index == state.reads {
+                let number = self.reads.upcoming();
+                let quiet = followed
+                    && source.length == descriptor.length()
+                    && !number.is_multiple_of(with.read_signal_rate);
+                let mut flags = SendFlags::empty();
+                flags.set(SendFlags::SIGNALLED, !quiet);
+                queue_pair.post_send(&Request {
+                    id: Work::Read(number).id(self.channel),
+                    operation: Operation::Read(source.start),
+                    segments: &[memory.segment(offset, source.length)],
+                    length: source.length,
+                    flags,
+                })?;
+                with.counters.count(Counter::ReadPosted);
+                self.reads.advance();
+                state.reads += 1;
+                state.last_read = Some(number);
+            }
+            offset += source.length as usize;
+        }
+        Ok(())
+    }
+
+    /// Starts the copies whose data is here, and settles those that have finished.
+    pub fn deliver(&mut self, with: &mut Resources) -> Result<Activity, Refusal> {
+        let mut budget = with.config.mcm_wr_max;
+        while budget > 0 && self.start_delivery(with) {
+            budget -= 1;
+        }
+        let mut activity = Activity::Waiting;
+        while self.delivering > 0 {
+            if !self.settle(with)? {
+                return Ok(Activity::Copying);
+            }
+            activity = Activity::Ready;
+        }
+        let more = self.receiver.pending(0).is_some();
+        Ok(if more { activity } else { Activity::Waiting })
+    }
+
+    fn start_delivery(&mut self, with: &mut Resources) -> bool {
+        let arrived = self.receiver.pending(self.delivering);
+        let Some(Arrived {
+            descriptor, state, ..
+        }) = arrived.filter(|_| self.delivering < self.requested && !self.cut_off)
+        else {
+            return false;
+        };
+        if state
+            .last_read
+            .is_some_and(|read| !self.reads.is_done(read))
+        {
+            return false;
+        }
+        let length = descriptor.length();
+        log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.line, self.channel);
+        let (mut received, mut written) = (None, None);
+        match descriptor.kind {
+            Kind::Send => {
+                let list = self.receives[self.filling].list;
+                if u64::from(list.length) < u64::from(self.filled) + u64::from(length) {
+                    state.refusal = Some(Refusal::ReceiveTooShort);
+                }
+                received = Some(parts(self.lists.get(list), self.filled, length));
+                self.filled = self.filled.saturating_add(length);
+            }
+            _ if length == 0 => {}
+            Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
+                match with.regions.locate(target, length, self.zone) {
+                    Some(address) => {
+                        written = Some(Segment {
+                            address,
+                            length,
+                            ..Segment::default()
+                        });
+                    }
+                    None => state.refusal = Some(Refusal::Target),
+                }
+            }
+        }
+        let targets = received.into_iter().flatten().chain(written);
+        if let (None, Some(place)) = (state.refusal, &state.place) {
+            let memory = with.receive_pool.memory(&self.share, Some(place));
+            let mut offset = place.offset();
+            // Consumers poll the tail of a write, but wait for the completion of a receive.
+            let last = descriptor.kind != Kind::Send && descriptor.flags.contains(Flags::LAST);
+            for part in targets {
+                (with.line).deliver(&mut state.copies, memory, offset, part, last);
+                offset += part.length as usize;
+            }
+        } else {
+            drop(targets);
+        }
+        if descriptor.ends_receive() {
+            (self.filling, self.filled) = (self.filling + 1, 0);
+        }
+        self.delivering += 1;
+        if state.refusal.is_some() {
+            self.cut_off();
+        }
+        true
+    }
+
+    /// False while the first descriptor's copies are under way.
+    fn settle(&mut self, with: &mut Resources) -> Result<bool, Refusal> {
+        let arrived = self.receiver.pending(0).expect("a delivery is under way");
+        let Descriptor { kind, flags, .. } = arrived.descriptor;
+        let ends_receive = arrived.descriptor.ends_receive();
+        let is_first = (kind == Kind::Send && !self.continues) || flags.contains(Flags::FIRST);
+        let before = if is_first { 0 } else { self.written };
+        let written = before.saturating_add(arrived.descriptor.length());
+        let refusal = match with.line.progress(&mut arrived.state.copies) {
+            Progress::Pending if ends_receive && !self.is_sent_ahead => {
+                let success =
+                    Completed::receive(self.receives[0].id, Status::Success, kind, written);
+                self.is_sent_ahead =
+                    (with.line).complete_ahead(self.queue, success, &arrived.state.copies);
+                return Ok(false);
+            }
+            Progress::Pending => return Ok(false),
+            Progress::Done => arrived.state.refusal,
+            Progress::Failed if with.line.has_died() => Some(Refusal::Death),
+            Progress::Failed => Some(Refusal::Copy),
+        };
+        (with.receive_pool).give_back(&mut self.share, arrived.state.place.take());
+        if let Some(refusal) = refusal {
+            self.refuse(kind, refusal);
+            return Err(refusal);
+        }
+        self.continues = kind == Kind::Send && !ends_receive;
+        self.written = written;
+        self.admitted -= 1;
+        self.requested -= 1;
+        self.delivering -= 1;
+        if ends_receive {
+            self.claimed -= 1;
+            self.filling -= 1;
+            self.complete(Status::Success, kind, self.written, with);
+        }
+        self.receiver.settle(Status::Success);
+        Ok(true)
+    }
+
+    fn refuse(&mut self, kind: Kind, refusal: Refusal) {
+        self.failure = (kind == Kind::Send).then_some(match refusal {
+            Refusal::ReceiveTooShort | Refusal::Oversized => Status::LocalLength,
+            _ => Status::LocalProtection,
+        });
+        self.receiver.settle(match refusal {
+            Refusal::Death => Status::Transport,
+            _ => Status::RemoteAccess,
+        });
+        self.abandon();
+    }
+
+    /// Completes the first receive.
+    fn complete(&mut self, status: Status, kind: Kind, length: u32, with: &mut Resources) {
+        if let Some(Receive { id, list }) = self.receives.pop_front() {
+            self.lists.remove(list);
+            trim(&mut self.receives);
+            with.backlog -= 1;
+            if !std::mem::take(&mut self.is_sent_ahead) || status != Status::Success {
+                (with.line).complete(self.queue, Completed::receive(id, status, kind, length));
+            }
+        }
+    }
+
+    pub fn answer(&mut self, queue_pair: &dyn QueuePair, outbox: &Outbox) -> Result<(), Failure> {
+        let id = Work::Entry.id(self.channel);
+        let answered = self.receiver.answer(|post| {
+            outbox.post(queue_pair, id, post)?;
+            self.entries_in_flight += 1;
+            Ok(())
+        });
+        match answered {
+            Ok(()) | Err(PostError::QueueFull) => Ok(()),
+            Err(error) => Err(Failure::Post(error)),
+        }
+    }
+
+    /// No copy may be under way.
+    pub fn flush(&mut self, with: &mut Resources) {
+        self.cut_off();
+        (self.admitted, self.requested, self.delivering) = (0, 0, 0);
+        while !self.receives.is_empty() {
+            let status = self.failure.take().unwrap_or(Status::Flushed);
+            self.complete(status, Kind::Send, 0, with);
+        }
+    }
+
+    /// Gives back all staging space. Neither the device nor the client may still use it.
+    pub fn release(&mut self, with: &mut Resources) {
+        for state in self.receiver.states().chain(&mut self.abandoned) {
+            (with.receive_pool).give_back(&mut self.share, state.place.take());
+        }
+        with.receive_pool.drop_overflow(&mut self.share);
+    }
+}

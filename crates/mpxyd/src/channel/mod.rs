@@ -1,0 +1,475 @@
+//! A channel serves one queue pair of a client, from its creation to its last completion.
+
+mod equipment;
+mod inbound;
+mod outbound;
+mod segments;
+mod work;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use equipment::{Depths, Equipment, Plan};
+pub use outbound::{Data, Order};
+pub use segments::SegmentLists;
+pub use work::Work;
+
+use super::config::Config;
+use super::counters::Counters;
+use super::line::{Line, Queue};
+use super::regions::Regions;
+use super::staging::{Share, Staging};
+use cm::{Message, Probe};
+use fabric::settings::Role;
+use fabric::{Arrival, Completion, Mtu, PostError, Status};
+use inbound::{Inbound, Refusal};
+use outbound::{Outbound, Way};
+use proxy::{Breach, Entry, Notice, Origin, RingKind, Rings, Sender, SenderConfig};
+use sys::error::{Error, ErrorKind, Result};
+
+/// A peer that disconnects stops its queue pairs before its DREQ leaves. Silence counts as a
+/// failure only if no DREQ follows within this time.
+const WAIT_FOR_DREQ: Duration = Duration::from_millis(25);
+
+/// A peer that sends to an MSS client must see its death for itself before our DREQ flushes it.
+const WAIT_AFTER_DEATH: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Outbound,
+    Inbound,
+}
+
+/// What the channels of one client share.
+pub struct Resources {
+    pub config: Arc<Config>,
+    pub counters: Arc<Counters>,
+    pub line: Line,
+    pub send_pool: Staging,
+    pub receive_pool: Staging,
+    pub regions: Regions,
+    /// `mcm_rr_signal_rate`, kept within what a send queue holds.
+    pub read_signal_rate: u32,
+    /// The requests and receives that are queued.
+    pub backlog: usize,
+}
+
+impl Resources {
+    pub fn staging(&mut self, direction: Direction) -> &mut Staging {
+        match direction {
+            Direction::Outbound => &mut self.send_pool,
+            Direction::Inbound => &mut self.receive_pool,
+        }
+    }
+}
+
+/// What a channel needs after its turn, from the least pressing to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// A request, a completion or free space will wake it.
+    Waiting,
+    /// It waits for a copy by the link.
+    Copying,
+    Ready,
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Breach(#[from] Breach),
+    #[error("the peer sent something that is for none of our rings")]
+    StrayNotice,
+    #[error("a request was refused: {0}")]
+    Post(PostError),
+    #[error("a request failed with the status {0:?}")]
+    Request(Status),
+    #[error("the peer has died")]
+    Death,
+    /// It may have died, or its DREQ may be on its way.
+    #[error("the peer does not answer")]
+    Silence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Idle,
+    /// The queue pairs are connected, but the RTU is outstanding.
+    Joined,
+    Connected,
+    /// What the client saw completed is still on its way. It may stand still for `patience`.
+    Draining {
+        patience: Duration,
+        progress: u64,
+    },
+    /// The queue pairs have stopped, and the client's requests are about to be flushed.
+    Stopped,
+    Flushed,
+}
+
+pub struct Channel {
+    id: u32,
+    equipment: Option<Equipment>,
+    outbound: Outbound,
+    inbound: Option<Inbound>,
+    phase: Phase,
+    probe: Probe,
+    /// When a drain is given up, or a failure is made known.
+    deadline: Option<Instant>,
+    /// The connection ends for a fault, however the peer takes its leave.
+    broken: bool,
+    peer_is_ours: bool,
+    /// The peer fell silent, and has until the deadline to say that it has disconnected.
+    awaits_dreq: bool,
+    /// The client has died while connected, and the peer has yet to learn that.
+    owes_death: bool,
+}
+
+impl Channel {
+    pub fn new(id: u32, equipment: Equipment, queues: [Option<Queue>; 2], zone: u32) -> Self {
+        let [requests, receives] = queues;
+        let ring = equipment.receiving.as_ref().map(|half| half.inbox.ring());
+        Self {
+            id,
+            outbound: Outbound::new(id, requests),
+            inbound: ring.map(|ring| Inbound::new(id, receives, zone, ring)),
+            equipment: Some(equipment),
+            phase: Phase::Idle,
+            probe: Probe::Idle,
+            deadline: None,
+            broken: false,
+            peer_is_ours: false,
+            awaits_dreq: false,
+            owes_death: false,
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    pub fn equipment(&mut self) -> Option<&mut Equipment> {
+        self.equipment.as_mut()
+    }
+
+    pub fn share(&mut self, direction: Direction) -> Option<&mut Share> {
+        match direction {
+            Direction::Outbound => Some(&mut self.outbound.share),
+            Direction::Inbound => Some(&mut self.inbound.as_mut()?.share),
+        }
+    }
+
+    /// Where the segments of the next request or receive go. An MSS client posts no receives here.
+    pub fn lists(&mut self, direction: Direction) -> Option<&mut SegmentLists> {
+        match direction {
+            Direction::Outbound => Some(&mut self.outbound.lists),
+            Direction::Inbound => Some(&mut self.inbound.as_mut()?.lists),
+        }
+    }
+
+    /// Connects to the sender of a REQ or a REP. After a failure it must be stopped.
+    pub fn join(&mut self, peer: &Message, mtu: Mtu, config: &Config) -> Result<()> {
+        self.phase = Phase::Joined;
+        self.peer_is_ours = peer.is_marked;
+        let equipment = self.equipment.as_mut().expect("an idle channel has it");
+        equipment.expect_peer(peer.source.receive.is_proxy_in())?;
+        let way = if peer.source.receive.is_proxy_in() {
+            let eager = config.mcm_eager_completion;
+            let sending = SenderConfig {
+                origin: Origin::Daemon { eager },
+                signal_rate: config.mcm_rw_signal_rate,
+                inline: config.proxy_inline,
+                slots: config.proxy_tx_depth,
+                peer_is_ours: self.peer_is_ours,
+            };
+            let theirs = Rings::decode(peer.rings.0).descriptors;
+            Way::ProxyIn(Sender::new(theirs, equipment.rings().entries, sending).map_err(refusal)?)
+        } else {
+            Way::Plain {
+                window: equipment.depths().send as usize - 1,
+                takes_parts: equipment.sending_pair.takes_parts(),
+            }
+        };
+        self.outbound.open(way);
+        equipment.join(self.id, peer, mtu)?;
+        // An active host describes its ring in the RTU.
+        let is_daemon = matches!(
+            peer.source.send.role,
+            Some(Role::Mss | Role::Mxs | Role::Mfo)
+        );
+        if is_daemon || peer.op == cm::Op::Rep {
+            self.learn_ring(peer)?;
+        }
+        Ok(())
+    }
+
+    fn learn_ring(&mut self, peer: &Message) -> Result<()> {
+        let entries = Rings::decode(peer.rings.0).entries;
+        match self.inbound.as_mut().map(Inbound::receiver) {
+            Some(receiver) if !receiver.can_answer() => {
+                receiver.answer_into(entries).map_err(refusal)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn establish(&mut self, rtu: Option<&Message>) -> Result<()> {
+        if self.phase == Phase::Joined {
+            rtu.map_or(Ok(()), |rtu| self.learn_ring(rtu))?;
+            self.phase = Phase::Connected;
+        }
+        Ok(())
+    }
+
+    pub fn send(&mut self, order: Order, with: &mut Resources) {
+        self.outbound.take(order, with);
+        if matches!(self.phase, Phase::Idle | Phase::Flushed) {
+            self.outbound.flush(with);
+        }
+    }
+
+    pub fn receive(&mut self, id: u64, with: &mut Resources) {
+        if let Some(inbound) = &mut self.inbound {
+            inbound.take(id, with);
+            if self.phase == Phase::Flushed {
+                inbound.flush(with);
+            }
+        }
+    }
+
+    pub fn on_completion(&mut self, completion: &Completion, with: &mut Resources) {
+        if let Err(failure) = self.take_completion(completion, with) {
+            self.fail(failure);
+        }
+    }
+
+    fn take_completion(
+        &mut self,
+        completion: &Completion,
+        with: &mut Resources,
+    ) -> std::result::Result<(), Failure> {
+        let (Some(equipment), false) = (&self.equipment, self.phase == Phase::Flushed) else {
+            return Ok(());
+        };
+        match (
+            Work::of(completion.id),
+            completion.status,
+            &mut self.inbound,
+        ) {
+            (Work::Plain(number), status, _) => {
+                return self.outbound.on_plain_completion(number, status, with);
+            }
+            (_, Status::Flushed, _) => return Err(Failure::Silence),
+            (_, Status::Transport, _) => return Err(Failure::Death),
+            (Work::Notice, Status::Success, inbound) => {
+                if completion.arrival != Arrival::WriteWithImmediate {
+                    return Err(Failure::StrayNotice);
+                }
+                let Notice { kind, slot } = Notice::decode(completion.immediate)?;
+                if self.phase != Phase::Stopped {
+                    let pair = equipment.pair_numbered(completion.queue_pair);
+                    (pair.post_receive(completion.id, &[])).map_err(Failure::Post)?;
+                }
+                match (kind, inbound, &equipment.receiving) {
+                    (RingKind::Entries, ..) => {
+                        let entry = Entry::decode(equipment.sending.inbox.read(slot));
+                        self.outbound.on_entry(slot, &entry, with)?;
+                    }
+                    (_, Some(inbound), Some(half)) => {
+                        inbound.receiver().accept(slot, half.inbox.read(slot))?;
+                    }
+                    _ => return Err(Failure::StrayNotice),
+                }
+            }
+            (Work::Read(number), Status::Success, Some(inbound)) => inbound.on_read(number, with),
+            (Work::Entry, Status::Success, Some(inbound)) => inbound.on_entry_written(),
+            (Work::Probe, Status::Success, _) => self.probe = Probe::Answered,
+            (_, Status::Success, _) => {}
+            (_, status, _) => return Err(Failure::Request(status)),
+        }
+        Ok(())
+    }
+
+    /// See [`Probe::advance`].
+    pub fn probe(&mut self) -> bool {
+        let (Some(equipment), Phase::Connected) = (&self.equipment, &self.phase) else {
+            return false;
+        };
+        let request = Probe::request(Work::Probe.id(self.id));
+        (self.probe).advance(|| equipment.sending_pair.post_send(&request).is_ok())
+    }
+
+    /// Moves data both ways, for one turn.
+    pub fn pump(&mut self, with: &mut Resources) -> Activity {
+        if !matches!(self.phase, Phase::Connected | Phase::Draining { .. }) {
+            return Activity::Waiting;
+        }
+        self.move_data(with).unwrap_or_else(|failure| {
+            self.fail(failure);
+            Activity::Waiting
+        })
+    }
+
+    fn move_data(&mut self, with: &mut Resources) -> std::result::Result<Activity, Failure> {
+        let equipment = self.equipment.as_ref().expect("a connected channel has it");
+        let outbox = &equipment.sending.outbox;
+        let mut activity = self.outbound.pump(&*equipment.sending_pair, outbox, with)?;
+        let (Some(inbound), Some(half)) = (&mut self.inbound, &equipment.receiving) else {
+            return Ok(activity);
+        };
+        if self.phase != Phase::Connected && self.outbound.is_drained() {
+            inbound.close();
+        }
+        inbound.fetch(equipment.receiving_pair(), with)?;
+        let delivered = inbound.deliver(with);
+        // The peer stops when it hears of it, so what was completed early must have got there.
+        if self.owes_death && (!with.config.mcm_eager_completion || self.outbound.is_drained()) {
+            self.owes_death = !inbound.report_death(self.peer_is_ours);
+        }
+        // A receive completes before its sender hears of it.
+        with.line.flush();
+        inbound.answer(equipment.receiving_pair(), &half.outbox)?;
+        match delivered {
+            Ok(more) => activity = activity.max(more),
+            Err(refusal) => {
+                if !matches!(refusal, Refusal::Death) {
+                    log::warn!("{}: queue pair {}: {refusal}", with.line, self.id);
+                }
+                self.broken = true;
+                self.drain(WAIT_FOR_DREQ * 10);
+            }
+        }
+        Ok(activity)
+    }
+
+    pub fn fail(&mut self, failure: Failure) {
+        let is_fault = !matches!(failure, Failure::Silence);
+        if matches!(failure, Failure::Death) {
+            self.outbound.blame(Status::Transport);
+            self.broken = true;
+        } else if is_fault && !std::mem::replace(&mut self.broken, true) {
+            log::warn!("queue pair {}: {failure}", self.id);
+        }
+        if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
+            let leaving = matches!(self.phase, Phase::Draining { .. });
+            self.stop();
+            self.awaits_dreq = !is_fault && !leaving;
+            self.deadline = Some(Instant::now() + WAIT_FOR_DREQ * self.awaits_dreq.into());
+        }
+    }
+
+    pub fn on_client_death(&mut self) {
+        self.owes_death = self.phase == Phase::Connected;
+    }
+
+    /// Starts a disconnect. It is [over](Self::is_due) when nothing is left on its way.
+    pub fn drain(&mut self, patience: Duration) {
+        self.outbound.cut_off();
+        if self.phase == Phase::Connected {
+            let progress = self.outbound.segments_finished();
+            self.phase = Phase::Draining { patience, progress };
+            self.deadline = Some(Instant::now() + patience);
+        }
+    }
+
+    /// No further copy to the client starts.
+    pub fn leave_client_alone(&mut self) {
+        self.inbound.iter_mut().for_each(Inbound::cut_off);
+    }
+
+    /// Flushes all that a client that has let go still waits for. False while copies are under way.
+    pub fn part_from_client(&mut self, with: &mut Resources) -> bool {
+        let can_part = !self.is_copying(with);
+        if can_part {
+            self.outbound.flush(with);
+            self.inbound.iter_mut().for_each(|half| half.flush(with));
+        }
+        can_part
+    }
+
+    /// Whether it is time to tell the peer of the end. It says so once.
+    pub fn is_due(&mut self, eager: bool) -> bool {
+        let Some(deadline) = self.deadline else {
+            return false;
+        };
+        let now = Instant::now();
+        let mut due = now >= deadline;
+        if let Phase::Draining { patience, progress } = &mut self.phase {
+            let finished = self.outbound.segments_finished();
+            if due && std::mem::replace(progress, finished) != finished {
+                (due, self.deadline) = (false, Some(now + *patience));
+            }
+            // Without eager completion, the client has been promised nothing that is on its way.
+            due |= (!eager || self.outbound.is_drained())
+                && (self.inbound.as_ref()).is_none_or(|half| half.is_drained() && !self.owes_death);
+            if due && self.owes_death && self.inbound.is_none() {
+                self.stop();
+                (due, self.deadline) = (false, Some(now + WAIT_AFTER_DEATH));
+            }
+        }
+        if due {
+            self.deadline = None;
+            if self.awaits_dreq {
+                self.outbound.blame(Status::Transport);
+            }
+        }
+        due
+    }
+
+    /// Whether it has stopped, and the outcome of its requests is known.
+    pub fn can_wind_down(&self) -> bool {
+        matches!(self.phase, Phase::Stopped | Phase::Flushed) && !self.awaits_dreq
+    }
+
+    pub fn stop(&mut self) {
+        (self.deadline, self.awaits_dreq) = (None, false);
+        if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
+            self.equipment.iter().for_each(Equipment::flush);
+            self.phase = Phase::Stopped;
+        }
+    }
+
+    fn is_copying(&mut self, with: &mut Resources) -> bool {
+        !with.line.is_cut()
+            && (self.outbound.is_copying(with)
+                || (self.inbound.as_mut()).is_some_and(|inbound| inbound.is_copying(with)))
+    }
+
+    /// Delivers what has fully arrived at a stopped channel, then flushes the rest. Its completions
+    /// must have been taken.
+    pub fn wind_down(&mut self, with: &mut Resources) -> Activity {
+        if let Some(inbound) = &mut self.inbound {
+            inbound.salvage(with);
+            match inbound.deliver(with) {
+                Ok(Activity::Ready) => return Activity::Ready,
+                // If the copies ended just now, the flush would take the receives that they filled.
+                Ok(Activity::Copying) if !with.line.is_cut() => return Activity::Copying,
+                _ => {}
+            }
+        }
+        if !self.part_from_client(with) {
+            return Activity::Copying;
+        }
+        self.phase = Phase::Flushed;
+        Activity::Waiting
+    }
+
+    /// Destroys a flushed channel's queue pairs, and gives back its space. The result is garbage.
+    pub fn retire(&mut self, with: &mut Resources) -> Option<impl Send + use<>> {
+        let garbage = self.equipment.take()?.dismantle();
+        self.outbound.release(with);
+        self.inbound.iter_mut().for_each(|half| half.release(with));
+        Some(garbage)
+    }
+}
+
+fn refusal(breach: Breach) -> Error {
+    Error::new(ErrorKind::Invalid, breach.to_string())
+}

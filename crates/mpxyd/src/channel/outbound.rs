@@ -1,0 +1,472 @@
+//! Proxy-out: a client's requests are staged in its send pool, and posted in order.
+
+use std::collections::VecDeque;
+
+use super::segments::{List, SegmentLists, trim};
+use super::work::{Sequence, Work};
+use super::{Activity, Failure, Resources};
+use crate::counters::Counter;
+use crate::line::{Copies, Queue};
+use crate::staging::{Place, Share};
+use fabric::{PostError, QueuePair, Request, SendFlags, Status};
+use proxy::link::Progress;
+use proxy::mix::{Completed, INLINE_BYTES};
+use proxy::{Cut, Entry, INLINE_LIMIT, Kind, Outbox, Payload, Sender, Transfer, parts};
+use sys::error::Error;
+
+/// How many segments are copied from the client ahead of the one that is posted.
+const STAGED_AHEAD: usize = 8;
+
+/// A message that is staged whole is copied in parts of this length.
+const LONGEST_COPY: u32 = 8 << 20;
+
+#[expect(clippy::large_enum_variant, reason = "the data path allocates nothing")]
+pub enum Data {
+    Inline([u8; INLINE_BYTES]),
+    InClient(List),
+}
+
+pub struct Order {
+    pub id: u64,
+    pub transfer: Transfer,
+    pub data: Data,
+}
+
+/// A segment with its place in the pool.
+struct Piece {
+    /// The number of its request.
+    request: u64,
+    cut: Cut,
+    place: Option<Place>,
+    copies: Copies,
+    from_message: bool,
+}
+
+pub enum Way {
+    /// To a peer that receives for itself.
+    Plain {
+        window: usize,
+        takes_parts: bool,
+    },
+    ProxyIn(Sender<()>),
+}
+
+pub struct Outbound {
+    channel: u32,
+    queue: Option<Queue>,
+    way: Way,
+    pub share: Share,
+    pub lists: SegmentLists,
+    /// Requests that are not wholly staged, and how much of the first one is.
+    orders: VecDeque<Order>,
+    staged_bytes: u32,
+    staged: VecDeque<Piece>,
+    in_flight: VecDeque<Piece>,
+    plain: Sequence,
+    /// Requests whose outcome the client may still be told, oldest first.
+    unreported: VecDeque<(u64, Transfer)>,
+    /// Requests are numbered from 0. These count those taken, wholly posted, and finished.
+    taken: u64,
+    posted: u64,
+    finished: u64,
+    segments_finished: u64,
+    lacks_slot: bool,
+    /// No more is copied from the client.
+    cut_off: bool,
+    /// Why the first order cannot be staged.
+    refusal: Option<Status>,
+    /// The outcome of the oldest unfinished request. It waits for the flush, since copies from the
+    /// request's buffer may be under way.
+    failure: Option<Status>,
+    /// A segment has failed, so no later one counts.
+    halted: bool,
+}
+
+impl Outbound {
+    pub fn new(channel: u32, queue: Option<Queue>) -> Self {
+        Self {
+            channel,
+            queue,
+            way: Way::Plain {
+                window: 0,
+                takes_parts: false,
+            },
+            share: Share::new(channel),
+            lists: SegmentLists::default(),
+            orders: VecDeque::new(),
+            staged_bytes: 0,
+            staged: VecDeque::new(),
+            in_flight: VecDeque::new(),
+            plain: Sequence::default(),
+            unreported: VecDeque::new(),
+            taken: 0,
+            posted: 0,
+            finished: 0,
+            segments_finished: 0,
+            lacks_slot: false,
+            cut_off: false,
+            refusal: None,
+            failure: None,
+            halted: false,
+        }
+    }
+
+    pub fn open(&mut self, way: Way) {
+        self.way = way;
+    }
+
+    pub fn take(&mut self, order: Order, with: &mut Resources) {
+        with.backlog += 1;
+        self.taken += 1;
+        self.unreported.push_back((order.id, order.transfer));
+        self.orders.push_back(order);
+    }
+
+    pub fn segments_finished(&self) -> u64 {
+        self.segments_finished
+    }
+
+    pub fn cut_off(&mut self) {
+        self.cut_off = true;
+    }
+
+    /// Gives the oldest unfinished request this status at the flush, unless it has one.
+    pub fn blame(&mut self, status: Status) {
+        self.failure.get_or_insert(status);
+    }
+
+    /// Whether everything that we hold a copy of has reached the peer.
+    pub fn is_drained(&self) -> bool {
+        let holds_more = |order: &Order| matches!(order.data, Data::Inline(_));
+        self.finished == self.posted
+            && self.staged.is_empty()
+            && !self.orders.front().is_some_and(holds_more)
+    }
+
+    pub fn is_copying(&mut self, with: &mut Resources) -> bool {
+        let mut staged = self.staged.iter_mut();
+        staged.any(|piece| with.line.progress(&mut piece.copies) == Progress::Pending)
+    }
+
+    pub fn pump(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+        with: &mut Resources,
+    ) -> Result<Activity, Failure> {
+        for _ in 0..with.config.mcm_wr_max {
+            while self.staged.len() < STAGED_AHEAD && self.stage(with) {}
+            let Some(piece) = self.staged.front_mut() else {
+                return match self.refusal {
+                    Some(status) => self.fail_in_turn(self.posted, status),
+                    None => Ok(Activity::Waiting),
+                };
+            };
+            let request = piece.request;
+            match with.line.progress(&mut piece.copies) {
+                Progress::Done => {}
+                Progress::Pending => return Ok(Activity::Copying),
+                // Stopping now would keep the news of the death from the peer. With eager completion
+                // that news waits for this piece, so it must fail.
+                Progress::Failed if !with.config.mcm_eager_completion && with.line.has_died() => {
+                    return Ok(Activity::Waiting);
+                }
+                Progress::Failed => return self.fail_in_turn(request, Status::LocalProtection),
+            }
+            let full = self.room() == 0;
+            let was_short = std::mem::replace(&mut self.lacks_slot, full);
+            if self.lacks_slot {
+                if !was_short {
+                    with.counters.count(Counter::SlotStall);
+                    log::debug!(target: "perf", "queue pair {} waits for a slot", self.channel);
+                }
+                return Ok(Activity::Waiting);
+            }
+            match self.post(queue_pair, outbox, with) {
+                Ok(()) => {}
+                Err(PostError::QueueFull) => return Ok(Activity::Waiting),
+                Err(error) => return Err(Failure::Post(error)),
+            }
+        }
+        Ok(Activity::Ready)
+    }
+
+    fn room(&self) -> usize {
+        match &self.way {
+            Way::Plain { window, .. } => window - self.in_flight.len(),
+            Way::ProxyIn(sender) => sender.room(),
+        }
+    }
+
+    /// The next segment of `transfer` with its place, unless it must wait for one.
+    fn find_room(
+        &mut self,
+        transfer: Transfer,
+        with: &mut Resources,
+    ) -> Result<Option<(Cut, Option<Place>)>, Error> {
+        let (staging, share) = (&mut with.send_pool, &mut self.share);
+        let segment = transfer.cut_keeping_tail(self.staged_bytes, with.config.buffer_segment_size);
+        let whole = transfer.cut(0, u32::MAX);
+        let cut = match self.way {
+            _ if transfer.length == 0 => return Ok(Some((whole, None))),
+            _ if self.staged_bytes > 0 || segment.last => segment,
+            Way::ProxyIn(ref sender) if !sender.cuts(transfer.kind) => whole,
+            // The receiver is told the length of the request that takes its receive.
+            Way::Plain { takes_parts, .. } if transfer.kind.consumes_receive() => {
+                if !takes_parts {
+                    whole
+                } else if let Some(place) = staging.take_pooled(share, whole.length) {
+                    // Whole, it needs one copy less.
+                    return Ok(Some((whole, Some(place))));
+                } else if share.holds_any() {
+                    return Ok(None);
+                } else {
+                    segment
+                }
+            }
+            _ => segment,
+        };
+        let place = staging.take(share, cut.length, (&with.config, &with.counters))?;
+        Ok(place.map(|place| (cut, Some(place))))
+    }
+
+    /// Starts the copy of one more segment. False if it must wait, or is refused.
+    fn stage(&mut self, with: &mut Resources) -> bool {
+        let Some(order) = self.orders.front().filter(|_| self.refusal.is_none()) else {
+            return false;
+        };
+        let from_message = match order.data {
+            Data::Inline(_) => true,
+            Data::InClient(_) if self.cut_off => return false,
+            Data::InClient(_) => false,
+        };
+        let (cut, place) = match self.find_room(order.transfer, with) {
+            Ok(Some(found)) => found,
+            Ok(None) => return false,
+            Err(error) => {
+                log::error!("{}: queue pair {}: {error}", with.line, self.channel);
+                self.refusal = Some(Status::LocalLength);
+                return false;
+            }
+        };
+        let mut copies = Copies::default();
+        let memory = with.send_pool.memory(&self.share, place.as_ref());
+        let mut offset = place.as_ref().map_or(0, Place::offset);
+        match &self.orders[0].data {
+            Data::Inline(bytes) => {
+                memory.write(offset, &bytes[cut.offset as usize..][..cut.length as usize]);
+            }
+            Data::InClient(list) => {
+                for start in (0..cut.length).step_by(LONGEST_COPY as usize) {
+                    let length = LONGEST_COPY.min(cut.length - start);
+                    for part in parts(self.lists.get(*list), cut.offset + start, length) {
+                        with.line.fetch(&mut copies, memory, offset, part);
+                        offset += part.length as usize;
+                    }
+                }
+            }
+        }
+        if cut.kind != Kind::Send && !from_message {
+            with.counters.count(Counter::WriteSegmentStaged);
+        }
+        self.staged.push_back(Piece {
+            request: self.taken - self.orders.len() as u64,
+            cut,
+            place,
+            copies,
+            from_message,
+        });
+        self.staged_bytes += cut.length;
+        if cut.last {
+            self.remove_order();
+        }
+        true
+    }
+
+    fn remove_order(&mut self) {
+        self.staged_bytes = 0;
+        if let Some(Data::InClient(list)) = self.orders.pop_front().map(|order| order.data) {
+            self.lists.remove(list);
+        }
+    }
+
+    /// Fails a request that was not wholly posted, once those before it have their own outcome.
+    fn fail_in_turn(&mut self, request: u64, status: Status) -> Result<Activity, Failure> {
+        if self.finished < request {
+            return Ok(Activity::Waiting);
+        }
+        self.blame(status);
+        Err(Failure::Request(status))
+    }
+
+    /// Posts the first staged segment.
+    fn post(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+        with: &mut Resources,
+    ) -> Result<(), PostError> {
+        let Piece {
+            request,
+            cut,
+            ref place,
+            from_message,
+            ..
+        } = self.staged[0];
+        let pool = with.send_pool.memory(&self.share, place.as_ref());
+        let offset = place.as_ref().map_or(0, Place::offset);
+        // With no successor staged, the pool may be waiting for this very segment's space.
+        let urgent = self.staged.len() == 1 || self.room() == 1;
+        match &mut self.way {
+            Way::ProxyIn(sender) => {
+                let mut copy = [0; INLINE_LIMIT];
+                let bytes = sender.inlines(cut.length).then(|| {
+                    let bytes = &mut copy[..cut.length as usize];
+                    pool.read(offset, bytes);
+                    &*bytes
+                });
+                let payload = Payload {
+                    source: pool.remote(offset),
+                    bytes,
+                    from_message,
+                    urgent,
+                };
+                let id = Work::Descriptor.id(self.channel);
+                sender.send(&cut, payload, (), |post| outbox.post(queue_pair, id, post))?;
+            }
+            Way::Plain { .. } => {
+                let number = self.plain.upcoming();
+                let due = number.is_multiple_of(with.config.mcm_rw_signal_rate);
+                let mut flags = cut.flags;
+                flags.set(SendFlags::SIGNALLED, urgent || due || cut.last);
+                let request = Request {
+                    id: Work::Plain(number).id(self.channel),
+                    operation: cut.kind.operation(),
+                    segments: &[pool.segment(offset, cut.length)][..usize::from(cut.length > 0)],
+                    length: cut.length,
+                    flags,
+                };
+                match cut.kind.consumes_receive() && (cut.offset > 0 || !cut.last) {
+                    true => queue_pair.post_part(&request, cut.offset, cut.after)?,
+                    false => queue_pair.post_send(&request)?,
+                }
+                self.plain.advance();
+            }
+        }
+        self.in_flight.extend(self.staged.pop_front());
+        let inline = from_message && with.config.mcm_ib_inline > 0;
+        with.counters.count(match (cut.kind, inline) {
+            (Kind::Send, true) => Counter::InlineSendPosted,
+            (Kind::Send, false) => Counter::SendPosted,
+            (_, true) => Counter::InlineWritePosted,
+            (_, false) => Counter::WritePosted,
+        });
+        if cut.last {
+            self.posted += 1;
+            if with.config.mcm_eager_completion && cut.flags.contains(SendFlags::SIGNALLED) {
+                self.report(request, Status::Success, with);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn on_entry(
+        &mut self,
+        slot: u16,
+        entry: &Entry,
+        with: &mut Resources,
+    ) -> Result<(), Failure> {
+        let Way::ProxyIn(sender) = &mut self.way else {
+            return Err(Failure::StrayNotice);
+        };
+        sender.take_entry(slot, entry)?;
+        while let Way::ProxyIn(sender) = &mut self.way
+            && let Some(((), status)) = sender.finished()
+        {
+            self.finish(status, with)?;
+        }
+        match &self.way {
+            Way::ProxyIn(sender) if sender.peer_has_died() => Err(Failure::Death),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn on_plain_completion(
+        &mut self,
+        number: u32,
+        status: Status,
+        with: &mut Resources,
+    ) -> Result<(), Failure> {
+        for later in (0..self.plain.complete(number)).rev() {
+            self.finish(if later == 0 { status } else { Status::Success }, with)?;
+        }
+        Ok(())
+    }
+
+    /// Ends the oldest segment in flight.
+    fn finish(&mut self, status: Status, with: &mut Resources) -> Result<(), Failure> {
+        let piece = self.in_flight.pop_front().expect("a segment is in flight");
+        with.send_pool.give_back(&mut self.share, piece.place);
+        self.segments_finished += 1;
+        if self.halted {
+            return Ok(());
+        }
+        self.halted = status != Status::Success;
+        match status {
+            Status::Success => {}
+            Status::Flushed => return Err(Failure::Silence),
+            Status::Transport => return Err(Failure::Death),
+            _ => {
+                self.blame(status);
+                return Err(Failure::Request(status));
+            }
+        }
+        if piece.cut.kind != Kind::Send {
+            with.counters.count(Counter::WriteDone);
+        }
+        if piece.cut.last {
+            self.finished += 1;
+            self.report(piece.request, status, with);
+        }
+        Ok(())
+    }
+
+    /// Gives `request` its outcome, unless it has had one. Those before it are taken as done, as a
+    /// consumer takes unsignalled requests.
+    fn report(&mut self, request: u64, status: Status, with: &mut Resources) {
+        let oldest = self.taken - self.unreported.len() as u64;
+        let Some(earlier) = request.checked_sub(oldest) else {
+            return;
+        };
+        with.backlog -= earlier as usize + 1;
+        let reported = self.unreported.drain(..=earlier as usize).next_back();
+        let (id, transfer) = reported.expect("the range is not empty");
+        trim(&mut self.unreported);
+        trim(&mut self.orders);
+        if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
+            let completed = Completed::request(id, status, transfer.kind, transfer.length);
+            with.line.complete(self.queue, completed);
+        }
+    }
+
+    /// No copy may be under way.
+    pub fn flush(&mut self, with: &mut Resources) {
+        while !self.orders.is_empty() {
+            self.remove_order();
+        }
+        if let Some(status) = self.failure.take().filter(|_| self.finished < self.taken) {
+            self.report(self.finished, status, with);
+        }
+        for request in self.taken - self.unreported.len() as u64..self.taken {
+            self.report(request, Status::Flushed, with);
+        }
+    }
+
+    /// Gives back all staging space. Neither the device nor the client may still use it.
+    pub fn release(&mut self, with: &mut Resources) {
+        for piece in self.staged.drain(..).chain(self.in_flight.drain(..)) {
+            with.send_pool.give_back(&mut self.share, piece.place);
+        }
+        with.send_pool.drop_overflow(&mut self.share);
+    }
+}

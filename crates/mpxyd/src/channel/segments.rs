@@ -1,0 +1,95 @@
+//! The segment lists of one queue's requests, end to end, so that a request allocates nothing.
+
+use std::collections::VecDeque;
+
+use fabric::Segment;
+use proxy::mix::{LONGEST_LIST, Malformed};
+
+/// The elements for which a queue keeps room.
+const KEPT_ROOM: usize = 512;
+
+/// Gives back the room of a burst. Or each queue pair in turn could grow to a whole client's share.
+pub fn trim<T>(queue: &mut VecDeque<T>) {
+    if queue.capacity() > KEPT_ROOM.max(4 * queue.len()) {
+        queue.shrink_to(KEPT_ROOM.max(2 * queue.len()));
+    }
+}
+
+/// One request's list.
+#[derive(Clone, Copy, Default)]
+pub struct List {
+    /// How many segments the queue had taken before it.
+    start: usize,
+    count: usize,
+    pub length: u32,
+}
+
+#[derive(Default)]
+pub struct SegmentLists {
+    segments: VecDeque<Segment>,
+    dropped: usize,
+    /// The list that is still arriving.
+    open: List,
+}
+
+impl SegmentLists {
+    pub fn extend(&mut self, segments: &[Segment]) -> Result<(), Malformed> {
+        for segment in segments.iter().filter(|segment| segment.length > 0) {
+            let List { count, length, .. } = self.open;
+            if count == LONGEST_LIST {
+                return Err(Malformed::Segments(count as u32 + 1));
+            }
+            let sum = length.checked_add(segment.length);
+            (self.open.count, self.open.length) =
+                (count + 1, sum.ok_or(Malformed::Length(length))?);
+            self.segments.push_back(*segment);
+        }
+        Ok(())
+    }
+
+    /// Ends the list that was arriving.
+    pub fn close(&mut self) -> List {
+        let next = List {
+            start: self.open.start + self.open.count,
+            ..List::default()
+        };
+        std::mem::replace(&mut self.open, next)
+    }
+
+    pub fn get(&self, list: List) -> impl Iterator<Item = &Segment> {
+        let start = list.start - self.dropped;
+        self.segments.range(start..start + list.count)
+    }
+
+    /// `list` is the oldest.
+    pub fn remove(&mut self, list: List) {
+        self.segments.drain(..list.count);
+        self.dropped += list.count;
+        trim(&mut self.segments);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of_length(length: u32) -> Segment {
+        Segment {
+            length,
+            ..Segment::default()
+        }
+    }
+
+    #[test]
+    fn a_list_is_bounded_in_count_and_in_length() {
+        let mut lists = SegmentLists::default();
+        lists.extend(&[of_length(1); LONGEST_LIST]).unwrap();
+        assert!(lists.extend(&[of_length(1)]).is_err());
+        let first = lists.close();
+        lists.extend(&[of_length(u32::MAX)]).unwrap();
+        assert!(lists.extend(&[of_length(1)]).is_err());
+        lists.remove(first);
+        let second = lists.close();
+        assert!(lists.get(second).eq(&[of_length(u32::MAX)]));
+    }
+}

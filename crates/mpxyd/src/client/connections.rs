@@ -1,0 +1,448 @@
+//! Connection management on a client's behalf: its listeners, its handshakes and their events.
+
+use std::time::{Duration, Instant};
+
+use super::{Client, Listener, breach, limit, within};
+use crate::adapter::{Adapter, Owner};
+use crate::counters::Counter;
+use cm::{Address, CloseReason, ConnectionId, Offer, ProxyRings, Side, Target};
+use fabric::{Mtu, Route, Token};
+use proxy::mix::{Closed, Handshake, Listen, Message, Op, Status};
+use sys::error::{Error, ErrorKind, Result};
+
+pub struct Connection {
+    pub id: ConnectionId,
+    /// Absent while a request waits for the client's answer.
+    pub pair: Option<u32>,
+    /// The client has asked for its end.
+    pub is_leaving: bool,
+    /// The client's name for it.
+    context: u64,
+    /// What the RTU will say, from the REP on.
+    confirmation: Option<Offer>,
+}
+
+impl Connection {
+    fn new(id: ConnectionId, pair: Option<u32>, context: u64) -> Self {
+        Self {
+            id,
+            pair,
+            is_leaving: false,
+            context,
+            confirmation: None,
+        }
+    }
+
+    /// Tells the peer. The queue pairs have stopped.
+    pub fn end(&self, is_broken: bool, adapter: &mut Adapter) {
+        match self.is_leaving && !is_broken {
+            true => adapter.machine.disconnect(Instant::now(), self.id),
+            false => (adapter.machine).fail(Instant::now(), self.id, CloseReason::Broken),
+        }
+    }
+}
+
+impl Client {
+    pub(super) fn listen(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
+        let Listen { context, port, .. } = request.body();
+        within(limit::LISTENERS, self.listeners.len(), "listeners")?;
+        // Clients look for a free qualifier by trying, so this is not worth a line.
+        match adapter.machine.listen(port, self.owner(port.into()).into()) {
+            Err(error) if error.kind != ErrorKind::Exhausted => {
+                return Ok(request.answer(Status::InUse));
+            }
+            listening => listening?,
+        }
+        let listener = Listener {
+            context,
+            _advertisement: adapter.management.advertise(port),
+        };
+        self.listeners.insert(port, listener);
+        self.resources.counters.count(Counter::ListenerCreated);
+        Ok(request.answer(Status::Success))
+    }
+
+    pub(super) fn free_listener(&mut self, request: &Message, adapter: &mut Adapter) -> Message {
+        let freed =
+            u16::try_from(request.id()).is_ok_and(|port| self.stop_listening(port, adapter));
+        self.freed(request, freed, Counter::ListenerFreed)
+    }
+
+    /// False if the port is not this client's.
+    pub(super) fn stop_listening(&mut self, port: u16, adapter: &mut Adapter) -> bool {
+        let listener = self.listeners.remove(&port);
+        (listener.map(|_| adapter.machine.stop_listening(port))).is_some()
+    }
+
+    pub(super) fn connect(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
+        let handshake: Handshake = request.body();
+        let (asked, pair) = (handshake.message(cm::Op::Req)?, handshake.pair);
+        within(limit::CONNECTIONS, self.connections.len(), "connections")?;
+        let unused = self.pairs.get_mut(&pair).filter(|pair| pair.is_unused());
+        let Some(equipment) = unused.and_then(|pair| pair.channel.equipment()) else {
+            return breach(format!("it has no unused queue pair {pair}"));
+        };
+        // The role in the address cannot be relied on, since consumers pass on only its start.
+        equipment.expect_peer(false)?;
+
+        let (now, qualifier) = (Instant::now(), asked.destination_port as u16);
+        let offer = self.offer(pair, &asked, self.terms.mtu);
+        let is_timed = asked.destination_queue_pair == 0 && handshake.listener != 0;
+        let timeout = is_timed.then(|| Duration::from_micros(handshake.listener));
+        let id = (adapter.machine).connect(
+            now,
+            None,
+            qualifier,
+            &offer,
+            &asked.private_data,
+            timeout,
+        )?;
+        let address = asked.destination.receive;
+        let started = match (asked.destination_queue_pair, address.gid.ipv4()) {
+            (0, Some(ipv4)) => {
+                adapter.machine.looking_up(id, ipv4);
+                adapter.management.resolve(ipv4, qualifier, Token(id.0))
+            }
+            (number @ 1.., _) if address.names_a_port() => {
+                send_request(id, address.route(number), address, adapter)
+            }
+            _ => Err(Error::new(
+                ErrorKind::BadAddress,
+                "the address names no port",
+            )),
+        };
+        match started {
+            Ok(()) => {}
+            // An absent peer is news for an event, as it would be later on.
+            Err(error) if error.kind == ErrorKind::Unreachable => {
+                self.fail_connection(id, CloseReason::Unreachable, &error, adapter);
+            }
+            Err(error) => {
+                adapter.abandon(id);
+                return Err(error);
+            }
+        }
+        let number =
+            self.add_connection(Connection::new(id, Some(pair), handshake.context), adapter);
+        Ok(request.reply(&Handshake {
+            context: number.into(),
+            id: number,
+            ..handshake
+        }))
+    }
+
+    pub fn on_resolved(&mut self, number: u32, route: Result<Route>, adapter: &mut Adapter) {
+        let Some(&Connection { id, .. }) = self.connections.get(&number) else {
+            return;
+        };
+        match route {
+            Err(error) if error.kind == ErrorKind::BadAddress => {
+                (adapter.machine).fail(Instant::now(), id, CloseReason::NoListener);
+            }
+            route => {
+                let next = match route {
+                    Ok(route) => send_request(id, route, Address::of_port(route, None), adapter),
+                    Err(error) => {
+                        (adapter.machine).look_up_again(id, error, |address, qualifier| {
+                            adapter.management.resolve(address, qualifier, Token(id.0))
+                        })
+                    }
+                };
+                if let Err(error) = next {
+                    self.fail_connection(id, CloseReason::Unreachable, &error, adapter);
+                }
+            }
+        }
+    }
+
+    pub(super) fn accept(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
+        let handshake: Handshake = request.body();
+        let answer = handshake.message(cm::Op::Rep)?;
+        let (number, pair_id, context) = (handshake.id, handshake.pair, handshake.listener);
+        let Some(pair) = self.pairs.get_mut(&pair_id).filter(|pair| pair.is_unused()) else {
+            return breach(format!(
+                "it accepted on queue pair {pair_id}, which is not free"
+            ));
+        };
+        let Some(connection) = self.connections.get_mut(&number) else {
+            // A peer that went before the accept ends as one that goes just after it.
+            self.close_pair(pair_id, (context, number), CloseReason::Broken, None);
+            return Ok(());
+        };
+        if connection.pair.is_some() {
+            return breach(format!(
+                "it accepted connection {number}, which is no request"
+            ));
+        }
+        (connection.pair, connection.context) = (Some(pair_id), context);
+        pair.connection = Some(number);
+        let id = connection.id;
+        // The client's copy of the request says nothing that we rely on.
+        let Some(theirs) = adapter.machine.request(id).cloned() else {
+            return Ok(());
+        };
+        let replied = self.join(pair_id, &theirs, &answer).and_then(|offer| {
+            let reads_in = answer.reads_in;
+            let offer = Offer { reads_in, ..offer };
+            (adapter.machine).accept(Instant::now(), id, &offer, &answer.private_data)
+        });
+        if let Err(error) = replied {
+            self.fail_connection(id, CloseReason::Broken, &error, adapter);
+        }
+        Ok(())
+    }
+
+    pub(super) fn reject(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
+        let handshake: Handshake = request.body();
+        let (number, answer) = (handshake.id, handshake.message(cm::Op::RejUser)?);
+        if let Some(&Connection { id, pair: None, .. }) = self.connections.get(&number) {
+            self.connections.remove(&number);
+            adapter.connections.remove(&id);
+            let data = (!handshake.is_providers_refusal()).then_some(&*answer.private_data);
+            adapter.machine.reject(Instant::now(), id, data)?;
+        }
+        Ok(())
+    }
+
+    /// The original's clients give 0 for the id if they are passive, or if the REP has overtaken the
+    /// reply that tells it.
+    fn connection_named_in(&self, request: &Message) -> Option<u32> {
+        let Handshake { id, context, .. } = request.body();
+        let by_context = || {
+            self.connections
+                .iter()
+                .find(|(_, own)| own.context == context)
+        };
+        match id {
+            0 => by_context().map(|(&number, _)| number),
+            _ => Some(id),
+        }
+    }
+
+    pub(super) fn confirm(&mut self, request: &Message, adapter: &mut Adapter) {
+        if let Some(number) = self.connection_named_in(request)
+            && let Some(connection) = self.connections.get_mut(&number)
+            && let Some(offer) = connection.confirmation.take()
+            && adapter.machine.confirm(connection.id, &offer)
+        {
+            self.establish(number, None, adapter);
+        }
+    }
+
+    pub(super) fn disconnect(&mut self, request: &Message, adapter: &mut Adapter) {
+        let number = self.connection_named_in(request);
+        if let Some(pair) = number.and_then(|number| self.connections.get(&number)?.pair) {
+            self.hang_up(pair, adapter);
+        }
+    }
+
+    /// `object` is the port of a listener for a request, and else the number of a connection.
+    pub fn on_connection_event(&mut self, object: u32, event: cm::Event, adapter: &mut Adapter) {
+        match event {
+            cm::Event::Request { id, .. } => self.on_request(object as u16, id, adapter),
+            cm::Event::Replied { id, reply } => {
+                if let Err(error) = self.on_reply(object, &reply) {
+                    self.fail_connection(id, CloseReason::Broken, &error, adapter);
+                }
+            }
+            cm::Event::Established { rtu, .. } => {
+                if self.establish(object, Some(&rtu), adapter) {
+                    self.announce_step(Op::Ready, object, &rtu);
+                }
+            }
+            cm::Event::Probe { id } => {
+                if let Some(pair) = self.connections.get(&object).and_then(|own| own.pair)
+                    && self.tied_pair(pair).channel.probe()
+                {
+                    adapter.machine.probe_answered(id);
+                }
+            }
+            cm::Event::Unanswered { warning, .. } => {
+                log::warn!("{}: {warning}", self.resources.line);
+            }
+            cm::Event::Closed {
+                reason, rejection, ..
+            } => {
+                if let Some(connection) = self.connections.remove(&object)
+                    && let Some(pair) = connection.pair
+                {
+                    self.close_pair(pair, (connection.context, object), reason, rejection);
+                }
+            }
+        }
+    }
+
+    fn on_request(&mut self, port: u16, id: ConnectionId, adapter: &mut Adapter) {
+        let Some(request) = adapter.machine.request(id) else {
+            return;
+        };
+        let servable = !request.source.is_datagram() && self.connections.len() < limit::CONNECTIONS;
+        let Some(listener) = self.listeners.get(&port).filter(|_| servable) else {
+            let line = &self.resources.line;
+            log::warn!("{line}: a request to port {port} is for UD, or is one too many");
+            return adapter.abandon(id);
+        };
+        let mut handshake = Handshake::carrying(&request.turned());
+        handshake.listener = listener.context;
+        handshake.id = self.add_connection(Connection::new(id, None, 0), adapter);
+        handshake.context = handshake.id.into();
+        (self.resources.line).announce(Message::event(Op::Connect, &handshake));
+    }
+
+    fn on_reply(&mut self, number: u32, reply: &cm::Message) -> Result<()> {
+        let Some(pair) = self.connections.get(&number).and_then(|own| own.pair) else {
+            return Ok(());
+        };
+        let offer = self.join(pair, reply, &reply.turned())?;
+        (self.connections.entry(number)).and_modify(|own| own.confirmation = Some(offer));
+        self.announce_step(Op::Reply, number, reply);
+        Ok(())
+    }
+
+    /// False if the connection has failed instead.
+    fn establish(&mut self, number: u32, rtu: Option<&cm::Message>, adapter: &mut Adapter) -> bool {
+        let Some(&Connection {
+            id,
+            pair: Some(pair),
+            ..
+        }) = self.connections.get(&number)
+        else {
+            return false;
+        };
+        self.schedule(pair);
+        let established = self.tied_pair(pair).channel.establish(rtu);
+        let failed = |error| self.fail_connection(id, CloseReason::Broken, &error, adapter);
+        established.map_err(failed).is_ok()
+    }
+
+    /// Stops a pair whose connection is over. The client hears of it after the last completion.
+    fn close_pair(
+        &mut self,
+        id: u32,
+        (context, number): (u64, u32),
+        reason: CloseReason,
+        rejection: Option<Box<cm::Message>>,
+    ) {
+        use CloseReason::*;
+        let rejected = |op, inner| {
+            let message = cm::Message {
+                op: inner,
+                ..rejection.as_deref().cloned().unwrap_or_default()
+            };
+            step(op, context, number, &message)
+        };
+        let closed = |reason| Message::event(Op::Closed, &Closed::new(context, number, reason));
+        // The original's clients know only two endings.
+        let is_plain = self.resources.line.is_scif();
+        let pair = self.tied_pair(id);
+        pair.farewell = Some(match reason {
+            RejectedByPeer => rejected(Op::RejectedByUser, cm::Op::RejUser),
+            NoListener => rejected(Op::Reject, cm::Op::RejCm),
+            Broken | Disconnected if is_plain => closed(Disconnected),
+            Unreachable if is_plain => closed(TimedOut),
+            Disconnected if pair.channel.is_broken() => closed(Broken),
+            reason => closed(reason),
+        });
+        pair.connection = None;
+        pair.channel.stop();
+        self.schedule(id);
+    }
+
+    /// Connects a pair to the sender of a REQ or a REP, and gives what to answer.
+    fn join(&mut self, id: u32, theirs: &cm::Message, ours: &cm::Message) -> Result<Offer> {
+        let mtu = cm::agree_mtu(self.terms.mtu, theirs.mtu, self.terms.is_mtu_chosen);
+        let config = self.resources.config.clone();
+        self.tied_pair(id).channel.join(theirs, mtu, &config)?;
+        Ok(self.offer(id, ours, mtu))
+    }
+
+    /// `ours` is the message as the client has it, where MSS names its own queue pair.
+    fn offer(&mut self, id: u32, ours: &cm::Message, mtu: Mtu) -> Offer {
+        let (daemon, receiver) = (self.terms.address, self.terms.receiver);
+        let segment_bits = self.resources.config.buffer_segment_size.ilog2() as u8;
+        let pair = self.tied_pair(id);
+        let own_receiver = match pair.own_receiver {
+            0 => ours.source.receive.queue_pair,
+            number => number,
+        };
+        let equipment = pair.channel.equipment().expect("it has not been flushed");
+        let receiving = match equipment.receiving {
+            Some(_) => equipment.receiving_pair().number(),
+            None => own_receiver,
+        };
+        Offer {
+            side: Side {
+                receive: receiver.of_queue_pair(receiving, Address::RELIABLE),
+                send: daemon.of_queue_pair(equipment.sending_pair.number(), Address::RELIABLE),
+            },
+            reads_in: 0,
+            mtu,
+            segment_bits,
+            rings: ProxyRings(equipment.rings().encode()),
+        }
+    }
+
+    fn add_connection(&mut self, connection: Connection, adapter: &mut Adapter) -> u32 {
+        let number = (self.ids.connections).next(|id| self.connections.contains_key(&id));
+        if let Some(pair) = connection.pair {
+            self.tied_pair(pair).connection = Some(number);
+        }
+        adapter
+            .connections
+            .insert(connection.id, self.owner(number));
+        self.connections.insert(number, connection);
+        number
+    }
+
+    fn fail_connection(
+        &self,
+        id: ConnectionId,
+        reason: CloseReason,
+        error: &Error,
+        adapter: &mut Adapter,
+    ) {
+        log::error!("{}: cannot connect: {error}", self.resources.line);
+        adapter.machine.fail(Instant::now(), id, reason);
+    }
+
+    fn announce_step(&mut self, op: Op, number: u32, message: &cm::Message) {
+        if let Some(connection) = self.connections.get(&number) {
+            (self.resources.line).announce(step(op, connection.context, number, message));
+        }
+    }
+
+    fn tied_pair(&mut self, id: u32) -> &mut super::Pair {
+        (self.pairs.get_mut(&id)).expect("a pair outlives its connection")
+    }
+
+    fn owner(&self, object: u32) -> Owner {
+        let client = self.number;
+        Owner { client, object }
+    }
+}
+
+fn step(op: Op, context: u64, id: u32, message: &cm::Message) -> Message {
+    let mut handshake = Handshake::carrying(message);
+    (handshake.context, handshake.id) = (context, id);
+    Message::event(op, &handshake)
+}
+
+fn send_request(
+    id: ConnectionId,
+    to: Route,
+    address: Address,
+    adapter: &mut Adapter,
+) -> Result<()> {
+    let route = match adapter.has_card_ports() {
+        true => Route {
+            management_queue_pair: to.management_queue_pair,
+            ..adapter.route
+        },
+        false => to,
+    };
+    if adapter.neighbour_at(route).is_none() {
+        adapter.mailbox.prepare(route)?;
+    }
+    (adapter.machine).resolved(Instant::now(), id, Target { route, address });
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! A client's zones, regions and completion queues. They are only records here: the device sees
+//! nothing but the pools.
+
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::{Client, limit, within};
+use crate::counters::Counter;
+use crate::line::Queue;
+use crate::regions::Region;
+use fabric::settings::Role;
+use fabric::{Access, Key, RemoteAddress};
+use proxy::mix::{self, Message, Status};
+use sys::error::{Error, ErrorKind, Result};
+
+/// The original reports no shallower queue.
+const LEAST_QUEUE_DEPTH: u32 = 512;
+
+impl Client {
+    pub(super) fn create_zone(&mut self, request: &Message) -> Result<Message> {
+        within(limit::ZONES, self.zones.len(), "zones")?;
+        let id = self.ids.zones.next(|id| self.zones.contains(&id));
+        self.zones.insert(id);
+        self.resources.counters.count(Counter::ZoneCreated);
+        Ok(request.reply(&mix::Zone {
+            handle: id.into(),
+            ..request.body()
+        }))
+    }
+
+    pub(super) fn free_zone(&mut self, request: &Message) -> Message {
+        let mix::Zone { handle, .. } = request.body();
+        let freed = u32::try_from(handle).is_ok_and(|id| self.zones.remove(&id));
+        self.freed(request, freed, Counter::ZoneFreed)
+    }
+
+    pub(super) fn create_queue(&mut self, request: &Message) -> Result<Message> {
+        within(limit::QUEUES, self.queues.len(), "completion queues")?;
+        let mix::Queue { context, depth, .. } = request.body();
+        let id = self.ids.queues.next(|id| self.queues.contains_key(&id));
+        self.queues.insert(id, (Queue { context, id }, 0));
+        self.resources.counters.count(Counter::QueueCreated);
+        Ok(request.reply(&mix::Queue {
+            context: id.into(),
+            depth: depth.max(LEAST_QUEUE_DEPTH),
+            id,
+            ..mix::Queue::default()
+        }))
+    }
+
+    pub(super) fn free_queue(&mut self, request: &Message) -> Message {
+        let unused = matches!(self.queues.get(&request.id()), Some((_, 0)));
+        let freed = unused && self.queues.remove(&request.id()).is_some();
+        self.freed(request, freed, Counter::QueueFreed)
+    }
+
+    pub(super) fn create_region(&mut self, request: &Message) -> Result<Message> {
+        let (asked, regions) = (request.region(), &mut self.resources.regions);
+        within(limit::REGIONS, regions.count(), "regions")?;
+        let (id, key) = if self.terms.address.role == Some(Role::Mxs) && asked.remote_key != 0 {
+            let id = self.ids.regions.next(|id| regions.contains(id));
+            (id, asked.remote_key)
+        } else {
+            let id = secret_key(|id| regions.contains(id))?;
+            (id, id)
+        };
+        let rights = Access::from_bits_truncate(asked.rights);
+        // Our own clients put the rest of a long region's length where the original has a context.
+        let upper_length = request.zone().map_or(0, |_| asked.context << u32::BITS);
+        let region = asked.start().map(|offset| Region {
+            remote: RemoteAddress {
+                address: asked.address,
+                key: Key(key),
+            },
+            length: upper_length | u64::from(asked.length),
+            offset,
+            writable: request.zone().is_none() || rights.contains(Access::REMOTE_WRITE),
+            zone: request.zone(),
+        });
+        if !region.is_some_and(|region| regions.insert(id, region)) {
+            let cause = "a region's range wraps, or its key is in use";
+            return Err(Error::new(ErrorKind::Invalid, cause));
+        }
+        self.resources.counters.count(Counter::RegionCreated);
+        Ok(request.region_reply(id))
+    }
+
+    /// The reply waits for the copies that are under way, since one may be into the region.
+    pub(super) fn free_region(&mut self, request: &Message) {
+        let freed = self.resources.regions.remove(request.region().id);
+        let reply = self.freed(request, freed, Counter::RegionFreed);
+        self.held_reply = Some((reply, self.resources.line.copies_so_far()));
+    }
+
+    /// The reply to a request to free something.
+    pub(super) fn freed(&self, request: &Message, freed: bool, counter: Counter) -> Message {
+        if !freed {
+            return request.answer(Status::Invalid);
+        }
+        self.resources.counters.count(counter);
+        request.answer(Status::Success)
+    }
+}
+
+/// A key is all that keeps a peer from the regions that it was not told of.
+fn secret_key(in_use: impl Fn(u32) -> bool) -> Result<u32> {
+    loop {
+        let mut bytes = [0; 4];
+        let drawn = getrandom(&mut bytes, GetRandomFlags::empty());
+        drawn.map_err(|error| Error::system("getrandom", error))?;
+        let key = u32::from_ne_bytes(bytes);
+        if key != 0 && !in_use(key) {
+            return Ok(key);
+        }
+    }
+}

@@ -1,0 +1,383 @@
+//! The data thread of a node: the clients of one card, or all those of the Unix socket.
+
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use rustix::event::{Timespec, epoll};
+
+use super::adapter::Adapter;
+use super::client::{Applicant, Client, Outfit};
+use super::config::Config;
+use super::crew::{Crew, Errand};
+use super::pace::Pace;
+use super::port::Port;
+use devices as select;
+use fabric::settings::Settings;
+use fabric::{Device, LinkLayer};
+use proxy::link::unix::most_own_addresses;
+use proxy::link::{MOST_CLIENTS, Place, Places};
+use sys::error::{Error, ErrorKind, Result};
+use sys::thread;
+
+const MAX_PORTS: usize = 32;
+
+/// How often a thread that is awake asks the kernel about its descriptors.
+const GLANCE: Duration = Duration::from_micros(50);
+
+/// A descriptor's key is its port's number and its client's. The device's has no client, and the
+/// bell's has neither.
+fn key(port: u32, client: u32) -> epoll::EventData {
+    epoll::EventData::new_u64(u64::from(port) << 32 | u64::from(client))
+}
+
+fn open_device(applicant: &Applicant, config: &Config) -> Result<Arc<dyn Device>> {
+    let settings = Settings {
+        max_inline: Some(config.mcm_ib_inline),
+        ..Settings::from_env()
+    };
+    let (name, port) = applicant.port_name();
+    select::open(name, *port, &settings)
+}
+
+/// What keeps a port open, beside its clients.
+struct Tenancy {
+    /// Of the user who had it opened.
+    _place: Place,
+    applicants: usize,
+}
+
+pub struct Node {
+    ports: BTreeMap<u32, Port>,
+    /// By the same numbers.
+    tenancies: BTreeMap<u32, Tenancy>,
+    port_places: Arc<Places>,
+    /// For the adapters that clients have to themselves.
+    address_places: Arc<Places>,
+    crew: Crew,
+    errands: mpsc::Receiver<Errand>,
+    epoll: OwnedFd,
+    /// Numbers ports and clients.
+    last_number: u32,
+    /// Clients whose open is under way.
+    applicants: usize,
+    stopping: bool,
+}
+
+impl Node {
+    pub fn new(crew: Crew, errands: mpsc::Receiver<Errand>) -> Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
+        let node = Self {
+            ports: BTreeMap::new(),
+            tenancies: BTreeMap::new(),
+            port_places: Places::new(MAX_PORTS, "open ports"),
+            address_places: Places::new(most_own_addresses(), "addresses for clients"),
+            crew,
+            errands,
+            epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
+            last_number: 0,
+            applicants: 0,
+            stopping: false,
+        };
+        node.watch(node.crew.courier.bell(), key(0, 0))?;
+        Ok(node)
+    }
+
+    pub fn stop(&mut self) {
+        self.stopping = true;
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports.values()
+    }
+
+    pub fn client(&mut self, port: u32, client: u32) -> Option<&mut Client> {
+        Some(self.ports.get_mut(&port)?.clients.get_mut(&client)?)
+    }
+
+    pub fn run(mut self) {
+        let mut last_glance = Instant::now();
+        let (mut pace, mut is_crowded) = (Pace::new(last_glance), false);
+        while !self.stopping {
+            let busy = self.pass();
+            let now = Instant::now();
+            if pace.is_crowded(now) != is_crowded {
+                is_crowded = !is_crowded;
+                thread::ask_for_short_slices(is_crowded);
+            }
+            if busy {
+                pace.worked(now);
+            } else if pace.may_spin(now) || self.must_spin() {
+                let is_needed =
+                    (self.clients()).fold(false, |any, client| client.needs_core() | any);
+                if is_needed || pace.must_yield(now) {
+                    std::thread::yield_now();
+                    pace.yielded(now, Instant::now());
+                }
+            } else if self.sleep() {
+                last_glance = Instant::now();
+                continue;
+            } else {
+                pace.worked(now);
+            }
+            if now - last_glance >= GLANCE {
+                self.wait(Some(Duration::ZERO));
+                last_glance = now;
+            }
+        }
+        self.ports.values_mut().for_each(Port::close);
+    }
+
+    fn clients(&mut self) -> impl Iterator<Item = &mut Box<Client>> {
+        (self.ports.values_mut()).flat_map(|port| port.clients.values_mut())
+    }
+
+    fn must_spin(&mut self) -> bool {
+        self.crew.config.mcm_op_poll && self.clients().next().is_some()
+    }
+
+    fn pass(&mut self) -> bool {
+        let ports = self.ports.values_mut();
+        ports.fold(false, |busy, port| port.pass() | busy)
+    }
+
+    /// Asks to be woken by clients and devices, looks once more, and sleeps. False if it found work.
+    fn sleep(&mut self) -> bool {
+        let longest = self.clients().filter_map(|client| client.rest()).min();
+        if self.pass() {
+            self.clients().for_each(|client| client.resume());
+            return false;
+        }
+        self.tidy();
+        let deadline = self.ports.values().filter_map(Port::deadline).min();
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        self.wait(longest.into_iter().chain(left).min());
+        self.clients().for_each(|client| client.resume());
+        true
+    }
+
+    /// Attends to the descriptors that are ready within `timeout`, and to the timers.
+    fn wait(&mut self, timeout: Option<Duration>) {
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let mut space = [MaybeUninit::uninit(); 64];
+        // It can only be interrupted, as after SIGSTOP and SIGCONT.
+        let ready = epoll::wait(&self.epoll, &mut space, timeout.as_ref());
+        for event in ready.map_or(&[][..], |(ready, _)| ready) {
+            let key = event.data.u64();
+            match (self.ports.get_mut(&((key >> 32) as u32)), key as u32) {
+                (Some(port), 0) => port.service(),
+                (Some(port), client) => port
+                    .clients
+                    .get(&client)
+                    .into_iter()
+                    .for_each(|c| c.notice()),
+                (None, _) => self.run_errands(),
+            }
+        }
+        let now = Instant::now();
+        self.ports.values_mut().for_each(|port| port.on_time(now));
+        self.tidy();
+    }
+
+    fn run_errands(&mut self) {
+        self.crew.courier.answer_bell();
+        while let Ok(errand) = self.errands.try_recv() {
+            errand(self);
+        }
+    }
+
+    /// Lets go of clients that have gone, and of ports that have failed.
+    fn tidy(&mut self) {
+        let (epoll, crew) = (&self.epoll, &self.crew);
+        let forget = |descriptor: BorrowedFd<'_>| {
+            // It may have been taken out before.
+            let _ = epoll::delete(epoll, descriptor);
+        };
+        for port in self.ports.values_mut() {
+            for client in port.clients.values_mut() {
+                client.take_dead_descriptors().for_each(forget);
+            }
+            while let Some(client) = port.take_departed(crew.config.mcm_counters) {
+                crew.sweeper.dispose(client);
+            }
+            while let Some(adapter) = port.adapters.take_finished() {
+                crew.sweeper.dispose(adapter);
+            }
+        }
+        while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed()) {
+            self.close_port(number);
+        }
+    }
+
+    fn close_port(&mut self, number: u32) {
+        self.tenancies.remove(&number);
+        if let Some(mut port) = self.ports.remove(&number) {
+            port.close();
+            let of_clients = port
+                .clients
+                .values()
+                .flat_map(|client| client.descriptors());
+            for descriptor in of_clients.chain(port.descriptors()) {
+                // It may have been taken out before.
+                let _ = epoll::delete(&self.epoll, descriptor);
+            }
+            self.crew.sweeper.dispose(port);
+        }
+    }
+
+    /// Ports that nobody uses stay open until their places are needed.
+    fn place_for_port(&mut self, user: u32) -> Result<Place> {
+        loop {
+            let place = self.port_places.take(user);
+            let unused = self.tenancies.iter().find(|(number, tenancy)| {
+                tenancy.applicants == 0 && self.ports[number].clients.is_empty()
+            });
+            match (place, unused) {
+                (Err(_), Some((&number, _))) => self.close_port(number),
+                (place, _) => return place,
+            }
+        }
+    }
+
+    fn watch(&self, descriptor: BorrowedFd<'_>, key: epoll::EventData) -> Result<()> {
+        let added = epoll::add(&self.epoll, descriptor, key, epoll::EventFlags::IN);
+        added.map_err(|error| Error::system("epoll_ctl", error))
+    }
+
+    fn new_number(&mut self) -> u32 {
+        loop {
+            // The highest would make the mailbox's token.
+            self.last_number = self.last_number % (u32::MAX - 1) + 1;
+            let number = self.last_number;
+            let in_use =
+                |(&own, port): (&u32, &Port)| own == number || port.clients.contains_key(&number);
+            if !self.ports.iter().any(in_use) {
+                return number;
+            }
+        }
+    }
+
+    /// The first step of an open: finds the port, or has it opened.
+    pub fn apply(&mut self, applicant: Applicant) {
+        if self.clients().count() + self.applicants >= MOST_CLIENTS {
+            let cause = format!("the daemon serves {MOST_CLIENTS} clients, which is its limit");
+            return applicant.refuse(&Error::new(ErrorKind::Exhausted, cause));
+        }
+        self.applicants += 1;
+        let name = applicant.port_name();
+        if let Some((&port, _)) = self.ports.iter().find(|(_, port)| port.is_named(name)) {
+            return self.equip(applicant, port);
+        }
+        let (courier, config) = (self.crew.courier.clone(), self.crew.config.clone());
+        self.crew.opener.run(move || {
+            let device = open_device(&applicant, &config);
+            // All clients of a card count as one user.
+            let user = applicant.user().unwrap_or(0);
+            courier.send(
+                move |node| match device.and_then(|device| node.adopt(device, user)) {
+                    Ok(port) => node.equip(applicant, port),
+                    Err(error) => node.turn_away(applicant, &error),
+                },
+            );
+        });
+    }
+
+    /// The number of the device's port, which may be open under another name.
+    fn adopt(&mut self, device: Arc<dyn Device>, user: u32) -> Result<u32> {
+        let is_same = |port: &Port| {
+            let (old, new) = (port.device().info(), device.info());
+            // Each open of `shm` makes up a GID of its own.
+            (&old.name, old.port) == (&new.name, new.port)
+                && (old.gid == new.gid || new.link_layer == LinkLayer::SharedMemory)
+        };
+        if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
+            return Ok(number);
+        }
+        let tenancy = Tenancy {
+            _place: self.place_for_port(user)?,
+            applicants: 0,
+        };
+        let (number, port) = (
+            self.new_number(),
+            Port::new(Adapter::new(
+                device.clone(),
+                device,
+                None,
+                &self.crew.config,
+            )?)?,
+        );
+        for descriptor in port.descriptors() {
+            self.watch(descriptor, key(number, 0))?;
+        }
+        log::info!("opened {port}");
+        self.ports.insert(number, port);
+        self.tenancies.insert(number, tenancy);
+        Ok(number)
+    }
+
+    /// The second step: has the zone and the pools made.
+    fn equip(&mut self, applicant: Applicant, number: u32) {
+        let port = self
+            .ports
+            .get_mut(&number)
+            .expect("the port was just found");
+        port.add_name(applicant.port_name().clone());
+        (self.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants += 1);
+        let (device, crew) = (port.device().clone(), self.crew.clone());
+        let place = self.place_for_address(&applicant);
+        self.crew.opener.run(move || {
+            let own_adapter = |place| {
+                let management = open_device(&applicant, &crew.config)?;
+                Adapter::new(device.clone(), management, Some(place), &crew.config)
+            };
+            let outfit = (applicant.equip(&*device, &crew))
+                .and_then(|outfit| Ok((outfit, place.map(own_adapter).transpose()?)));
+            crew.courier.send(move |node| {
+                (node.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants -= 1);
+                match outfit {
+                    Ok((outfit, adapter)) => node.admit(applicant, outfit, adapter, number),
+                    Err(error) => node.turn_away(applicant, &error),
+                }
+            });
+        });
+    }
+
+    /// `None` if the client must make do with the port's shared address, as all do on SCIF.
+    fn place_for_address(&self, applicant: &Applicant) -> Option<Place> {
+        let place = self.address_places.take(applicant.user()?);
+        let warn = |error: &Error| {
+            log::warn!("a client shares its qualifiers with others: {error}; raise `ulimit -n`");
+        };
+        place.inspect_err(warn).ok()
+    }
+
+    fn admit(&mut self, applicant: Applicant, outfit: Outfit, own: Option<Adapter>, port: u32) {
+        let number = self.new_number();
+        let watch = |descriptor| self.watch(descriptor, key(port, number));
+        let watched = applicant.descriptors().try_for_each(watch);
+        let gone = || Error::new(ErrorKind::Failed, "the device has just failed");
+        let found = watched.and(self.ports.get_mut(&port).ok_or_else(gone));
+        let ready = found.and_then(|found| {
+            own.map_or(Ok(()), |own| found.adapters.add(number, own))?;
+            Ok(found)
+        });
+        match ready {
+            Ok(Port {
+                clients, adapters, ..
+            }) => {
+                let adapter = adapters.of(number);
+                let client = applicant.admit(outfit, (port, number), adapter, self.crew.clone());
+                clients.insert(number, Box::new(client));
+                self.applicants -= 1;
+            }
+            Err(error) => self.turn_away(applicant, &error),
+        }
+    }
+
+    fn turn_away(&mut self, applicant: Applicant, error: &Error) {
+        self.applicants -= 1;
+        applicant.refuse(error);
+    }
+}

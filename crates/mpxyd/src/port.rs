@@ -1,0 +1,297 @@
+//! An open port with its clients, and the news that passes from its adapters to them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::adapter::{Adapter, Adapters, Owner, SHARED};
+use super::client::Client;
+use super::counters::Counter;
+use super::process::log::ALWAYS;
+use cm::mailbox::{Mail, Mailbox};
+use cm::{ConnectionId, wire};
+use fabric::{Device, Event};
+use proxy::mix::PortReport;
+use sys::error::Result;
+
+/// How many names of one port are remembered. Others are looked up at each open.
+const MAX_NAMES: usize = 8;
+
+pub struct Port {
+    // First, so that they let go of the device before the adapter does.
+    pub clients: BTreeMap<u32, Box<Client>>,
+    pub adapters: Adapters,
+    names: Vec<(String, u8)>,
+    events: Vec<Event>,
+    /// Messages from one client to another, by the receiver.
+    local_mail: VecDeque<(u32, wire::Encoded)>,
+    has_failed: bool,
+}
+
+impl Port {
+    pub fn new(adapter: Adapter) -> Result<Self> {
+        Ok(Self {
+            clients: BTreeMap::new(),
+            adapters: Adapters::new(adapter)?,
+            names: Vec::new(),
+            events: Vec::new(),
+            local_mail: VecDeque::new(),
+            has_failed: false,
+        })
+    }
+
+    pub fn device(&self) -> &Arc<dyn Device> {
+        &self.adapters.shared().device
+    }
+
+    /// Either is readable when [`service`](Self::service) has work.
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.device().descriptor(), self.adapters.descriptor()]
+    }
+
+    pub fn is_named(&self, name: &(String, u8)) -> bool {
+        self.names.contains(name)
+    }
+
+    pub fn add_name(&mut self, name: (String, u8)) {
+        if self.names.len() < MAX_NAMES && !self.is_named(&name) {
+            self.names.push(name);
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// When there is work even if nothing happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        let of_clients = self.clients.values().filter_map(|client| client.deadline());
+        of_clients.chain(self.adapters.deadline()).min()
+    }
+
+    fn for_each_adapter(&mut self, mut work: impl FnMut(&mut Self, u32)) {
+        let mut next = Some(SHARED);
+        while let Some(number) = next {
+            work(self, number);
+            next = self.adapters.after(number);
+        }
+    }
+
+    /// Gives every client a turn, and says whether anything happened.
+    pub fn pass(&mut self) -> bool {
+        let mut busy = false;
+        let mut next = 0;
+        // What one client sends to another arrives before the other's turn.
+        while let Some((&number, client)) = self.clients.range_mut(next..).next() {
+            busy |= client.pass(self.adapters.of(number));
+            busy |= self.dispatch(number, Cause::Other);
+            next = number + 1;
+        }
+        busy
+    }
+
+    pub fn on_time(&mut self, now: Instant) {
+        let is_due = |due: Option<Instant>| due.is_some_and(|due| due <= now);
+        self.for_each_adapter(|port, number| {
+            if is_due(port.adapters.of(number).service_due) {
+                port.service_adapter(number);
+            }
+            let machine = &mut port.adapters.of(number).machine;
+            if is_due(machine.next_timeout()) {
+                machine.handle_timeout(now);
+                port.dispatch(number, Cause::Timer);
+            }
+        });
+        (self.clients.values_mut()).for_each(|client| client.on_time(now));
+    }
+
+    pub fn service(&mut self) {
+        for number in self.adapters.ready().into_iter().chain([SHARED]) {
+            self.service_adapter(number);
+        }
+    }
+
+    fn service_adapter(&mut self, number: u32) {
+        let (mut events, adapter) = (std::mem::take(&mut self.events), self.adapters.of(number));
+        let sleep = adapter.management.service(&mut events);
+        adapter.service_due = sleep.map(|sleep| Instant::now() + sleep);
+        events
+            .drain(..)
+            .for_each(|event| self.on_event(number, event));
+        self.events = events;
+        self.dispatch(number, Cause::Other);
+    }
+
+    fn on_event(&mut self, number: u32, event: Event) {
+        let adapter = self.adapters.of(number);
+        let counters = &adapter.counters;
+        match event {
+            // Every open of the port is told of these.
+            Event::PortUp | Event::PortDown | Event::PortChanged | Event::DeviceFailed
+                if number != SHARED => {}
+            Event::CompletionReady(Mailbox::TOKEN) => self.read_mail(number),
+            Event::CompletionOverflow(Mailbox::TOKEN) | Event::QueuePairFailed(Mailbox::TOKEN) => {
+                self.fail("its queue pair for connection messages has failed");
+            }
+            Event::CompletionReady(token) => {
+                counters.count(Counter::QueueWoke);
+                self.tell(token.into(), |client, queue, _| client.on_woken(queue));
+            }
+            Event::CompletionOverflow(token) => {
+                counters.count(Counter::QueueError);
+                self.tell(token.into(), |client, _, _| client.on_overflow());
+            }
+            Event::QueuePairFailed(token) => {
+                counters.count(Counter::PairEvent);
+                counters.count(Counter::PairError);
+                self.tell(token.into(), |client, pair, _| client.on_pair_failed(pair));
+            }
+            Event::Unreachable(route, error) => adapter.on_unreachable(route, &error),
+            Event::Resolved(token, outcome) => {
+                if let Some(&owner) = adapter.connections.get(&ConnectionId(token.0)) {
+                    self.tell(owner, |client, connection, adapter| {
+                        client.on_resolved(connection, outcome, adapter);
+                    });
+                }
+            }
+            Event::PortUp => log::info!("{self} is up"),
+            Event::PortDown => self.fail("the port is down"),
+            Event::PortChanged => self.fail("it has lost its LID, its GID or its partition"),
+            Event::DeviceFailed => self.fail("the device has failed"),
+        }
+    }
+
+    fn tell(&mut self, owner: Owner, news: impl FnOnce(&mut Client, u32, &mut Adapter)) {
+        if let Some(client) = self.clients.get_mut(&owner.client) {
+            news(client, owner.object, self.adapters.of(owner.client));
+        }
+    }
+
+    fn fail(&mut self, cause: &str) {
+        log::error!("closing {self} and its clients: {cause}");
+        self.adapters.shared().counters.count(Counter::DeviceError);
+        self.has_failed = true;
+    }
+
+    fn read_mail(&mut self, number: u32) {
+        loop {
+            let adapter = self.adapters.of(number);
+            match adapter.mailbox.poll() {
+                Some(Mail::Datagram(bytes)) => {
+                    adapter.machine.handle_datagram(Instant::now(), bytes)
+                }
+                Some(Mail::Undeliverable(route, error)) => adapter.on_unreachable(route, &error),
+                None => return,
+            }
+            self.relay(number, Cause::Other);
+        }
+    }
+
+    /// Acts on all that a machine has to say. False if that was nothing.
+    fn dispatch(&mut self, number: u32, cause: Cause) -> bool {
+        let mut busy = self.relay(number, cause);
+        if self.adapters.of(number).mailbox.needs_poll() {
+            self.read_mail(number);
+        }
+        while let Some((receiver, bytes)) = self.local_mail.pop_front() {
+            (self.adapters.of(receiver).machine).handle_datagram(Instant::now(), &bytes);
+            self.relay(receiver, Cause::Other);
+            busy = true;
+        }
+        busy
+    }
+
+    fn relay(&mut self, number: u32, cause: Cause) -> bool {
+        let (mut busy, adapter) = (false, self.adapters.of(number));
+        while let Some(mut event) = adapter.machine.poll_event() {
+            busy = true;
+            let connections = &mut adapter.connections;
+            let owner = match &mut event {
+                cm::Event::Request { listener, .. } => Some((*listener).into()),
+                cm::Event::Replied { id, .. }
+                | cm::Event::Established { id, .. }
+                | cm::Event::Probe { id }
+                | cm::Event::Unanswered { id, .. } => connections.get(id).copied(),
+                cm::Event::Closed { id, reason, .. } => {
+                    // A daemon calls it a timeout when its last REQ goes unanswered.
+                    if (cause, *reason) == (Cause::Timer, cm::CloseReason::Unreachable) {
+                        *reason = cm::CloseReason::TimedOut;
+                    }
+                    connections.remove(id)
+                }
+            };
+            if let Some(Owner { client, object }) = owner
+                && let Some(client) = self.clients.get_mut(&client)
+            {
+                client.on_connection_event(object, event, adapter);
+            }
+        }
+        while let Some(transmit) = adapter.machine.poll_transmit() {
+            match adapter.neighbour_at(transmit.to) {
+                Some(receiver) => self.local_mail.push_back((receiver, transmit.bytes)),
+                None => adapter.mailbox.send(transmit.to, &transmit.bytes),
+            }
+        }
+        busy
+    }
+
+    /// Takes out one client that has gone, and whose connections have ended.
+    pub fn take_departed(&mut self, logs_counters: bool) -> Option<Box<Client>> {
+        let (&id, _) = (self.clients.iter()).find(|(_, client)| client.has_departed())?;
+        let client = self.clients.remove(&id)?;
+        client.count_departure();
+        self.adapters.release(id);
+        if logs_counters {
+            log::info!(target: ALWAYS, "MPXYD Device Counters:");
+            for (name, value) in self
+                .adapters
+                .counter_values()
+                .filter(|(_, value)| *value > 0)
+            {
+                log::info!(target: ALWAYS, "{name} = {value}");
+            }
+            self.adapters.reset_counters();
+        }
+        Some(client)
+    }
+
+    pub fn report(&self, node: Option<u16>) -> PortReport {
+        let (device, counters) = (self.device().info(), self.adapters.counter_values());
+        PortReport {
+            device: device.name.clone(),
+            port: device.port,
+            node,
+            clients: self
+                .clients
+                .values()
+                .map(|client| client.report())
+                .collect(),
+            counters: counters.map(|(name, value)| (name.into(), value)).collect(),
+        }
+    }
+
+    /// Tells every peer at once that its connection is over.
+    pub fn close(&mut self) {
+        self.for_each_adapter(|port, number| {
+            let adapter = port.adapters.of(number);
+            let connections: Vec<_> = adapter.connections.keys().copied().collect();
+            (connections.into_iter()).for_each(|id| adapter.abandon(id));
+            port.relay(number, Cause::Other);
+            port.adapters.of(number).mailbox.flush();
+        });
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Timer,
+    Other,
+}
+
+impl std::fmt::Display for Port {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let info = self.device().info();
+        write!(formatter, "{} port {}", info.name, info.port)
+    }
+}

@@ -1,0 +1,97 @@
+//! The memory that a client has opened to proxy-in.
+
+use std::collections::HashMap;
+
+use fabric::{Key, RemoteAddress};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    /// Its start, as peers name it.
+    pub remote: RemoteAddress,
+    pub length: u64,
+    /// Its start, as the link names it.
+    pub offset: u64,
+    pub writable: bool,
+    /// The client's own zone. The original's clients do not tell it.
+    pub zone: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Regions {
+    by_key: HashMap<Key, Region>,
+    keys: HashMap<u32, Key>,
+}
+
+impl Regions {
+    pub fn count(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn contains(&self, id: u32) -> bool {
+        self.keys.contains_key(&id)
+    }
+
+    /// False if the key is taken, or a range wraps.
+    pub fn insert(&mut self, id: u32, region: Region) -> bool {
+        let start = region.offset.max(region.remote.address);
+        let key = region.remote.key;
+        if start.checked_add(region.length).is_none() || self.by_key.contains_key(&key) {
+            return false;
+        }
+        self.keys.insert(id, key);
+        self.by_key.insert(key, region);
+        true
+    }
+
+    pub fn remove(&mut self, id: u32) -> bool {
+        let key = self.keys.remove(&id);
+        key.and_then(|key| self.by_key.remove(&key)).is_some()
+    }
+
+    /// The link's name for the target of a write that arrives in `zone`, if it is allowed.
+    pub fn locate(&self, target: RemoteAddress, length: u32, zone: u32) -> Option<u64> {
+        let region = self.by_key.get(&target.key)?;
+        let inside = target.address.checked_sub(region.remote.address)?;
+        let allowed = region.writable
+            && region.zone.is_none_or(|own| own == zone)
+            && inside.checked_add(length.into())? <= region.length;
+        allowed.then(|| region.offset + inside)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(address: u64, key: u32) -> RemoteAddress {
+        let key = Key(key);
+        RemoteAddress { address, key }
+    }
+
+    #[test]
+    fn a_write_needs_the_key_the_range_the_right_and_the_zone() {
+        let region = |key, writable| Region {
+            remote: at(1000, key),
+            length: 100,
+            offset: 5000,
+            writable,
+            zone: Some(3),
+        };
+        let mut regions = Regions::default();
+        assert!(regions.insert(1, region(7, true)) && regions.insert(2, region(8, false)));
+        assert!(!regions.insert(3, region(7, true)));
+        assert_eq!(regions.locate(at(1090, 7), 10, 3), Some(5090));
+        for (target, length, zone) in [
+            (at(1090, 7), 11, 3),
+            (at(999, 7), 1, 3),
+            (at(u64::MAX, 7), 2000, 3),
+            (at(1000, 9), 1, 3),
+            (at(1000, 8), 1, 3),
+            (at(1000, 7), 1, 4),
+        ] {
+            assert_eq!(regions.locate(target, length, zone), None, "{target:?}");
+        }
+        assert!(regions.remove(1) && !regions.remove(1));
+        assert_eq!(regions.locate(at(1000, 7), 1, 3), None);
+    }
+}

@@ -1,0 +1,208 @@
+//! The main thread: it accepts clients, and starts a node's threads at its first open.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+
+use super::client::Applicant;
+use super::config::Config;
+use super::crew::{Courier, Crew};
+use super::node::Node;
+use super::placement::Placement;
+use super::worker::{Worker, spawn_pinned};
+use fabric::settings::DEFAULT_PROXY_SOCKET;
+use proxy::link::{self, Channel, Listener, Session, Welcome};
+use proxy::mix::{Direction, Message, Op, Report};
+use sys::error::{Error, ErrorKind, Result};
+
+/// How long a new client may take over each part of its first message, and over reading a report.
+const PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(2);
+
+pub struct Server {
+    listeners: Vec<Listener>,
+    nodes: Arc<Nodes>,
+}
+
+struct Nodes {
+    config: Arc<Config>,
+    placement: Arc<Placement>,
+    started: Instant,
+    /// By SCIF node, and under `None` that of the Unix clients. Gone once the daemon stops.
+    running: Mutex<Option<BTreeMap<Option<u16>, Running>>>,
+}
+
+struct Running {
+    courier: Courier,
+    thread: JoinHandle<()>,
+}
+
+impl Server {
+    /// Listens on the Unix socket, and on SCIF where there is one. It starts no thread.
+    pub fn bind(config: Config) -> Result<Self> {
+        sys::biased::enable();
+        let scif = link::scif::listen(config.scif_port_id, config.scif_listen_qlen)?;
+        let path = &config.socket_path;
+        let unix = match link::unix::listen(path, config.socket_group, config.socket_mode) {
+            // What starts the original, which has no socket, must start us.
+            Err(error) if scif.is_some() && path == Path::new(DEFAULT_PROXY_SOCKET) => {
+                log::error!("{error}; only SCIF clients are served");
+                None
+            }
+            unix => Some(unix?),
+        };
+        Ok(Self {
+            listeners: [unix, scif].into_iter().flatten().collect(),
+            nodes: Arc::new(Nodes {
+                placement: Arc::new(Placement::new(&config)),
+                config: Arc::new(config),
+                started: Instant::now(),
+                running: Mutex::new(Some(BTreeMap::new())),
+            }),
+        })
+    }
+
+    /// Serves until `stop` is readable. Then it ends every connection and closes the devices.
+    pub fn run(self, stop: BorrowedFd<'_>) -> Result<()> {
+        let outcome = self.accept_until(stop);
+        drop(self.listeners);
+        let running = self.nodes.running.lock().take().unwrap_or_default();
+        for Running { courier, thread } in running.into_values() {
+            courier.send(Node::stop);
+            // A panic there would have ended the process.
+            let _ = thread.join();
+        }
+        outcome
+    }
+
+    fn accept_until(&self, stop: BorrowedFd<'_>) -> Result<()> {
+        let nodes = self.nodes.clone();
+        let welcome: Welcome = Arc::new(move |session| {
+            let name = session.name().to_owned();
+            if let Err(error) = nodes.welcome(session) {
+                log::warn!("refused {name}: {error}");
+            }
+        });
+        let descriptors = self.listeners.iter().map(AsFd::as_fd).chain([stop]);
+        let watch = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
+        let mut watched: Vec<_> = descriptors.map(watch).collect();
+        loop {
+            match rustix::event::poll(&mut watched, None) {
+                Ok(_) => {}
+                Err(Errno::INTR) => continue,
+                Err(error) => return Err(Error::system("poll", error)),
+            }
+            let ready = watched.iter().enumerate();
+            for (place, _) in ready.filter(|(_, watched)| !watched.revents().is_empty()) {
+                match self.listeners.get(place) {
+                    Some(listener) => listener.accept(&welcome),
+                    None => return Ok(()),
+                }
+            }
+        }
+    }
+}
+
+impl Nodes {
+    /// Runs on the newcomer's own thread.
+    fn welcome(&self, mut session: Box<dyn Session>) -> Result<()> {
+        let request = first_request(&mut *session)?;
+        match request.op() {
+            Op::Report => send_within(&mut *session, &self.report().answering(&request)),
+            Op::Open => {
+                let courier = self.courier(session.node())?;
+                let applicant = Applicant::new(session, request)?;
+                courier.send(|node| node.apply(applicant));
+                Ok(())
+            }
+            other => Err(Error::new(
+                ErrorKind::Invalid,
+                format!("it began with {other:?}"),
+            )),
+        }
+    }
+
+    fn courier(&self, node: Option<u16>) -> Result<Courier> {
+        let mut running = self.running.lock();
+        let stopped = || Error::new(ErrorKind::Failed, "the daemon is stopping");
+        let running = running.as_mut().ok_or_else(stopped)?;
+        if let std::collections::btree_map::Entry::Vacant(entry) = running.entry(node) {
+            entry.insert(self.start(node)?);
+        }
+        Ok(running[&node].courier.clone())
+    }
+
+    fn start(&self, node: Option<u16>) -> Result<Running> {
+        let label = node.map_or("unix".into(), |node| node.to_string());
+        let name = |job| format!("mpxyd-{job}-{label}");
+        let cpu = || self.placement.next_cpu(node);
+        let (data_cpu, (courier, errands)) = (cpu(), Courier::new()?);
+        let crew = Crew {
+            config: self.config.clone(),
+            placement: self.placement.clone(),
+            pair_places: Arc::default(),
+            courier: courier.clone(),
+            opener: Worker::spawn(&name("open"), cpu())?,
+            builder: Worker::spawn(&name("make"), cpu())?,
+            sweeper: Worker::spawn(&name("free"), cpu())?,
+        };
+        let node = Node::new(crew, errands)?;
+        let thread = spawn_pinned(&name("data"), data_cpu, || node.run())?;
+        Ok(Running { courier, thread })
+    }
+
+    fn report(&self) -> Report {
+        let (sender, reports) = mpsc::channel();
+        for (&number, running) in self.running.lock().iter().flatten() {
+            let sender = sender.clone();
+            running.courier.send(move |node| {
+                // The asker waits for all of them.
+                let _ = sender.send(Vec::from_iter(node.ports().map(|port| port.report(number))));
+            });
+        }
+        drop(sender);
+        let mut ports: Vec<_> = reports.into_iter().flatten().collect();
+        ports.sort_by_key(|port| port.node);
+        Report {
+            version: env!("CARGO_PKG_VERSION").into(),
+            process_id: std::process::id(),
+            uptime_seconds: self.started.elapsed().as_secs(),
+            ports,
+        }
+    }
+}
+
+fn first_request(session: &mut dyn Session) -> Result<Message> {
+    let (mut bytes, mut filled) = ([0; Message::MAX_LEN], 0);
+    loop {
+        if let Some(request) = Message::decode(Direction::Request, &bytes[..filled])? {
+            return Ok(request);
+        }
+        let needed = Message::needed(Direction::Request, &bytes[..filled])?;
+        session.receive_within(&mut bytes[filled..needed], PATIENCE)?;
+        filled = needed;
+    }
+}
+
+fn send_within(session: &mut dyn Session, mut bytes: &[u8]) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        bytes = &bytes[session.send(Channel::Operations, bytes)?..];
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        std::thread::sleep(WAIT_FOR_ROOM);
+        session.notice();
+    }
+    Err(Error::new(
+        ErrorKind::Unreachable,
+        "it does not read its reply",
+    ))
+}

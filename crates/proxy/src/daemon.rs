@@ -1,0 +1,128 @@
+//! The daemon, as a client sees it: calls, one-way messages, and its loss.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rustix::event::{EventfdFlags, eventfd};
+
+use crate::link::{Channel, Link};
+use crate::mix::{Direction, Message, Op, Report};
+use sys::error::{Error, ErrorKind, Result};
+
+pub struct Daemon {
+    pub link: Arc<dyn Link>,
+    /// One call is under way at a time.
+    calling: Mutex<()>,
+    /// Why the daemon is of no more use. After that nothing is sent, and nothing is believed.
+    loss: OnceLock<Error>,
+    /// Wakes the worker.
+    alarm: OwnedFd,
+}
+
+impl Daemon {
+    pub fn new(link: Box<dyn Link>) -> Result<Self> {
+        Ok(Self {
+            link: link.into(),
+            calling: Mutex::default(),
+            loss: OnceLock::new(),
+            alarm: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+                .map_err(|error| Error::system("eventfd", error))?,
+        })
+    }
+
+    /// The successful reply to `request`.
+    pub fn call(&self, request: &Message) -> Result<Message> {
+        let reply = self.ask(request)?;
+        reply.status().check(request.op())?;
+        Ok(reply)
+    }
+
+    /// The reply to `request`, whatever its status.
+    pub fn ask(&self, request: &Message) -> Result<Message> {
+        let _turn = self.calling.lock();
+        self.attempt(|| {
+            self.link.send(Channel::Operations, request.bytes())?;
+            self.await_reply(request.op())
+        })
+    }
+
+    fn await_reply(&self, op: Op) -> Result<Message> {
+        let (mut bytes, mut filled) = ([0; Message::MAX_LEN], 0);
+        loop {
+            match Message::decode(Direction::Reply, &bytes[..filled])? {
+                Some(reply) if reply.op() == op => return Ok(reply),
+                Some(reply) => {
+                    let cause = format!("mpxyd answered {op:?} with {:?}", reply.op());
+                    return Err(Error::new(ErrorKind::Failed, cause));
+                }
+                None => {}
+            }
+            let needed = Message::needed(Direction::Reply, &bytes[..filled])?;
+            self.link.receive_reply(&mut bytes[filled..needed])?;
+            filled = needed;
+        }
+    }
+
+    /// Frees an object. A lost daemon has freed everything.
+    pub fn free(&self, request: &Message) {
+        if let (Err(error), None) = (self.call(request), self.loss()) {
+            log::warn!("{error}");
+        }
+    }
+
+    /// Sends a message that has no reply. A failure is the loss of the daemon, which the worker
+    /// makes known.
+    pub fn tell(&self, message: &Message) {
+        let bytes = message.bytes();
+        let _ = self.attempt(|| match message.op() {
+            Op::Send => self.link.post(bytes),
+            Op::Ready | Op::Reject => self.link.send(Channel::Events, bytes),
+            _ => self.link.send(Channel::Operations, bytes),
+        });
+    }
+
+    pub fn report(&self) -> Result<Report> {
+        let reply = self.call(&Message::request(Op::Report, &()))?;
+        let mut text = vec![0; Report::length(&reply)?];
+        self.link.receive_reply(&mut text)?;
+        Ok(Report::decode(&text)?)
+    }
+
+    /// Does `work` on the link, unless the daemon is lost. If it fails, the daemon is.
+    #[inline]
+    pub fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        match self.loss() {
+            Some(error) => Err(error.clone()),
+            None => work().inspect_err(|error| self.lose(error)),
+        }
+    }
+
+    #[cold]
+    pub fn lose(&self, error: &Error) {
+        let mut is_first = false;
+        self.loss.get_or_init(|| {
+            // Whoever sees the loss flushes, so the copies must have ended by then.
+            self.link.hang_up();
+            is_first = true;
+            error.clone()
+        });
+        if is_first {
+            self.sound_alarm();
+        }
+    }
+
+    #[inline]
+    pub fn loss(&self) -> Option<&Error> {
+        self.loss.get()
+    }
+
+    pub fn sound_alarm(&self) {
+        // It fails only if the count is full, and then the worker is woken already.
+        let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
+    }
+
+    pub fn alarm(&self) -> BorrowedFd<'_> {
+        self.alarm.as_fd()
+    }
+}

@@ -1,0 +1,29 @@
+//! The proxy's protocols, shared by the library and the daemon.
+//!
+//! A sender writes [descriptors](Descriptor) into a ring of proxy-in, which fetches the data,
+//! delivers it, and writes [entries](Entry) into a ring of the sender. [`Sender`] and [`Receiver`]
+//! are the two halves, and do no I/O. [`Inbox`] and [`Outbox`] are the memory between them.
+
+mod daemon;
+mod descriptor;
+mod entry;
+pub mod link;
+mod memory;
+pub mod mix;
+mod receiver;
+mod ring;
+mod sender;
+mod space;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+pub use daemon::Daemon;
+pub use descriptor::{Descriptor, Flags, INLINE_LIMIT, Source};
+pub use entry::{Entry, status_code, status_from_code};
+pub use memory::{Inbox, Outbox};
+pub use receiver::{Arrived, Receiver};
+pub use ring::{Breach, Notice, Post, Ring, RingKind, Rings};
+pub use sender::{Origin, Payload, Sender, SenderConfig};
+pub use space::{Block, Space};
+pub use transfer::{Cut, Kind, ORIGINALS_LONGEST_SEND, Transfer, parts, segment_size};

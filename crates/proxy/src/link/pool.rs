@@ -1,0 +1,39 @@
+//! Staging memory that both the device and the link can reach.
+
+use std::sync::Arc;
+
+use super::scif::Registration;
+use super::unix::Extent;
+use fabric::{Access, RegisteredBuffer, Zone};
+use sys::error::Result;
+
+/// Makes the pools of one session, on any thread.
+pub trait PoolMaker: Send + Sync {
+    /// It can take long.
+    fn create(&self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool>;
+}
+
+pub struct Pool {
+    // First, so that it ends before the pages go.
+    pub(super) _registration: Option<Registration>,
+    pub(super) buffer: RegisteredBuffer,
+    /// The link's name for the first byte: a SCIF offset, or a place in the client's shared file.
+    pub(super) place: u64,
+    pub(super) extent: Option<Arc<Extent>>,
+}
+
+impl Pool {
+    /// The link's name for `length` bytes at `offset`. Panics if they are not all inside.
+    pub(super) fn place_of(&self, offset: usize, length: u32) -> u64 {
+        self.span(offset, length as usize);
+        self.place + offset as u64
+    }
+}
+
+impl std::ops::Deref for Pool {
+    type Target = RegisteredBuffer;
+
+    fn deref(&self) -> &RegisteredBuffer {
+        &self.buffer
+    }
+}

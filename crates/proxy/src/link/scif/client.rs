@@ -1,0 +1,138 @@
+//! The client's end of the SCIF link.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::PollFlags;
+
+use super::HOST;
+use super::endpoint::{Endpoint, OwnPage};
+use super::library::{PortId, READ, READ_WRITE};
+use super::ring::Producer;
+use crate::link::{Channel, Link, Window, await_input, gone, poll, whole_pages};
+use fabric::Memory;
+use sys::error::Result;
+use sys::last_word;
+
+const TIME_TO_BE_CALLED: Duration = Duration::from_secs(30);
+/// How often a poster looks at a full ring before it pauses.
+const LOOKS: usize = 1000;
+const PAUSE: Duration = Duration::from_micros(50);
+
+enum SendRing {
+    None,
+    Offered(OwnPage),
+    Mapped(Producer),
+}
+
+struct Client {
+    ring: Mutex<SendRing>,
+    channels: [Arc<Endpoint>; 2],
+    sending: [Mutex<()>; 2],
+    windows: Arc<Endpoint>,
+}
+
+pub fn connect(port: u16) -> Result<Box<dyn Link>> {
+    let client = Client::connect(PortId { node: HOST, port });
+    let step = format!("mpxyd at SCIF port {port}");
+    Ok(Box::new(client.map_err(|error| error.during(step))?))
+}
+
+impl Client {
+    fn connect(daemon: PortId) -> Result<Self> {
+        let (listener, own_port) = Endpoint::listen(0, 2)?;
+        let operations = Endpoint::connect(daemon)?;
+        operations.send_all(&u32::from(own_port).to_le_bytes())?;
+        let deadline = Instant::now() + TIME_TO_BE_CALLED;
+        let accept = || {
+            while poll(listener.as_fd(), PollFlags::IN, Duration::from_millis(100)).is_empty() {
+                if has_hung_up(&operations, Duration::ZERO) {
+                    return Err(gone("it"));
+                } else if Instant::now() > deadline {
+                    await_input(listener.as_fd(), deadline)?;
+                }
+            }
+            Ok(Arc::new(listener.accept()?.0))
+        };
+        let (events, windows) = (accept()?, accept()?);
+        Ok(Self {
+            ring: Mutex::new(SendRing::None),
+            channels: [Arc::new(operations), events],
+            sending: Default::default(),
+            windows,
+        })
+    }
+
+    fn endpoint(&self, channel: Channel) -> &Arc<Endpoint> {
+        &self.channels[channel as usize]
+    }
+}
+
+fn has_hung_up(endpoint: &Endpoint, within: Duration) -> bool {
+    !poll(endpoint.as_fd(), PollFlags::empty(), within).is_empty()
+}
+
+impl Link for Client {
+    fn send(&self, channel: Channel, message: &[u8]) -> Result<()> {
+        let _turn = self.sending[channel as usize].lock();
+        self.endpoint(channel).send_all(message)
+    }
+
+    fn post(&self, message: &[u8]) -> Result<()> {
+        let SendRing::Mapped(ring) = &mut *self.ring.lock() else {
+            return self.send(Channel::Operations, message);
+        };
+        while !(0..LOOKS).any(|_| ring.put(message)) {
+            if has_hung_up(self.endpoint(Channel::Operations), PAUSE) {
+                return Err(gone("mpxyd"));
+            }
+        }
+        Ok(())
+    }
+
+    fn receive_reply(&self, reply: &mut [u8]) -> Result<()> {
+        self.endpoint(Channel::Operations).receive_all(reply)
+    }
+
+    fn receive_events(&self, into: &mut [u8]) -> Result<usize> {
+        self.endpoint(Channel::Events).receive_some(into)
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.endpoint(Channel::Events).as_fd()
+    }
+
+    fn register(&self, memory: Memory) -> Result<Window> {
+        // SCIF refuses a right that the pages do not have.
+        let is_writable = last_word::is_all_writable(memory.address(), memory.length() as usize);
+        let rights = if is_writable { READ_WRITE } else { READ };
+        let registration = self.windows.register(memory, rights)?;
+        Ok(Window {
+            offset: registration.offset,
+            lead: whole_pages(memory).1,
+            _registration: Some(Box::new(registration)),
+        })
+    }
+
+    fn offer_ring(&self) -> Option<u64> {
+        let ring @ SendRing::None = &mut *self.ring.lock() else {
+            return None;
+        };
+        let tail = OwnPage::new(self.endpoint(Channel::Operations)).ok()?;
+        let offset = tail.registration.offset;
+        *ring = SendRing::Offered(tail);
+        Some(offset)
+    }
+
+    fn map_ring(&self, offset: u64) -> bool {
+        let mut ring = self.ring.lock();
+        let slots = self.endpoint(Channel::Operations).map_page(offset);
+        *ring = match (std::mem::replace(&mut *ring, SendRing::None), slots) {
+            (SendRing::Offered(tail), Ok(slots)) => SendRing::Mapped(Producer::new(slots, tail)),
+            (before, _) => before,
+        };
+        matches!(*ring, SendRing::Mapped(_))
+    }
+}

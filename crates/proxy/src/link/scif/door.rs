@@ -1,0 +1,71 @@
+//! The daemon's SCIF port, and the handshake on it.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::PollFlags;
+
+use super::endpoint::Endpoint;
+use super::library::PortId;
+use super::session::ScifSession;
+use super::{HOST, own_node};
+use crate::link::listener::{Door, Greeting};
+use crate::link::{Listener, Session, await_input, poll};
+use sys::error::{Error, ErrorKind, Result};
+
+/// The host and seven cards.
+const NODES: u16 = 8;
+
+struct ScifDoor(Endpoint);
+
+/// `None` on a machine with no SCIF.
+pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
+    match own_node() {
+        None => Ok(None),
+        Some(HOST) => match Endpoint::listen(port, backlog as _) {
+            Ok((endpoint, _)) => Ok(Some(Listener::new(ScifDoor(endpoint)))),
+            Err(error) => Err(error.during(format!("scif_port_id {port}"))),
+        },
+        Some(node) => {
+            let cause = format!("this is SCIF node {node}, and mpxyd must run on the host");
+            Err(Error::new(ErrorKind::Unsupported, cause))
+        }
+    }
+}
+
+impl Door for ScifDoor {
+    fn accept(&self) -> Result<Option<Greeting>> {
+        if poll(self.as_fd(), PollFlags::IN, Duration::ZERO).is_empty() {
+            return Ok(None);
+        }
+        let (operations, node) = self.0.accept()?;
+        Ok(Some(Box::new(move |deadline| {
+            greet(operations, node, deadline).map_err(|error| error.during(format!("node {node}")))
+        })))
+    }
+}
+
+impl AsFd for ScifDoor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn greet(operations: Endpoint, node: u16, deadline: Instant) -> Result<Box<dyn Session>> {
+    let (mut port, mut filled) = ([0; 4], 0);
+    while filled < port.len() {
+        await_input(operations.as_fd(), deadline)?;
+        filled += operations.receive_some(&mut port[filled..])?;
+    }
+    let (Ok(port @ 1..), 0..NODES) = (u16::try_from(u32::from_le_bytes(port)), node) else {
+        let cause = "its node or its port is out of range";
+        return Err(Error::new(ErrorKind::Invalid, cause));
+    };
+    let client = PortId { node, port };
+    let (events, windows) = (Endpoint::connect(client)?, Endpoint::connect(client)?);
+    Ok(Box::new(ScifSession::new(
+        client,
+        [operations, events],
+        windows,
+    )?))
+}

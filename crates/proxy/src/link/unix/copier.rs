@@ -1,0 +1,129 @@
+//! The daemon's side of the [`orders`](super::orders): it gives them, and takes note of their ends.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::file::Extent;
+use super::layout::Control;
+use super::orders::{Order, SLOTS, Way};
+use crate::link::copies::Ledger;
+use crate::link::{Copies, Pool};
+use fabric::Segment;
+use sys::last_word;
+
+/// How long an order waits for a client that has been polling, before its thread is woken.
+const WAIT_FOR_POLL: Duration = Duration::from_micros(10);
+
+pub struct Copier {
+    pub ledger: Ledger,
+    /// The unfinished orders. Each keeps its pool's pages.
+    queue: VecDeque<(Order, Option<Arc<Extent>>)>,
+    pub given: u64,
+    /// Since when an order has been left to a poll.
+    left_since: Cell<Option<Instant>>,
+}
+
+impl Copier {
+    pub fn new() -> Self {
+        Self {
+            ledger: Ledger::default(),
+            queue: VecDeque::with_capacity(SLOTS as usize),
+            given: 0,
+            left_since: Cell::new(None),
+        }
+    }
+
+    pub fn start(
+        &mut self,
+        control: &Control,
+        copies: &mut Copies,
+        (pool, offset): (&Pool, usize),
+        (way, segment): (Way, Segment),
+    ) {
+        let mut order = Order {
+            way,
+            place: pool.place_of(offset, segment.length),
+            name: segment.address,
+            length: segment.length,
+            last_bytes: [0; last_word::LONGEST],
+        };
+        if way == Way::DeliverLast {
+            let length = segment.length as usize;
+            let count = length.min(last_word::LONGEST);
+            let last_bytes = &mut order.last_bytes[last_word::LONGEST - count..];
+            pool.read(offset + length - count, last_bytes);
+        }
+        self.ledger.start(copies);
+        self.queue.push_back((order, pool.extent.clone()));
+        self.give(control);
+    }
+
+    /// Takes note of finished orders, and gives more.
+    pub fn advance(&mut self, control: &Control) {
+        if self.queue.is_empty() {
+            return;
+        }
+        if self.reap(control) {
+            self.give(control);
+        } else if (self.left_since.get()).is_some_and(|since| since.elapsed() > WAIT_FOR_POLL) {
+            self.stop_waiting_for_poll(control);
+        }
+    }
+
+    /// Makes sure that some thread of the client carries out all that it has been given.
+    pub fn stop_waiting_for_poll(&self, control: &Control) {
+        if self.left_since.take().is_some() && control.orders.is_unattended(self.given) {
+            control.client_polls.store(0, Relaxed);
+            control.copier.wake();
+        }
+    }
+
+    /// Fails what a client that has gone has left undone.
+    pub fn abandon(&mut self, control: &Control) {
+        self.reap(control);
+        while !self.queue.is_empty() {
+            self.finish(true);
+        }
+        self.given = self.ledger.finished();
+    }
+
+    fn give(&mut self, control: &Control) {
+        let (first, before) = (self.ledger.finished(), self.given);
+        let end = first + SLOTS.min(self.queue.len() as u64);
+        while self.given < end {
+            let (order, _) = &self.queue[(self.given - first) as usize];
+            control.orders.give(self.given, order);
+            self.given += 1;
+        }
+        if self.given == before {
+            return;
+        }
+        if control.client_polls.load(Relaxed) == 0 {
+            control.copier.wake();
+        } else if self.left_since.get().is_none() {
+            self.left_since.set(Some(Instant::now()));
+        }
+    }
+
+    fn reap(&mut self, control: &Control) -> bool {
+        let numbers = self.ledger.finished()..control.orders.finished().min(self.given);
+        let any = !numbers.is_empty();
+        numbers.for_each(|number| self.finish(control.orders.has_failed(number)));
+        any
+    }
+
+    fn finish(&mut self, failed: bool) {
+        let number = self.ledger.finished();
+        if failed {
+            self.ledger.fail(number);
+        }
+        self.ledger.finish_before(number + 1);
+        self.queue.pop_front();
+        if self.queue.is_empty() {
+            self.left_since.set(None);
+        }
+    }
+}

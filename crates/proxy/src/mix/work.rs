@@ -1,0 +1,226 @@
+//! The bodies of the data path: posted requests and their completions.
+
+use super::{Malformed, layouts};
+use crate::{Kind, Transfer, status_code, status_from_code};
+use fabric::{Arrival, Key, RemoteAddress, Segment, SendFlags};
+
+/// The most data that a send carries itself.
+pub const INLINE_BYTES: usize = 256;
+/// The segments of one [`Post`], and of a request that is [continued](super::Flags::CONTINUED).
+pub const MAX_SEGMENTS: usize = 4;
+pub const LONGEST_LIST: usize = 32;
+/// The requests and receives that a client may have with the daemon, over all queue pairs.
+pub const MOST_POSTED: usize = 1 << 19;
+
+/// Addresses are the link's names for the memory. A key is 0, or on the Unix link the id of the
+/// region. Unused segments are empty.
+pub type Segments = [Segment; MAX_SEGMENTS];
+
+/// The numbers of verbs, but for `RECEIVE`.
+mod posted {
+    pub const WRITE: u32 = 0;
+    pub const WRITE_WITH_IMMEDIATE: u32 = 1;
+    pub const SEND: u32 = 2;
+    pub const RECEIVE: u32 = 7;
+}
+
+mod completed {
+    pub const SEND: u32 = 0;
+    pub const WRITE: u32 = 1;
+    pub const RECEIVE: u32 = 128;
+    pub const RECEIVE_OF_WRITE: u32 = 129;
+    pub const WITH_IMMEDIATE: u32 = 2;
+}
+
+layouts! {
+    /// A send, a write or a receive.
+    pub struct Post: 136 {
+        pair_context: u64,
+        pub pair: u32,
+        pub length: u32,
+        /// The original's daemon takes 0 for a free slot.
+        pub id: u64,
+        segment_count: u32,
+        opcode: u32,
+        flags: u32,
+        immediate: u32,
+        remote_address: u64,
+        remote_key: u32,
+        unused: [u8; 20],
+        segments: [Part; MAX_SEGMENTS],
+    }
+
+    struct Part: 16 {
+        address: u64,
+        length: u32,
+        key: u32,
+    }
+
+    pub struct Completions: 200 {
+        /// The client's, for the queue.
+        pub context: u64,
+        pub queue: u32,
+        count: u32,
+        entries: [Completed; 4],
+    }
+
+    pub struct Completed: 46 {
+        pub id: u64,
+        status: u32,
+        opcode: u32,
+        vendor_error: u32,
+        length: u32,
+        immediate: u32,
+        queue_pairs: [u32; 2],
+        flags: u32,
+        route: [u8; 6],
+    }
+}
+
+impl Post {
+    /// Panics with more than [`MAX_SEGMENTS`].
+    pub fn send(pair: u32, id: u64, transfer: Transfer, segments: &[Segment]) -> Self {
+        let (opcode, target, immediate) = match transfer.kind {
+            Kind::Send => (posted::SEND, RemoteAddress::default(), 0),
+            Kind::Write(target) => (posted::WRITE, target, 0),
+            Kind::WriteWithImmediate(target, value) => {
+                (posted::WRITE_WITH_IMMEDIATE, target, value)
+            }
+        };
+        Self {
+            length: transfer.length,
+            opcode,
+            flags: transfer.flags.bits(),
+            immediate,
+            remote_address: target.address,
+            remote_key: target.key.0,
+            ..Self::receive(pair, id, segments)
+        }
+    }
+
+    /// Panics with more than [`MAX_SEGMENTS`]. Their total must fit in 32 bits.
+    pub fn receive(pair: u32, id: u64, segments: &[Segment]) -> Self {
+        let mut post = Self {
+            pair,
+            length: Segment::total(segments) as u32,
+            id,
+            segment_count: segments.len() as u32,
+            opcode: posted::RECEIVE,
+            ..Self::default()
+        };
+        for (part, segment) in post.segments[..segments.len()].iter_mut().zip(segments) {
+            (part.address, part.length, part.key) =
+                (segment.address, segment.length, segment.key.0);
+        }
+        post
+    }
+
+    pub fn transfer(&self) -> Result<Transfer, Malformed> {
+        let target = RemoteAddress {
+            address: self.remote_address,
+            key: Key(self.remote_key),
+        };
+        Ok(Transfer {
+            kind: match self.opcode {
+                posted::SEND => Kind::Send,
+                posted::WRITE => Kind::Write(target),
+                posted::WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, self.immediate),
+                other => return Err(Malformed::Opcode(other)),
+            },
+            flags: SendFlags::from_bits_truncate(self.flags),
+            length: self.length,
+        })
+    }
+
+    /// They add up to the length, and none wraps. Those of an inline send are junk.
+    pub fn segments(&self) -> Result<Segments, Malformed> {
+        let parts = self.segments.get(..self.segment_count as usize);
+        let parts = parts.ok_or(Malformed::Segments(self.segment_count))?;
+        let mut segments = Segments::default();
+        for (segment, part) in segments.iter_mut().zip(parts) {
+            (segment.address, segment.length, segment.key) =
+                (part.address, part.length, Key(part.key));
+        }
+        let wraps = |part: &Segment| part.address.checked_add(part.length.into()).is_none();
+        if Segment::total(&segments) != u64::from(self.length) || segments.iter().any(wraps) {
+            return Err(Malformed::Length(self.length));
+        }
+        Ok(segments)
+    }
+}
+
+impl Completions {
+    pub fn new(context: u64, queue: u32) -> Self {
+        Self {
+            context,
+            queue,
+            ..Self::default()
+        }
+    }
+
+    /// False if there is no room.
+    pub fn push(&mut self, completed: Completed) -> bool {
+        let Some(entry) = self.entries.get_mut(self.count as usize) else {
+            return false;
+        };
+        *entry = completed;
+        self.count += 1;
+        true
+    }
+
+    pub fn entries(&self) -> Result<&[Completed], Malformed> {
+        let entries = self.entries.get(..self.count as usize);
+        entries.ok_or(Malformed::Completions(self.count))
+    }
+}
+
+impl Completed {
+    /// The outcome of a send or a write.
+    pub fn request(id: u64, status: fabric::Status, kind: Kind, length: u32) -> Self {
+        let (opcode, flags) = match kind {
+            Kind::Send => (completed::SEND, 0),
+            Kind::Write(_) => (completed::WRITE, 0),
+            Kind::WriteWithImmediate(..) => (completed::WRITE, completed::WITH_IMMEDIATE),
+        };
+        Self {
+            id,
+            status: status_code(status),
+            opcode,
+            length,
+            flags,
+            ..Self::default()
+        }
+    }
+
+    /// The outcome of a receive that a transfer of this kind consumed.
+    pub fn receive(id: u64, status: fabric::Status, kind: Kind, length: u32) -> Self {
+        let (opcode, immediate) = match kind {
+            Kind::WriteWithImmediate(_, value) => (completed::RECEIVE_OF_WRITE, value),
+            _ => (completed::RECEIVE, 0),
+        };
+        Self {
+            opcode,
+            immediate,
+            ..Self::request(id, status, kind, length)
+        }
+    }
+
+    /// With 0 for the queue pair.
+    pub fn completion(&self) -> fabric::Completion {
+        let plain = fabric::Completion::plain(self.id, status_from_code(self.status), 0);
+        if plain.status != fabric::Status::Success {
+            return plain;
+        }
+        let has_immediate = self.flags & completed::WITH_IMMEDIATE != 0;
+        fabric::Completion {
+            arrival: match self.opcode {
+                completed::RECEIVE_OF_WRITE => Arrival::WriteWithImmediate,
+                completed::RECEIVE if has_immediate => Arrival::MessageWithImmediate,
+                _ => Arrival::Message,
+            },
+            length: self.length,
+            immediate: self.immediate,
+            ..plain
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Whether each of our lines in dat.conf opens and, if not, why and what to type.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use dat_abi::*;
+use fabric::logging::printable;
+use fabric::settings::{InstanceData, Role};
+use serde::Serialize;
+
+use super::how_to_get_lines;
+use crate::conf::registry::{self, Loader};
+use crate::conf::syntax::{Entry, Line, Slip};
+use crate::output::{BAD, Finding, GOOD};
+use crate::probe::{self, Refusal};
+use crate::proxy;
+
+type Attributes = BTreeMap<String, String>;
+
+#[derive(Serialize)]
+pub struct Verdict {
+    line: usize,
+    pub name: String,
+    instance_data: Option<String>,
+    pub opens: bool,
+    /// The provider's named attributes.
+    attributes: Attributes,
+    #[serde(flatten)]
+    failure: Option<Finding>,
+    /// The line is sound, and for a device that this machine lacks. Most stock lines are.
+    pub is_absent: bool,
+    /// The line above has the same failure, so the text does not repeat it.
+    #[serde(skip)]
+    fails_as_above: bool,
+}
+
+enum Failure {
+    Absent(String),
+    Other(Finding),
+}
+
+pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verdict> {
+    let lines = registry::lines_of(bytes, file);
+    let mut loader = Loader::default();
+    let mut verdicts: Vec<Verdict> = Vec::new();
+    let mut slips: Vec<(usize, &Finding)> = Vec::new();
+    for line in &lines {
+        let outcome = match &line.entry {
+            Err(Slip::Malformed(finding)) if !line.is_ours => {
+                // CRLF would otherwise fill the screen.
+                if !slips.iter().any(|(_, seen)| *seen == finding) {
+                    slips.push((line.number, finding));
+                }
+                continue;
+            }
+            _ if !line.is_ours => continue,
+            Err(Slip::Hidden(finding) | Slip::Malformed(finding)) => {
+                Err(Failure::Other(finding.clone()))
+            }
+            // Of the lines with one name, those that change nothing are not shown.
+            Ok(_) if is_redundant(&lines, line, &mut loader) => continue,
+            Ok(entry) => open(&lines, line, entry, &mut loader, file),
+        };
+        let mut verdict = Verdict::new(line, outcome, file);
+        verdict.fails_as_above = verdicts
+            .last()
+            .is_some_and(|it| it.failure == verdict.failure);
+        verdicts.push(verdict);
+    }
+    let place = |number| format!("{} line {number}", file.display());
+    warnings.extend(
+        slips
+            .into_iter()
+            .map(|(number, it)| it.clone().at(place(number))),
+    );
+    if verdicts.iter().all(|it| it.is_absent) {
+        let problem = "no line names this provider and a device of this machine";
+        warnings.push(Finding::new(problem, how_to_get_lines(file)));
+    }
+    verdicts
+}
+
+/// Debian's stock lines and our block have the same names, and only one of each pair is used.
+fn is_redundant(lines: &[Line], line: &Line, loader: &mut Loader) -> bool {
+    let Ok(own) = &line.entry else { return false };
+    if loader.load(&own.library).is_ok() {
+        return loader.earlier(lines, line).is_some() && loader.shadow(lines, line).is_none();
+    }
+    let others = lines.iter().filter(|it| it.is_ours && it.name == line.name);
+    let mut others = others.flat_map(|it| &it.entry);
+    others.any(|it| it.instance_data == own.instance_data && loader.load(&it.library).is_ok())
+}
+
+fn open(
+    lines: &[Line],
+    line: &Line,
+    entry: &Entry,
+    loader: &mut Loader,
+    file: &Path,
+) -> Result<Attributes, Failure> {
+    let failure =
+        |problem: &dyn Display, fix: &dyn Display| Failure::Other(Finding::new(problem, fix));
+    loader
+        .load(&entry.library)
+        .map_err(|Refusal { cause, .. }| {
+            let fix = match cause.starts_with("libdat2") {
+                true => "install libdat2: it is in libdapl2 on Debian, and in dapl on RHEL".into(),
+                false => how_to_get_lines(file),
+            };
+            failure(&format_args!("the library does not load: {cause}"), &fix)
+        })?;
+    if let Some(finding) = loader.shadow(lines, line) {
+        return Err(Failure::Other(finding));
+    }
+    let instance = InstanceData::parse(&entry.instance_data).map_err(|error| {
+        failure(
+            &error,
+            &"correct the seventh field; `man daplomcm` lists its options",
+        )
+    })?;
+    if instance.role.is_some_and(|role| role != Role::Hst) {
+        // Any other trouble with the daemon fails the open, which says more.
+        let _ = proxy::status(&instance.proxy).map_err(Failure::Other)?;
+    }
+    probe::open(&line.name).map_err(|Refusal { kind, cause }| {
+        let fix = match kind {
+            _ if cause.contains("start mpxyd") => {
+                "start the daemon with `sudo systemctl start mpxyd`, or correct proxy= in the line"
+            }
+            _ if cause.contains("mpxyd") => {
+                "check role= and proxy= in the line, and the log of the daemon"
+            }
+            Some(DAT_PROVIDER_NOT_FOUND) if cause.contains(&instance.device) => {
+                return Failure::Absent(instance.device);
+            }
+            Some(DAT_INVALID_ADDRESS) => {
+                "use an ACTIVE port from the list above, or bring this one up"
+            }
+            Some(DAT_INSUFFICIENT_RESOURCES) => "raise the limit; `ulimit -a` shows them",
+            None => "mend any malformed line of this file, and try again",
+            Some(_) => "run the program with DAPL_DBG_TYPE=0xffff to see the steps before it",
+        };
+        failure(&cause, &fix)
+    })
+}
+
+impl Verdict {
+    fn new(line: &Line, outcome: Result<Attributes, Failure>, file: &Path) -> Self {
+        let is_absent = matches!(outcome, Err(Failure::Absent(_)));
+        let (attributes, failure) = match outcome {
+            Ok(attributes) => (attributes, None),
+            Err(Failure::Other(finding)) => (Attributes::new(), Some(finding)),
+            Err(Failure::Absent(device)) => {
+                let problem = format!("this machine has no RDMA device {device}");
+                (
+                    Attributes::new(),
+                    Some(Finding::new(problem, how_to_get_lines(file))),
+                )
+            }
+        };
+        Self {
+            line: line.number,
+            name: line.name.clone(),
+            instance_data: line.entry.as_ref().ok().map(|it| it.instance_data.clone()),
+            opens: failure.is_none(),
+            attributes,
+            failure,
+            is_absent,
+            fails_as_above: false,
+        }
+    }
+}
+
+impl Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:5}  {:20} ", self.line, printable(&self.name))?;
+        let Some(Finding { problem, fix }) = &self.failure else {
+            let [device, port, protocol, mode] = [
+                "DEVICE_NAME",
+                "PORT_NUMBER",
+                "PROVIDER_NAME",
+                "CONNECTIVITY_MODE",
+            ]
+            .map(|key| {
+                self.attributes
+                    .get(&format!("DAT_IB_{key}"))
+                    .map_or("?".into(), printable)
+            });
+            let mode = mode.to_lowercase();
+            return writeln!(
+                out,
+                "{GOOD}opens{GOOD:#}   {device} port {port}, {protocol}, {mode}"
+            );
+        };
+        let (problem, fix) = (printable(problem), printable(fix));
+        if self.is_absent {
+            writeln!(out, "absent  {problem}")
+        } else if self.fails_as_above {
+            writeln!(out, "{BAD}fails{BAD:#}   as above")
+        } else {
+            writeln!(out, "{BAD}fails{BAD:#}   {problem}\n{:31}fix: {fix}", "")
+        }
+    }
+}

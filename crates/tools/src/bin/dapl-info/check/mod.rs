@@ -1,0 +1,111 @@
+//! `dapl-info` with no command: what works on this machine, and what to do about the rest.
+
+mod lines;
+mod machine;
+
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use fabric::logging::printable;
+use serde::Serialize;
+
+use crate::conf::{self, registry};
+use crate::output::{BAD, Finding, GOOD, HEADING, Report, shell_word};
+use crate::variables;
+use lines::Verdict;
+use machine::Machine;
+
+#[derive(Serialize)]
+pub struct Overview {
+    version: &'static str,
+    dat_conf: String,
+    is_overridden: bool,
+    #[serde(flatten)]
+    machine: Machine,
+    lines: Vec<Verdict>,
+    warnings: Vec<Finding>,
+}
+
+pub fn run() -> Overview {
+    let file = registry::file_in_force();
+    let is_overridden = registry::overriding_file().is_some();
+    let mut warnings = Vec::new();
+    let lines = match std::fs::read(&file) {
+        Ok(bytes) => lines::judge(&bytes, &file, &mut warnings),
+        Err(error) if is_overridden => {
+            warnings.push(Finding::new(
+                format!(
+                    "DAT_OVERRIDE={file:?} cannot be read, so libdat2 knows no name at all: {error}"
+                ),
+                "correct the path, or `unset DAT_OVERRIDE`",
+            ));
+            Vec::new()
+        }
+        Err(error) => {
+            let problem = format!("{} cannot be read: {error}", file.display());
+            warnings.push(Finding::new(problem, how_to_get_lines(&file)));
+            Vec::new()
+        }
+    };
+    let machine = Machine::survey(&mut warnings);
+    warnings.extend(variables::list().warnings);
+    Overview {
+        version: env!("CARGO_PKG_VERSION"),
+        dat_conf: file.display().to_string(),
+        is_overridden,
+        machine,
+        lines,
+        warnings,
+    }
+}
+
+/// What to type when `file` lacks a line that works.
+fn how_to_get_lines(file: &Path) -> String {
+    let own = conf::own_file();
+    let has_block = std::fs::read_to_string(&own).is_ok_and(|it| it.contains("ofa-v2-auto "));
+    if own != file && has_block && registry::overriding_file().is_none() {
+        return format!("export DAT_OVERRIDE={}", shell_word(&own));
+    }
+    format!("dapl-info conf --install --file {}", shell_word(file))
+}
+
+impl Display for Overview {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = if self.is_overridden {
+            " (from DAT_OVERRIDE)"
+        } else {
+            ""
+        };
+        writeln!(out, "daplomcm {}", self.version)?;
+        writeln!(out, "dat.conf: {}{origin}", printable(&self.dat_conf))?;
+        writeln!(out, "{}", self.machine)?;
+        if !self.lines.is_empty() {
+            writeln!(out, "{HEADING}Lines that name this provider{HEADING:#}")?;
+            self.lines.iter().try_for_each(|it| it.fmt(out))?;
+            if self.lines.iter().any(|line| line.is_absent) {
+                writeln!(
+                    out,
+                    "An absent line does no harm. `dapl-info conf` prints lines for the devices above."
+                )?;
+            }
+            writeln!(out)?;
+        }
+        self.warnings.iter().try_for_each(|it| it.fmt(out))?;
+        let open = self.lines.iter().filter(|line| line.opens);
+        let Some(first) = open.clone().min_by_key(|line| line.name != "ofa-v2-auto") else {
+            return writeln!(out, "{BAD}No line opens.{BAD:#}");
+        };
+        let count = open.count();
+        let (total, name) = (self.lines.len(), printable(shell_word(first.name.as_ref())));
+        writeln!(
+            out,
+            "{GOOD}{count} of {total} lines open.{GOOD:#} Try `dapl-info ping {name}`."
+        )
+    }
+}
+
+impl Report for Overview {
+    fn is_success(&self) -> bool {
+        self.lines.iter().any(|line| line.opens)
+    }
+}

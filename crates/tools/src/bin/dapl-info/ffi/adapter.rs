@@ -1,0 +1,230 @@
+//! An open IA, its event queues, and a listener on it.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_void};
+use std::marker::PhantomData;
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+use std::{fmt, mem, ptr, slice};
+
+use dat_abi::*;
+
+use super::libdat::{self, dat, text};
+use crate::Result;
+
+const QUEUE_LENGTH: DAT_COUNT = 16;
+/// Polling for this long keeps the cost of a wake-up out of the latency.
+const POLL_TIME: Duration = Duration::from_micros(50);
+
+/// A `sockaddr_in`, or the provider's own address in the shape of a `sockaddr_in6`.
+#[derive(Clone, Copy)]
+#[repr(C, align(4))]
+pub struct Address([u8; size_of::<libc::sockaddr_in6>()]);
+
+impl Address {
+    const INET: [u8; 2] = (libc::AF_INET as u16).to_ne_bytes();
+
+    fn from_bytes(bytes: &[u8]) -> Self {
+        Self(std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)))
+    }
+
+    fn length(family: [u8; 2]) -> usize {
+        match family {
+            Self::INET => size_of::<libc::sockaddr_in>(),
+            _ => size_of::<Self>(),
+        }
+    }
+
+    pub fn from_ipv4(address: Ipv4Addr) -> Self {
+        Self::from_bytes(&[&Self::INET[..], &[0; 2], &address.octets()].concat())
+    }
+
+    /// The reverse of `Display`.
+    pub fn from_hex(text: &str) -> Option<Self> {
+        let bytes = hex::decode(text).ok()?;
+        (bytes.len() == Self::length(*bytes.first_chunk()?)).then(|| Self::from_bytes(&bytes))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&hex::encode(
+            &self.0[..Self::length([self.0[0], self.0[1]])],
+        ))
+    }
+}
+
+pub struct Adapter {
+    pub(super) ia: DAT_IA_HANDLE,
+    pub(super) zone: DAT_PZ_HANDLE,
+}
+
+pub struct Description {
+    pub address: Address,
+    /// The provider's named attributes.
+    pub attributes: BTreeMap<String, String>,
+}
+
+impl Adapter {
+    pub fn open(name: &str) -> Result<Self> {
+        libdat::load()?;
+        if name.len() >= DAT_NAME_MAX_LENGTH as usize {
+            return Err(format!("an IA name has at most {} bytes", DAT_NAME_MAX_LENGTH - 1).into());
+        }
+        let name = CString::new(name)?;
+        let (mut ia, mut errors, zone) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the name is a C string and the rest is written. This is the `dat_ia_open` macro.
+        unsafe {
+            dat!(dat_ia_openv(
+                name.as_ptr(),
+                QUEUE_LENGTH,
+                &mut errors,
+                &mut ia,
+                DAT_VERSION_MAJOR,
+                DAT_VERSION_MINOR,
+                DAT_FALSE
+            ))
+        }?;
+        let mut adapter = Self { ia, zone };
+        // SAFETY: the IA is open.
+        unsafe { dat!(dat_pz_create(ia, &mut adapter.zone)) }?;
+        Ok(adapter)
+    }
+
+    pub fn describe(&self) -> Result<Description> {
+        // SAFETY: both structs are plain C data, and what they point to lives while the IA is open.
+        unsafe {
+            let (mut ia, mut provider): (DAT_IA_ATTR, DAT_PROVIDER_ATTR) = mem::zeroed();
+            let (no_evd, all) = (ptr::null_mut(), DAT_PROVIDER_FIELD_ALL.into());
+            dat!(dat_ia_query(
+                self.ia,
+                no_evd,
+                DAT_IA_FIELD_ALL,
+                &mut ia,
+                all,
+                &mut provider
+            ))?;
+            let length = Address::length(*ia.ia_address_ptr.cast());
+            let named = (0..provider.num_provider_specific_attr as usize)
+                .map(|index| *provider.provider_specific_attr.add(index));
+            Ok(Description {
+                address: Address::from_bytes(&copy(ia.ia_address_ptr.cast(), length as DAT_COUNT)),
+                attributes: named.map(|it| (text(it.name), text(it.value))).collect(),
+            })
+        }
+    }
+}
+
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        // SAFETY: whatever was made on the IA borrowed it, and is gone.
+        let _ = unsafe { dat!(dat_ia_close(self.ia, DAT_CLOSE_ABRUPT_FLAG)) };
+    }
+}
+
+/// # Safety
+/// `start` must point to `length` bytes, unless there are none.
+pub(super) unsafe fn copy(start: *const c_void, length: DAT_COUNT) -> Vec<u8> {
+    match usize::try_from(length) {
+        // SAFETY: the caller's promise.
+        Ok(length @ 1..) => unsafe { slice::from_raw_parts(start.cast(), length) }.to_vec(),
+        _ => Vec::new(),
+    }
+}
+
+/// An EVD.
+pub(super) struct Events<'a>(pub DAT_EVD_HANDLE, PhantomData<&'a Adapter>);
+
+impl<'a> Events<'a> {
+    pub fn new(adapter: &'a Adapter, kind: DAT_EVD_FLAGS) -> Result<Self> {
+        let (mut evd, no_cno) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the IA is open.
+        unsafe {
+            dat!(dat_evd_create(
+                adapter.ia,
+                QUEUE_LENGTH,
+                no_cno,
+                kind,
+                &mut evd
+            ))
+        }?;
+        Ok(Self(evd, PhantomData))
+    }
+
+    pub fn next(&self, timeout: DAT_TIMEOUT) -> Result<DAT_EVENT> {
+        let start = Instant::now();
+        // SAFETY: the EVD is live, and an event is plain C data.
+        unsafe {
+            let mut event = mem::zeroed();
+            while dat!(dat_evd_dequeue(self.0, &mut event)).is_err() {
+                if start.elapsed() > POLL_TIME {
+                    dat!(dat_evd_wait(self.0, timeout, 1, &mut event, &mut 0))?;
+                    break;
+                }
+            }
+            Ok(event)
+        }
+    }
+}
+
+impl Drop for Events<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the EVD is live, and is not used again.
+        let _ = unsafe { dat!(dat_evd_free(self.0)) };
+    }
+}
+
+pub struct Listener<'a> {
+    psp: DAT_PSP_HANDLE,
+    requests: Events<'a>,
+    pub qualifier: DAT_CONN_QUAL,
+}
+
+impl<'a> Listener<'a> {
+    /// 0 takes any free qualifier.
+    pub fn new(adapter: &'a Adapter, mut qualifier: DAT_CONN_QUAL) -> Result<Self> {
+        let requests = Events::new(adapter, DAT_EVD_CR_FLAG)?;
+        let (ia, evd, flags) = (adapter.ia, requests.0, DAT_PSP_CONSUMER_FLAG);
+        let mut psp = ptr::null_mut();
+        // SAFETY: the IA and the EVD are live.
+        unsafe {
+            match qualifier {
+                0 => dat!(dat_psp_create_any(ia, &mut qualifier, evd, flags, &mut psp)),
+                _ => dat!(dat_psp_create(ia, qualifier, evd, flags, &mut psp)),
+            }
+        }?;
+        Ok(Self {
+            psp,
+            requests,
+            qualifier,
+        })
+    }
+
+    /// Waits for a caller whose private data starts with `greeting`, and rejects the others.
+    pub fn next(&self, greeting: &[u8]) -> Result<Request<'_>> {
+        loop {
+            let event = self.requests.next(DAT_TIMEOUT_INFINITE)?;
+            // SAFETY: this EVD gets only requests, whose data lives until they are answered.
+            unsafe {
+                let request = event.event_data.cr_arrival_event_data.cr_handle;
+                let mut about: DAT_CR_PARAM = mem::zeroed();
+                dat!(dat_cr_query(request, DAT_CR_FIELD_ALL, &mut about))?;
+                if copy(about.private_data, about.private_data_size).starts_with(greeting) {
+                    return Ok(Request(request, PhantomData));
+                }
+                // It fails only if the caller has given up already.
+                let _ = dat!(dat_cr_reject(request, 0, ptr::null_mut()));
+            }
+        }
+    }
+}
+
+impl Drop for Listener<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the PSP is live, and is not used again.
+        let _ = unsafe { dat!(dat_psp_free(self.psp)) };
+    }
+}
+
+/// A connection request that has not been answered.
+pub struct Request<'a>(pub(super) DAT_CR_HANDLE, PhantomData<&'a Adapter>);

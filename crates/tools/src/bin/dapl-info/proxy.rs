@@ -1,0 +1,101 @@
+//! `dapl-info proxy`: a running daemon's clients and counters.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use fabric::logging::printable;
+use fabric::settings::DEFAULT_PROXY_SOCKET;
+use proxy::mix::{self, PortReport};
+use proxy::{Daemon, link};
+use serde::Serialize;
+use sys::error;
+
+use crate::Result;
+use crate::output::{Finding, Format, HEADING, Report};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The daemon's Unix socket
+    #[arg(default_value = DEFAULT_PROXY_SOCKET)]
+    socket: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Status(mix::Report);
+
+pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
+    let report =
+        status(&arguments.socket).map_err(|it| format!("{}; {}", it.problem, it.fix))??;
+    format.conclude(&Status(report))
+}
+
+/// The outer error is a daemon that is there and silent, for which a client would wait for ever.
+pub fn status(socket: &Path) -> std::result::Result<error::Result<mix::Report>, Finding> {
+    let (sender, answer) = mpsc::channel();
+    let path = socket.to_owned();
+    let ask = move || Daemon::new(link::unix::connect(&path)?)?.report();
+    std::thread::spawn(move || sender.send(ask()).is_ok());
+    answer.recv_timeout(PATIENCE).map_err(|_| {
+        Finding::new(
+            format!(
+                "mpxyd at {} has not answered for {PATIENCE:?}",
+                socket.display()
+            ),
+            "restart it with `sudo systemctl restart mpxyd`",
+        )
+    })
+}
+
+impl Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mix::Report {
+            version,
+            process_id,
+            uptime_seconds,
+            ports,
+        } = &self.0;
+        let version = printable(version);
+        writeln!(
+            out,
+            "mpxyd {version}, process {process_id}, up for {uptime_seconds} s"
+        )?;
+        if ports.is_empty() {
+            writeln!(out, "No client has a port open.")?;
+        }
+        ports.iter().try_for_each(|port| show(port, out))
+    }
+}
+
+fn show(port: &PortReport, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let node = port
+        .node
+        .map_or(String::new(), |it| format!(", SCIF node {it}"));
+    let (device, number) = (printable(&port.device), port.port);
+    writeln!(out, "\n{HEADING}{device} port {number}{node}{HEADING:#}")?;
+    writeln!(
+        out,
+        "   PROCESS  ROLE  QUEUE PAIRS  CONNECTIONS  REGIONS  SEND POOL  RECEIVE POOL"
+    )?;
+    for client in &port.clients {
+        writeln!(
+            out,
+            "{:10}  {:4}{:13}{:13}{:9}{:11}{:14}",
+            client.process_id,
+            printable(&client.role),
+            client.queue_pairs,
+            client.connections,
+            client.regions,
+            client.send_pool_bytes,
+            client.receive_pool_bytes,
+        )?;
+    }
+    let mut counted = port.counters.iter().filter(|(_, count)| *count != 0);
+    counted.try_for_each(|(name, count)| writeln!(out, "  {:32}{count:12}", printable(name)))
+}
+
+impl Report for Status {}

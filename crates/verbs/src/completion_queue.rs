@@ -1,0 +1,199 @@
+//! Completion queues: polling, sleeping and watching.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::ptr;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rdma_sys::*;
+
+use super::context::Context;
+use super::handle::device_is_gone;
+use super::parts::Parts;
+use super::work::{completion, offer_if_plain};
+use fabric::express::{Polled, Poller, rarely};
+use fabric::{Completion, Event, Sleep, Token};
+use sys::error::Result;
+
+pub struct CompletionQueue {
+    pub(super) parts: Arc<Parts>,
+    listeners: Mutex<Listeners>,
+    this: Weak<Self>,
+    context: Arc<Context>,
+}
+
+/// Who waits for the channel. While the queue is watched, only the device's owner reads the
+/// channel, and passes the news on to a sleeper. At other times only a sleeper does.
+#[derive(Default)]
+struct Listeners {
+    sleeper: Option<Sleeper>,
+    watched: bool,
+    /// In the device's epoll set. It stays there between watches, until it is found in the way.
+    monitored: bool,
+}
+
+struct Sleeper {
+    waker: OwnedFd,
+    woken: bool,
+}
+
+impl CompletionQueue {
+    pub fn new(context: &Arc<Context>, depth: u32, token: Token) -> Result<Arc<Self>> {
+        let parts = Parts::new(context, depth, token)?;
+        Ok(Arc::new_cyclic(|this| Self {
+            parts,
+            listeners: Mutex::default(),
+            this: this.clone(),
+            context: context.clone(),
+        }))
+    }
+
+    /// Called when the device's epoll set finds the channel readable.
+    pub fn service(&self) -> Option<Event> {
+        let mut listeners = self.listeners.lock();
+        if !listeners.watched {
+            self.stop_monitoring(&mut listeners);
+            return None;
+        }
+        if !self.take_notification() {
+            if device_is_gone() {
+                self.stop_monitoring(&mut listeners);
+            }
+            return None;
+        }
+        listeners.watched = false;
+        listeners.wake();
+        Some(Event::CompletionReady(*self.parts.token))
+    }
+
+    fn channel(&self) -> BorrowedFd<'_> {
+        // SAFETY: the channel lives as long as `self`.
+        unsafe { BorrowedFd::borrow_raw((*self.parts.channel.raw()).fd) }
+    }
+
+    fn take_notification(&self) -> bool {
+        let (mut queue, mut token) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the channel is open, and serves only our parts.
+        let taken =
+            unsafe { ibv_get_cq_event(self.parts.channel.raw(), &mut queue, &mut token) } == 0;
+        if taken {
+            // SAFETY: one event was taken. Destroying the queue would wait for this.
+            unsafe { ibv_ack_cq_events(queue, 1) };
+        }
+        taken
+    }
+
+    fn start_monitoring(&self, listeners: &mut Listeners) -> Result<()> {
+        if !listeners.monitored {
+            let mut watched = self.context.watched.lock();
+            self.context.monitor(self.channel())?;
+            watched.insert(self.channel().as_raw_fd(), self.this.clone());
+            listeners.monitored = true;
+        }
+        Ok(())
+    }
+
+    fn stop_monitoring(&self, listeners: &mut Listeners) {
+        if std::mem::take(&mut listeners.monitored) {
+            self.context.stop_monitoring(self.channel());
+            self.context
+                .watched
+                .lock()
+                .remove(&self.channel().as_raw_fd());
+        }
+    }
+}
+
+impl Listeners {
+    fn wake(&mut self) {
+        if let Some(sleeper) = self.sleeper.as_mut().filter(|sleeper| !sleeper.woken) {
+            sleeper.woken = rustix::io::write(&sleeper.waker, &1u64.to_ne_bytes()).is_ok();
+        }
+    }
+}
+
+impl Poller for &CompletionQueue {
+    #[inline(always)]
+    fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+        let mut entry = MaybeUninit::uninit();
+        let entry = entry.as_mut_ptr();
+        // SAFETY: the queue is alive, and the entry is read only after the driver has filled it.
+        unsafe {
+            if !self.parts.take(entry) {
+                return Polled::Empty;
+            }
+            if offer_if_plain(entry, claim) {
+                return Polled::Claimed;
+            }
+            rarely();
+            Polled::Unclaimed(completion(entry))
+        }
+    }
+}
+
+impl fabric::CompletionQueue for CompletionQueue {
+    fn poll(&self) -> Option<Completion> {
+        match self.poll_for(|_, _| false) {
+            Polled::Unclaimed(completion) => Some(completion),
+            _ => None,
+        }
+    }
+
+    /// Room is made by the work queues that need it.
+    fn resize(&self, _depth: u32) -> Result<()> {
+        Ok(())
+    }
+
+    fn arm(&self) -> Result<Sleep> {
+        let mut listeners = self.listeners.lock();
+        self.parts.request_notification()?;
+        let channel = if listeners.watched {
+            -1
+        } else {
+            self.channel().as_raw_fd()
+        };
+        let waker = self.context.borrow_waker()?;
+        let sleep = Sleep::Descriptors([channel, waker.as_raw_fd()]);
+        listeners.sleeper = Some(Sleeper {
+            waker,
+            woken: false,
+        });
+        Ok(sleep)
+    }
+
+    fn disarm(&self) {
+        let mut listeners = self.listeners.lock();
+        let Some(Sleeper { waker, woken }) = listeners.sleeper.take() else {
+            return;
+        };
+        if woken {
+            let _ = rustix::io::read(&waker, &mut [0; 8]);
+        }
+        self.context.return_waker(waker);
+        if !listeners.watched {
+            self.take_notification();
+        }
+    }
+
+    fn wake(&self) {
+        self.listeners.lock().wake();
+    }
+
+    fn watch(&self) {
+        let mut listeners = self.listeners.lock();
+        match self
+            .start_monitoring(&mut listeners)
+            .and_then(|()| self.parts.request_notification())
+        {
+            Ok(()) => listeners.watched = true,
+            Err(error) => log::error!("a completion queue cannot be watched: {error}"),
+        }
+    }
+}
+
+impl Drop for CompletionQueue {
+    fn drop(&mut self) {
+        self.stop_monitoring(&mut self.listeners.lock());
+    }
+}

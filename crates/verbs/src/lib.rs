@@ -1,0 +1,34 @@
+//! InfiniBand and RoCE, through libibverbs and librdmacm.
+//!
+//! A post or a poll calls the adapter's driver directly, with no lock, copy or allocation of ours.
+
+pub mod choice;
+mod completion_queue;
+mod context;
+mod device;
+mod directory;
+mod express;
+mod fork;
+mod handle;
+mod inline;
+mod last_receive;
+mod limits;
+mod machine;
+mod management;
+mod mappings;
+mod mlx5;
+mod ownership;
+mod partition;
+mod parts;
+mod queue_pair;
+mod shared_queue;
+mod stand_in;
+#[cfg(test)]
+mod stub;
+mod work;
+mod zone;
+
+pub use completion_queue::CompletionQueue;
+pub use device::open;
+pub use express::{Receiver, Sender};
+pub use machine::Machine;

@@ -1,0 +1,61 @@
+//! Where a partition's key is in the port's table, which the subnet manager may rewrite.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use super::choice::PortTables;
+use fabric::settings::Settings;
+use sys::error::{Error, ErrorKind, Result};
+
+pub const FULL_MEMBER: u16 = 0x8000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Partition {
+    /// That of `DAPL_IB_PKEY`, by all 16 bits.
+    Exactly(u16),
+    /// That of an interface, or the port's first at the open. The other membership will do too.
+    Like(u16),
+}
+
+impl Partition {
+    /// That of data queue pairs, on a port whose name means this one.
+    pub fn for_data(self, settings: &Settings) -> Self {
+        match settings.ib_pkey {
+            0 => self,
+            key => Self::Exactly(key),
+        }
+    }
+
+    pub fn index(self, adapter: &impl PortTables, port: u8) -> Result<u16> {
+        let find = |key| adapter.partition_index(port, key);
+        let (index, variable, key) = match self {
+            Self::Exactly(key) => (find(key), "DAPL_IB_PKEY=", key),
+            Self::Like(key) => (find(key).or_else(|| find(key ^ FULL_MEMBER)), "", key),
+        };
+        index.ok_or_else(|| {
+            let cause = format!("port {port} lacks the partition key {variable}{key:#06x}");
+            Error::new(ErrorKind::Invalid, cause)
+        })
+    }
+}
+
+/// Remembers indices, since a search reads a file for each entry of the table.
+#[derive(Default)]
+pub struct Indices(Mutex<HashMap<Partition, u16>>);
+
+impl Indices {
+    pub fn of(&self, partition: Partition, adapter: &impl PortTables, port: u8) -> Result<u16> {
+        let mut known = self.0.lock();
+        if let Some(&index) = known.get(&partition) {
+            return Ok(index);
+        }
+        let index = partition.index(adapter, port)?;
+        known.insert(partition, index);
+        Ok(index)
+    }
+
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+}

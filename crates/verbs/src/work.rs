@@ -1,0 +1,218 @@
+//! Work requests and completions in the form of verbs.
+
+use std::ffi::c_int;
+use std::mem::{MaybeUninit, offset_of};
+use std::ptr;
+
+use rdma_sys::ibv_wc_status::*;
+use rdma_sys::*;
+
+use super::handle::errno_of;
+use fabric::express::rarely;
+use fabric::{Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status};
+
+pub type Posted = Result<(), PostError>;
+pub type PostReceive<T> =
+    unsafe extern "C" fn(*mut T, *mut ibv_recv_wr, *mut *mut ibv_recv_wr) -> c_int;
+
+pub type PostSend =
+    unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int;
+
+/// More than any adapter offers.
+pub const MOST_SEGMENTS: usize = 128;
+
+/// Mellanox, whose drivers are known to post with no system call.
+const DOORBELL_VENDORS: [u32; 2] = [0x02c9, 0x15b3];
+
+const _: () = {
+    assert!(size_of::<Segment>() == size_of::<ibv_sge>());
+    assert!(offset_of!(Segment, length) == offset_of!(ibv_sge, length));
+    assert!(offset_of!(Segment, key) == offset_of!(ibv_sge, lkey));
+    assert!(SendFlags::FENCE.bits() == ibv_send_flags::IBV_SEND_FENCE.0);
+    assert!(SendFlags::SIGNALLED.bits() == ibv_send_flags::IBV_SEND_SIGNALED.0);
+    assert!(SendFlags::SOLICITED.bits() == ibv_send_flags::IBV_SEND_SOLICITED.0);
+    assert!(Access::LOCAL_WRITE.bits() == ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0);
+    assert!(Access::REMOTE_WRITE.bits() == ibv_access_flags::IBV_ACCESS_REMOTE_WRITE.0);
+    assert!(Access::REMOTE_READ.bits() == ibv_access_flags::IBV_ACCESS_REMOTE_READ.0);
+    assert!(Access::REMOTE_ATOMIC.bits() == ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC.0);
+    assert!(Access::BIND.bits() == ibv_access_flags::IBV_ACCESS_MW_BIND.0);
+};
+
+/// The drivers of Soft-RoCE, Omni-Path and True Scale post with `write`.
+pub fn may_post_at_cancellation_point(vendor: u32) -> bool {
+    !DOORBELL_VENDORS.contains(&vendor)
+}
+
+#[inline]
+pub fn remote(RemoteAddress { address, key }: RemoteAddress) -> rdma_t {
+    rdma_t {
+        remote_addr: address,
+        rkey: key.0,
+    }
+}
+
+#[inline]
+pub fn atomic(word: RemoteAddress, compare_add: u64, swap: u64) -> atomic_t {
+    atomic_t {
+        remote_addr: word.address,
+        compare_add,
+        swap,
+        rkey: word.key.0,
+    }
+}
+
+/// Drivers only read the list. irdma reads the first entry of any that is not null.
+#[inline]
+pub fn scatter_list(segments: &[Segment]) -> *mut ibv_sge {
+    match segments {
+        [] => ptr::null_mut(),
+        _ => segments.as_ptr().cast_mut().cast(),
+    }
+}
+
+#[inline]
+pub fn posted(status: c_int) -> Posted {
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(refusal(status))
+    }
+}
+
+#[cold]
+fn refusal(status: c_int) -> PostError {
+    match errno_of(status) {
+        libc::ENOMEM => PostError::QueueFull,
+        errno => PostError::Device(errno),
+    }
+}
+
+/// # Safety
+/// `queue` must be alive, and `post` must be its driver's.
+#[inline]
+pub unsafe fn post_receive<T>(
+    post: PostReceive<T>,
+    queue: *mut T,
+    id: u64,
+    segments: &[Segment],
+) -> Posted {
+    if segments.iter().any(|segment| segment.length == 0) {
+        // SAFETY: the caller's promise.
+        return unsafe { post_without_empty_segments(post, queue, id, segments) };
+    }
+    let mut request = ibv_recv_wr {
+        wr_id: id,
+        next: ptr::null_mut(),
+        sg_list: scatter_list(segments),
+        num_sge: segments.len() as c_int,
+    };
+    // SAFETY: the caller's promise. The adapter checks the keys.
+    posted(unsafe { post(queue, &mut request, MaybeUninit::uninit().as_mut_ptr()) })
+}
+
+/// In a receive, mlx4 and mlx5 take a length of 0 for 2 GiB.
+///
+/// # Safety
+/// As for [`post_receive`].
+#[cold]
+#[inline(never)]
+unsafe fn post_without_empty_segments<T>(
+    post: PostReceive<T>,
+    queue: *mut T,
+    id: u64,
+    segments: &[Segment],
+) -> Posted {
+    let (mut kept, mut count) = ([Segment::default(); MOST_SEGMENTS], 0);
+    for segment in segments.iter().filter(|segment| segment.length > 0) {
+        *kept.get_mut(count).ok_or(PostError::TooManySegments)? = *segment;
+        count += 1;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { post_receive(post, queue, id, &kept[..count]) }
+}
+
+/// Offers a success that brings no immediate to `claim`, and returns whether that took it.
+///
+/// # Safety
+/// As for [`completion`].
+#[inline(always)]
+pub unsafe fn offer_if_plain(
+    entry: *const ibv_wc,
+    claim: impl Fn(u64, Option<u32>) -> bool,
+) -> bool {
+    // SAFETY: as there.
+    unsafe {
+        if (*entry).status != IBV_WC_SUCCESS {
+            rarely();
+            false
+        } else if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV == 0 {
+            claim((*entry).wr_id, None)
+        } else {
+            (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 == 0
+                && claim((*entry).wr_id, Some((*entry).byte_len))
+        }
+    }
+}
+
+/// # Safety
+/// A poll must have filled the entry. It sets only the fields that the outcome gives a meaning.
+#[inline(never)]
+pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
+    // SAFETY: each field is read only where ibv_poll_cq(3) says that it is valid.
+    unsafe {
+        if (*entry).status != IBV_WC_SUCCESS {
+            let status = failure((*entry).status);
+            return Completion::plain((*entry).wr_id, status, (*entry).qp_num);
+        }
+        let mut completion = Completion::plain((*entry).wr_id, Status::Success, (*entry).qp_num);
+        if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV != 0 {
+            completion.length = (*entry).byte_len;
+            if (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0 {
+                completion.immediate = (*entry).imm_data_invalidated_rkey_union.imm_data;
+                completion.arrival = match (*entry).opcode {
+                    ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM => Arrival::WriteWithImmediate,
+                    _ => Arrival::MessageWithImmediate,
+                };
+            }
+        }
+        completion
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn failure(status: ibv_wc_status::Type) -> Status {
+    match status {
+        IBV_WC_WR_FLUSH_ERR => Status::Flushed,
+        IBV_WC_LOC_LEN_ERR => Status::LocalLength,
+        IBV_WC_LOC_PROT_ERR | IBV_WC_LOC_ACCESS_ERR => Status::LocalProtection,
+        IBV_WC_LOC_QP_OP_ERR => Status::LocalOperation,
+        IBV_WC_REM_ACCESS_ERR => Status::RemoteAccess,
+        IBV_WC_REM_INV_REQ_ERR | IBV_WC_REM_OP_ERR | IBV_WC_REM_ABORT_ERR => {
+            Status::RemoteResponder
+        }
+        IBV_WC_BAD_RESP_ERR => Status::BadResponse,
+        IBV_WC_RNR_RETRY_EXC_ERR => Status::ReceiverNotReady,
+        IBV_WC_MW_BIND_ERR => Status::BindFailed,
+        _ => Status::Transport,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::handle::blank;
+    use super::*;
+
+    #[test]
+    fn the_opcode_of_a_failed_completion_is_not_believed() {
+        let mut entry = blank!(ibv_wc);
+        (entry.wr_id, entry.qp_num, entry.byte_len) = (7, 9, 64);
+        entry.opcode = ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM;
+        entry.wc_flags = ibv_wc_flags::IBV_WC_WITH_IMM.0;
+        // SAFETY: every field is set.
+        let translate = |entry: &ibv_wc| unsafe { completion(entry) };
+        assert_eq!(translate(&entry).arrival, Arrival::WriteWithImmediate);
+        entry.status = IBV_WC_WR_FLUSH_ERR;
+        assert_eq!(translate(&entry), Completion::plain(7, Status::Flushed, 9));
+    }
+}
