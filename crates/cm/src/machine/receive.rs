@@ -123,11 +123,10 @@ impl Machine {
         self.send_rejection(request, self.source_id(id), data);
     }
 
-    /// Once the REP is out, the caller's answer to that ends the connection.
+    /// Once the request has been raised, its accept gives a connection that the caller ends.
     fn on_withdrawal(&mut self, now: Instant, id: ConnectionId) {
         let record = self.record(id);
-        // The accept of a datagram endpoint has no event in which to say that it came too late.
-        if record.state == State::Held || record.state == State::WaitUser && !record.datagram {
+        if record.state == State::Held {
             record.refusal = Refusal::Needless;
             self.close(now, id, CloseReason::Broken);
         }

@@ -73,7 +73,7 @@ fn a_request_that_was_given_up_reaches_no_later_listener() {
 }
 
 #[test]
-fn a_request_that_was_given_up_cannot_be_accepted() {
+fn a_raised_request_that_was_given_up_ends_as_a_disconnect() {
     both_protocols(|protocol| {
         let mut net = Net::new(protocol);
         let (active, passive) = net.requested();
@@ -81,7 +81,7 @@ fn a_request_that_was_given_up_cannot_be_accepted() {
         net.deliver_all();
         net.accept(B, passive, &[]);
         net.finish();
-        assert_eq!(net.seen(B, passive), [Request, Closed(CloseReason::Broken)]);
+        assert_eq!(net.seen(B, passive), [Request, Established, DISCONNECTED]);
     });
 }
 

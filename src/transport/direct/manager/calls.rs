@@ -57,8 +57,6 @@ impl Manager {
         id: ConnectionId,
         private_data: &[u8],
     ) -> Result<()> {
-        // It may withdraw the request.
-        self.read_mail(now);
         let Some(request) = self.machine.request(id).cloned().map(Box::new) else {
             let cause = "the peer has withdrawn its request";
             return self.accepted_too_late(queues, Error::new(ErrorKind::Unreachable, cause));

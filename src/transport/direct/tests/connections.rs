@@ -83,10 +83,11 @@ fn each_way_to_fail_a_connect_has_its_reason() {
         let _endpoint = connect(server.destination(), PORT, Some(Duration::from_millis(5)));
         assert_eq!(client.closed(), CloseReason::TimedOut);
 
-        // The peer gave up, and has withdrawn its request.
+        // The peer gave up, so a late accept is confirmed and disconnected.
         let late = server.endpoint(2);
         late.accept(server.request(), &[]).unwrap();
-        assert_eq!(server.closed(), CloseReason::Broken);
+        server.established();
+        assert_eq!(server.closed(), CloseReason::Disconnected);
     }
 }
 
