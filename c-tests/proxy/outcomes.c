@@ -1,6 +1,7 @@
 /* What a completion says, when the daemon sends or receives. */
 #include "support/daemon.h"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 CASE_THAT_IS(NOISY, a_write_past_the_end_is_refused)
@@ -140,6 +141,41 @@ CASE_THAT_IS(NOISY, a_send_that_is_flushed_by_a_later_fault_is_not_read)
     SYSTEM(kill(daemon_pid(), SIGCONT));
     if (completion_of(WAIT_EVENT(pair.far->receives)).status == DAT_DTO_SUCCESS)
         CHECK_FILLED(stream.target->bytes, MIB, OLD);
+}
+
+/* The daemon is stopped meanwhile, so that it orders the later copies before the first has failed. */
+CASE_THAT_IS(NOISY, nothing_lands_after_a_failed_copy)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t round = 0; round < 10; round++) {
+        struct pair pair = pair_connect(8);
+        DAT_IA_ATTR limits;
+        OK(dat_ia_query(pair.far->adapter->ia, NULL, DAT_IA_FIELD_ALL, &limits, 0, NULL));
+        /* Whoever receives on a device of its own has SRQs. */
+        if (limits.max_srqs > 0)
+            not_applicable("needs the daemon to receive");
+        struct pair other = {endpoint_new(pair.near->adapter, 4), endpoint_new(pair.far->adapter, 4)};
+        connect_endpoints(other.near, other.far);
+        size_t size = round % 2 ? MIB : 4 * page;
+        struct buffer *source = buffer_new(pair.near->adapter, size), *target = buffer_new(pair.far->adapter, size + 16);
+        memset(source->bytes, NEW, size);
+        memset(target->bytes, OLD, size + 16);
+        void *hole = (void *)(((uintptr_t)target->bytes + size / 2) & ~(page - 1));
+        SYSTEM(mprotect(hole, page, PROT_READ));
+        stop_daemon();
+        OK(post_write(pair.near, whole(source), within(remote(target), 0, size), 0));
+        OK(post_write(pair.near, segment(source, 0, 8), within(remote(target), size, 8), 1));
+        OK(post_write(other.near, segment(source, 0, 8), within(remote(target), size + 8, 8), 2));
+        SYSTEM(kill(daemon_pid(), SIGCONT));
+        EXPECT_STATUS(pair.near->requests, 0, DAT_DTO_ERR_REMOTE_ACCESS);
+        EXPECT_STATUS(pair.near->requests, 1, DAT_DTO_ERR_FLUSHED);
+        EXPECT_TRANSFER(other.near->requests, 2, 8);
+        EXPECT_CONNECTION(pair.near, DAT_CONNECTION_EVENT_BROKEN);
+        EXPECT_CONNECTION(pair.far, DAT_CONNECTION_EVENT_BROKEN);
+        CHECK_FILLED(target->bytes + size - 1, 1 + 8, OLD);
+        CHECK_FILLED(target->bytes + size + 8, 8, NEW);
+        SYSTEM(mprotect(hole, page, PROT_READ | PROT_WRITE));
+    }
 }
 
 CASE_THAT_IS(NOISY, a_freed_region_is_not_read)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::counters::{Counter, Counters};
 use fabric::Segment;
-use proxy::link::{self, Channel, POSTED_BYTES, Pool, Progress, Session};
+use proxy::link::{self, Channel, POSTED_BYTES, Pool, Progress, Session, Target};
 use proxy::mix::{Completed, Completions, Direction, Message, Op};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -318,18 +318,10 @@ impl Line {
         self.session.fetch(&mut copies.link, pool, offset, from);
     }
 
-    /// With `last`, the final word lands after everything before it.
-    pub fn deliver(
-        &mut self,
-        copies: &mut Copies,
-        pool: &Pool,
-        offset: usize,
-        to: Segment,
-        last: bool,
-    ) {
+    pub fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
         self.counters.count(Counter::DeliveryStarted);
         copies.deliveries += 1;
-        (self.session).deliver(&mut copies.link, pool, offset, to, last);
+        self.session.deliver(&mut copies.link, pool, offset, to);
     }
 
     pub fn copies_so_far(&self) -> Copies {

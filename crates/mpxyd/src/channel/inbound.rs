@@ -5,6 +5,7 @@
 //! first `requested` have had their reads posted.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::segments::{List, SegmentLists, trim};
 use super::work::{Sequence, Work};
@@ -13,9 +14,12 @@ use crate::counters::Counter;
 use crate::line::{Copies, Queue};
 use crate::staging::{Place, Share};
 use fabric::{Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
-use proxy::link::Progress;
+use proxy::link::{Progress, Target};
 use proxy::mix::Completed;
 use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Receiver, Ring, parts};
+
+/// Numbers the connections for the link. Unlike a channel's id, a number is never used again.
+static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 
 struct Receive {
     id: u64,
@@ -49,6 +53,7 @@ pub struct Delivery {
 
 pub struct Inbound {
     channel: u32,
+    connection: u64,
     queue: Option<Queue>,
     zone: u32,
     receiver: Receiver<Delivery>,
@@ -85,6 +90,7 @@ impl Inbound {
     pub fn new(channel: u32, queue: Option<Queue>, zone: u32, descriptors: Ring) -> Self {
         Self {
             channel,
+            connection: CONNECTIONS.fetch_add(1, Relaxed),
             queue,
             zone,
             receiver: Receiver::new(descriptors),
@@ -348,9 +354,14 @@ impl Inbound {
             let mut offset = place.offset();
             // Consumers poll the tail of a write, but wait for the completion of a receive.
             let last = descriptor.kind != Kind::Send && descriptor.flags.contains(Flags::LAST);
-            for part in targets {
-                (with.line).deliver(&mut state.copies, memory, offset, part, last);
-                offset += part.length as usize;
+            for segment in targets {
+                let to = Target {
+                    segment,
+                    connection: self.connection,
+                    last,
+                };
+                with.line.deliver(&mut state.copies, memory, offset, to);
+                offset += segment.length as usize;
             }
         } else {
             drop(targets);

@@ -3,8 +3,43 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-/// Failures that nobody has asked about. Past this, the oldest is forgotten.
-pub const MOST_FAILURES: usize = 1 << 16;
+use fabric::Segment;
+
+/// Past this many, a set of [`Failures`] forgets its oldest.
+const MOST_FAILURES: usize = 1 << 16;
+
+/// The numbers of the copies, or of the connections, that have failed.
+#[derive(Default)]
+pub struct Failures(BTreeSet<u64>);
+
+impl Failures {
+    pub fn insert(&mut self, number: u64) {
+        self.0.insert(number);
+        if self.0.len() > MOST_FAILURES {
+            self.0.pop_first();
+        }
+    }
+
+    pub fn contains(&self, number: u64) -> bool {
+        self.0.contains(&number)
+    }
+
+    /// Forgets these, and says whether any had failed.
+    pub fn take_any(&mut self, numbers: Range<u64>) -> bool {
+        !self.0.is_empty() && numbers.filter(|number| self.0.remove(number)).count() > 0
+    }
+}
+
+/// Where a copy to the client goes.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub segment: Segment,
+    /// A number that no other connection has. Once one of its deliveries has failed, the later ones
+    /// fail without a copy.
+    pub connection: u64,
+    /// The final word lands once, and after everything that was delivered before.
+    pub last: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -37,7 +72,7 @@ impl Copies {
 pub struct Ledger {
     started: u64,
     finished: u64,
-    failures: BTreeSet<u64>,
+    failures: Failures,
 }
 
 impl Ledger {
@@ -61,9 +96,6 @@ impl Ledger {
 
     pub fn fail(&mut self, number: u64) {
         self.failures.insert(number);
-        if self.failures.len() > MOST_FAILURES {
-            self.failures.pop_first();
-        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -83,9 +115,7 @@ impl Ledger {
             return Progress::Pending;
         }
         let numbers = std::mem::take(&mut copies.unfinished);
-        if !copies.onlooker && !self.failures.is_empty() {
-            numbers.for_each(|number| copies.failed |= self.failures.remove(&number));
-        }
+        copies.failed |= !copies.onlooker && self.failures.take_any(numbers);
         match copies.failed {
             true => Progress::Failed,
             false => Progress::Done,
@@ -115,6 +145,6 @@ mod tests {
         for _ in 0..2 {
             assert_eq!(ledger.progress(&mut bad), Progress::Failed);
         }
-        assert!(ledger.is_idle() && ledger.failures.is_empty());
+        assert!(ledger.is_idle() && ledger.failures.0.is_empty());
     }
 }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-pub use copies::{Copies, Progress};
+pub use copies::{Copies, Progress, Target};
 pub use listener::{Listener, Welcome};
 pub use places::{Place, Places};
 pub use pool::{Pool, PoolMaker};
@@ -150,9 +150,8 @@ pub trait Session: Send {
     /// Starts a copy from the client to `offset` in `pool`, and adds it to `copies`. The copies of
     /// one [`Copies`] are started one straight after another.
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment);
-    /// Starts a copy to the client. Deliveries that overlap land in order. With `last`, the final
-    /// word lands once, and after everything that was delivered before.
-    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Segment, last: bool);
+    /// Starts a copy to the client. Deliveries that overlap land in order.
+    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target);
     /// Stands for every copy that has been started. Its outcome is never `Failed`.
     fn all_copies(&self) -> Copies;
     /// The numbers by which the client knows these copies, if it makes them and has been told of all.

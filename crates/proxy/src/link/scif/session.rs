@@ -12,8 +12,10 @@ use rustix::event::PollFlags;
 use super::endpoint::{Endpoint, OwnPage, Page};
 use super::library::{PortId, RMA_ORDERED, RMA_USECPU};
 use super::ring::Consumer;
-use crate::link::copies::Ledger;
-use crate::link::{Channel, Copies, POSTED_BYTES, Pool, PoolMaker, Progress, Session, poll};
+use crate::link::copies::{Failures, Ledger};
+use crate::link::{
+    Channel, Copies, POSTED_BYTES, Pool, PoolMaker, Progress, Session, Target, poll,
+};
 use fabric::{Access, RegisteredBuffer, Segment, Zone};
 use sys::error::{ErrorKind, Result};
 use sys::last_word;
@@ -25,7 +27,8 @@ const RETRY: Duration = Duration::from_millis(2);
 
 struct Transfer {
     number: u64,
-    to_client: bool,
+    /// Of a delivery. A fetch has none.
+    connection: Option<u64>,
     local: u64,
     remote: u64,
     length: u32,
@@ -45,6 +48,8 @@ pub struct ScifSession {
     windows: Arc<Endpoint>,
     ledger: Ledger,
     waiting: VecDeque<Transfer>,
+    /// The connections of which a delivery has failed.
+    broken: Failures,
     /// How many copies SCIF has been given, and how many of them a signal will follow.
     issued: u64,
     fenced: u64,
@@ -69,6 +74,7 @@ impl ScifSession {
             windows,
             ledger: Ledger::default(),
             waiting: VecDeque::new(),
+            broken: Failures::default(),
             issued: 0,
             fenced: 0,
             delivered_to: 0,
@@ -76,15 +82,22 @@ impl ScifSession {
         })
     }
 
-    fn start(&mut self, copies: &mut Copies, local: u64, remote: Segment, delivery: Option<bool>) {
+    fn start(
+        &mut self,
+        copies: &mut Copies,
+        local: u64,
+        remote: Segment,
+        connection: Option<u64>,
+        waits: bool,
+    ) {
         if remote.length > 0 {
             self.waiting.push_back(Transfer {
                 number: self.ledger.start(copies),
-                to_client: delivery.is_some(),
+                connection,
                 local,
                 remote: remote.address,
                 length: remote.length,
-                waits: delivery == Some(true),
+                waits,
             });
         }
     }
@@ -103,10 +116,16 @@ impl ScifSession {
             };
             let flags = by_cpu | if waits { RMA_ORDERED } else { 0 };
             let places = (transfer.local, transfer.remote);
-            let copied = (self.windows).copy(transfer.to_client, places, transfer.length, flags);
-            if let Err(error) = copied {
-                self.has_died |= error.kind == ErrorKind::Unreachable;
+            let (connection, length) = (transfer.connection, transfer.length);
+            let has_failed = connection.is_some_and(|it| self.broken.contains(it))
+                || (self
+                    .windows
+                    .copy(connection.is_some(), places, length, flags))
+                .inspect_err(|error| self.has_died |= error.kind == ErrorKind::Unreachable)
+                .is_err();
+            if has_failed {
                 self.ledger.fail(transfer.number);
+                connection.inspect(|it| self.broken.insert(*it));
             }
             self.issued += 1;
         }
@@ -210,26 +229,38 @@ impl Session for ScifSession {
     }
 
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.start(copies, pool.place_of(offset, from.length), from, None);
+        self.start(
+            copies,
+            pool.place_of(offset, from.length),
+            from,
+            None,
+            false,
+        );
         self.advance();
     }
 
-    fn deliver(
-        &mut self,
-        copies: &mut Copies,
-        pool: &Pool,
-        offset: usize,
-        to: Segment,
-        last: bool,
-    ) {
+    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
+        let (connection, last, to) = (Some(to.connection), to.last, to.segment);
         let local = pool.place_of(offset, to.length);
         let tail =
             last_word::length_of(to.address, if last { to.length as usize } else { 0 }) as u32;
         let (mut body, mut end) = (to, to);
         body.length -= tail;
         (end.address, end.length) = (to.address.wrapping_add(body.length.into()), tail);
-        self.start(copies, local, body, Some(to.address != self.delivered_to));
-        self.start(copies, local + u64::from(body.length), end, Some(true));
+        self.start(
+            copies,
+            local,
+            body,
+            connection,
+            to.address != self.delivered_to,
+        );
+        self.start(
+            copies,
+            local + u64::from(body.length),
+            end,
+            connection,
+            true,
+        );
         self.delivered_to = to.address.wrapping_add(to.length.into());
         self.advance();
     }

@@ -1,6 +1,5 @@
 //! The client's end of the Unix link.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
@@ -22,7 +21,7 @@ use super::orders::{Order, SLOTS};
 use super::socket::Socket;
 use super::stager::Stager;
 use super::stream::{Reader, Stream, Writer};
-use crate::link::copies::MOST_FAILURES;
+use crate::link::copies::Failures;
 use crate::link::{Channel, Link, Window, gone, poll, whole_pages};
 use fabric::{Memory, Sleep};
 use sys::RELEASE;
@@ -50,7 +49,7 @@ struct Common {
     /// Locked for the length of a copy.
     stager: Arc<Mutex<Stager>>,
     /// The numbers of the orders that have failed, and that may still be asked about.
-    failures: Mutex<BTreeSet<u64>>,
+    failures: Mutex<Failures>,
     ended: AtomicBool,
 }
 
@@ -191,11 +190,7 @@ impl Common {
             !self.ended.load(SeqCst) && self.shared.is_closed.load(Relaxed) == 0
         });
         if !succeeded {
-            let mut failures = self.failures.lock();
-            failures.insert(number);
-            if failures.len() > MOST_FAILURES {
-                failures.pop_first();
-            }
+            self.failures.lock().insert(number);
         }
         succeeded
     }
@@ -309,8 +304,7 @@ impl Link for Client {
                 std::thread::yield_now();
             }
         }
-        let mut failures = common.failures.lock();
-        failures.is_empty() || numbers.filter(|number| failures.remove(number)).count() == 0
+        !common.failures.lock().take_any(numbers)
     }
 
     fn give_way(&self, vain_polls: u32) {

@@ -41,10 +41,11 @@ impl Copier {
         control: &Control,
         copies: &mut Copies,
         (pool, offset): (&Pool, usize),
-        (way, segment): (Way, Segment),
+        (way, segment, connection): (Way, Segment, u64),
     ) {
         let mut order = Order {
             way,
+            connection,
             place: pool.place_of(offset, segment.length),
             name: segment.address,
             length: segment.length,

@@ -22,6 +22,8 @@ pub enum Way {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     pub way: Way,
+    /// Of a delivery.
+    pub connection: u64,
     /// In the shared file.
     pub place: u64,
     /// In one of the client's windows.
@@ -34,6 +36,7 @@ pub struct Order {
 #[derive(Default)]
 #[repr(C)]
 struct Slot {
+    connection: AtomicU64,
     place: AtomicU64,
     name: AtomicU64,
     last_bytes: AtomicU64,
@@ -58,6 +61,7 @@ impl Orders {
     /// The order that had the slot before must have finished.
     pub fn give(&self, number: u64, order: &Order) {
         let slot = self.slot(number);
+        slot.connection.store(order.connection, Relaxed);
         slot.place.store(order.place, Relaxed);
         slot.name.store(order.name, Relaxed);
         (slot.last_bytes).store(u64::from_ne_bytes(order.last_bytes), Relaxed);
@@ -105,6 +109,7 @@ impl Orders {
         let slot = self.slot(number);
         Order {
             way: [Way::Fetch, Way::Deliver, Way::DeliverLast][slot.way.load(Relaxed) as usize % 3],
+            connection: slot.connection.load(Relaxed),
             place: slot.place.load(Relaxed),
             name: slot.name.load(Relaxed),
             last_bytes: slot.last_bytes.load(Relaxed).to_ne_bytes(),
@@ -119,6 +124,7 @@ mod tests {
 
     const ORDER: Order = Order {
         way: Way::DeliverLast,
+        connection: 5,
         place: 1,
         name: 2,
         length: 3,

@@ -13,7 +13,7 @@ use super::layout::Shared;
 use super::orders::Way;
 use super::socket::Socket;
 use super::stream::{Reader, Writer};
-use crate::link::{Channel, Copies, Pool, PoolMaker, Progress, Session, gone};
+use crate::link::{Channel, Copies, Pool, PoolMaker, Progress, Session, Target, gone};
 use fabric::Segment;
 use sys::error::Result;
 
@@ -66,7 +66,7 @@ impl UnixSession {
         }
     }
 
-    fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (Way, Segment)) {
+    fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (Way, Segment, u64)) {
         self.has_news.set(true);
         match self.ended.get() {
             true => copies.add_failure(),
@@ -136,19 +136,16 @@ impl Session for UnixSession {
     }
 
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.copy(copies, (pool, offset), (Way::Fetch, from));
+        self.copy(copies, (pool, offset), (Way::Fetch, from, 0));
     }
 
-    fn deliver(
-        &mut self,
-        copies: &mut Copies,
-        pool: &Pool,
-        offset: usize,
-        to: Segment,
-        last: bool,
-    ) {
-        let way = if last { Way::DeliverLast } else { Way::Deliver };
-        self.copy(copies, (pool, offset), (way, to));
+    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
+        let way = if to.last {
+            Way::DeliverLast
+        } else {
+            Way::Deliver
+        };
+        self.copy(copies, (pool, offset), (way, to.segment, to.connection));
     }
 
     fn all_copies(&self) -> Copies {

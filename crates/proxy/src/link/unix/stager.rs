@@ -10,6 +10,7 @@ use rustix::param::page_size;
 
 use super::orders::{Order, Way};
 use super::windows::Windows;
+use crate::link::copies::Failures;
 use fabric::Mapping;
 use sys::cache::{LINE, Stores};
 use sys::fork::UnsharedFd;
@@ -26,6 +27,8 @@ pub struct Stager {
     /// Each with its place in the file.
     views: [Option<(u64, Mapping)>; VIEWS],
     stores: Stores,
+    /// The connections of which a delivery has failed.
+    broken: Failures,
 }
 
 impl Stager {
@@ -36,11 +39,23 @@ impl Stager {
             file_bytes,
             views: Default::default(),
             stores: Stores::default(),
+            broken: Failures::default(),
         }
     }
 
     /// `is_valid` says whether the pools still hold what the daemon put there.
     pub fn copy(&mut self, order: Order, is_valid: impl Fn() -> bool) -> bool {
+        if order.way == Way::Fetch {
+            return self.carry_out(order, is_valid);
+        }
+        let has_landed = !self.broken.contains(order.connection) && self.carry_out(order, is_valid);
+        if !has_landed {
+            self.broken.insert(order.connection);
+        }
+        has_landed
+    }
+
+    fn carry_out(&mut self, order: Order, is_valid: impl Fn() -> bool) -> bool {
         let (place, length) = (order.place, order.length as usize);
         let Some(address) = self.windows.locate(order.name, order.length) else {
             return length == 0;

@@ -125,9 +125,19 @@ fn fetch(session: &mut dyn Session, pool: &Pool, offset: usize, from: Segment) -
     outcome(session, &mut copies)
 }
 
+/// The only delivery of its connection.
+fn alone(segment: Segment, last: bool) -> crate::link::Target {
+    static CONNECTIONS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+    crate::link::Target {
+        segment,
+        connection: CONNECTIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+        last,
+    }
+}
+
 fn write(session: &mut dyn Session, pool: &Pool, offset: usize, to: Segment) -> Progress {
     let mut copies = Copies::default();
-    session.deliver(&mut copies, pool, offset, to, true);
+    session.deliver(&mut copies, pool, offset, alone(to, true));
     outcome(session, &mut copies)
 }
 
@@ -198,7 +208,7 @@ fn a_client_learns_the_outcome_of_the_orders_that_it_is_asked_about() {
     pool.write(0, &[7; 8]);
     let [bad, good] = [0, window.start()].map(|name| {
         let mut copies = Copies::default();
-        session.deliver(&mut copies, &pool, 0, segment(name, 8), false);
+        session.deliver(&mut copies, &pool, 0, alone(segment(name, 8), false));
         session.orders_of(&copies).unwrap()
     });
     assert!(link.finish_orders(good) && bytes_of(&target) == [7; 8]);
@@ -230,7 +240,7 @@ fn a_small_delivery_does_not_overtake_large_ones() {
     pool.write(512 << 10, &[7]);
     let (mut copies, whole) = (Copies::default(), segment(window.start(), 64 << 10));
     for _ in 0..2 * orders::SLOTS {
-        session.deliver(&mut copies, &pool, 0, whole, false);
+        session.deliver(&mut copies, &pool, 0, alone(whole, false));
     }
     let first = segment(window.start(), 1);
     assert_eq!(
