@@ -11,8 +11,7 @@ use rdma_sys::*;
 use super::context::Context;
 use super::handle::device_is_gone;
 use super::parts::Parts;
-use super::work::{completion, offer_if_plain};
-use fabric::express::{Polled, Poller, rarely};
+use super::work::completion;
 use fabric::{Completion, Event, Sleep, Token};
 use sys::error::Result;
 
@@ -113,30 +112,17 @@ impl Listeners {
     }
 }
 
-impl Poller for &CompletionQueue {
+impl fabric::CompletionQueue for CompletionQueue {
     #[inline(always)]
-    fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> Polled {
+    fn poll(&self) -> Option<Completion> {
         let mut entry = MaybeUninit::uninit();
         let entry = entry.as_mut_ptr();
-        // SAFETY: the queue is alive, and the entry is read only after the driver has filled it.
+        // SAFETY: the entry is read only after the driver has filled it.
         unsafe {
             if !self.parts.take(entry) {
-                return Polled::Empty;
+                return None;
             }
-            if offer_if_plain(entry, claim) {
-                return Polled::Claimed;
-            }
-            rarely();
-            Polled::Unclaimed(completion(entry))
-        }
-    }
-}
-
-impl fabric::CompletionQueue for CompletionQueue {
-    fn poll(&self) -> Option<Completion> {
-        match self.poll_for(|_, _| false) {
-            Polled::Unclaimed(completion) => Some(completion),
-            _ => None,
+            Some(completion(entry))
         }
     }
 

@@ -35,7 +35,7 @@ impl<T> Handle<T> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&self) -> *mut T {
         self.object.as_ptr()
     }

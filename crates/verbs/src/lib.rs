@@ -32,3 +32,5 @@ pub use completion_queue::CompletionQueue;
 pub use device::open;
 pub use express::{Receiver, Sender};
 pub use machine::Machine;
+pub use queue_pair::QueuePair;
+pub use shared_queue::SharedQueue;

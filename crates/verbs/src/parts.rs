@@ -98,6 +98,7 @@ impl Parts {
     /// # Safety
     /// As for `take`.
     #[cold]
+    #[inline(never)]
     unsafe fn take_in_turn(&self, entry: *mut ibv_wc) -> bool {
         let (turn, parts) = (self.turn.load(Relaxed), || self.all().enumerate());
         let found = (parts().skip(turn).chain(parts().take(turn)))

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use once_cell::sync::OnceCell;
 use rdma_sys::ibv_qp_attr_mask as Mask;
@@ -16,6 +16,7 @@ use rdma_sys::*;
 use super::completion_queue::CompletionQueue;
 use super::context::Management;
 use super::handle::{Handle, blank, check};
+use super::inline::RegionCache;
 use super::management::ManagementPair;
 use super::parts::Reservation;
 use super::shared_queue::SharedQueue;
@@ -28,28 +29,35 @@ use fabric::{
 };
 use sys::cancellation;
 use sys::error::{ErrorKind, Result};
+use sys::hint::rarely;
 
 /// Both ends start from it, so the connection protocols carry none.
 const FIRST_SEQUENCE_NUMBER: u32 = 1;
 const DEFAULT_INLINE_BYTES: u32 = 256;
 
+// What a queue pair sends. One comparison checks both its state and its service.
+const NOTHING: u8 = 0;
+const RELIABLY: u8 = 1;
+const DATAGRAMS: u8 = 2;
+
 pub struct QueuePair {
-    pub(super) pair: Handle<ibv_qp>,
-    pub(super) send: PostSend,
-    pub(super) is_cancellation_point: bool,
-    pub(super) receive: PostReceive<ibv_qp>,
-    /// It has reached the state in which it sends, and may have left it since.
-    was_ready: AtomicBool,
+    pair: Handle<ibv_qp>,
+    send: PostSend,
+    is_cancellation_point: bool,
+    receive: PostReceive<ibv_qp>,
+    /// Set once it has reached the state in which it sends, which it may have left since.
+    sends: AtomicU8,
     is_flushing: AtomicBool,
     stand_in: OnceCell<StandIn>,
     /// Set for the datagram services.
-    pub(super) qkey: Option<u32>,
-    pub(super) send_segments: usize,
-    pub(super) receive_segments: usize,
+    qkey: Option<u32>,
+    send_segments: usize,
+    receive_segments: usize,
     longest_transfer: u32,
-    pub(super) inline_bytes: u32,
+    inline_bytes: u32,
+    regions: RegionCache,
     first_partition_index: u16,
-    pub(super) domain: Arc<Domain>,
+    domain: Arc<Domain>,
     /// The pair's async events point to it.
     token: Box<Token>,
     send_room: Reservation,
@@ -114,7 +122,7 @@ impl QueuePair {
             receive: operations
                 .post_recv
                 .expect("libibverbs fills every operation"),
-            was_ready: AtomicBool::new(false),
+            sends: AtomicU8::new(NOTHING),
             is_flushing: AtomicBool::new(false),
             stand_in: OnceCell::new(),
             qkey,
@@ -124,6 +132,7 @@ impl QueuePair {
                 context.info.mtu.bytes()
             }),
             inline_bytes,
+            regions: domain.regions.clone(),
             first_partition_index,
             domain: domain.clone(),
             token,
@@ -159,7 +168,7 @@ impl QueuePair {
         self.enter(IBV_QPS_INIT, &mut attributes, placement | Mask::IBV_QP_QKEY)?;
         self.enter(IBV_QPS_RTR, &mut attributes, Mask(0))?;
         self.enter(IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN)?;
-        self.was_ready.store(true, Release);
+        self.sends.store(DATAGRAMS, Release);
         if let Service::Management { qkey } = service {
             let number = fabric::QueuePair::number(self);
             let _ = context.management.set(Management { number, qkey });
@@ -181,19 +190,25 @@ impl QueuePair {
     }
 
     #[cold]
+    #[inline(never)]
     fn enter_error_state(&self) {
         if let Err(error) = self.enter(IBV_QPS_ERR, &mut blank!(ibv_qp_attr), Mask(0)) {
             log::debug!("a queue pair cannot be flushed: {error}");
         }
     }
 
-    #[inline]
-    pub(super) fn can_send(&self) -> bool {
-        self.was_ready.load(Acquire)
+    /// Or has been.
+    pub(super) fn is_connected(&self) -> bool {
+        self.sends.load(Acquire) == RELIABLY
     }
 
+    /// Takes a request that the driver must not see: of the other service, or before the connection.
     #[cold]
-    fn post_unconnected(&self, id: u64) -> Posted {
+    #[inline(never)]
+    fn post_unready(&self, id: u64, service: u8) -> Posted {
+        if self.qkey.is_some() || service == DATAGRAMS {
+            return Err(PostError::Unsupported);
+        }
         if !self.is_flushing.load(Acquire) {
             return Err(PostError::NotConnected);
         }
@@ -208,68 +223,28 @@ impl QueuePair {
         stand_in.flush(id)
     }
 
-    /// Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
     #[inline(always)]
-    pub(super) fn flush_late_receive(&self) {
-        if self.is_flushing.load(Acquire) {
-            self.enter_error_state();
-        }
-    }
-
     fn fits_inline(&self, request: &Request<'_>) -> bool {
-        let mut voucher = self.domain.context.regions.voucher(self.domain.tag);
         // An empty list is null, and a driver may take inline data from its first entry unasked.
         !request.segments.is_empty()
             && request.length <= self.inline_bytes
-            && (request.segments.iter()).all(|segment| voucher.vouches_for(segment))
-    }
-
-    fn post_datagram(&self, request: &Request<'_>, remote_qkey: u32) -> Posted {
-        let Operation::Datagram { to, queue_pair } = request.operation else {
-            return Err(PostError::Unsupported);
-        };
-        if to.of_driver().is_null() {
-            return Err(PostError::Unsupported);
-        }
-        let mut work = MaybeUninit::<ibv_send_wr>::uninit();
-        let work = work.as_mut_ptr();
-        // SAFETY: these are the members of a datagram, and the caller keeps the handle alive.
-        unsafe {
-            (*work).opcode = IBV_WR_SEND;
-            (*work).wr.ud = ud_t {
-                ah: to.of_driver().cast(),
-                remote_qpn: queue_pair,
-                remote_qkey,
-            };
-            self.submit(work, request, true)
-        }
+            && (request.segments.iter()).all(|segment| self.regions.covers(segment))
     }
 
     /// # Safety
-    /// `work` must hold its opcode, and the members that belong to that. Drivers act on no others.
+    /// `work` must hold the members that all opcodes have, and those of its own.
     #[inline(always)]
-    unsafe fn submit(
-        &self,
-        work: *mut ibv_send_wr,
-        request: &Request<'_>,
-        may_inline: bool,
-    ) -> Posted {
+    unsafe fn submit(&self, work: *mut ibv_send_wr) -> c_int {
         // SAFETY: the caller's promise. The adapter checks the keys of whatever is not inline.
-        unsafe {
-            (*work).wr_id = request.id;
-            (*work).next = ptr::null_mut();
-            (*work).sg_list = work::scatter_list(request.segments);
-            (*work).num_sge = request.segments.len() as c_int;
-            (*work).send_flags = request.flags.bits();
-            if may_inline && self.fits_inline(request) {
-                (*work).send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
-            }
-            let post = || (self.send)(self.pair.raw(), work, MaybeUninit::uninit().as_mut_ptr());
-            posted(match self.is_cancellation_point {
-                true => cancellation::held_off(post),
-                false => post(),
-            })
-        }
+        unsafe { (self.send)(self.pair.raw(), work, MaybeUninit::uninit().as_mut_ptr()) }
+    }
+
+    /// # Safety
+    /// As for `submit`.
+    #[inline(never)]
+    unsafe fn submit_uncancelled(&self, work: *mut ibv_send_wr) -> c_int {
+        // SAFETY: the caller's promise.
+        cancellation::held_off(|| unsafe { self.submit(work) })
     }
 }
 
@@ -376,7 +351,7 @@ impl fabric::QueuePair for QueuePair {
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY;
         self.enter(IBV_QPS_RTS, &mut attributes, to_send)?;
-        self.was_ready.store(true, Release);
+        self.sends.store(RELIABLY, Release);
         Ok(())
     }
 
@@ -391,27 +366,31 @@ impl fabric::QueuePair for QueuePair {
     fn drain(&self) {
         self.flush();
         // A pair that was never connected has taken no receive.
-        if self.can_send() {
+        if self.is_connected() {
             self.domain.context.last_receives.wait(self.number());
         }
     }
 
+    #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
         if request.segments.len() > self.send_segments {
+            rarely();
             return Err(PostError::TooManySegments);
         }
         if request.length > self.longest_transfer {
+            rarely();
             return Err(PostError::TooLong);
         }
-        if !self.can_send() {
-            return self.post_unconnected(request.id);
-        }
-        if let Some(qkey) = self.qkey {
-            return self.post_datagram(request, qkey);
+        let service = match request.operation {
+            Operation::Datagram { .. } => DATAGRAMS,
+            _ => RELIABLY,
+        };
+        if self.sends.load(Acquire) != service {
+            return self.post_unready(request.id, service);
         }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
-        // SAFETY: each arm writes the members that belong to its opcode.
+        // SAFETY: each arm writes the members that belong to its opcode. Drivers act on no others.
         unsafe {
             let (opcode, may_inline) = match request.operation {
                 Operation::Send => (IBV_WR_SEND, true),
@@ -440,20 +419,47 @@ impl fabric::QueuePair for QueuePair {
                     (*work).wr.atomic = atomic(target, compare, swap);
                     (IBV_WR_ATOMIC_CMP_AND_SWP, false)
                 }
-                Operation::Datagram { .. } => return Err(PostError::Unsupported),
+                Operation::Datagram { to, queue_pair } => {
+                    let Some(remote_qkey) = self.qkey.filter(|_| !to.of_driver().is_null()) else {
+                        return Err(PostError::Unsupported);
+                    };
+                    (*work).wr.ud = ud_t {
+                        ah: to.of_driver().cast(),
+                        remote_qpn: queue_pair,
+                        remote_qkey,
+                    };
+                    (IBV_WR_SEND, true)
+                }
             };
+            let mut flags = request.flags.bits();
+            if may_inline && self.fits_inline(request) {
+                flags |= ibv_send_flags::IBV_SEND_INLINE.0;
+            }
+            (*work).wr_id = request.id;
+            (*work).next = ptr::null_mut();
+            (*work).sg_list = work::scatter_list(request.segments);
+            (*work).num_sge = request.segments.len() as c_int;
             (*work).opcode = opcode;
-            self.submit(work, request, may_inline)
+            (*work).send_flags = flags;
+            posted(match self.is_cancellation_point {
+                true => self.submit_uncancelled(work),
+                false => self.submit(work),
+            })
         }
     }
 
+    #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         if segments.len() > self.receive_segments {
+            rarely();
             return Err(PostError::TooManySegments);
         }
         // SAFETY: the pair is alive, and the function is its driver's.
         unsafe { work::post_receive(self.receive, self.pair.raw(), id, segments) }?;
-        self.flush_late_receive();
+        // Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
+        if self.is_flushing.load(Acquire) {
+            self.enter_error_state();
+        }
         Ok(())
     }
 
@@ -468,10 +474,10 @@ impl fabric::QueuePair for QueuePair {
             .ok()
             .filter(|_| self.qkey.is_none())
             .ok_or(PostError::Unsupported)?;
-        if !self.can_send() {
+        if !self.is_connected() {
             // SAFETY: the window is alive.
             let unchanged = Key(unsafe { (*window.window.raw()).rkey });
-            return self.post_unconnected(id).map(|()| unchanged);
+            return self.post_unready(id, RELIABLY).map(|()| unchanged);
         }
         let bind_info = match binding {
             None => window.unbound(),

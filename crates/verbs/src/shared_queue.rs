@@ -13,6 +13,7 @@ use super::work::{self, PostReceive, Posted};
 use super::zone::Domain;
 use fabric::{PostError, Segment};
 use sys::error::{Error, ErrorKind, Result};
+use sys::hint::rarely;
 
 pub struct SharedQueue {
     queue: Handle<ibv_srq>,
@@ -56,6 +57,7 @@ impl SharedQueue {
         })
     }
 
+    #[inline(always)]
     pub fn raw(&self) -> *mut ibv_srq {
         self.queue.raw()
     }
@@ -88,8 +90,10 @@ impl SharedQueue {
 }
 
 impl fabric::SharedQueue for SharedQueue {
+    #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
         if segments.len() > self.segments {
+            rarely();
             return Err(PostError::TooManySegments);
         }
         // SAFETY: the queue is alive, and the function is its driver's.

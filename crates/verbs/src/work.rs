@@ -8,8 +8,8 @@ use rdma_sys::ibv_wc_status::*;
 use rdma_sys::*;
 
 use super::handle::errno_of;
-use fabric::express::rarely;
 use fabric::{Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status};
+use sys::hint::rarely;
 
 pub type Posted = Result<(), PostError>;
 pub type PostReceive<T> =
@@ -43,7 +43,7 @@ pub fn may_post_at_cancellation_point(vendor: u32) -> bool {
     !DOORBELL_VENDORS.contains(&vendor)
 }
 
-#[inline]
+#[inline(always)]
 pub fn remote(RemoteAddress { address, key }: RemoteAddress) -> rdma_t {
     rdma_t {
         remote_addr: address,
@@ -51,7 +51,7 @@ pub fn remote(RemoteAddress { address, key }: RemoteAddress) -> rdma_t {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn atomic(word: RemoteAddress, compare_add: u64, swap: u64) -> atomic_t {
     atomic_t {
         remote_addr: word.address,
@@ -62,7 +62,7 @@ pub fn atomic(word: RemoteAddress, compare_add: u64, swap: u64) -> atomic_t {
 }
 
 /// Drivers only read the list. irdma reads the first entry of any that is not null.
-#[inline]
+#[inline(always)]
 pub fn scatter_list(segments: &[Segment]) -> *mut ibv_sge {
     match segments {
         [] => ptr::null_mut(),
@@ -70,7 +70,7 @@ pub fn scatter_list(segments: &[Segment]) -> *mut ibv_sge {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn posted(status: c_int) -> Posted {
     if status == 0 {
         Ok(())
@@ -80,6 +80,7 @@ pub fn posted(status: c_int) -> Posted {
 }
 
 #[cold]
+#[inline(never)]
 fn refusal(status: c_int) -> PostError {
     match errno_of(status) {
         libc::ENOMEM => PostError::QueueFull,
@@ -89,7 +90,7 @@ fn refusal(status: c_int) -> PostError {
 
 /// # Safety
 /// `queue` must be alive, and `post` must be its driver's.
-#[inline]
+#[inline(always)]
 pub unsafe fn post_receive<T>(
     post: PostReceive<T>,
     queue: *mut T,
@@ -100,6 +101,19 @@ pub unsafe fn post_receive<T>(
         // SAFETY: the caller's promise.
         return unsafe { post_without_empty_segments(post, queue, id, segments) };
     }
+    // SAFETY: the caller's promise.
+    unsafe { post_segments(post, queue, id, segments) }
+}
+
+/// # Safety
+/// As for [`post_receive`].
+#[inline(always)]
+unsafe fn post_segments<T>(
+    post: PostReceive<T>,
+    queue: *mut T,
+    id: u64,
+    segments: &[Segment],
+) -> Posted {
     let mut request = ibv_recv_wr {
         wr_id: id,
         next: ptr::null_mut(),
@@ -128,35 +142,12 @@ unsafe fn post_without_empty_segments<T>(
         count += 1;
     }
     // SAFETY: the caller's promise.
-    unsafe { post_receive(post, queue, id, &kept[..count]) }
-}
-
-/// Offers a success that brings no immediate to `claim`, and returns whether that took it.
-///
-/// # Safety
-/// As for [`completion`].
-#[inline(always)]
-pub unsafe fn offer_if_plain(
-    entry: *const ibv_wc,
-    claim: impl Fn(u64, Option<u32>) -> bool,
-) -> bool {
-    // SAFETY: as there.
-    unsafe {
-        if (*entry).status != IBV_WC_SUCCESS {
-            rarely();
-            false
-        } else if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV == 0 {
-            claim((*entry).wr_id, None)
-        } else {
-            (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 == 0
-                && claim((*entry).wr_id, Some((*entry).byte_len))
-        }
-    }
+    unsafe { post_segments(post, queue, id, &kept[..count]) }
 }
 
 /// # Safety
 /// A poll must have filled the entry. It sets only the fields that the outcome gives a meaning.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
     // SAFETY: each field is read only where ibv_poll_cq(3) says that it is valid.
     unsafe {
@@ -168,6 +159,7 @@ pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
         if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV != 0 {
             completion.length = (*entry).byte_len;
             if (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0 {
+                rarely();
                 completion.immediate = (*entry).imm_data_invalidated_rkey_union.imm_data;
                 completion.arrival = match (*entry).opcode {
                     ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM => Arrival::WriteWithImmediate,

@@ -8,7 +8,7 @@ use rdma_sys::*;
 
 use super::context::Context;
 use super::handle::{Handle, blank};
-use super::inline::ZoneTag;
+use super::inline::RegionCache;
 use super::mappings::areas;
 use super::partition::Partition;
 use super::queue_pair::QueuePair;
@@ -23,7 +23,7 @@ pub struct Domain {
     /// What an unbind names, since some drivers read the region even for a length of 0.
     anchor: OnceCell<(Handle<ibv_mr>, Buffer)>,
     domain: Handle<ibv_pd>,
-    pub tag: ZoneTag,
+    pub regions: RegionCache,
     pub settings: Settings,
     pub partition: Partition,
     pub context: Arc<Context>,
@@ -51,7 +51,7 @@ impl Zone {
         Ok(Self(Arc::new(Domain {
             anchor: OnceCell::new(),
             // SAFETY: the domain was just made.
-            tag: ZoneTag::new(unsafe { (*domain.raw()).handle }),
+            regions: context.regions.of_domain(unsafe { (*domain.raw()).handle }),
             domain,
             settings: settings.clone(),
             partition,
@@ -175,10 +175,7 @@ impl fabric::Zone for Zone {
         // SAFETY: the region was just made.
         let ibv_mr { lkey, rkey, .. } = unsafe { *region.raw() };
         let (local_key, remote_key) = (Key(lkey), Key(rkey));
-        domain
-            .context
-            .regions
-            .insert(domain.tag, local_key, memory.address(), memory.length());
+        (domain.regions).insert(local_key, memory.address(), memory.length());
         Ok(Box::new(Region {
             region,
             local_key,
@@ -244,10 +241,7 @@ impl fabric::Region for Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        self.domain
-            .context
-            .regions
-            .remove(self.domain.tag, self.local_key);
+        self.domain.regions.remove(self.local_key);
     }
 }
 
