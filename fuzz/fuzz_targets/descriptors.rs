@@ -4,7 +4,7 @@
 
 use daplomcm_fuzz::{Result, Unstructured, own_ring, peers_rings, scribble};
 use fabric::Status;
-use proxy::{Descriptor, Entry, Notice, Receiver, RingKind};
+use proxy::{Descriptor, Entry, Immediate, Receiver, RingKind};
 
 fn play(input: &mut Unstructured<'_>) -> Result<()> {
     let ring = own_ring(input, RingKind::Descriptors)?;
@@ -16,8 +16,8 @@ fn play(input: &mut Unstructured<'_>) -> Result<()> {
             0 | 1 => {
                 scribble(input, &mut bytes)?;
                 check(bytes);
-                let slot = match Notice::decode(input.arbitrary()?) {
-                    Ok(notice) => notice.slot,
+                let slot = match Immediate::decode(input.arbitrary()?) {
+                    Ok(immediate) => immediate.slot,
                     Err(_) => ((arrived + 1) % ring.slots()) as u16,
                 };
                 if receiver.accept(slot, bytes).is_err() {

@@ -4,7 +4,7 @@
 
 use daplomcm_fuzz::{Result, Unstructured, own_ring, peers_rings, scribble};
 use fabric::SendFlags;
-use proxy::{Entry, Kind, Notice, Payload, RingKind, Sender, SenderConfig};
+use proxy::{Entry, Kind, Immediate, Payload, RingKind, Sender, SenderConfig};
 use proxy::{Transfer, segment_size};
 
 fn play(input: &mut Unstructured<'_>) -> Result<()> {
@@ -36,8 +36,8 @@ fn play(input: &mut Unstructured<'_>) -> Result<()> {
         }
         scribble(input, &mut bytes)?;
         entries += 1;
-        let notice = Notice::decode(input.arbitrary()?);
-        let slot = notice.map_or((entries % ours.slots()) as u16, |notice| notice.slot);
+        let immediate = Immediate::decode(input.arbitrary()?);
+        let slot = immediate.map_or((entries % ours.slots()) as u16, |immediate| immediate.slot);
         if sender.take_entry(slot, &Entry::decode(bytes)).is_err() {
             break;
         }

@@ -7,7 +7,7 @@ use proxy::mix::*;
 
 /// Reads the body as every kind, since any bytes must be safe as any of them.
 fn examine(message: &Message) {
-    let _ = (message.status(), message.zone(), message.region().start());
+    let _ = (message.status(), message.domain(), message.region().start());
     let post: Post = message.body();
     let _ = post.transfer();
     if let Ok(segments) = post.segments() {

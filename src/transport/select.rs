@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Description, Observer, Transport, direct, proxied};
+use super::{direct, proxied};
+use crate::transport::seam::{Description, Observer, Transport};
 use fabric::Device;
 use fabric::settings::{DEFAULT_PROXY_SOCKET, InstanceData, Protocol, Role, Settings};
 use proxy::link::{self, Link};
@@ -35,15 +36,15 @@ pub fn open(
     settings: &Settings,
     observer: Observer,
 ) -> Result<Arc<dyn Transport>> {
-    let line = Line::new(instance, settings);
+    let entry = ConfEntry::new(instance, settings);
     match choose(instance, settings, link::scif::own_node)? {
         Choice::Direct { advertises_read } => {
-            direct::open(line.device()?, &line.direct(advertises_read), observer)
+            direct::open(entry.device()?, &entry.direct(advertises_read), observer)
         }
         Choice::Proxied { role, over } => {
             // The device first: an MPI probes for many that are absent.
-            let options = line.proxied(role, over)?;
-            proxied::open(line.link(over)?, options, observer)
+            let options = entry.proxied(role, over)?;
+            proxied::open(entry.link(over)?, options, observer)
         }
     }
 }
@@ -51,18 +52,18 @@ pub fn open(
 /// What `open` would report, with no thread. The management queue pair may be 0. Only MFO needs the
 /// daemon for it.
 pub fn describe(instance: &InstanceData, settings: &Settings) -> Result<Description> {
-    let line = Line::new(instance, settings);
+    let entry = ConfEntry::new(instance, settings);
     Ok(match choose(instance, settings, link::scif::own_node)? {
         Choice::Direct { advertises_read } => {
-            (line.direct(advertises_read)).describe(line.device()?.info(), 0)
+            (entry.direct(advertises_read)).describe(entry.device()?.info(), 0)
         }
         Choice::Proxied { role, over } => {
-            let options = line.proxied(role, over)?;
+            let options = entry.proxied(role, over)?;
             match &options.device {
                 Some(device) => {
                     proxied::describe_own_device(device.info(), settings, options.extended)
                 }
-                None => proxied::describe(line.link(over)?, options)?,
+                None => proxied::describe(entry.link(over)?, options)?,
             }
         }
     })
@@ -105,13 +106,13 @@ fn choose(
 }
 
 /// A dat.conf line, with the defaults that follow from its protocol.
-struct Line<'a> {
+struct ConfEntry<'a> {
     instance: &'a InstanceData,
     given: &'a Settings,
     for_device: Settings,
 }
 
-impl<'a> Line<'a> {
+impl<'a> ConfEntry<'a> {
     fn new(instance: &'a InstanceData, given: &'a Settings) -> Self {
         let max_inline = given.max_inline.or(match instance.protocol {
             Protocol::Mcm => Some(256),

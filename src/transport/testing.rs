@@ -1,11 +1,16 @@
 //! What the tests of both transports are written with.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
-use super::*;
+use super::seam::*;
 use cm::Address;
 use devices::faulty::{PATIENCE, eventually};
-use fabric::{Access, Operation, RegisteredBuffer};
+use fabric::{
+    Access, Completion, CompletionQueue, Gid, Operation, RegisteredBuffer, Request, Segment,
+    SendFlags, Token, Zone,
+};
+use sys::error::Result;
 
 pub const PORT: u16 = 4000;
 pub const INTERNAL_ID: u64 = u64::MAX;

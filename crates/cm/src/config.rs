@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Address;
+use super::address::Address;
 use fabric::settings::{Protocol, Settings};
 use fabric::{DeviceInfo, LinkLayer, Mtu};
 

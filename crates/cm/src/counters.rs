@@ -1,6 +1,6 @@
 //! What the state machine counts, under the names of the library and of the daemon.
 
-use super::Op;
+use super::message::Op;
 
 /// A count for each kind of message.
 #[derive(Clone, Copy, Debug, Default)]

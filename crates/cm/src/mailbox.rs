@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::wire::MAX_LEN as MESSAGE_LEN;
 use fabric::{
     Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, QueuePair, QueuePairConfig,
     RegisteredBuffer, Request, Route, SendFlags, Service, Status, Token, Zone,
@@ -18,7 +19,6 @@ use sys::error::{Error, Result};
 /// How the line about a failed set-up step begins. Sites search their logs for it.
 pub const SETUP_FAILURE: &str = "UCM: CM service: ERR";
 
-const MESSAGE_LEN: usize = 256;
 const RECEIVE_LEN: usize = GRH_LEN + MESSAGE_LEN;
 /// A device drops what finds no receive, and a burst's resends come as a burst again.
 const LEAST_RECEIVES: u32 = 500;
@@ -56,7 +56,7 @@ pub struct MailboxCounters {
 pub struct Mailbox {
     // First, so that it stops before its buffers and address handles go.
     queue_pair: Box<dyn QueuePair>,
-    zone: Arc<dyn Zone>,
+    domain: Arc<dyn Zone>,
     send_queue: Arc<dyn CompletionQueue>,
     receive_queue: Arc<dyn CompletionQueue>,
     send_buffers: RegisteredBuffer,
@@ -100,20 +100,20 @@ impl Mailbox {
         let completions = config.completion_depth.min(most);
         let new_queue = |least| device.create_completion_queue(completions.max(least), Self::TOKEN);
 
-        let zone = step("ibv_pd", device.create_zone())?;
+        let domain = step("ibv_pd", device.create_zone())?;
         let send_queue = step("ibv_cq_s", new_queue(depth))?;
         let receive_queue = step("ibv_cq_r", new_queue(receives))?;
         // A watch cannot report that notifications do not work, and arming can.
         step("ibv_notify", receive_queue.arm())?;
         receive_queue.disarm();
         let buffers =
-            |count, each, access| RegisteredBuffer::new(&*zone, count as usize * each, access);
+            |count, each, access| RegisteredBuffer::new(&*domain, count as usize * each, access);
         let send_buffers = step("ibv_mr sbuf", buffers(depth, MESSAGE_LEN, Access::empty()))?;
         let receive_buffers = step(
             "ibv_mr rbuf",
             buffers(receives, RECEIVE_LEN, Access::LOCAL_WRITE),
         )?;
-        let queue_pair = zone.create_queue_pair(&QueuePairConfig {
+        let queue_pair = domain.create_queue_pair(&QueuePairConfig {
             service: Service::Management { qkey: config.qkey },
             token: Self::TOKEN,
             send_queue: send_queue.clone(),
@@ -126,7 +126,7 @@ impl Mailbox {
         });
         let mut mailbox = Self {
             queue_pair: step("ibv_qp", queue_pair)?,
-            zone,
+            domain,
             send_queue,
             receive_queue,
             send_buffers,
@@ -272,7 +272,7 @@ impl Mailbox {
         let posted = self.queue_pair.post_send(&Request {
             id: slot as u64,
             operation: Operation::Datagram {
-                to: &*handle,
+                to: &handle,
                 queue_pair: to.management_queue_pair,
             },
             segments: &[self.send_buffers.segment(slot * MESSAGE_LEN, length)],
@@ -292,7 +292,7 @@ impl Mailbox {
         if self.handles.len() >= MAX_HANDLES {
             self.handles.clear();
         }
-        let handle = self.zone.create_address_handle(&route)?;
+        let handle = self.domain.create_address_handle(&route)?;
         self.handles.insert(route, handle.clone());
         Ok(handle)
     }

@@ -2,9 +2,15 @@
 
 use std::fmt;
 
-use super::{DAEMON_READ_DEPTH, Side, wire};
+use super::address::{Address, Side};
 use fabric::settings::Role;
-use fabric::{Mtu, Route};
+use fabric::{Mtu, Path, Route};
+
+/// The base-2 logarithm of the proxy segment size that a side starts with.
+pub const DEFAULT_SEGMENT_BITS: u8 = 17;
+/// How many RDMA reads a queue pair of the daemon serves at once, as in the original's.
+pub const DAEMON_READ_DEPTH: u8 = 16;
+pub(super) const UCM_PRIVATE_DATA: usize = 68;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Op {
@@ -44,7 +50,7 @@ impl Op {
 /// The consumer's bytes. It reads as a slice.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PrivateData {
-    bytes: [u8; wire::UCM_PRIVATE_DATA],
+    bytes: [u8; UCM_PRIVATE_DATA],
     length: u8,
 }
 
@@ -61,7 +67,7 @@ impl PrivateData {
 impl Default for PrivateData {
     fn default() -> Self {
         Self {
-            bytes: [0; wire::UCM_PRIVATE_DATA],
+            bytes: [0; UCM_PRIVATE_DATA],
             length: 0,
         }
     }
@@ -133,6 +139,17 @@ impl Message {
             _ => self.reads_in,
         };
         served.max(1)
+    }
+
+    /// The path to `to`, which is one of the sender's queue pairs.
+    pub fn path_to(&self, to: &Address, mtu: Mtu, reads_in: u8, reads_out: u8) -> Path {
+        Path {
+            route: to.route(self.source_queue_pair),
+            queue_pair: to.queue_pair,
+            mtu,
+            reads_in,
+            reads_out,
+        }
     }
 
     pub fn source_route(&self) -> Route {

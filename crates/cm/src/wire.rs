@@ -3,16 +3,14 @@
 use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
-use super::{Address, Message, Op, PrivateData, ProxyRings, Side};
-use fabric::Mtu;
+use super::address::{Address, Side};
+use super::message::{Message, Op, PrivateData, ProxyRings, UCM_PRIVATE_DATA};
 use fabric::settings::Protocol;
+use fabric::{MCM_QKEY, Mtu, UCM_QKEY};
 
 /// The size of an MCM message. No UCM message is longer.
 pub const MAX_LEN: usize = 256;
 
-pub(super) const UCM_QKEY: u32 = 0x7865_4321;
-const MCM_QKEY: u32 = 0x7865_5322;
-pub(super) const UCM_PRIVATE_DATA: usize = 68;
 const MCM_PRIVATE_DATA: usize = 64;
 
 const MCM_VERSION: u16 = 1;

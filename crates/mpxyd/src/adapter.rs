@@ -3,23 +3,19 @@
 //! SCIF's clients share one, as under the original. A client on the Unix link has its own, and so
 //! its own address and qualifiers. A device has one at most, so that takes another open of it.
 
-mod set;
-
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::config::Config;
 use super::counters::Counters;
-use cm::mailbox::{Mailbox, MailboxConfig};
-use cm::{Address, Backoff, ConnectionId, Machine, Timers, wire};
+use cm::mailbox::MailboxConfig;
+use cm::{Address, Backoff, ConnectionId, Driver, Timers, wire};
 use fabric::settings::{Protocol, Settings};
 use fabric::{Device, Route, Token};
 use proxy::link::Place;
-pub use set::{Adapters, SHARED};
-use sys::error::{Error, Result};
+use sys::error::Result;
+use sys::sleep::earliest;
 
 pub const DREP_TIME: Duration = Duration::from_secs(1);
 pub const DREQ_RETRIES: u32 = 5;
@@ -48,19 +44,13 @@ impl From<Token> for Owner {
 }
 
 pub struct Adapter {
-    pub mailbox: Mailbox,
-    pub machine: Machine,
-    /// Where the data moves. All adapters of a port share it, and the next two.
+    pub cm: Driver,
+    /// Where the data moves. All adapters of a port share it, and the counters.
     pub device: Arc<dyn Device>,
     pub counters: Arc<Counters>,
-    /// The clients that have an adapter of their own, by its management queue pair.
-    pub neighbours: Arc<Mutex<HashMap<u32, u32>>>,
-    /// The device of the mailbox, which also advertises listeners and looks them up.
-    pub management: Arc<dyn Device>,
-    /// When that wants its next service.
+    /// When the driver's device wants its next service.
     pub service_due: Option<Instant>,
     pub connections: HashMap<ConnectionId, Owner>,
-    pub route: Route,
     _place: Option<Place>,
 }
 
@@ -77,16 +67,15 @@ impl Adapter {
             completion_depth: config.mcm_depth,
             send_burst: SEND_BURST,
         };
-        let mailbox = Mailbox::open(&*management, &mail)?;
-        let route = Route {
+        let route = |management_queue_pair| Route {
             lid: device.info().lid,
             gid: device.info().gid,
-            management_queue_pair: mailbox.number(),
+            management_queue_pair,
         };
         let defaults = Settings::default();
-        let machine = Machine::new(cm::Config {
+        let mut cm = Driver::open(management, &mail, |number| cm::Config {
             protocol: Protocol::Mcm,
-            address: Address::of_port(route, None),
+            address: Address::of_port(route(number), None),
             process_id: 0,
             read_depth: device.info().limits.reads_in.min(cm::DAEMON_READ_DEPTH),
             timers: Timers {
@@ -102,72 +91,26 @@ impl Adapter {
             entry_bits: defaults.ucm_entry_bits.into(),
             array_bits: defaults.ucm_array_bits.into(),
         })?;
+        cm.log_prefix = "a client ".into();
         Ok(Self {
-            mailbox,
-            machine,
+            cm,
             device,
             counters: Arc::default(),
-            neighbours: Arc::default(),
-            management,
             service_due: Some(Instant::now()),
             connections: HashMap::new(),
-            route,
             _place: place,
         })
     }
 
-    /// On a `scif` device a card has a LID of its own, but every daemon listens on the host's.
-    pub fn has_card_ports(&self) -> bool {
-        self.device.info().name.starts_with("scif")
-    }
-
-    /// The client of this daemon that a route leads to. Its mail needs no device.
-    pub fn neighbour_at(&self, to: Route) -> Option<u32> {
-        let is_this_port = to.lid == self.route.lid && (to.lid != 0 || to.gid == self.route.gid);
-        let neighbour = self
-            .neighbours
-            .lock()
-            .get(&to.management_queue_pair)
-            .copied();
-        neighbour.filter(|_| is_this_port)
-    }
-
     pub fn deadline(&self) -> Option<Instant> {
-        self.machine
-            .next_timeout()
-            .into_iter()
-            .chain(self.service_due)
-            .min()
-    }
-
-    pub fn on_unreachable(&mut self, route: Route, error: &Error) {
-        self.mailbox.forget(route);
-        if self.machine.unreachable(Instant::now(), route) {
-            log::error!("a client cannot connect: {error}");
-        }
+        earliest(self.cm.machine.next_timeout(), self.service_due)
     }
 
     /// Ends a connection whose client must hear no more of it.
     pub fn abandon(&mut self, id: ConnectionId) {
         self.connections.remove(&id);
-        (self.machine).fail(Instant::now(), id, cm::CloseReason::Disconnected);
-    }
-
-    /// Those of its mailbox and its machine.
-    pub fn counter_values(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        let mail = self.mailbox.counters;
-        let of_mailbox = [
-            ("MCM_CM_TX_POLL", mail.send_polls),
-            ("MCM_CM_RX_POLL", mail.receive_polls),
-            ("MCM_CM_MSG_POST", mail.receives_posted),
-            ("MCM_CM_REQ_FULLQ_POLL", mail.delayed),
-        ];
-        let of_machine = self.machine.counters().of_daemon();
-        of_mailbox.into_iter().chain(of_machine)
-    }
-
-    pub fn reset_counters(&mut self) {
-        self.mailbox.counters = Default::default();
-        self.machine.reset_counters();
+        self.cm
+            .machine
+            .fail(Instant::now(), id, cm::CloseReason::Disconnected);
     }
 }

@@ -14,8 +14,8 @@ macro_rules! counters {
 counters! {
     Opened "IA_OPEN"
     Closed "IA_CLOSE"
-    ZoneCreated "PD_CREATE"
-    ZoneFreed "PD_FREE"
+    DomainCreated "PD_CREATE"
+    DomainFreed "PD_FREE"
     RegionCreated "MR_CREATE"
     RegionFreed "MR_FREE"
     QueueCreated "CQ_CREATE"

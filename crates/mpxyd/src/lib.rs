@@ -2,15 +2,15 @@
 //!
 //! The [`Server`] hands each new client to its `node`, whose data thread does all the rest. A node
 //! has a `port` for each device in use, and a port has its `client`s. A client is reached through a
-//! `line`, and each of its queue pairs is served by a `channel`.
+//! `client_link`, and each of its queue pairs is served by a `channel`.
 
 mod adapter;
+mod adapters;
 mod channel;
 mod client;
+mod client_link;
 pub mod config;
 mod counters;
-mod crew;
-mod line;
 mod node;
 mod pace;
 pub mod placement;
@@ -19,6 +19,7 @@ pub mod process;
 mod regions;
 mod server;
 mod staging;
+mod tasks;
 mod worker;
 
 pub use server::Server;

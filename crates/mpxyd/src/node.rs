@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::{Arc, mpsc};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{Timespec, epoll};
 
 use super::adapter::Adapter;
-use super::client::{Applicant, Client, Outfit};
+use super::client::{Client, PendingOpen, Prepared};
 use super::config::Config;
-use super::crew::{Crew, Errand};
 use super::pace::Pace;
 use super::port::Port;
-use devices as select;
+use super::tasks::{TaskQueue, TaskSender};
+use super::worker::Workers;
 use fabric::settings::Settings;
 use fabric::{Device, LinkLayer};
 use proxy::link::unix::most_own_addresses;
@@ -25,63 +25,59 @@ use sys::thread;
 const MAX_PORTS: usize = 32;
 
 /// How often a thread that is awake asks the kernel about its descriptors.
-const GLANCE: Duration = Duration::from_micros(50);
+const CHECK_INTERVAL: Duration = Duration::from_micros(50);
 
 /// A descriptor's key is its port's number and its client's. The device's has no client, and the
-/// bell's has neither.
+/// task queue's has neither.
 fn key(port: u32, client: u32) -> epoll::EventData {
     epoll::EventData::new_u64(u64::from(port) << 32 | u64::from(client))
 }
 
-fn open_device(applicant: &Applicant, config: &Config) -> Result<Arc<dyn Device>> {
+fn open_device(pending: &PendingOpen, config: &Config) -> Result<Arc<dyn Device>> {
     let settings = Settings {
         max_inline: Some(config.mcm_ib_inline),
         ..Settings::from_env()
     };
-    let (name, port) = applicant.port_name();
-    select::open(name, *port, &settings)
-}
-
-/// What keeps a port open, beside its clients.
-struct Tenancy {
-    /// Of the user who had it opened.
-    _place: Place,
-    applicants: usize,
+    let (name, port) = pending.port_name();
+    devices::open(name, *port, &settings)
 }
 
 pub struct Node {
     ports: BTreeMap<u32, Port>,
-    /// By the same numbers.
-    tenancies: BTreeMap<u32, Tenancy>,
     port_places: Arc<Places>,
     /// For the adapters that clients have to themselves.
     address_places: Arc<Places>,
-    crew: Crew,
-    errands: mpsc::Receiver<Errand>,
+    workers: Workers,
+    task_sender: TaskSender<Node>,
+    task_queue: TaskQueue<Node>,
     epoll: OwnedFd,
     /// Numbers ports and clients.
     last_number: u32,
     /// Clients whose open is under way.
-    applicants: usize,
+    pending_opens: usize,
     stopping: bool,
 }
 
 impl Node {
-    pub fn new(crew: Crew, errands: mpsc::Receiver<Errand>) -> Result<Self> {
+    pub fn new(
+        workers: Workers,
+        task_sender: TaskSender<Node>,
+        task_queue: TaskQueue<Node>,
+    ) -> Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
         let node = Self {
             ports: BTreeMap::new(),
-            tenancies: BTreeMap::new(),
             port_places: Places::new(MAX_PORTS, "open ports"),
             address_places: Places::new(most_own_addresses(), "addresses for clients"),
-            crew,
-            errands,
+            workers,
+            task_sender,
+            task_queue,
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
             last_number: 0,
-            applicants: 0,
+            pending_opens: 0,
             stopping: false,
         };
-        node.watch(node.crew.courier.bell(), key(0, 0))?;
+        node.watch(node.task_queue.wake_up.as_fd(), key(0, 0))?;
         Ok(node)
     }
 
@@ -93,13 +89,13 @@ impl Node {
         self.ports.values()
     }
 
-    pub fn client(&mut self, port: u32, client: u32) -> Option<&mut Client> {
+    fn client(&mut self, port: u32, client: u32) -> Option<&mut Client> {
         Some(self.ports.get_mut(&port)?.clients.get_mut(&client)?)
     }
 
     pub fn run(mut self) {
-        let mut last_glance = Instant::now();
-        let (mut pace, mut is_crowded) = (Pace::new(last_glance), false);
+        let mut last_check = Instant::now();
+        let (mut pace, mut is_crowded) = (Pace::new(last_check), false);
         while !self.stopping {
             let busy = self.pass();
             let now = Instant::now();
@@ -111,20 +107,20 @@ impl Node {
                 pace.worked(now);
             } else if pace.may_spin(now) || self.must_spin() {
                 let is_needed =
-                    (self.clients()).fold(false, |any, client| client.needs_core() | any);
+                    (self.clients()).fold(false, |any, client| client.session().needs_core() | any);
                 if is_needed || pace.must_yield(now) {
                     std::thread::yield_now();
                     pace.yielded(now, Instant::now());
                 }
             } else if self.sleep() {
-                last_glance = Instant::now();
+                last_check = Instant::now();
                 continue;
             } else {
                 pace.worked(now);
             }
-            if now - last_glance >= GLANCE {
+            if now - last_check >= CHECK_INTERVAL {
                 self.wait(Some(Duration::ZERO));
-                last_glance = now;
+                last_check = now;
             }
         }
         self.ports.values_mut().for_each(Port::close);
@@ -135,7 +131,7 @@ impl Node {
     }
 
     fn must_spin(&mut self) -> bool {
-        self.crew.config.mcm_op_poll && self.clients().next().is_some()
+        self.workers.config.mcm_op_poll && self.clients().next().is_some()
     }
 
     fn pass(&mut self) -> bool {
@@ -147,14 +143,14 @@ impl Node {
     fn sleep(&mut self) -> bool {
         let longest = self.clients().filter_map(|client| client.rest()).min();
         if self.pass() {
-            self.clients().for_each(|client| client.resume());
+            self.clients().for_each(|client| client.session().resume());
             return false;
         }
         self.tidy();
         let deadline = self.ports.values().filter_map(Port::deadline).min();
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         self.wait(longest.into_iter().chain(left).min());
-        self.clients().for_each(|client| client.resume());
+        self.clients().for_each(|client| client.session().resume());
         true
     }
 
@@ -172,8 +168,8 @@ impl Node {
                     .clients
                     .get(&client)
                     .into_iter()
-                    .for_each(|c| c.notice()),
-                (None, _) => self.run_errands(),
+                    .for_each(|c| c.session().on_readable()),
+                (None, _) => self.run_tasks(),
             }
         }
         let now = Instant::now();
@@ -181,16 +177,16 @@ impl Node {
         self.tidy();
     }
 
-    fn run_errands(&mut self) {
-        self.crew.courier.answer_bell();
-        while let Ok(errand) = self.errands.try_recv() {
-            errand(self);
+    fn run_tasks(&mut self) {
+        self.task_queue.wake_up.clear();
+        while let Ok(task) = self.task_queue.tasks.try_recv() {
+            task(self);
         }
     }
 
     /// Lets go of clients that have gone, and of ports that have failed.
     fn tidy(&mut self) {
-        let (epoll, crew) = (&self.epoll, &self.crew);
+        let (epoll, workers) = (&self.epoll, &self.workers);
         let forget = |descriptor: BorrowedFd<'_>| {
             // It may have been taken out before.
             let _ = epoll::delete(epoll, descriptor);
@@ -199,11 +195,11 @@ impl Node {
             for client in port.clients.values_mut() {
                 client.take_dead_descriptors().for_each(forget);
             }
-            while let Some(client) = port.take_departed(crew.config.mcm_counters) {
-                crew.sweeper.dispose(client);
+            while let Some(client) = port.take_departed(workers.config.mcm_counters) {
+                workers.sweeper.dispose(client);
             }
             while let Some(adapter) = port.adapters.take_finished() {
-                crew.sweeper.dispose(adapter);
+                workers.sweeper.dispose(adapter);
             }
         }
         while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed()) {
@@ -212,8 +208,8 @@ impl Node {
     }
 
     fn close_port(&mut self, number: u32) {
-        self.tenancies.remove(&number);
         if let Some(mut port) = self.ports.remove(&number) {
+            port.place = None;
             port.close();
             let of_clients = port
                 .clients
@@ -223,7 +219,7 @@ impl Node {
                 // It may have been taken out before.
                 let _ = epoll::delete(&self.epoll, descriptor);
             }
-            self.crew.sweeper.dispose(port);
+            self.workers.sweeper.dispose(port);
         }
     }
 
@@ -231,9 +227,10 @@ impl Node {
     fn place_for_port(&mut self, user: u32) -> Result<Place> {
         loop {
             let place = self.port_places.take(user);
-            let unused = self.tenancies.iter().find(|(number, tenancy)| {
-                tenancy.applicants == 0 && self.ports[number].clients.is_empty()
-            });
+            let unused = self
+                .ports
+                .iter()
+                .find(|(_, port)| port.pending_opens == 0 && port.clients.is_empty());
             match (place, unused) {
                 (Err(_), Some((&number, _))) => self.close_port(number),
                 (place, _) => return place,
@@ -260,27 +257,27 @@ impl Node {
     }
 
     /// The first step of an open: finds the port, or has it opened.
-    pub fn apply(&mut self, applicant: Applicant) {
-        if self.clients().count() + self.applicants >= MOST_CLIENTS {
+    pub fn apply(&mut self, pending: PendingOpen) {
+        if self.clients().count() + self.pending_opens >= MOST_CLIENTS {
             let cause = format!("the daemon serves {MOST_CLIENTS} clients, which is its limit");
-            return applicant.refuse(&Error::new(ErrorKind::Exhausted, cause));
+            return pending.refuse(&Error::new(ErrorKind::Exhausted, cause));
         }
-        self.applicants += 1;
-        let name = applicant.port_name();
+        self.pending_opens += 1;
+        let name = pending.port_name();
         if let Some((&port, _)) = self.ports.iter().find(|(_, port)| port.is_named(name)) {
-            return self.equip(applicant, port);
+            return self.prepare(pending, port);
         }
-        let (courier, config) = (self.crew.courier.clone(), self.crew.config.clone());
-        self.crew.opener.run(move || {
-            let device = open_device(&applicant, &config);
+        let (task_sender, config) = (self.task_sender.clone(), self.workers.config.clone());
+        self.workers.opener.run(move || {
+            let device = open_device(&pending, &config);
             // All clients of a card count as one user.
-            let user = applicant.user().unwrap_or(0);
-            courier.send(
-                move |node| match device.and_then(|device| node.adopt(device, user)) {
-                    Ok(port) => node.equip(applicant, port),
-                    Err(error) => node.turn_away(applicant, &error),
-                },
-            );
+            let user = pending.user().unwrap_or(0);
+            task_sender.send(move |node| {
+                match device.and_then(|device| node.adopt(device, user)) {
+                    Ok(port) => node.prepare(pending, port),
+                    Err(error) => node.turn_away(pending, &error),
+                }
+            });
         });
     }
 
@@ -295,72 +292,64 @@ impl Node {
         if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
             return Ok(number);
         }
-        let tenancy = Tenancy {
-            _place: self.place_for_port(user)?,
-            applicants: 0,
-        };
-        let (number, port) = (
-            self.new_number(),
-            Port::new(Adapter::new(
-                device.clone(),
-                device,
-                None,
-                &self.crew.config,
-            )?)?,
-        );
+        let place = self.place_for_port(user)?;
+        let adapter = Adapter::new(device.clone(), device, None, &self.workers.config)?;
+        let (number, port) = (self.new_number(), Port::new(adapter, place)?);
         for descriptor in port.descriptors() {
             self.watch(descriptor, key(number, 0))?;
         }
         log::info!("opened {port}");
         self.ports.insert(number, port);
-        self.tenancies.insert(number, tenancy);
         Ok(number)
     }
 
-    /// The second step: has the zone and the pools made.
-    fn equip(&mut self, applicant: Applicant, number: u32) {
+    /// The second step: has the domain and the pools made.
+    fn prepare(&mut self, pending: PendingOpen, number: u32) {
         let port = self
             .ports
             .get_mut(&number)
             .expect("the port was just found");
-        port.add_name(applicant.port_name().clone());
-        (self.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants += 1);
-        let (device, crew) = (port.device().clone(), self.crew.clone());
-        let place = self.place_for_address(&applicant);
-        self.crew.opener.run(move || {
+        port.add_name(pending.port_name().clone());
+        port.pending_opens += 1;
+        let (device, workers) = (port.device().clone(), self.workers.clone());
+        let (place, task_sender) = (self.place_for_address(&pending), self.task_sender.clone());
+        self.workers.opener.run(move || {
             let own_adapter = |place| {
-                let management = open_device(&applicant, &crew.config)?;
-                Adapter::new(device.clone(), management, Some(place), &crew.config)
+                let management = open_device(&pending, &workers.config)?;
+                Adapter::new(device.clone(), management, Some(place), &workers.config)
             };
-            let outfit = (applicant.equip(&*device, &crew))
-                .and_then(|outfit| Ok((outfit, place.map(own_adapter).transpose()?)));
-            crew.courier.send(move |node| {
-                (node.tenancies.entry(number)).and_modify(|tenancy| tenancy.applicants -= 1);
-                match outfit {
-                    Ok((outfit, adapter)) => node.admit(applicant, outfit, adapter, number),
-                    Err(error) => node.turn_away(applicant, &error),
+            let prepared = (pending.prepare(&*device, &workers))
+                .and_then(|prepared| Ok((prepared, place.map(own_adapter).transpose()?)));
+            task_sender.send(move |node| {
+                (node.ports.entry(number)).and_modify(|port| port.pending_opens -= 1);
+                match prepared {
+                    Ok((prepared, adapter)) => node.admit(pending, prepared, adapter, number),
+                    Err(error) => node.turn_away(pending, &error),
                 }
             });
         });
     }
 
     /// `None` if the client must make do with the port's shared address, as all do on SCIF.
-    fn place_for_address(&self, applicant: &Applicant) -> Option<Place> {
-        let place = self.address_places.take(applicant.user()?);
+    fn place_for_address(&self, pending: &PendingOpen) -> Option<Place> {
+        let place = self.address_places.take(pending.user()?);
         let warn = |error: &Error| {
             log::warn!("a client shares its qualifiers with others: {error}; raise `ulimit -n`");
         };
         place.inspect_err(warn).ok()
     }
 
-    fn admit(&mut self, applicant: Applicant, outfit: Outfit, own: Option<Adapter>, port: u32) {
+    fn admit(&mut self, pending: PendingOpen, prepared: Prepared, own: Option<Adapter>, port: u32) {
         let number = self.new_number();
         let watch = |descriptor| self.watch(descriptor, key(port, number));
-        let watched = applicant.descriptors().try_for_each(watch);
+        let watched = pending.descriptors().try_for_each(watch);
         let gone = || Error::new(ErrorKind::Failed, "the device has just failed");
         let found = watched.and(self.ports.get_mut(&port).ok_or_else(gone));
         let ready = found.and_then(|found| {
-            own.map_or(Ok(()), |own| found.adapters.add(number, own))?;
+            if let Some(mut own) = own {
+                own.cm.log_prefix = format!("{}: ", pending.name());
+                found.adapters.add(number, own)?;
+            }
             Ok(found)
         });
         match ready {
@@ -368,16 +357,20 @@ impl Node {
                 clients, adapters, ..
             }) => {
                 let adapter = adapters.of(number);
-                let client = applicant.admit(outfit, (port, number), adapter, self.crew.clone());
+                let task_sender = self
+                    .task_sender
+                    .for_part(move |node| node.client(port, number));
+                let client =
+                    pending.admit(prepared, number, adapter, self.workers.clone(), task_sender);
                 clients.insert(number, Box::new(client));
-                self.applicants -= 1;
+                self.pending_opens -= 1;
             }
-            Err(error) => self.turn_away(applicant, &error),
+            Err(error) => self.turn_away(pending, &error),
         }
     }
 
-    fn turn_away(&mut self, applicant: Applicant, error: &Error) {
-        self.applicants -= 1;
-        applicant.refuse(error);
+    fn turn_away(&mut self, pending: PendingOpen, error: &Error) {
+        self.pending_opens -= 1;
+        pending.refuse(error);
     }
 }

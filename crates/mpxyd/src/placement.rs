@@ -8,9 +8,7 @@ use rustix::thread::CpuSet;
 
 use super::config::{Affinity, Config};
 use fabric::settings::Role;
-
-/// The last MIX version that knew no proxy-in.
-const VERSION_WITHOUT_PROXY_IN: u8 = 4;
+use proxy::mix::OLDEST_VERSION;
 
 pub struct Placement {
     config: Config,
@@ -34,7 +32,7 @@ impl Placement {
 
     /// The role of a client on SCIF node `node`. The host, and so a Unix client, is node 0.
     pub fn role(&self, node: u16, device: &str, asked: Option<Role>, version: u8) -> Role {
-        let proxy_in = self.config.mcm_proxy_in && version > VERSION_WITHOUT_PROXY_IN;
+        let proxy_in = self.config.mcm_proxy_in && version > OLDEST_VERSION;
         match asked {
             Some(role @ (Role::Mfo | Role::Mss)) => role,
             _ if !proxy_in => Role::Mss,

@@ -1,16 +1,18 @@
 //! An open port with its clients, and the news that passes from its adapters to them.
 
+use proxy::link::Place;
 use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::adapter::{Adapter, Adapters, Owner, SHARED};
+use super::adapter::{Adapter, Owner};
+use super::adapters::{Adapters, SHARED};
 use super::client::Client;
 use super::counters::Counter;
 use super::process::log::ALWAYS;
-use cm::mailbox::{Mail, Mailbox};
-use cm::{ConnectionId, wire};
+use cm::mailbox::Mailbox;
+use cm::wire;
 use fabric::{Device, Event};
 use proxy::mix::PortReport;
 use sys::error::Result;
@@ -22,6 +24,10 @@ pub struct Port {
     // First, so that they let go of the device before the adapter does.
     pub clients: BTreeMap<u32, Box<Client>>,
     pub adapters: Adapters,
+    /// Part of the share of the user who had it opened, until it is closed.
+    pub place: Option<Place>,
+    /// They keep it open, as its clients do.
+    pub pending_opens: usize,
     names: Vec<(String, u8)>,
     events: Vec<Event>,
     /// Messages from one client to another, by the receiver.
@@ -30,10 +36,12 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn new(adapter: Adapter) -> Result<Self> {
+    pub fn new(adapter: Adapter, place: Place) -> Result<Self> {
         Ok(Self {
             clients: BTreeMap::new(),
             adapters: Adapters::new(adapter)?,
+            place: Some(place),
+            pending_opens: 0,
             names: Vec::new(),
             events: Vec::new(),
             local_mail: VecDeque::new(),
@@ -97,7 +105,7 @@ impl Port {
             if is_due(port.adapters.of(number).service_due) {
                 port.service_adapter(number);
             }
-            let machine = &mut port.adapters.of(number).machine;
+            let machine = &mut port.adapters.of(number).cm.machine;
             if is_due(machine.next_timeout()) {
                 machine.handle_timeout(now);
                 port.dispatch(number, Cause::Timer);
@@ -114,7 +122,7 @@ impl Port {
 
     fn service_adapter(&mut self, number: u32) {
         let (mut events, adapter) = (std::mem::take(&mut self.events), self.adapters.of(number));
-        let sleep = adapter.management.service(&mut events);
+        let sleep = adapter.cm.device.service(&mut events);
         adapter.service_due = sleep.map(|sleep| Instant::now() + sleep);
         events
             .drain(..)
@@ -136,25 +144,21 @@ impl Port {
             }
             Event::CompletionReady(token) => {
                 counters.count(Counter::QueueWoke);
-                self.tell(token.into(), |client, queue, _| client.on_woken(queue));
+                self.tell(token.into(), |client, queue| client.on_woken(queue));
             }
             Event::CompletionOverflow(token) => {
                 counters.count(Counter::QueueError);
-                self.tell(token.into(), |client, _, _| client.on_overflow());
+                self.tell(token.into(), |client, _| client.on_overflow());
             }
             Event::QueuePairFailed(token) => {
                 counters.count(Counter::PairEvent);
                 counters.count(Counter::PairError);
-                self.tell(token.into(), |client, pair, _| client.on_pair_failed(pair));
+                self.tell(token.into(), Client::on_pair_failed);
             }
-            Event::Unreachable(route, error) => adapter.on_unreachable(route, &error),
-            Event::Resolved(token, outcome) => {
-                if let Some(&owner) = adapter.connections.get(&ConnectionId(token.0)) {
-                    self.tell(owner, |client, connection, adapter| {
-                        client.on_resolved(connection, outcome, adapter);
-                    });
-                }
+            Event::Unreachable(route, error) => {
+                adapter.cm.on_unreachable(Instant::now(), route, &error)
             }
+            Event::Resolved(token, route) => adapter.cm.on_resolved(Instant::now(), token, route),
             Event::PortUp => log::info!("{self} is up"),
             Event::PortDown => self.fail("the port is down"),
             Event::PortChanged => self.fail("it has lost its LID, its GID or its partition"),
@@ -162,9 +166,9 @@ impl Port {
         }
     }
 
-    fn tell(&mut self, owner: Owner, news: impl FnOnce(&mut Client, u32, &mut Adapter)) {
+    fn tell(&mut self, owner: Owner, news: impl FnOnce(&mut Client, u32)) {
         if let Some(client) = self.clients.get_mut(&owner.client) {
-            news(client, owner.object, self.adapters.of(owner.client));
+            news(client, owner.object);
         }
     }
 
@@ -175,15 +179,7 @@ impl Port {
     }
 
     fn read_mail(&mut self, number: u32) {
-        loop {
-            let adapter = self.adapters.of(number);
-            match adapter.mailbox.poll() {
-                Some(Mail::Datagram(bytes)) => {
-                    adapter.machine.handle_datagram(Instant::now(), bytes)
-                }
-                Some(Mail::Undeliverable(route, error)) => adapter.on_unreachable(route, &error),
-                None => return,
-            }
+        while self.adapters.of(number).cm.receive(Instant::now()) {
             self.relay(number, Cause::Other);
         }
     }
@@ -191,11 +187,11 @@ impl Port {
     /// Acts on all that a machine has to say. False if that was nothing.
     fn dispatch(&mut self, number: u32, cause: Cause) -> bool {
         let mut busy = self.relay(number, cause);
-        if self.adapters.of(number).mailbox.needs_poll() {
+        if self.adapters.of(number).cm.mailbox.needs_poll() {
             self.read_mail(number);
         }
         while let Some((receiver, bytes)) = self.local_mail.pop_front() {
-            (self.adapters.of(receiver).machine).handle_datagram(Instant::now(), &bytes);
+            (self.adapters.of(receiver).cm.machine).handle_datagram(Instant::now(), &bytes);
             self.relay(receiver, Cause::Other);
             busy = true;
         }
@@ -204,7 +200,7 @@ impl Port {
 
     fn relay(&mut self, number: u32, cause: Cause) -> bool {
         let (mut busy, adapter) = (false, self.adapters.of(number));
-        while let Some(mut event) = adapter.machine.poll_event() {
+        while let Some(mut event) = adapter.cm.poll_event() {
             busy = true;
             let connections = &mut adapter.connections;
             let owner = match &mut event {
@@ -227,12 +223,7 @@ impl Port {
                 client.on_connection_event(object, event, adapter);
             }
         }
-        while let Some(transmit) = adapter.machine.poll_transmit() {
-            match adapter.neighbour_at(transmit.to) {
-                Some(receiver) => self.local_mail.push_back((receiver, transmit.bytes)),
-                None => adapter.mailbox.send(transmit.to, &transmit.bytes),
-            }
-        }
+        self.local_mail.append(&mut adapter.cm.local_mail);
         busy
     }
 
@@ -278,7 +269,7 @@ impl Port {
             let connections: Vec<_> = adapter.connections.keys().copied().collect();
             (connections.into_iter()).for_each(|id| adapter.abandon(id));
             port.relay(number, Cause::Other);
-            port.adapters.of(number).mailbox.flush();
+            port.adapters.of(number).cm.mailbox.flush();
         });
     }
 }

@@ -12,8 +12,8 @@ pub struct Region {
     /// Its start, as the link names it.
     pub offset: u64,
     pub writable: bool,
-    /// The client's own zone. The original's clients do not tell it.
-    pub zone: Option<u32>,
+    /// The client's own domain. The original's clients do not tell it.
+    pub domain: Option<u32>,
 }
 
 #[derive(Default)]
@@ -48,12 +48,12 @@ impl Regions {
         key.and_then(|key| self.by_key.remove(&key)).is_some()
     }
 
-    /// The link's name for the target of a write that arrives in `zone`, if it is allowed.
-    pub fn locate(&self, target: RemoteAddress, length: u32, zone: u32) -> Option<u64> {
+    /// The link's name for the target of a write that arrives in `domain`, if it is allowed.
+    pub fn locate(&self, target: RemoteAddress, length: u32, domain: u32) -> Option<u64> {
         let region = self.by_key.get(&target.key)?;
         let inside = target.address.checked_sub(region.remote.address)?;
         let allowed = region.writable
-            && region.zone.is_none_or(|own| own == zone)
+            && region.domain.is_none_or(|own| own == domain)
             && inside.checked_add(length.into())? <= region.length;
         allowed.then(|| region.offset + inside)
     }
@@ -75,13 +75,13 @@ mod tests {
             length: 100,
             offset: 5000,
             writable,
-            zone: Some(3),
+            domain: Some(3),
         };
         let mut regions = Regions::default();
         assert!(regions.insert(1, region(7, true)) && regions.insert(2, region(8, false)));
         assert!(!regions.insert(3, region(7, true)));
         assert_eq!(regions.locate(at(1090, 7), 10, 3), Some(5090));
-        for (target, length, zone) in [
+        for (target, length, domain) in [
             (at(1090, 7), 11, 3),
             (at(999, 7), 1, 3),
             (at(u64::MAX, 7), 2000, 3),
@@ -89,7 +89,7 @@ mod tests {
             (at(1000, 8), 1, 3),
             (at(1000, 7), 1, 4),
         ] {
-            assert_eq!(regions.locate(target, length, zone), None, "{target:?}");
+            assert_eq!(regions.locate(target, length, domain), None, "{target:?}");
         }
         assert!(regions.remove(1) && !regions.remove(1));
         assert_eq!(regions.locate(at(1000, 7), 1, 3), None);

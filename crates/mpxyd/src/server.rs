@@ -11,11 +11,12 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::client::Applicant;
+use super::client::PendingOpen;
 use super::config::Config;
-use super::crew::{Courier, Crew};
 use super::node::Node;
 use super::placement::Placement;
+use super::tasks::TaskSender;
+use super::worker::Workers;
 use super::worker::{Worker, spawn_pinned};
 use fabric::settings::DEFAULT_PROXY_SOCKET;
 use proxy::link::{self, Channel, Listener, Session, Welcome};
@@ -40,7 +41,7 @@ struct Nodes {
 }
 
 struct Running {
-    courier: Courier,
+    task_sender: TaskSender<Node>,
     thread: JoinHandle<()>,
 }
 
@@ -74,8 +75,12 @@ impl Server {
         let outcome = self.accept_until(stop);
         drop(self.listeners);
         let running = self.nodes.running.lock().take().unwrap_or_default();
-        for Running { courier, thread } in running.into_values() {
-            courier.send(Node::stop);
+        for Running {
+            task_sender,
+            thread,
+        } in running.into_values()
+        {
+            task_sender.send(Node::stop);
             // A panic there would have ended the process.
             let _ = thread.join();
         }
@@ -113,13 +118,15 @@ impl Server {
 impl Nodes {
     /// Runs on the newcomer's own thread.
     fn welcome(&self, mut session: Box<dyn Session>) -> Result<()> {
-        let request = first_request(&mut *session)?;
+        let request = Message::read(Direction::Request, |into| {
+            session.receive_within(into, PATIENCE)
+        })?;
         match request.op() {
             Op::Report => send_within(&mut *session, &self.report().answering(&request)),
             Op::Open => {
-                let courier = self.courier(session.node())?;
-                let applicant = Applicant::new(session, request)?;
-                courier.send(|node| node.apply(applicant));
+                let task_sender = self.task_sender(session.node())?;
+                let pending = PendingOpen::new(session, request)?;
+                task_sender.send(|node| node.apply(pending));
                 Ok(())
             }
             other => Err(Error::new(
@@ -129,40 +136,42 @@ impl Nodes {
         }
     }
 
-    fn courier(&self, node: Option<u16>) -> Result<Courier> {
+    fn task_sender(&self, node: Option<u16>) -> Result<TaskSender<Node>> {
         let mut running = self.running.lock();
         let stopped = || Error::new(ErrorKind::Failed, "the daemon is stopping");
         let running = running.as_mut().ok_or_else(stopped)?;
         if let std::collections::btree_map::Entry::Vacant(entry) = running.entry(node) {
             entry.insert(self.start(node)?);
         }
-        Ok(running[&node].courier.clone())
+        Ok(running[&node].task_sender.clone())
     }
 
     fn start(&self, node: Option<u16>) -> Result<Running> {
         let label = node.map_or("unix".into(), |node| node.to_string());
         let name = |job| format!("mpxyd-{job}-{label}");
         let cpu = || self.placement.next_cpu(node);
-        let (data_cpu, (courier, errands)) = (cpu(), Courier::new()?);
-        let crew = Crew {
+        let (data_cpu, (task_sender, task_queue)) = (cpu(), TaskSender::new()?);
+        let workers = Workers {
             config: self.config.clone(),
             placement: self.placement.clone(),
             pair_places: Arc::default(),
-            courier: courier.clone(),
             opener: Worker::spawn(&name("open"), cpu())?,
             builder: Worker::spawn(&name("make"), cpu())?,
             sweeper: Worker::spawn(&name("free"), cpu())?,
         };
-        let node = Node::new(crew, errands)?;
+        let node = Node::new(workers, task_sender.clone(), task_queue)?;
         let thread = spawn_pinned(&name("data"), data_cpu, || node.run())?;
-        Ok(Running { courier, thread })
+        Ok(Running {
+            task_sender,
+            thread,
+        })
     }
 
     fn report(&self) -> Report {
         let (sender, reports) = mpsc::channel();
         for (&number, running) in self.running.lock().iter().flatten() {
             let sender = sender.clone();
-            running.courier.send(move |node| {
+            running.task_sender.send(move |node| {
                 // The asker waits for all of them.
                 let _ = sender.send(Vec::from_iter(node.ports().map(|port| port.report(number))));
             });
@@ -179,18 +188,6 @@ impl Nodes {
     }
 }
 
-fn first_request(session: &mut dyn Session) -> Result<Message> {
-    let (mut bytes, mut filled) = ([0; Message::MAX_LEN], 0);
-    loop {
-        if let Some(request) = Message::decode(Direction::Request, &bytes[..filled])? {
-            return Ok(request);
-        }
-        let needed = Message::needed(Direction::Request, &bytes[..filled])?;
-        session.receive_within(&mut bytes[filled..needed], PATIENCE)?;
-        filled = needed;
-    }
-}
-
 fn send_within(session: &mut dyn Session, mut bytes: &[u8]) -> Result<()> {
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
@@ -199,7 +196,7 @@ fn send_within(session: &mut dyn Session, mut bytes: &[u8]) -> Result<()> {
             return Ok(());
         }
         std::thread::sleep(WAIT_FOR_ROOM);
-        session.notice();
+        session.on_readable();
     }
     Err(Error::new(
         ErrorKind::Unreachable,

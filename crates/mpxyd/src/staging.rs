@@ -17,7 +17,7 @@ pub struct Staging {
     space: Space,
     stall: Counter,
     /// The queue pairs that were refused, and whether space has come back since.
-    starved: Vec<u32>,
+    waiting: Vec<u32>,
     relieved: bool,
     /// The size of the overflow buffers that are longer than a segment.
     long_overflow_bytes: usize,
@@ -42,7 +42,9 @@ impl Place {
     }
 }
 
+#[derive(Default)]
 enum Overflow {
+    #[default]
     None,
     Wanted,
     Failed(Error),
@@ -51,6 +53,7 @@ enum Overflow {
 }
 
 /// What one connection holds.
+#[derive(Default)]
 pub struct Share {
     owner: u32,
     pooled_bytes: usize,
@@ -66,11 +69,7 @@ impl Share {
     pub fn new(owner: u32) -> Self {
         Self {
             owner,
-            pooled_bytes: 0,
-            overflow: Overflow::None,
-            long_overflow_bytes: 0,
-            stalled: false,
-            listed_in: None,
+            ..Self::default()
         }
     }
 
@@ -86,7 +85,7 @@ impl Staging {
             space: Space::new(pool.length()),
             pool,
             stall,
-            starved: Vec::new(),
+            waiting: Vec::new(),
             relieved: false,
             long_overflow_bytes: 0,
             wanted: Vec::new(),
@@ -146,7 +145,7 @@ impl Staging {
         if share.holds_any() {
             return Ok(None);
         }
-        match std::mem::replace(&mut share.overflow, Overflow::None) {
+        match std::mem::take(&mut share.overflow) {
             Overflow::Free(buffer) if buffer.length() >= length as usize => {
                 share.overflow = Overflow::Used(buffer);
                 return Ok(Some(Place::Overflow));
@@ -159,9 +158,9 @@ impl Staging {
                 self.want_overflow(share, length, config)?;
             }
         }
-        if share.listed_in.and_then(|place| self.starved.get(place)) != Some(&share.owner) {
-            share.listed_in = Some(self.starved.len());
-            self.starved.push(share.owner);
+        if share.listed_in.and_then(|place| self.waiting.get(place)) != Some(&share.owner) {
+            share.listed_in = Some(self.waiting.len());
+            self.waiting.push(share.owner);
         }
         Ok(None)
     }
@@ -204,12 +203,12 @@ impl Staging {
             Some(Place::Pooled(block)) => {
                 share.pooled_bytes -= block.size();
                 self.space.give_back(block);
-                self.relieved = !self.starved.is_empty();
+                self.relieved = !self.waiting.is_empty();
             }
             // Others may wait for a long one's bytes.
             Some(Place::Overflow) if share.long_overflow_bytes > 0 => self.drop_overflow(share),
             Some(Place::Overflow) => {
-                share.overflow = match std::mem::replace(&mut share.overflow, Overflow::None) {
+                share.overflow = match std::mem::take(&mut share.overflow) {
                     Overflow::Used(buffer) => Overflow::Free(buffer),
                     other => other,
                 }
@@ -220,18 +219,18 @@ impl Staging {
 
     /// Nothing may be staged in it.
     pub fn drop_overflow(&mut self, share: &mut Share) {
-        let overflow = std::mem::replace(&mut share.overflow, Overflow::None);
+        let overflow = std::mem::take(&mut share.overflow);
         if let Overflow::Free(buffer) | Overflow::Used(buffer) = overflow {
             self.unwanted.push(buffer);
         }
         if share.long_overflow_bytes > 0 {
             self.long_overflow_bytes -= std::mem::take(&mut share.long_overflow_bytes);
-            self.relieved = !self.starved.is_empty();
+            self.relieved = !self.waiting.is_empty();
         }
     }
 
-    /// The queue pairs that should try again, the longest starved first.
+    /// The queue pairs that should try again, the one that has waited longest first.
     pub fn take_relieved(&mut self) -> Option<Vec<u32>> {
-        std::mem::take(&mut self.relieved).then(|| std::mem::take(&mut self.starved))
+        std::mem::take(&mut self.relieved).then(|| std::mem::take(&mut self.waiting))
     }
 }

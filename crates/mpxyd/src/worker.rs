@@ -1,10 +1,17 @@
-//! A thread that does slow jobs in order, so that the data thread need not.
+//! Threads that do slow jobs in order, so that the data thread need not.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use parking_lot::Mutex;
+
+use super::config::Config;
 use super::placement;
+use super::placement::Placement;
+use fabric::DeviceInfo;
+use proxy::link::{Place, Places};
 use sys::error::Result;
 use sys::thread;
 
@@ -47,4 +54,30 @@ impl Worker {
     pub fn dispose(&self, garbage: impl Send + 'static) {
         self.run(move || drop(garbage));
     }
+}
+
+/// The endpoints that each device has room for, by its name.
+#[derive(Default)]
+pub struct PairPlaces(Mutex<HashMap<String, Arc<Places>>>);
+
+impl PairPlaces {
+    pub fn take(&self, device: &DeviceInfo, user: u32) -> Result<Place> {
+        // An endpoint takes up to two queue pairs.
+        let new = || Places::new(device.limits.queue_pairs as usize / 2, "endpoints");
+        (self.0.lock().entry(device.name.clone()).or_insert_with(new)).take(user)
+    }
+}
+
+/// A node's three worker threads, and what their jobs need.
+#[derive(Clone)]
+pub struct Workers {
+    pub config: Arc<Config>,
+    pub placement: Arc<Placement>,
+    pub pair_places: Arc<PairPlaces>,
+    /// Opens devices and makes the pools of new clients, which can take long.
+    pub opener: Worker,
+    /// Makes queue pairs and their rings.
+    pub builder: Worker,
+    /// Deregisters and unmaps.
+    pub sweeper: Worker,
 }

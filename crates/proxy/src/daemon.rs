@@ -1,14 +1,13 @@
 //! The daemon, as a client sees it: calls, one-way messages, and its loss.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, eventfd};
 
 use crate::link::{Channel, Link};
 use crate::mix::{Direction, Message, Op, Report};
 use sys::error::{Error, ErrorKind, Result};
+use sys::event_fd::EventFd;
 
 pub struct Daemon {
     pub link: Arc<dyn Link>,
@@ -17,7 +16,7 @@ pub struct Daemon {
     /// Why the daemon is of no more use. After that nothing is sent, and nothing is believed.
     loss: OnceLock<Error>,
     /// Wakes the worker.
-    alarm: OwnedFd,
+    pub wake_up: EventFd,
 }
 
 impl Daemon {
@@ -26,8 +25,7 @@ impl Daemon {
             link: link.into(),
             calling: Mutex::default(),
             loss: OnceLock::new(),
-            alarm: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
-                .map_err(|error| Error::system("eventfd", error))?,
+            wake_up: EventFd::new()?,
         })
     }
 
@@ -48,20 +46,12 @@ impl Daemon {
     }
 
     fn await_reply(&self, op: Op) -> Result<Message> {
-        let (mut bytes, mut filled) = ([0; Message::MAX_LEN], 0);
-        loop {
-            match Message::decode(Direction::Reply, &bytes[..filled])? {
-                Some(reply) if reply.op() == op => return Ok(reply),
-                Some(reply) => {
-                    let cause = format!("mpxyd answered {op:?} with {:?}", reply.op());
-                    return Err(Error::new(ErrorKind::Failed, cause));
-                }
-                None => {}
-            }
-            let needed = Message::needed(Direction::Reply, &bytes[..filled])?;
-            self.link.receive_reply(&mut bytes[filled..needed])?;
-            filled = needed;
+        let reply = Message::read(Direction::Reply, |into| self.link.receive_reply(into))?;
+        if reply.op() != op {
+            let cause = format!("mpxyd answered {op:?} with {:?}", reply.op());
+            return Err(Error::new(ErrorKind::Failed, cause));
         }
+        Ok(reply)
     }
 
     /// Frees an object. A lost daemon has freed everything.
@@ -108,21 +98,12 @@ impl Daemon {
             error.clone()
         });
         if is_first {
-            self.sound_alarm();
+            self.wake_up.signal();
         }
     }
 
     #[inline]
     pub fn loss(&self) -> Option<&Error> {
         self.loss.get()
-    }
-
-    pub fn sound_alarm(&self) {
-        // It fails only if the count is full, and then the worker is woken already.
-        let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
-    }
-
-    pub fn alarm(&self) -> BorrowedFd<'_> {
-        self.alarm.as_fd()
     }
 }

@@ -3,7 +3,8 @@
 use zerocopy::big_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
-use super::{Breach, Kind};
+use super::ring::ProtocolViolation;
+use super::transfer::Kind;
 use fabric::{Key, RemoteAddress};
 
 /// A segment shorter than this travels inside its descriptor.
@@ -93,7 +94,7 @@ impl Descriptor {
     pub const SIZE: usize = 256;
     pub(super) const PAYLOAD_OFFSET: usize = Self::SIZE - INLINE_LIMIT;
 
-    pub fn decode(bytes: [u8; Self::SIZE]) -> Result<Self, Breach> {
+    pub fn decode(bytes: [u8; Self::SIZE]) -> Result<Self, ProtocolViolation> {
         let wire: Wire = transmute!(bytes);
         let target = RemoteAddress {
             address: wire.target_address.get(),
@@ -103,11 +104,11 @@ impl Descriptor {
             WRITE => Kind::Write(target),
             WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, wire.immediate.get()),
             SEND => Kind::Send,
-            other => return Err(Breach::Opcode(other)),
+            other => return Err(ProtocolViolation::Opcode(other)),
         };
         let flags = Flags::from_bits_truncate(wire.flags.get());
         let count = match wire.source_count.get() {
-            count @ 5.. => return Err(Breach::Sources(count)),
+            count @ 5.. => return Err(ProtocolViolation::Sources(count)),
             // The original's host gives the consumer's count, but fills only the first.
             count if flags.contains(Flags::DIRECT) => count.min(1),
             count => count,
@@ -129,7 +130,7 @@ impl Descriptor {
             false => u32::MAX.into(),
         };
         if length > longest {
-            return Err(Breach::Length(length));
+            return Err(ProtocolViolation::Length(length));
         }
         Ok(Self {
             kind,

@@ -3,7 +3,8 @@
 use zerocopy::big_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
-use super::{Descriptor, Kind};
+use super::descriptor::Descriptor;
+use super::transfer::Kind;
 use fabric::Status;
 
 /// Added to the echoed flags of a segment that reached its target.

@@ -1,6 +1,7 @@
 //! The registered memory that ring traffic leaves from and arrives in.
 
-use super::{Descriptor, Post, Ring, RingKind};
+use super::descriptor::Descriptor;
+use super::ring::{Post, Ring, RingKind};
 use fabric::{
     Access, Operation, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, SendFlags,
     Zone,
@@ -14,9 +15,9 @@ struct Slots {
 }
 
 impl Slots {
-    fn new(zone: &dyn Zone, kind: RingKind, count: u32, access: Access) -> Result<Self> {
+    fn new(domain: &dyn Zone, kind: RingKind, count: u32, access: Access) -> Result<Self> {
         let stride = kind.stride();
-        let buffer = RegisteredBuffer::new(zone, count as usize * usize::from(stride), access)?;
+        let buffer = RegisteredBuffer::new(domain, count as usize * usize::from(stride), access)?;
         Ok(Self {
             buffer,
             stride,
@@ -34,9 +35,9 @@ pub struct Inbox(Slots);
 
 impl Inbox {
     /// `slots` is a power of two from 2 to 65536.
-    pub fn new(zone: &dyn Zone, kind: RingKind, slots: u32) -> Result<Self> {
+    pub fn new(domain: &dyn Zone, kind: RingKind, slots: u32) -> Result<Self> {
         let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
-        Slots::new(zone, kind, slots, access).map(Self)
+        Slots::new(domain, kind, slots, access).map(Self)
     }
 
     pub fn ring(&self) -> Ring {
@@ -56,12 +57,12 @@ pub struct Outbox(Slots);
 
 impl Outbox {
     /// `slots` is a power of two above the number of descriptors that can be in flight.
-    pub fn new(zone: &dyn Zone, kind: RingKind, slots: u32) -> Result<Self> {
+    pub fn new(domain: &dyn Zone, kind: RingKind, slots: u32) -> Result<Self> {
         let access = match kind {
             RingKind::Descriptors => Access::REMOTE_READ,
             RingKind::Entries => Access::empty(),
         };
-        Slots::new(zone, kind, slots, access).map(Self)
+        Slots::new(domain, kind, slots, access).map(Self)
     }
 
     /// Where the peer can read the payload of the inline descriptor in `slot`. With that as its
@@ -83,7 +84,7 @@ impl Outbox {
         flags.set(SendFlags::SIGNALLED, post.signalled);
         queue_pair.post_send(&Request {
             id,
-            operation: Operation::WriteWithImmediate(post.target, post.notice.encode()),
+            operation: Operation::WriteWithImmediate(post.target, post.immediate.encode()),
             segments: &[self.0.buffer.segment(offset, length)],
             length,
             flags,

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Breach, Descriptor, Entry, Notice, Post, Ring, RingKind};
+use super::descriptor::Descriptor;
+use super::entry::Entry;
+use super::ring::{Immediate, Post, ProtocolViolation, Ring, RingKind};
 use fabric::Status;
 
 /// A descriptor that has not been retired, with what its owner keeps about it.
@@ -13,6 +15,7 @@ pub struct Arrived<T> {
     status: Status,
 }
 
+#[derive(Default)]
 pub struct Receiver<T> {
     descriptors: Ring,
     /// An active host describes its ring only in the RTU, which its first descriptors may overtake.
@@ -33,19 +36,12 @@ impl<T: Default> Receiver<T> {
     pub fn new(descriptors: Ring) -> Self {
         Self {
             descriptors,
-            entries: None,
-            head: 0,
-            entry_head: 0,
-            entry_tail: 0,
-            queue: VecDeque::new(),
-            settled: 0,
-            failed: false,
-            ended: false,
+            ..Self::default()
         }
     }
 
     /// Learns the peer's ring of entries.
-    pub fn answer_into(&mut self, entries: Ring) -> Result<(), Breach> {
+    pub fn answer_into(&mut self, entries: Ring) -> Result<(), ProtocolViolation> {
         self.entries = Some(entries.checked(RingKind::Entries)?);
         Ok(())
     }
@@ -55,13 +51,17 @@ impl<T: Default> Receiver<T> {
     }
 
     /// Takes a copy of what arrived in `slot` of our ring.
-    pub fn accept(&mut self, slot: u16, bytes: [u8; Descriptor::SIZE]) -> Result<(), Breach> {
+    pub fn accept(
+        &mut self,
+        slot: u16,
+        bytes: [u8; Descriptor::SIZE],
+    ) -> Result<(), ProtocolViolation> {
         if self.ended {
             return Ok(());
         }
         self.descriptors.advance(&mut self.head, slot)?;
         if self.queue.len() == usize::from(self.descriptors.mask()) {
-            return Err(Breach::Overrun);
+            return Err(ProtocolViolation::Overrun);
         }
         let descriptor = Descriptor::decode(bytes)?;
         self.take_credit(descriptor.entries_consumed)?;
@@ -74,11 +74,11 @@ impl<T: Default> Receiver<T> {
         Ok(())
     }
 
-    fn take_credit(&mut self, consumed: u32) -> Result<(), Breach> {
+    fn take_credit(&mut self, consumed: u32) -> Result<(), ProtocolViolation> {
         let ring = self.entries.unwrap_or_default();
         let from_tail = |slot| ring.distance(self.entry_tail, slot);
         if consumed >= ring.slots() || from_tail(consumed as u16) > from_tail(self.entry_head) {
-            return Err(Breach::Credit(consumed));
+            return Err(ProtocolViolation::Credit(consumed));
         }
         self.entry_tail = consumed as u16;
         Ok(())
@@ -137,7 +137,7 @@ impl<T: Default> Receiver<T> {
                     bytes: &Entry::answering(oldest.slot, &oldest.descriptor, oldest.status)
                         .encode(),
                     target: ring.slot(slot),
-                    notice: Notice { kind, slot },
+                    immediate: Immediate { kind, slot },
                     place: oldest.slot,
                     signalled: true,
                 })?;

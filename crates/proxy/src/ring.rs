@@ -7,11 +7,11 @@ use fabric::{Key, RemoteAddress};
 
 /// A rule that the peer broke. It ends the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Breach {
+pub enum ProtocolViolation {
     #[error("the peer's ring description is missing or malformed")]
     Ring,
     #[error("immediate data {0:#x} names no ring of this connection")]
-    Notice(u32),
+    Immediate(u32),
     #[error("the peer wrote slot {found} where {expected} was next")]
     Slot { found: u16, expected: u16 },
     #[error("the peer wrote into a full ring")]
@@ -73,14 +73,14 @@ impl Ring {
         }
     }
 
-    pub fn checked(self, kind: RingKind) -> Result<Self, Breach> {
+    pub fn checked(self, kind: RingKind) -> Result<Self, ProtocolViolation> {
         let needed = u64::from(self.slots()) * u64::from(self.stride());
         let sound = self.slots() >= 2
             && self.slots().is_power_of_two()
             && self.stride() >= kind.shortest_stride()
             && needed <= u64::from(self.length.get())
             && self.address.get().checked_add(needed).is_some();
-        sound.then_some(self).ok_or(Breach::Ring)
+        sound.then_some(self).ok_or(ProtocolViolation::Ring)
     }
 
     pub fn slots(self) -> u32 {
@@ -105,10 +105,10 @@ impl Ring {
     }
 
     /// Moves `head` to `slot`, which must be the next one.
-    pub(super) fn advance(self, head: &mut u16, slot: u16) -> Result<(), Breach> {
+    pub(super) fn advance(self, head: &mut u16, slot: u16) -> Result<(), ProtocolViolation> {
         let (found, expected) = (slot, self.after(*head));
         if found != expected {
-            return Err(Breach::Slot { found, expected });
+            return Err(ProtocolViolation::Slot { found, expected });
         }
         *head = slot;
         Ok(())
@@ -143,19 +143,19 @@ impl Rings {
 
 /// The immediate data of a write into a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Notice {
+pub struct Immediate {
     pub kind: RingKind,
     pub slot: u16,
 }
 
-impl Notice {
+impl Immediate {
     /// Takes the immediate as the fabric gives it, in the order of the wire.
-    pub fn decode(immediate: u32) -> Result<Self, Breach> {
+    pub fn decode(immediate: u32) -> Result<Self, ProtocolViolation> {
         let value = u32::from_be(immediate);
         let kind = match (value >> 16) as u8 {
             1 => RingKind::Descriptors,
             2 => RingKind::Entries,
-            _ => return Err(Breach::Notice(value)),
+            _ => return Err(ProtocolViolation::Immediate(value)),
         };
         let slot = value as u16;
         Ok(Self { kind, slot })
@@ -171,7 +171,7 @@ impl Notice {
 pub struct Post<'a> {
     pub bytes: &'a [u8],
     pub target: RemoteAddress,
-    pub notice: Notice,
+    pub immediate: Immediate,
     /// The descriptor's slot, also for an entry. No other post in flight from this half has it.
     pub place: u16,
     pub signalled: bool,

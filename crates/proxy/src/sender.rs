@@ -1,10 +1,10 @@
 //! The sending half: slots, credits, and which descriptors ask for an entry.
 
-use std::collections::VecDeque;
-
-use super::{
-    Breach, Cut, Descriptor, Entry, Flags, INLINE_LIMIT, Kind, Notice, Post, Ring, RingKind, Source,
-};
+use super::descriptor::{Descriptor, Flags, INLINE_LIMIT, Source};
+use super::entry::Entry;
+use super::outstanding::Outstanding;
+use super::ring::{Immediate, Post, ProtocolViolation, Ring, RingKind};
+use super::transfer::{Cut, Kind};
 use fabric::{RemoteAddress, SendFlags, Status};
 
 const VERBS_INLINE: u32 = 8;
@@ -62,9 +62,8 @@ pub struct Sender<T> {
     descriptors: Ring,
     entries: Ring,
     window: usize,
-    head: u16,
     entries_consumed: u16,
-    in_flight: VecDeque<T>,
+    in_flight: Outstanding<T>,
     /// How many of the oldest in flight are answered, and the status of the last of them.
     answered: (usize, Status),
     peer_has_died: bool,
@@ -72,7 +71,11 @@ pub struct Sender<T> {
 
 impl<T> Sender<T> {
     /// `descriptors` is the peer's ring, and `entries` our own.
-    pub fn new(descriptors: Ring, entries: Ring, config: SenderConfig) -> Result<Self, Breach> {
+    pub fn new(
+        descriptors: Ring,
+        entries: Ring,
+        config: SenderConfig,
+    ) -> Result<Self, ProtocolViolation> {
         let descriptors = descriptors.checked(RingKind::Descriptors)?;
         // Credit for entries travels only in descriptors. Staying within the entry ring too means
         // that proxy-in can answer all that is in flight without another one.
@@ -82,9 +85,8 @@ impl<T> Sender<T> {
             descriptors,
             entries,
             window,
-            head: 0,
             entries_consumed: 0,
-            in_flight: VecDeque::with_capacity(window),
+            in_flight: Outstanding::with_capacity(window),
             answered: (0, Status::Success),
             peer_has_died: false,
         })
@@ -106,7 +108,7 @@ impl<T> Sender<T> {
     }
 
     pub fn next_slot(&self) -> u16 {
-        self.descriptors.after(self.head)
+        self.descriptors.after(self.in_flight.upcoming() as u16)
     }
 
     pub fn inlines(&self, length: u32) -> bool {
@@ -143,13 +145,12 @@ impl<T> Sender<T> {
         post(Post {
             bytes: &descriptor.encode()[..length],
             target: self.descriptors.slot(slot),
-            notice: Notice { kind, slot },
+            immediate: Immediate { kind, slot },
             place: slot,
             signalled: self.config.origin != Origin::Host
                 || descriptor.flags.contains(Flags::PROXY_SIGNAL),
         })?;
-        self.head = slot;
-        self.in_flight.push_back(tag);
+        self.in_flight.push(tag);
         Ok(())
     }
 
@@ -203,15 +204,18 @@ impl<T> Sender<T> {
 
     /// Takes the entry that arrived in `slot` of our ring. Call [`finished`](Self::finished) until
     /// it gives `None` before the next. An entry for a slot that is not in flight finishes nothing.
-    pub fn take_entry(&mut self, slot: u16, entry: &Entry) -> Result<(), Breach> {
+    pub fn take_entry(&mut self, slot: u16, entry: &Entry) -> Result<(), ProtocolViolation> {
         self.entries.advance(&mut self.entries_consumed, slot)?;
         let is_unasked = self.config.peer_is_ours && entry.slot() == u32::from(self.next_slot());
         if is_unasked && entry.status() == Status::Transport {
             self.answered = (self.in_flight.len(), Status::Success);
             self.peer_has_died = true;
         } else if entry.slot() < self.descriptors.slots() {
-            let younger = self.descriptors.distance(entry.slot() as u16, self.head);
-            let count = self.in_flight.len().saturating_sub(younger.into());
+            // The first segment goes into slot 1.
+            let number = u64::from(entry.slot()).wrapping_sub(1);
+            let count = self
+                .in_flight
+                .covered_by(number, self.descriptors.mask().into());
             self.answered = (count, entry.status());
         }
         Ok(())
@@ -223,12 +227,12 @@ impl<T> Sender<T> {
         let (count, last) = &mut self.answered;
         *count = count.checked_sub(1)?;
         let status = if *count == 0 { *last } else { Status::Success };
-        Some((self.in_flight.pop_front()?, status))
+        Some((self.in_flight.pop()?, status))
     }
 
     /// Gives up all that is in flight, oldest first, when the connection has ended.
     pub fn abandon(&mut self) -> impl Iterator<Item = T> {
         self.answered.0 = 0;
-        self.in_flight.drain(..)
+        self.in_flight.take(self.in_flight.len())
     }
 }

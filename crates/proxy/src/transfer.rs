@@ -67,18 +67,18 @@ pub struct Cut {
 impl Transfer {
     /// As [`cut`](Self::cut), but a write's last word stays in one segment, so that it lands whole
     /// and once. That word alone may be longer than `longest`.
-    pub fn cut_keeping_tail(&self, offset: u32, longest: u32) -> Cut {
-        let tail = match self.kind {
+    pub fn cut_keeping_last_word(&self, offset: u32, longest: u32) -> Cut {
+        let last_word = match self.kind {
             Kind::Send => 0,
             Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
                 last_word::length_of(target.address, self.length as usize) as u32
             }
         };
         let rest = self.length - offset;
-        let longest = if longest >= rest || rest <= tail {
+        let longest = if longest >= rest || rest <= last_word {
             rest
         } else {
-            longest.min(rest - tail)
+            longest.min(rest - last_word)
         };
         self.cut(offset, longest)
     }

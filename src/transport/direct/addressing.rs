@@ -1,9 +1,7 @@
 //! Between the addresses that consumers swap and the routes that reach them.
 
-use std::net::Ipv4Addr;
-
-use crate::transport::{Destination, SocketAddress};
-use cm::{Address, Target};
+use crate::transport::seam::{Destination, SocketAddress};
+use cm::{Address, Message, Remote};
 use fabric::{DeviceInfo, Gid, LinkLayer, Route};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -30,13 +28,13 @@ pub fn socket_address(device: &DeviceInfo, port: &Address) -> SocketAddress {
     bytes
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Way {
-    Known(Route),
-    LookUp(Ipv4Addr),
+/// The address that the sender's `dat_ia_query` gives, so that it can be connected to.
+pub fn sender_address(device: &DeviceInfo, message: &Message) -> SocketAddress {
+    let port = Address::of_port(message.source_route(), message.source.receive.role);
+    socket_address(device, &port)
 }
 
-pub fn way_to(destination: Destination, device: &DeviceInfo) -> Result<Way> {
+pub fn remote_of(destination: Destination, device: &DeviceInfo) -> Result<Remote> {
     let ethernet = device.link_layer == LinkLayer::Ethernet;
     let (lid, gid, management_queue_pair) = match destination {
         Destination::Ipv4 {
@@ -45,7 +43,7 @@ pub fn way_to(destination: Destination, device: &DeviceInfo) -> Result<Way> {
         } if ethernet && VERBS_QUEUE_PAIRS.contains(&queue_pair) => {
             (0, Gid::from_ipv4(address), queue_pair)
         }
-        Destination::Ipv4 { address, .. } => return Ok(Way::LookUp(address)),
+        Destination::Ipv4 { address, .. } => return Ok(Remote::LookUp(address)),
         Destination::Port {
             lid,
             queue_pair,
@@ -57,23 +55,11 @@ pub fn way_to(destination: Destination, device: &DeviceInfo) -> Result<Way> {
     } else if lid == 0 && gid.is_zero() {
         "the address has no LID or GID that this port can reach"
     } else {
-        return Ok(Way::Known(Route {
+        return Ok(Remote::Known(Route {
             lid,
             gid,
             management_queue_pair,
         }));
     };
     Err(Error::new(ErrorKind::BadAddress, cause))
-}
-
-/// The rest of the consumer's address was not read, so the REQ says what a peer like `ours` would
-/// have published.
-pub fn target(route: Route, ours: &Address, device: &DeviceInfo) -> Target {
-    let address = Address::of_port(route, ours.role);
-    // Cards on a `scif` adapter have LIDs of their own, but their daemon listens on the host's.
-    let route = match device.name.starts_with("scif") {
-        true => ours.route(route.management_queue_pair),
-        false => route,
-    };
-    Target { route, address }
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::addressing::{Way, way_to};
+use super::addressing::remote_of;
 use super::queues::Queues;
 use super::worker::Shared;
-use crate::transport::{Destination, Endpoint, ExchangeId, RequestId};
+use crate::transport::seam::{Destination, Endpoint, ExchangeId, RequestId};
 use cm::ConnectionId;
 use fabric::readable::ReadableZone;
-use fabric::{Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Token, Window};
+use fabric::{Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Window};
 use sys::error::Result;
 
 pub struct DirectEndpoint {
@@ -48,19 +48,9 @@ impl Endpoint for DirectEndpoint {
         private_data: &[u8],
         timeout: Option<Duration>,
     ) -> Result<()> {
-        let device = &self.shared.device;
-        let way = way_to(to, device.info())?;
-        self.shared.call(|manager, now| {
-            let id = manager.begin_connect(now, &self.queues, qualifier, private_data, timeout)?;
-            let started = match way {
-                Way::Known(route) => manager.send_request(now, id, route),
-                Way::LookUp(address) => {
-                    manager.machine.looking_up(id, address);
-                    device.resolve(address, qualifier, Token(id.0))
-                }
-            };
-            started.or_else(|error| manager.abandon_connect(now, id, error))
-        })
+        let to = (remote_of(to, self.shared.device.info())?, qualifier);
+        (self.shared)
+            .call(|manager, now| manager.connect(now, &self.queues, to, private_data, timeout))
     }
 
     fn accept(&self, request: RequestId, private_data: &[u8]) -> Result<()> {

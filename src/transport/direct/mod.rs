@@ -6,6 +6,7 @@
 pub(super) mod addressing;
 mod endpoint;
 mod manager;
+pub(super) mod on_drop;
 mod options;
 mod prober;
 mod proxy_peers;
@@ -18,22 +19,26 @@ mod worker;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport};
+use crate::transport::seam::{
+    Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport,
+};
 use cm::ConnectionId;
 use endpoint::DirectEndpoint;
 use fabric::readable::ReadableZone;
 use fabric::settings::Protocol;
-use fabric::{Advertisement, CompletionQueue, Device, Token, Zone};
+use fabric::{CompletionQueue, Device, Token, Zone};
 use manager::Manager;
-pub use options::Options;
+use on_drop::OnDrop;
 use prober::Prober;
 use queues::Queues;
 use sys::error::Result;
-use worker::{Shared, Worker};
+use worker::Shared;
+
+pub use options::Options;
 
 struct Direct {
     // First, so that the thread has ended when the device closes.
-    _worker: Worker,
+    _worker: OnDrop,
     shared: Arc<Shared>,
     description: Description,
     protocol: Protocol,
@@ -48,10 +53,10 @@ pub fn open(
     options: &Options<'_>,
     observer: Observer,
 ) -> Result<Arc<dyn Transport>> {
-    let manager = Manager::new(&*device, options)?;
+    let manager = Manager::new(&device, options)?;
     let private_queue = manager.proxy_peers.queue().clone();
     let prober = manager.prober.clone();
-    let (info, number) = (device.info(), manager.mailbox.number());
+    let (info, number) = (device.info(), manager.cm.mailbox.number());
     log::debug!(
         "{} opened {} port {}: GID {}, LID {:#x}, QP {number:#x}, SL {}",
         options.protocol,
@@ -64,7 +69,7 @@ pub fn open(
     let description = options.describe(info, number);
     let shared = Arc::new(Shared::new(device, manager)?);
     Ok(Arc::new(Direct {
-        _worker: Worker::start(shared.clone(), observer)?,
+        _worker: worker::start(shared.clone(), observer)?,
         shared,
         description,
         protocol: options.protocol,
@@ -80,10 +85,10 @@ impl Transport for Direct {
     }
 
     fn create_zone(&self) -> Result<Arc<dyn Zone>> {
-        let zone = self.shared.device.create_zone()?;
+        let domain = self.shared.device.create_zone()?;
         Ok(match self.protocol {
-            Protocol::Mcm => Arc::new(ReadableZone::new(zone)),
-            Protocol::Ucm => zone,
+            Protocol::Mcm => Arc::new(ReadableZone::new(domain)),
+            Protocol::Ucm => domain,
         })
     }
 
@@ -120,40 +125,24 @@ impl Transport for Direct {
 
     fn listen(&self, qualifier: u16, token: Token) -> Result<Listener> {
         (self.shared).call(|manager, now| manager.listen(now, qualifier, token))?;
-        Ok(Box::new(Listening {
-            _advertisement: self.shared.device.advertise(qualifier),
-            shared: self.shared.clone(),
-            qualifier,
-        }))
+        let (advertisement, shared) =
+            (self.shared.device.advertise(qualifier), self.shared.clone());
+        Ok(Box::new(OnDrop::new(move || {
+            shared.call(|manager, _| manager.cm.machine.stop_listening(qualifier));
+            drop(advertisement);
+        })))
     }
 
     fn reject(&self, request: RequestId, private_data: Option<&[u8]>) {
         self.shared.call(|manager, now| {
             let id = ConnectionId(request.0);
-            if let Err(error) = manager.machine.reject(now, id, private_data) {
+            if let Err(error) = manager.cm.machine.reject(now, id, private_data) {
                 log::error!("rejecting a connection: {error}");
             }
         });
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        self.shared.call(|manager, _| {
-            let mut counters = manager.machine.counters().of_library();
-            let delayed = manager.mailbox.counters.delayed;
-            counters.push(("DCNT_IA_CM_REQ_FULLQ_POLL", delayed));
-            counters
-        })
-    }
-}
-
-struct Listening {
-    _advertisement: Option<Advertisement>,
-    shared: Arc<Shared>,
-    qualifier: u16,
-}
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        (self.shared).call(|manager, _| manager.machine.stop_listening(self.qualifier));
+        self.shared.call(|manager, _| manager.cm.library_counters())
     }
 }

@@ -1,7 +1,7 @@
 //! What the settings mean for a direct transport.
 
 use super::addressing::socket_address;
-use crate::transport::Description;
+use crate::transport::seam::Description;
 use cm::mailbox::MailboxConfig;
 use cm::{Address, Config, Timers, probe_interval, wire};
 use fabric::settings::{Protocol, Role, Settings};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::queues::Queues;
-use crate::transport::{Event, PROBE_BIT};
+use crate::transport::seam::{Event, PROBE_BIT};
 use cm::Probe;
 use fabric::{CompletionQueue, Device, Status, Token};
 use sys::error::Result;

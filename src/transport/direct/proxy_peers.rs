@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::proxy_sender::{ProxySender, SLOTS};
 use super::queues::Queues;
-use crate::transport::Event;
+use crate::transport::seam::Event;
 use cm::Offer;
 use fabric::{CompletionQueue, Device, Token};
 use sys::error::{Error, Result};
@@ -63,7 +63,7 @@ impl ProxyPeers {
             self.queue.resize(needed.next_power_of_two())?;
             self.depth = needed.next_power_of_two();
         }
-        ProxySender::new(queues, offer, peer_is_ours)
+        ProxySender::new(&queues.config, queues.send.number(), offer, peer_is_ours)
     }
 
     /// Takes over the sends of an endpoint that has just been connected.

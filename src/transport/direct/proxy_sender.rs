@@ -4,8 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::queues::Queues;
-use crate::transport::{EndpointConfig, Event};
+use crate::transport::seam::{EndpointConfig, Event};
 use cm::{Offer, ProxyRings};
 use fabric::readable::ReadableZone;
 use fabric::{
@@ -13,8 +12,9 @@ use fabric::{
     SendFlags, Status,
 };
 use proxy::{
-    Block, Breach, Cut, Entry, INLINE_LIMIT, Inbox, Kind, Notice, ORIGINALS_LONGEST_SEND, Outbox,
-    Payload, Post, RingKind, Rings, Sender, SenderConfig, Space, Transfer, parts, segment_size,
+    Block, Cut, Entry, INLINE_LIMIT, Immediate, Inbox, Kind, ORIGINALS_LONGEST_SEND, Outbox,
+    Payload, Post, ProtocolViolation, RingKind, Rings, Sender, SenderConfig, Space, Transfer,
+    parts, segment_size,
 };
 use sys::error::{Error, ErrorKind, Result};
 
@@ -71,7 +71,7 @@ pub struct ProxySender {
     inbox: Inbox,
     outbox: Outbox,
     staging: Option<Staging>,
-    zone: Arc<ReadableZone>,
+    domain: Arc<ReadableZone>,
     config: EndpointConfig,
     queue_pair: u32,
     segment_size: u32,
@@ -91,18 +91,26 @@ pub struct ProxySender {
 }
 
 impl ProxySender {
-    pub fn new(queues: &Queues, offer: &mut Offer, peer_is_ours: bool) -> Result<Self> {
-        let breach = |breach: Breach| Error::new(ErrorKind::Failed, breach.to_string());
-        let zone: Arc<dyn Any + Send + Sync> = queues.config.zone.clone();
-        let zone: Arc<ReadableZone> = zone.downcast().expect("only MCM has roles");
+    pub fn new(
+        config: &EndpointConfig,
+        queue_pair: u32,
+        offer: &mut Offer,
+        peer_is_ours: bool,
+    ) -> Result<Self> {
+        let violation =
+            |violation: ProtocolViolation| Error::new(ErrorKind::Failed, violation.to_string());
+        let domain: Arc<dyn Any + Send + Sync> = config.zone.clone();
+        let domain: Arc<ReadableZone> = domain.downcast().expect("only MCM has roles");
         let segment_size = segment_size(offer.segment_bits).ok_or_else(|| {
             let cause = format!("the peer's segment size is 2^{}", offer.segment_bits);
             Error::new(ErrorKind::Failed, cause)
         })?;
         let descriptors = Rings::decode(offer.rings.0).descriptors;
-        let descriptors = descriptors.checked(RingKind::Descriptors).map_err(breach)?;
+        let descriptors = descriptors
+            .checked(RingKind::Descriptors)
+            .map_err(violation)?;
         // The original daemon indexes our ring by the size of its own.
-        let inbox = Inbox::new(&*zone, RingKind::Entries, descriptors.slots())?;
+        let inbox = Inbox::new(&*domain, RingKind::Entries, descriptors.slots())?;
         let entries = inbox.ring();
         let rings = Rings {
             descriptors,
@@ -115,13 +123,13 @@ impl ProxySender {
                 entries,
                 SenderConfig::host(SLOTS, peer_is_ours),
             )
-            .map_err(breach)?,
+            .map_err(violation)?,
             inbox,
-            outbox: Outbox::new(&*zone, RingKind::Descriptors, SLOTS)?,
+            outbox: Outbox::new(&*domain, RingKind::Descriptors, SLOTS)?,
             staging: None,
-            zone,
-            config: queues.config.clone(),
-            queue_pair: queues.send.number(),
+            domain,
+            config: config.clone(),
+            queue_pair,
             segment_size,
             waiting: VecDeque::new(),
             spare: Vec::new(),
@@ -206,7 +214,9 @@ impl ProxySender {
                 }
                 _ => u32::MAX,
             };
-            let cut = request.transfer.cut_keeping_tail(request.sent, longest);
+            let cut = request
+                .transfer
+                .cut_keeping_last_word(request.sent, longest);
             self.send_cut(queue_pair, request, &cut)?;
             request.sent += cut.length;
             if cut.last {
@@ -230,13 +240,13 @@ impl ProxySender {
             Some(_) if self.ring.inlines(cut.length) => {
                 let mut length = 0;
                 for part in parts() {
-                    self.zone.read(part, &mut inline[length..])?;
+                    self.domain.read(part, &mut inline[length..])?;
                     length += part.length as usize;
                 }
                 payload.bytes = Some(&inline[..length]);
                 payload.source = self.outbox.inline_source(self.ring.next_slot());
             }
-            Some(only) if only.length == cut.length => payload.source = self.zone.expose(only)?,
+            Some(only) if only.length == cut.length => payload.source = self.domain.expose(only)?,
             Some(_) => {
                 let (block, source) = self.gather(parts(), cut.length)?;
                 (staged, payload.source, payload.urgent) = (Some(block), source, true);
@@ -286,7 +296,7 @@ impl ProxySender {
             outgrown => {
                 let size = (length as usize).next_power_of_two().max(LEAST_STAGING);
                 outgrown.insert(Staging {
-                    buffer: RegisteredBuffer::new(&*self.zone, size, Access::REMOTE_READ)?,
+                    buffer: RegisteredBuffer::new(&*self.domain, size, Access::REMOTE_READ)?,
                     space: Space::new(size),
                     in_flight: VecDeque::new(),
                 })
@@ -295,7 +305,7 @@ impl ProxySender {
         let block = staging.space.take(length).ok_or(Halt::NoRoom)?;
         let mut offset = block.offset();
         for part in parts {
-            if let Err(error) = self.zone.stage(part, &staging.buffer, offset) {
+            if let Err(error) = self.domain.stage(part, &staging.buffer, offset) {
                 staging.space.give_back(block);
                 return Err(error.into());
             }
@@ -319,8 +329,8 @@ impl ProxySender {
         }
         // It fails only where the queue pair has, which the other receives will show.
         let _ = queue_pair.post_receive(arrival.id, &[]);
-        if let Err(breach) = self.read_entry(arrival.immediate) {
-            log::error!("breaking a connection: {breach}");
+        if let Err(violation) = self.read_entry(arrival.immediate) {
+            log::error!("breaking a connection: {violation}");
             return self.fail(queue_pair, Status::Flushed);
         }
         while let Some((segment, status)) = self.ring.finished() {
@@ -341,13 +351,13 @@ impl ProxySender {
         }
     }
 
-    fn read_entry(&mut self, immediate: u32) -> std::result::Result<(), Breach> {
-        match Notice::decode(immediate)? {
-            Notice {
+    fn read_entry(&mut self, immediate: u32) -> std::result::Result<(), ProtocolViolation> {
+        match Immediate::decode(immediate)? {
+            Immediate {
                 kind: RingKind::Entries,
                 slot,
             } => (self.ring).take_entry(slot, &Entry::decode(self.inbox.read(slot))),
-            _ => Err(Breach::Notice(u32::from_be(immediate))),
+            _ => Err(ProtocolViolation::Immediate(u32::from_be(immediate))),
         }
     }
 

@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::proxy_sender::{self, ProxySender};
-use crate::transport::EndpointConfig;
-use cm::{Address, DATAGRAM_QKEY, Message, Side};
+use crate::transport::seam::EndpointConfig;
+use cm::{Address, Message, Side};
 use fabric::settings::Protocol;
 use fabric::{
-    AddressHandle, CompletionQueue, Limits, Mtu, Path, QueuePair, QueuePairConfig, Route, Service,
-    Token,
+    AddressHandle, CompletionQueue, Limits, Mtu, QueuePair, QueuePairConfig, Route, Service, Token,
+    UCM_QKEY,
 };
 use sys::error::Result;
 
@@ -54,7 +54,8 @@ impl Queues {
         let whole = QueuePairConfig {
             service: match config.datagram {
                 true => Service::Datagram {
-                    qkey: DATAGRAM_QKEY,
+                    // Under both protocols.
+                    qkey: UCM_QKEY,
                 },
                 false => Service::Reliable,
             },
@@ -67,16 +68,16 @@ impl Queues {
             send_segments: config.request_segments,
             receive_segments: config.receive_segments,
         };
-        let zone = &config.zone;
+        let domain = &config.zone;
         let (crossed_receive, send) = if config.datagram || protocol == Protocol::Ucm {
-            let only = zone.create_queue_pair(&QueuePairConfig {
+            let only = domain.create_queue_pair(&QueuePairConfig {
                 send_queue: config.request_queue.as_ref().unwrap_or(probe_queue).clone(),
                 send_depth: config.request_depth + probe_slots,
                 ..whole
             })?;
             (None, only)
         } else {
-            let receive = zone.create_queue_pair(&QueuePairConfig {
+            let receive = domain.create_queue_pair(&QueuePairConfig {
                 send_queue: probe_queue.clone(),
                 send_depth: probe_slots,
                 send_segments: 1,
@@ -87,7 +88,7 @@ impl Queues {
                 true => [config.request_depth, 0],
                 false => depths_for_proxy(config, limits),
             };
-            let send = zone.create_queue_pair(&QueuePairConfig {
+            let send = domain.create_queue_pair(&QueuePairConfig {
                 receive_queue: private_queue.clone(),
                 shared_queue: None,
                 send_depth,
@@ -139,13 +140,7 @@ impl Queues {
     /// Joins a reliable endpoint to the sender of `peer`, which is a REQ or a REP.
     pub fn connect(&self, peer: &Message, mtu: Mtu, limits: &Limits) -> Result<()> {
         let join = |ours: &dyn QueuePair, to: &Address, reads_in, reads_out| {
-            ours.connect(&Path {
-                route: to.route(peer.source_queue_pair),
-                queue_pair: to.queue_pair,
-                mtu,
-                reads_in,
-                reads_out,
-            })?;
+            ours.connect(&peer.path_to(to, mtu, reads_in, reads_out))?;
             self.spent.store(true, Ordering::Relaxed);
             Ok(())
         };

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::connections::Party;
-use super::ledger::LaneId;
+use super::domain::ProxiedDomain;
 use super::queue::ProxiedQueue;
+use super::requests::WorkQueueId;
 use super::shared::{PostResult, Shared};
-use super::zone::ProxiedZone;
-use crate::transport::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
+use super::table::Connection;
+use crate::transport::seam::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
 use cm::Address;
 use fabric::{
     Binding, CompletionQueue, Key, PostError, QueuePair, QueuePairConfig, Request, Segment,
@@ -28,7 +28,7 @@ pub struct ProxiedEndpoint {
     own: Option<Arc<dyn QueuePair>>,
     /// A connect, an accept or a disconnect was made. Before that a send would upset the daemon.
     begun: AtomicBool,
-    zone: Arc<ProxiedZone>,
+    domain: Arc<ProxiedDomain>,
     /// The daemon's queues must outlive its queue pair.
     _queues: [Option<Arc<dyn CompletionQueue>>; 2],
 }
@@ -39,13 +39,13 @@ fn proxied(queue: &Option<Arc<dyn CompletionQueue>>) -> Result<Option<&ProxiedQu
 
 impl ProxiedEndpoint {
     pub fn new(shared: &Arc<Shared>, config: &EndpointConfig) -> Result<Self> {
-        let zone: Arc<dyn std::any::Any + Send + Sync> = config.zone.clone();
-        let zone: Arc<ProxiedZone> = (zone.downcast().ok().filter(|_| !config.datagram))
+        let domain: Arc<dyn std::any::Any + Send + Sync> = config.zone.clone();
+        let domain: Arc<ProxiedDomain> = (domain.downcast().ok().filter(|_| !config.datagram))
             .ok_or_else(|| Error::new(ErrorKind::Unsupported, "mpxyd cannot serve this EP"))?;
         let requests = proxied(&config.request_queue)?;
         let receives = proxied(&config.receive_queue)?;
         let serial = shared.new_serial();
-        let own = own_queue_pair(shared, &zone, config, receives.or(requests), serial)?;
+        let own = own_queue_pair(shared, &domain, config, receives.or(requests), serial)?;
 
         let side = PairSide {
             kind: Address::RELIABLE,
@@ -67,21 +67,32 @@ impl ProxiedEndpoint {
             },
             ..Pair::default()
         };
-        let request = (shared.terms).in_zone(Message::request(Op::CreatePair, &pair), zone.number);
+        let request =
+            (shared.terms).in_domain(Message::request(Op::CreatePair, &pair), domain.number);
         let made: Pair = shared.daemon.call(&request)?.body();
 
         let mut traffic = shared.traffic.lock();
-        for (lane, queue, depth) in [
-            (LaneId::requests(serial), requests, config.request_depth),
-            (LaneId::receives(serial), receives, config.receive_depth),
+        for (work_queue, queue, depth) in [
+            (
+                WorkQueueId::requests(serial),
+                requests,
+                config.request_depth,
+            ),
+            (
+                WorkQueueId::receives(serial),
+                receives,
+                config.receive_depth,
+            ),
         ] {
             if let Some(queue) = queue {
-                traffic.ledger.open(lane, queue.tray.clone(), depth);
+                traffic
+                    .requests
+                    .open(work_queue, queue.buffer.clone(), depth);
             }
         }
         drop(traffic);
-        let party = Party::new(config.token, made.send.id, own.clone(), config.reads_in);
-        shared.manage(|connections| connections.add(serial, party));
+        let connection = Connection::new(config.token, made.send.id, own.clone(), config.reads_in);
+        shared.manage(|connections| connections.add(serial, connection));
         Ok(Self {
             shared: shared.clone(),
             serial,
@@ -89,7 +100,7 @@ impl ProxiedEndpoint {
             inline_threshold: made.inline_threshold.min(INLINE_BYTES as u32),
             own,
             begun: AtomicBool::new(false),
-            zone,
+            domain,
             _queues: [config.request_queue.clone(), config.receive_queue.clone()],
         })
     }
@@ -105,7 +116,7 @@ impl ProxiedEndpoint {
     fn post(&self, op: Op, mut segments: &[Segment], mut post: impl FnMut(&mut [Segment]) -> Post) {
         loop {
             let (some, rest) = segments.split_at(segments.len().min(MAX_SEGMENTS));
-            let mut named = self.zone.translate(some, op == Op::Receive);
+            let mut named = self.domain.translate(some, op == Op::Receive);
             let message = Message::request(op, &post(&mut named[..some.len()]));
             if rest.is_empty() {
                 return self.shared.daemon.tell(&message);
@@ -121,19 +132,19 @@ impl ProxiedEndpoint {
 /// `None` unless the client is MSS.
 fn own_queue_pair(
     shared: &Shared,
-    zone: &ProxiedZone,
+    domain: &ProxiedDomain,
     config: &EndpointConfig,
     queue: Option<&ProxiedQueue>,
     serial: u64,
 ) -> Result<Option<Arc<dyn QueuePair>>> {
-    let Some((device, zone)) = shared.terms.receiving_device().zip(zone.own.as_ref()) else {
+    let Some((device, domain)) = shared.terms.receiving_device().zip(domain.own.as_ref()) else {
         return Ok(None);
     };
-    let queue = match queue.and_then(|queue| queue.tray.own.clone()) {
+    let queue = match queue.and_then(|queue| queue.buffer.own.clone()) {
         Some(queue) => queue,
         None => device.create_completion_queue(1, Token::default())?,
     };
-    let pair = zone.create_queue_pair(&QueuePairConfig {
+    let pair = domain.create_queue_pair(&QueuePairConfig {
         service: Service::Reliable,
         token: Token(serial),
         send_queue: queue.clone(),
@@ -204,13 +215,14 @@ impl Endpoint for ProxiedEndpoint {
                 .shared
                 .traffic
                 .lock()
-                .ledger
+                .requests
                 .faces_original(self.serial)
         {
             return Err(PostError::TooLong);
         }
-        let (lane, signalled) = (LaneId::requests(self.serial), SendFlags::SIGNALLED);
-        let Some(id) = (self.shared).enter(lane, request.id, flags.contains(signalled))? else {
+        let (work_queue, signalled) = (WorkQueueId::requests(self.serial), SendFlags::SIGNALLED);
+        let Some(id) = (self.shared).enter(work_queue, request.id, flags.contains(signalled))?
+        else {
             return Ok(());
         };
         let transfer = Transfer {
@@ -227,7 +239,7 @@ impl Endpoint for ProxiedEndpoint {
                 &empty[..segments.len().min(MAX_SEGMENTS)],
             );
             let message = Message::inline_send(&post, |room| {
-                gathered = self.zone.gather(segments, room);
+                gathered = self.domain.gather(segments, room);
             });
             if gathered {
                 self.shared.daemon.tell(&message);
@@ -246,7 +258,10 @@ impl Endpoint for ProxiedEndpoint {
             return own.post_receive(id, segments);
         }
         self.check_count(segments)?;
-        if let Some(id) = self.shared.enter(LaneId::receives(self.serial), id, true)? {
+        if let Some(id) = self
+            .shared
+            .enter(WorkQueueId::receives(self.serial), id, true)?
+        {
             // No message is longer, so a buffer loses nothing by being cut to what a post can say.
             let mut room = if self.shared.terms.extended {
                 u32::MAX
@@ -281,7 +296,7 @@ impl Drop for ProxiedEndpoint {
         (self.shared.daemon).free(&Message::request(Op::FreePair, &()).with_id(self.pair));
         self.shared.with_traffic(|traffic| {
             traffic.read(&self.shared.daemon);
-            traffic.ledger.forget(self.serial);
+            traffic.requests.forget(self.serial);
         });
     }
 }

@@ -6,38 +6,43 @@
 //! Whoever polls a completion queue also reads the daemon's events, so a completion needs no other
 //! thread. The [`worker`] reads them when nobody polls, and acts on all that are no completions.
 
+mod buffer;
 mod connections;
+mod domain;
 mod endpoint;
-mod ledger;
 mod opening;
 mod queue;
+mod requests;
 mod shared;
+mod table;
 #[cfg(test)]
 mod tests;
 mod worker;
-mod zone;
 
 use std::sync::Arc;
 
-use super::{Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport};
+use super::direct::on_drop::OnDrop;
+use crate::transport::seam::{
+    Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport,
+};
+use domain::ProxiedDomain;
 use endpoint::ProxiedEndpoint;
 use fabric::{CompletionQueue, Token, Zone};
-pub use opening::{Options, describe_own_device};
 use proxy::Daemon;
 use proxy::link::Link;
 use proxy::mix::{Listen, Message, Op};
 use queue::ProxiedQueue;
 use shared::Shared;
 use sys::error::Result;
-use worker::Worker;
-use zone::ProxiedZone;
+
+pub use opening::{Options, describe_own_device};
 
 /// What the original's clients ask for. No daemon heeds it.
 const BACKLOG: u16 = 64;
 
 struct Proxied {
     // First, so that the thread has ended when the link closes.
-    _worker: Worker,
+    _worker: OnDrop,
     shared: Arc<Shared>,
 }
 
@@ -50,7 +55,7 @@ pub fn open(
     let terms = options.agree(&daemon)?;
     let shared = Arc::new(Shared::new(daemon, terms));
     Ok(Arc::new(Proxied {
-        _worker: Worker::start(shared.clone(), observer)?,
+        _worker: worker::start(shared.clone(), observer)?,
         shared,
     }))
 }
@@ -66,7 +71,7 @@ impl Transport for Proxied {
     }
 
     fn create_zone(&self) -> Result<Arc<dyn Zone>> {
-        Ok(Arc::new(ProxiedZone::new(&self.shared)?))
+        Ok(Arc::new(ProxiedDomain::new(&self.shared)?))
     }
 
     fn create_completion_queue(
@@ -94,7 +99,8 @@ impl Transport for Proxied {
         };
         (self.shared.daemon).call(&Message::request(Op::Listen, &listen))?;
         let shared = self.shared.clone();
-        Ok(Box::new(Listening { shared, qualifier }))
+        let free = Message::request(Op::FreeListener, &()).with_id(qualifier.into());
+        Ok(Box::new(OnDrop::new(move || shared.daemon.free(&free))))
     }
 
     fn reject(&self, request: RequestId, private_data: Option<&[u8]>) {
@@ -104,17 +110,5 @@ impl Transport for Proxied {
     /// The daemon does the counting.
     fn counters(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
-    }
-}
-
-struct Listening {
-    shared: Arc<Shared>,
-    qualifier: u16,
-}
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        let request = Message::request(Op::FreeListener, &());
-        (self.shared.daemon).free(&request.with_id(self.qualifier.into()));
     }
 }

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use crate::transport::direct::addressing::socket_address;
-use crate::transport::{Description, ProxyHost};
+use crate::transport::seam::{Description, ProxyHost};
 use cm::{Address, wire};
 use fabric::settings::{Protocol, Role, Settings};
 use fabric::{Device, DeviceInfo, Limits, Route};
-use proxy::Daemon;
-use proxy::ORIGINALS_LONGEST_SEND;
 use proxy::mix::{
     DeviceAttributes, Flags, LONGEST_LIST, MAX_SEGMENTS, Message, Op, Open, PathAttributes,
     ProviderAttributes, Ring, Status,
 };
+use proxy::{Daemon, ORIGINALS_LONGEST_SEND};
 use sys::error::{Error, ErrorKind, Result};
 use sys::page_rights::Mappings;
 
@@ -33,7 +32,7 @@ pub struct Options<'a> {
 }
 
 /// What a client has of its own.
-pub enum Equipment {
+pub enum OwnDevice {
     Mss(Arc<dyn Device>),
     Mxs(Arc<dyn Device>),
     /// With no device to do so, it checks the memory of a region itself.
@@ -41,7 +40,7 @@ pub enum Equipment {
 }
 
 pub struct Terms {
-    pub equipment: Equipment,
+    pub own_device: OwnDevice,
     pub description: Description,
     pub extended: bool,
     pub mtu_chosen: bool,
@@ -51,21 +50,21 @@ pub struct Terms {
 
 impl Terms {
     pub fn device(&self) -> Option<&Arc<dyn Device>> {
-        match &self.equipment {
-            Equipment::Mss(device) | Equipment::Mxs(device) => Some(device),
-            Equipment::Mfo(_) => None,
+        match &self.own_device {
+            OwnDevice::Mss(device) | OwnDevice::Mxs(device) => Some(device),
+            OwnDevice::Mfo(_) => None,
         }
     }
 
     /// The device, if the client receives on it.
     pub fn receiving_device(&self) -> Option<&Arc<dyn Device>> {
-        (self.device()).filter(|_| matches!(self.equipment, Equipment::Mss(_)))
+        (self.device()).filter(|_| matches!(self.own_device, OwnDevice::Mss(_)))
     }
 
-    /// Names the zone in a request, where the daemon understands that.
-    pub fn in_zone(&self, request: Message, zone: u32) -> Message {
+    /// Names the domain in a request, where the daemon understands that.
+    pub fn in_domain(&self, request: Message, domain: u32) -> Message {
         match self.extended {
-            true => request.in_zone(zone),
+            true => request.in_domain(domain),
             false => request,
         }
     }
@@ -75,21 +74,21 @@ impl Options<'_> {
     pub(super) fn agree(self, daemon: &Daemon) -> Result<Terms> {
         let opened: Open = daemon.call(&self.request()?)?.body();
         let address = opened.address();
-        let equipment = self.equipment(address.role)?;
+        let own_device = self.own_device(address.role)?;
         let query = |op, id| daemon.call(&Message::request(op, &()).with_id(id));
         let provider: ProviderAttributes = query(Op::ProviderAttributes, 0)?.body();
         if provider.capabilities & ProviderAttributes::SEND_RING != 0 {
             map_send_ring(daemon)?;
         }
-        let mut device = match &equipment {
-            Equipment::Mss(own) | Equipment::Mxs(own) => own.info().clone(),
-            Equipment::Mfo(_) => {
+        let mut device = match &own_device {
+            OwnDevice::Mss(own) | OwnDevice::Mxs(own) => own.info().clone(),
+            OwnDevice::Mfo(_) => {
                 let device: DeviceAttributes = query(Op::QueryDevice, 0)?.body();
                 let port = query(Op::QueryPort, opened.port.into())?.body();
                 device.describe(&port, &opened)?
             }
         };
-        if !matches!(equipment, Equipment::Mss(_)) {
+        if !matches!(own_device, OwnDevice::Mss(_)) {
             device.limits.shared_queues = 0;
         }
         // The port that peers know, which on `shm` is the daemon's and not our own.
@@ -101,7 +100,7 @@ impl Options<'_> {
             );
             limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
             limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
-            if !matches!(equipment, Equipment::Mss(_)) {
+            if !matches!(own_device, OwnDevice::Mss(_)) {
                 limits.region_bytes = limits.region_bytes.min(u32::MAX.into());
             }
         }
@@ -120,7 +119,7 @@ impl Options<'_> {
             cpu_model: provider.cpu_model,
         };
         Ok(Terms {
-            equipment,
+            own_device,
             description: describe(device, &address, host, self.settings, self.extended),
             extended: self.extended,
             mtu_chosen: self.settings.ib_mtu.is_some(),
@@ -145,11 +144,11 @@ impl Options<'_> {
     }
 
     /// The original's daemon gives every client the role of its first.
-    fn equipment(&self, granted: Option<Role>) -> Result<Equipment> {
-        let equipment = match (granted, self.device.clone()) {
-            (Some(Role::Mfo), _) => Equipment::Mfo(Mappings::open()?),
-            (Some(Role::Mss), Some(device)) => Equipment::Mss(device),
-            (Some(Role::Mxs), Some(device)) => Equipment::Mxs(device),
+    fn own_device(&self, granted: Option<Role>) -> Result<OwnDevice> {
+        let own_device = match (granted, self.device.clone()) {
+            (Some(Role::Mfo), _) => OwnDevice::Mfo(Mappings::open()?),
+            (Some(Role::Mss), Some(device)) => OwnDevice::Mss(device),
+            (Some(Role::Mxs), Some(device)) => OwnDevice::Mxs(device),
             _ => {
                 let role = granted.map_or("no role".into(), |role| format!("the role {role}"));
                 let cause = format!("mpxyd gave {role}, which this process cannot take");
@@ -159,7 +158,7 @@ impl Options<'_> {
         if let Some((asked, given)) = self.role.zip(granted).filter(|(one, other)| one != other) {
             log::warn!("mpxyd gave the role {given}, not {asked}; see its mcm_proxy_in");
         }
-        Ok(equipment)
+        Ok(own_device)
     }
 }
 

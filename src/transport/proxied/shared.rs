@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
-use super::connections::{Connections, Manager};
-use super::ledger::{LaneId, Ledger, Posted};
 use super::opening::Terms;
+use super::requests::{OutstandingRequests, Posted, WorkQueueId};
+use super::table::Connections;
 use fabric::{Event, PostError, Token};
 use proxy::Daemon;
 use proxy::mix::{Completions, Direction, Message, Op};
@@ -17,7 +17,7 @@ use sys::error::Result;
 /// How many bytes of events are taken at a time.
 const INBOX_BYTES: usize = 4096;
 
-/// The locks nest in this order: `connections`, `traffic`, a tray. Nothing is sent under `traffic`,
+/// The locks nest in this order: `connections`, `traffic`, a buffer. Nothing is sent under `traffic`,
 /// since a daemon may wait for its events to be read before it reads.
 pub struct Shared {
     pub daemon: Daemon,
@@ -36,13 +36,13 @@ pub struct Traffic {
     inbox: Box<[u8; INBOX_BYTES]>,
     /// The start of a message, left from the last reading.
     filled: usize,
-    pub ledger: Ledger,
+    pub requests: OutstandingRequests,
     /// The events that are the worker's.
     news: VecDeque<Message>,
     /// A completion has come since the worker last looked.
     flowing: bool,
     /// The worker is sure to look.
-    alarmed: bool,
+    woken: bool,
 }
 
 impl Shared {
@@ -54,10 +54,10 @@ impl Shared {
             traffic: Mutex::new(Traffic {
                 inbox: Box::new([0; INBOX_BYTES]),
                 filled: 0,
-                ledger: Ledger::default(),
+                requests: OutstandingRequests::default(),
                 news: VecDeque::new(),
                 flowing: false,
-                alarmed: false,
+                woken: false,
             }),
             serials: AtomicU64::new(1),
             polled: AtomicBool::new(false),
@@ -71,33 +71,26 @@ impl Shared {
         self.serials.fetch_add(1, Relaxed)
     }
 
-    /// Works on the connections for a caller, and wakes the worker if that leaves it work.
-    pub fn manage<T>(&self, work: impl FnOnce(&mut Manager<'_>) -> T) -> T {
-        // The daemon's answer must not wait for the worker to end a nap.
-        self.daemon.link.arm();
-        let mut manager = Manager::new(self);
-        let outcome = work(&mut manager);
-        if manager.needs_worker() {
-            self.daemon.sound_alarm();
-        }
-        outcome
-    }
-
     /// Works on the traffic, and wakes the worker if that leaves it work.
     #[inline]
     pub fn with_traffic<T>(&self, work: impl FnOnce(&mut Traffic) -> T) -> T {
         let mut traffic = self.traffic.lock();
         let outcome = work(&mut traffic);
-        if traffic.has_news() && !std::mem::replace(&mut traffic.alarmed, true) {
+        if traffic.has_news() && !std::mem::replace(&mut traffic.woken, true) {
             drop(traffic);
-            self.daemon.sound_alarm();
+            self.daemon.wake_up.signal();
         }
         outcome
     }
 
     #[inline]
-    pub fn enter(&self, lane: LaneId, id: u64, signalled: bool) -> PostResult<Option<u64>> {
-        self.with_traffic(|traffic| traffic.ledger.enter(lane, Posted { id, signalled }))
+    pub fn enter(
+        &self,
+        work_queue: WorkQueueId,
+        id: u64,
+        signalled: bool,
+    ) -> PostResult<Option<u64>> {
+        self.with_traffic(|traffic| traffic.requests.enter(work_queue, Posted { id, signalled }))
     }
 
     /// Reads events for a consumer that polls.
@@ -135,11 +128,17 @@ impl Shared {
     ) {
         let mut traffic = self.traffic.lock();
         traffic.read(&self.daemon);
-        traffic.alarmed = false;
+        traffic.woken = false;
         news.append(&mut traffic.news);
-        (self.listeners).fetch_sub(traffic.ledger.ready.len() as u32, SeqCst);
-        ready.append(&mut traffic.ledger.ready);
-        failures.extend(traffic.ledger.failed.drain(..).map(Event::QueuePairFailed));
+        (self.listeners).fetch_sub(traffic.requests.ready.len() as u32, SeqCst);
+        ready.append(&mut traffic.requests.ready);
+        failures.extend(
+            traffic
+                .requests
+                .failed
+                .drain(..)
+                .map(Event::QueuePairFailed),
+        );
     }
 }
 
@@ -148,7 +147,7 @@ pub type PostResult<T> = std::result::Result<T, PostError>;
 impl Traffic {
     #[inline]
     fn has_news(&self) -> bool {
-        !(self.news.is_empty() && self.ledger.ready.is_empty() && self.ledger.failed.is_empty())
+        !(self.news.is_empty() && self.requests.ready.is_empty() && self.requests.failed.is_empty())
     }
 
     /// Takes all that has arrived. A failure is the loss of the daemon.
@@ -183,7 +182,7 @@ impl Traffic {
                 let orders = batch.context..batch.context.saturating_add(event.id().into());
                 if orders.is_empty() || daemon.link.finish_orders(orders) {
                     for entry in batch.entries()? {
-                        self.ledger.complete(entry.completion());
+                        self.requests.complete(entry.completion());
                     }
                 }
             } else {

@@ -1,41 +1,28 @@
 //! The transport's thread.
 
 use std::collections::VecDeque;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::connections::Manager;
 use super::shared::Shared;
-use crate::transport::{Event, Observer};
+use crate::transport::direct::on_drop::OnDrop;
+use crate::transport::seam::{Event, Observer};
 use sys::error::Result;
-use sys::sleep::{earliest, join_if_another, sleep};
+use sys::sleep::{earliest, sleep};
 
 /// While a consumer polls for completions, the daemon does not wake the worker for them. The worker
 /// looks this often whether that is still so.
 const NAP: Duration = Duration::from_millis(1);
 
-pub struct Worker {
-    shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Worker {
-    pub fn start(shared: Arc<Shared>, observer: Observer) -> Result<Self> {
-        let its_own = shared.clone();
-        let thread = sys::thread::spawn("dapl-proxy", move || run(&its_own, &observer))?;
-        let thread = Some(thread);
-        Ok(Self { shared, thread })
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.shared.stopping.store(true, SeqCst);
-        self.shared.daemon.sound_alarm();
-        join_if_another(self.thread.take());
-    }
+pub fn start(shared: Arc<Shared>, observer: Observer) -> Result<OnDrop> {
+    let run = move |shared: &Shared| run(shared, &observer);
+    OnDrop::thread("dapl-proxy", shared, run, |shared| {
+        shared.stopping.store(true, SeqCst);
+        shared.daemon.wake_up.signal();
+    })
 }
 
 fn run(shared: &Shared, observer: &Observer) {
@@ -72,12 +59,12 @@ fn rest(shared: &Shared, until: Option<Instant>) {
     // The descriptor of a lost daemon would be readable for ever.
     let link = daemon.loss().is_none().then(|| daemon.link.descriptor());
     let device = shared.terms.device().map(|device| device.descriptor());
-    let watched = [None, link, device].map(|it| it.unwrap_or(daemon.alarm()));
-    let [alarmed, rung, _] = sleep(watched, until);
-    if alarmed {
-        let _ = rustix::io::read(daemon.alarm(), &mut [0; 8]);
+    let watched = [None, link, device].map(|it| it.unwrap_or(daemon.wake_up.as_fd()));
+    let [woken, rung, _] = sleep(watched, until);
+    if woken {
+        daemon.wake_up.clear();
     }
     if rung {
-        daemon.link.notice();
+        daemon.link.on_readable();
     }
 }

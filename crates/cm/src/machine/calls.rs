@@ -3,9 +3,14 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
+use super::events::{CloseReason, Offer, Target};
 use super::record::{Identity, Key, Peer, Record, Refusal, State};
-use super::{CloseReason, Machine, Offer, Target};
-use crate::{Address, ConnectionId, Message, Op, PrivateData, SILENCE, Side, wire};
+use super::state::Machine;
+use crate::address::{Address, Side};
+use crate::message::{Message, Op, PrivateData};
+use crate::silence::SILENCE;
+use crate::table::ConnectionId;
+use crate::wire;
 use fabric::{Gid, Route};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -64,6 +69,14 @@ impl Machine {
             None => self.set_timer(id, deadline),
         }
         Ok(id)
+    }
+
+    pub fn probe_answered(&mut self, id: ConnectionId) {
+        self.probes.answered(id);
+    }
+
+    pub(crate) fn is_resolving(&self, id: ConnectionId) -> bool {
+        self.state(id) == Some(State::Resolving)
     }
 
     /// Notes the address that the owner looks up for a connect with no target.

@@ -1,9 +1,9 @@
 //! Listeners, and the slots and ports that connections draw.
 
+use super::events::Event;
 use super::record::{Key, Peer, Record, State};
-use super::{Event, Listener, Machine};
-use crate::ConnectionId;
-use crate::table::{SLOT_BITS, Width};
+use super::state::{Listener, Machine};
+use crate::table::{ConnectionId, SLOT_BITS, Width};
 use fabric::Token;
 use fabric::settings::Protocol;
 use sys::error::{Error, ErrorKind, Result};

@@ -7,11 +7,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::record::Peer;
-use super::{Event, Machine};
-use crate::ConnectionId;
+use crate::table::ConnectionId;
 use fabric::{Operation, RemoteAddress, Request, SendFlags};
 
 /// Owners are asked for answers this often in a round, while any is missing.
@@ -55,9 +54,11 @@ impl Probe {
 
 #[derive(Default)]
 pub struct Probes {
+    /// `None` if nothing is probed.
+    interval: Option<Duration>,
     peers: HashMap<Peer, Connections>,
     /// Those whose answer is missing. A round's own probe counts the checks until it is late.
-    awaited: BTreeMap<ConnectionId, Option<u32>>,
+    awaited: BTreeMap<ConnectionId, Option<(Peer, u32)>>,
     next_round: Option<Instant>,
     next_check: Option<Instant>,
 }
@@ -68,6 +69,13 @@ struct Connections {
 }
 
 impl Probes {
+    pub fn new(interval: Option<Duration>) -> Self {
+        Self {
+            interval,
+            ..Self::default()
+        }
+    }
+
     pub fn next_timeout(&self) -> Option<Instant> {
         let round = self.next_round.filter(|_| !self.peers.is_empty());
         let check = self.next_check.filter(|_| !self.awaited.is_empty());
@@ -75,11 +83,11 @@ impl Probes {
     }
 
     fn begin_round(&mut self) {
-        for Connections { all, last_probed } in self.peers.values_mut() {
+        for (&peer, Connections { all, last_probed }) in &mut self.peers {
             let later = all.range((Bound::Excluded(*last_probed), Bound::Unbounded));
             if let Some(&id) = later.chain(&*all).find(|id| !self.awaited.contains_key(id)) {
                 *last_probed = id;
-                self.awaited.insert(id, Some(LATE_AFTER_CHECKS));
+                self.awaited.insert(id, Some((peer, LATE_AFTER_CHECKS)));
             }
         }
     }
@@ -89,67 +97,59 @@ impl Probes {
             self.awaited.insert(id, None);
         }
     }
-}
 
-impl Machine {
-    pub fn probe_answered(&mut self, id: ConnectionId) {
-        self.probes.awaited.remove(&id);
+    pub fn answered(&mut self, id: ConnectionId) {
+        self.awaited.remove(&id);
     }
 
-    pub(super) fn start_probing(&mut self, now: Instant, id: ConnectionId) {
-        let record = self.record(id);
-        let (peer, datagram) = (record.key.peer, record.datagram);
-        let Some(interval) = self.config.probe_interval.filter(|_| !datagram) else {
+    pub fn start(&mut self, now: Instant, peer: Peer, id: ConnectionId) {
+        let Some(interval) = self.interval else {
             return;
         };
-        if self.probes.peers.is_empty() {
-            self.probes.next_round = Some(now + interval);
+        if self.peers.is_empty() {
+            self.next_round = Some(now + interval);
         }
-        let connections = self.probes.peers.entry(peer).or_insert(Connections {
+        let connections = self.peers.entry(peer).or_insert(Connections {
             all: BTreeSet::new(),
             last_probed: id,
         });
         connections.all.insert(id);
     }
 
-    pub(super) fn stop_probing(&mut self, id: ConnectionId) {
-        let peer = self.record(id).key.peer;
-        let Some(connections) = self.probes.peers.get_mut(&peer) else {
+    pub fn stop(&mut self, peer: Peer, id: ConnectionId) {
+        let Some(connections) = self.peers.get_mut(&peer) else {
             return;
         };
         connections.all.remove(&id);
         if connections.all.is_empty() {
-            self.probes.peers.remove(&peer);
+            self.peers.remove(&peer);
         }
         // The answer that the other connections relied on will never come.
-        if let Some(Some(_)) = self.probes.awaited.remove(&id) {
-            self.probes.probe_all(peer);
+        if let Some(Some(_)) = self.awaited.remove(&id) {
+            self.probe_all(peer);
         }
     }
 
-    pub(super) fn probe(&mut self, now: Instant) {
-        let (Some(interval), Some(due)) = (self.config.probe_interval, self.probes.next_timeout())
-        else {
-            return;
-        };
-        if now < due {
-            return;
+    /// The connections whose owner must now post a probe, or look for its answer.
+    pub fn take_due(&mut self, now: Instant) -> impl Iterator<Item = ConnectionId> {
+        let is_due = self.next_timeout().is_some_and(|due| due <= now);
+        if let Some(interval) = self.interval.filter(|_| is_due) {
+            self.check(now, interval);
         }
+        self.awaited.keys().copied().take_while(move |_| is_due)
+    }
+
+    fn check(&mut self, now: Instant, interval: Duration) {
         let mut late = Vec::new();
-        for (&id, checks_left) in &mut self.probes.awaited {
-            *checks_left = checks_left.map(|checks| checks - 1);
-            late.extend((*checks_left == Some(0)).then_some(id));
+        for (peer, checks_left) in self.awaited.values_mut().flatten() {
+            *checks_left -= 1;
+            late.extend((*checks_left == 0).then_some(*peer));
         }
-        for id in late {
-            let peer = self.record(id).key.peer;
-            self.probes.probe_all(peer);
+        late.into_iter().for_each(|peer| self.probe_all(peer));
+        if self.next_round.is_some_and(|round| round <= now) {
+            self.next_round = Some(now + interval);
+            self.begin_round();
         }
-        if self.probes.next_round.is_some_and(|round| round <= now) {
-            self.probes.next_round = Some(now + interval);
-            self.probes.begin_round();
-        }
-        self.probes.next_check = Some(now + interval / CHECKS_PER_ROUND);
-        let awaited = self.probes.awaited.keys();
-        self.events.extend(awaited.map(|&id| Event::Probe { id }));
+        self.next_check = Some(now + interval / CHECKS_PER_ROUND);
     }
 }

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::events::{CloseReason, Event};
 use super::record::{Identity, Key, Record, Refusal, State};
-use super::{CloseReason, Event, Machine, Summary};
-use crate::table::SLOT_BITS;
-use crate::{ConnectionId, Message, Op, wire};
+use super::state::{Machine, Summary};
+use crate::message::{Message, Op};
+use crate::table::{ConnectionId, SLOT_BITS};
+use crate::wire;
 use fabric::settings::Protocol;
 
 /// Servers publish their address before they listen, and clients do not retry. So a REQ waits for

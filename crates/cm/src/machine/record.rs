@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use crate::{Message, PrivateData};
+use crate::message::{Message, PrivateData};
 use fabric::{Gid, Route};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
     /// A listener, which only holds its slot.
+    #[default]
     Listening,
     /// Active: the owner is looking the peer up.
     Resolving,
@@ -81,16 +82,18 @@ impl Identity {
 }
 
 /// What a repeated REQ gets once the connection is over.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Refusal {
     /// The handshake was completed or withdrawn, so the peer is not asking any more.
     Needless,
     /// Nothing listened, so no request was raised.
     Unheard,
+    #[default]
     ByProvider,
     ByConsumer(Box<PrivateData>),
 }
 
+#[derive(Default)]
 pub struct Record {
     pub state: State,
     pub active: bool,
@@ -122,20 +125,7 @@ impl Record {
     pub fn new(state: State) -> Self {
         Self {
             state,
-            active: false,
-            datagram: false,
-            key: Key::default(),
-            local: Identity::default(),
-            remote: None,
-            message: None,
-            refusal: Refusal::ByProvider,
-            sends: 0,
-            timer: None,
-            deadline: None,
-            warning_due: None,
-            owed_close: false,
-            peer_closed: false,
-            peer_is_marked: false,
+            ..Self::default()
         }
     }
 

@@ -7,16 +7,16 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::segments::{List, SegmentLists, trim};
-use super::work::{Sequence, Work};
-use super::{Activity, Failure, Resources};
+use super::segments::{List, SegmentLists};
+use super::shared::{Activity, ClientResources, Failure};
+use super::work::{SEQUENCE_MASK, Work};
+use crate::client_link::{Copies, Queue};
 use crate::counters::Counter;
-use crate::line::{Copies, Queue};
 use crate::staging::{Place, Share};
 use fabric::{Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
 use proxy::link::{Progress, Target};
 use proxy::mix::Completed;
-use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Receiver, Ring, parts};
+use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Outstanding, Receiver, Ring, parts, trim};
 
 /// Numbers the connections for the link. Unlike a channel's id, a number is never used again.
 static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
@@ -46,16 +46,17 @@ pub struct Delivery {
     place: Option<Place>,
     /// How many of its sources have a read posted, and the number of the last.
     reads: usize,
-    last_read: Option<u32>,
+    last_read: Option<u64>,
     copies: Copies,
     refusal: Option<Refusal>,
 }
 
+#[derive(Default)]
 pub struct Inbound {
     channel: u32,
     connection: u64,
     queue: Option<Queue>,
-    zone: u32,
+    domain: u32,
     receiver: Receiver<Delivery>,
     /// The states of the descriptors from a refusal on, whose reads and copies may be under way.
     abandoned: Vec<Delivery>,
@@ -74,7 +75,7 @@ pub struct Inbound {
     admitted: usize,
     requested: usize,
     delivering: usize,
-    reads: Sequence,
+    reads: Outstanding<()>,
     /// The length so far of the transfer whose segments are being settled.
     written: u32,
     /// The last segment that was settled was of a send that goes on.
@@ -87,31 +88,16 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(channel: u32, queue: Option<Queue>, zone: u32, descriptors: Ring) -> Self {
+    pub fn new(channel: u32, queue: Option<Queue>, domain: u32, descriptors: Ring) -> Self {
         Self {
             channel,
             connection: CONNECTIONS.fetch_add(1, Relaxed),
             queue,
-            zone,
+            domain,
             receiver: Receiver::new(descriptors),
-            abandoned: Vec::new(),
             share: Share::new(channel),
-            lists: SegmentLists::default(),
-            receives: VecDeque::new(),
-            claimed: 0,
-            filling: 0,
-            filled: 0,
-            failure: None,
-            is_sent_ahead: false,
-            admitted: 0,
-            requested: 0,
-            delivering: 0,
-            reads: Sequence::default(),
-            written: 0,
-            continues: false,
-            entries_in_flight: 0,
-            closed: false,
-            cut_off: false,
+            reads: Outstanding::starting_at(1),
+            ..Self::default()
         }
     }
 
@@ -120,7 +106,7 @@ impl Inbound {
     }
 
     /// Takes a receive whose segments are in [`lists`](Self::lists).
-    pub fn take(&mut self, id: u64, with: &mut Resources) {
+    pub fn take(&mut self, id: u64, with: &mut ClientResources) {
         with.backlog += 1;
         let list = self.lists.close();
         self.receives.push_back(Receive { id, list });
@@ -165,32 +151,35 @@ impl Inbound {
         self.entries_in_flight -= 1;
     }
 
-    pub fn on_read(&mut self, number: u32, with: &Resources) {
-        for _ in 0..self.reads.complete(number) {
+    pub fn on_read(&mut self, number: u64, with: &ClientResources) {
+        for () in self
+            .reads
+            .take(self.reads.covered_by(number, SEQUENCE_MASK))
+        {
             with.counters.count(Counter::ReadDone);
         }
     }
 
-    pub fn is_copying(&mut self, with: &mut Resources) -> bool {
+    pub fn is_copying(&mut self, with: &mut ClientResources) -> bool {
         let mut states = self.receiver.states().chain(&mut self.abandoned);
-        states.any(|state| with.line.progress(&mut state.copies) == Progress::Pending)
+        states.any(|state| with.link.progress(&mut state.copies) == Progress::Pending)
     }
 
     /// Admits descriptors, and asks for the data of those that do not carry it.
     pub fn fetch(
         &mut self,
         queue_pair: &dyn QueuePair,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> Result<(), Failure> {
-        let most = with.config.mcm_rr_max_pending;
-        while self.reads.in_flight() < most {
+        let most = with.config.mcm_rr_max_pending as usize;
+        while self.reads.len() < most {
             // A read may go unsignalled only if another follows it at once.
             while self.admitted < self.requested + 2 && self.admit(with) {}
             if self.requested == self.admitted {
                 break;
             }
             let followed = self.requested + 1 < self.admitted
-                && self.reads.in_flight() + 1 < most
+                && self.reads.len() + 1 < most
                 && (self.receiver.pending(self.requested + 1))
                     .is_some_and(|next| Self::needs_read(next, with));
             match self.request(queue_pair, followed, with) {
@@ -203,7 +192,7 @@ impl Inbound {
     }
 
     /// Admits what needs no queue pair, once that has stopped.
-    pub fn salvage(&mut self, with: &mut Resources) {
+    pub fn salvage(&mut self, with: &mut ClientResources) {
         while self.requested < self.admitted || self.admit(with) {
             match self.receiver.pending(self.requested) {
                 Some(arrived) if !Self::needs_read(arrived, with) => self.requested += 1,
@@ -212,16 +201,16 @@ impl Inbound {
         }
     }
 
-    fn carried<'a>(descriptor: &'a Descriptor, with: &Resources) -> Option<&'a [u8]> {
+    fn carried<'a>(descriptor: &'a Descriptor, with: &ClientResources) -> Option<&'a [u8]> {
         (descriptor.inline_payload()).filter(|_| with.config.proxy_inline)
     }
 
-    fn needs_read(arrived: &Arrived<Delivery>, with: &Resources) -> bool {
+    fn needs_read(arrived: &Arrived<Delivery>, with: &ClientResources) -> bool {
         arrived.state.place.is_some() && Self::carried(&arrived.descriptor, with).is_none()
     }
 
     /// A descriptor takes no space while it has no receive, so a slow client holds none.
-    fn admit(&mut self, with: &mut Resources) -> bool {
+    fn admit(&mut self, with: &mut ClientResources) -> bool {
         let Some(arrived) = self.receiver.pending(self.admitted) else {
             return false;
         };
@@ -257,7 +246,7 @@ impl Inbound {
         &mut self,
         queue_pair: &dyn QueuePair,
         followed: bool,
-        with: &Resources,
+        with: &ClientResources,
     ) -> Result<(), PostError> {
         let arrived = self.receiver.pending(self.requested);
         let Some(arrived) = arrived.filter(|arrived| Self::needs_read(arrived, with)) else {
@@ -271,7 +260,7 @@ impl Inbound {
                 let number = self.reads.upcoming();
                 let quiet = followed
                     && source.length == descriptor.length()
-                    && !number.is_multiple_of(with.read_signal_rate);
+                    && !number.is_multiple_of(with.read_signal_rate.into());
                 let mut flags = SendFlags::empty();
                 flags.set(SendFlags::SIGNALLED, !quiet);
                 queue_pair.post_send(&Request {
@@ -282,7 +271,7 @@ impl Inbound {
                     flags,
                 })?;
                 with.counters.count(Counter::ReadPosted);
-                self.reads.advance();
+                self.reads.push(());
                 state.reads += 1;
                 state.last_read = Some(number);
             }
@@ -292,7 +281,7 @@ impl Inbound {
     }
 
     /// Starts the copies whose data is here, and settles those that have finished.
-    pub fn deliver(&mut self, with: &mut Resources) -> Result<Activity, Refusal> {
+    pub fn deliver(&mut self, with: &mut ClientResources) -> Result<Activity, Refusal> {
         let mut budget = with.config.mcm_wr_max;
         while budget > 0 && self.start_delivery(with) {
             budget -= 1;
@@ -308,7 +297,7 @@ impl Inbound {
         Ok(if more { activity } else { Activity::Waiting })
     }
 
-    fn start_delivery(&mut self, with: &mut Resources) -> bool {
+    fn start_delivery(&mut self, with: &mut ClientResources) -> bool {
         let arrived = self.receiver.pending(self.delivering);
         let Some(Arrived {
             descriptor, state, ..
@@ -318,12 +307,12 @@ impl Inbound {
         };
         if state
             .last_read
-            .is_some_and(|read| !self.reads.is_done(read))
+            .is_some_and(|read| read >= self.reads.oldest())
         {
             return false;
         }
         let length = descriptor.length();
-        log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.line, self.channel);
+        log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.link, self.channel);
         let (mut received, mut written) = (None, None);
         match descriptor.kind {
             Kind::Send => {
@@ -336,7 +325,7 @@ impl Inbound {
             }
             _ if length == 0 => {}
             Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
-                match with.regions.locate(target, length, self.zone) {
+                match with.regions.locate(target, length, self.domain) {
                     Some(address) => {
                         written = Some(Segment {
                             address,
@@ -352,7 +341,7 @@ impl Inbound {
         if let (None, Some(place)) = (state.refusal, &state.place) {
             let memory = with.receive_pool.memory(&self.share, Some(place));
             let mut offset = place.offset();
-            // Consumers poll the tail of a write, but wait for the completion of a receive.
+            // Consumers poll the last word of a write, but wait for the completion of a receive.
             let last = descriptor.kind != Kind::Send && descriptor.flags.contains(Flags::LAST);
             for segment in targets {
                 let to = Target {
@@ -360,7 +349,7 @@ impl Inbound {
                     connection: self.connection,
                     last,
                 };
-                with.line.deliver(&mut state.copies, memory, offset, to);
+                with.link.deliver(&mut state.copies, memory, offset, to);
                 offset += segment.length as usize;
             }
         } else {
@@ -377,24 +366,25 @@ impl Inbound {
     }
 
     /// False while the first descriptor's copies are under way.
-    fn settle(&mut self, with: &mut Resources) -> Result<bool, Refusal> {
+    fn settle(&mut self, with: &mut ClientResources) -> Result<bool, Refusal> {
         let arrived = self.receiver.pending(0).expect("a delivery is under way");
         let Descriptor { kind, flags, .. } = arrived.descriptor;
         let ends_receive = arrived.descriptor.ends_receive();
         let is_first = (kind == Kind::Send && !self.continues) || flags.contains(Flags::FIRST);
         let before = if is_first { 0 } else { self.written };
         let written = before.saturating_add(arrived.descriptor.length());
-        let refusal = match with.line.progress(&mut arrived.state.copies) {
-            Progress::Pending if ends_receive && !self.is_sent_ahead => {
+        let refusal = match with.link.progress(&mut arrived.state.copies) {
+            // Only a client that names its domain knows our additions to MIX.
+            Progress::Pending if ends_receive && !self.is_sent_ahead && self.domain != 0 => {
                 let success =
                     Completed::receive(self.receives[0].id, Status::Success, kind, written);
                 self.is_sent_ahead =
-                    (with.line).complete_ahead(self.queue, success, &arrived.state.copies);
+                    (with.link).complete_ahead(self.queue, success, &arrived.state.copies);
                 return Ok(false);
             }
             Progress::Pending => return Ok(false),
             Progress::Done => arrived.state.refusal,
-            Progress::Failed if with.line.has_died() => Some(Refusal::Death),
+            Progress::Failed if with.link.has_died() => Some(Refusal::Death),
             Progress::Failed => Some(Refusal::Copy),
         };
         (with.receive_pool).give_back(&mut self.share, arrived.state.place.take());
@@ -429,13 +419,13 @@ impl Inbound {
     }
 
     /// Completes the first receive.
-    fn complete(&mut self, status: Status, kind: Kind, length: u32, with: &mut Resources) {
+    fn complete(&mut self, status: Status, kind: Kind, length: u32, with: &mut ClientResources) {
         if let Some(Receive { id, list }) = self.receives.pop_front() {
             self.lists.remove(list);
             trim(&mut self.receives);
             with.backlog -= 1;
             if !std::mem::take(&mut self.is_sent_ahead) || status != Status::Success {
-                (with.line).complete(self.queue, Completed::receive(id, status, kind, length));
+                (with.link).complete(self.queue, Completed::receive(id, status, kind, length));
             }
         }
     }
@@ -454,7 +444,7 @@ impl Inbound {
     }
 
     /// No copy may be under way.
-    pub fn flush(&mut self, with: &mut Resources) {
+    pub fn flush(&mut self, with: &mut ClientResources) {
         self.cut_off();
         (self.admitted, self.requested, self.delivering) = (0, 0, 0);
         while !self.receives.is_empty() {
@@ -464,7 +454,7 @@ impl Inbound {
     }
 
     /// Gives back all staging space. Neither the device nor the client may still use it.
-    pub fn release(&mut self, with: &mut Resources) {
+    pub fn release(&mut self, with: &mut ClientResources) {
         for state in self.receiver.states().chain(&mut self.abandoned) {
             (with.receive_pool).give_back(&mut self.share, state.place.take());
         }

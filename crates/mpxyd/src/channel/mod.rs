@@ -1,31 +1,30 @@
 //! A channel serves one queue pair of a client, from its creation to its last completion.
 
-mod equipment;
 mod inbound;
 mod outbound;
+mod resources;
 mod segments;
+mod shared;
 mod work;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use equipment::{Depths, Equipment, Plan};
-pub use outbound::{Data, Order};
-pub use segments::SegmentLists;
-pub use work::Work;
-
+use super::client_link::Queue;
 use super::config::Config;
-use super::counters::Counters;
-use super::line::{Line, Queue};
-use super::regions::Regions;
-use super::staging::{Share, Staging};
+use super::staging::Share;
 use cm::{Message, Probe};
 use fabric::settings::Role;
-use fabric::{Arrival, Completion, Mtu, PostError, Status};
+use fabric::{Arrival, Completion, Mtu, Status};
 use inbound::{Inbound, Refusal};
-use outbound::{Outbound, Way};
-use proxy::{Breach, Entry, Notice, Origin, RingKind, Rings, Sender, SenderConfig};
+use outbound::{Outbound, PeerKind};
+use proxy::{Entry, Immediate, Origin, ProtocolViolation, RingKind, Rings, Sender, SenderConfig};
 use sys::error::{Error, ErrorKind, Result};
+
+pub use outbound::{Data, Order};
+pub use resources::{ChannelResources, Depths, Plan};
+pub use segments::SegmentLists;
+pub use shared::{Activity, ClientResources, Direction, Failure};
+pub use work::Work;
 
 /// A peer that disconnects stops its queue pairs before its DREQ leaves. Silence counts as a
 /// failure only if no DREQ follows within this time.
@@ -33,62 +32,6 @@ const WAIT_FOR_DREQ: Duration = Duration::from_millis(25);
 
 /// A peer that sends to an MSS client must see its death for itself before our DREQ flushes it.
 const WAIT_AFTER_DEATH: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy)]
-pub enum Direction {
-    Outbound,
-    Inbound,
-}
-
-/// What the channels of one client share.
-pub struct Resources {
-    pub config: Arc<Config>,
-    pub counters: Arc<Counters>,
-    pub line: Line,
-    pub send_pool: Staging,
-    pub receive_pool: Staging,
-    pub regions: Regions,
-    /// `mcm_rr_signal_rate`, kept within what a send queue holds.
-    pub read_signal_rate: u32,
-    /// The requests and receives that are queued.
-    pub backlog: usize,
-}
-
-impl Resources {
-    pub fn staging(&mut self, direction: Direction) -> &mut Staging {
-        match direction {
-            Direction::Outbound => &mut self.send_pool,
-            Direction::Inbound => &mut self.receive_pool,
-        }
-    }
-}
-
-/// What a channel needs after its turn, from the least pressing to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Activity {
-    /// A request, a completion or free space will wake it.
-    Waiting,
-    /// It waits for a copy by the link.
-    Copying,
-    Ready,
-}
-
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Breach(#[from] Breach),
-    #[error("the peer sent something that is for none of our rings")]
-    StrayNotice,
-    #[error("a request was refused: {0}")]
-    Post(PostError),
-    #[error("a request failed with the status {0:?}")]
-    Request(Status),
-    #[error("the peer has died")]
-    Death,
-    /// It may have died, or its DREQ may be on its way.
-    #[error("the peer does not answer")]
-    Silence,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -108,7 +51,7 @@ pub enum Phase {
 
 pub struct Channel {
     id: u32,
-    equipment: Option<Equipment>,
+    resources: Option<ChannelResources>,
     outbound: Outbound,
     inbound: Option<Inbound>,
     phase: Phase,
@@ -125,14 +68,19 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn new(id: u32, equipment: Equipment, queues: [Option<Queue>; 2], zone: u32) -> Self {
+    pub fn new(
+        id: u32,
+        resources: ChannelResources,
+        queues: [Option<Queue>; 2],
+        domain: u32,
+    ) -> Self {
         let [requests, receives] = queues;
-        let ring = equipment.receiving.as_ref().map(|half| half.inbox.ring());
+        let ring = resources.receiving.as_ref().map(|half| half.inbox.ring());
         Self {
             id,
             outbound: Outbound::new(id, requests),
-            inbound: ring.map(|ring| Inbound::new(id, receives, zone, ring)),
-            equipment: Some(equipment),
+            inbound: ring.map(|ring| Inbound::new(id, receives, domain, ring)),
+            resources: Some(resources),
             phase: Phase::Idle,
             probe: Probe::Idle,
             deadline: None,
@@ -155,8 +103,8 @@ impl Channel {
         self.broken
     }
 
-    pub fn equipment(&mut self) -> Option<&mut Equipment> {
-        self.equipment.as_mut()
+    pub fn resources(&mut self) -> Option<&mut ChannelResources> {
+        self.resources.as_mut()
     }
 
     pub fn share(&mut self, direction: Direction) -> Option<&mut Share> {
@@ -178,9 +126,9 @@ impl Channel {
     pub fn join(&mut self, peer: &Message, mtu: Mtu, config: &Config) -> Result<()> {
         self.phase = Phase::Joined;
         self.peer_is_ours = peer.is_marked;
-        let equipment = self.equipment.as_mut().expect("an idle channel has it");
-        equipment.expect_peer(peer.source.receive.is_proxy_in())?;
-        let way = if peer.source.receive.is_proxy_in() {
+        let resources = self.resources.as_mut().expect("an idle channel has it");
+        resources.expect_peer(peer.source.receive.is_proxy_in())?;
+        let peer_kind = if peer.source.receive.is_proxy_in() {
             let eager = config.mcm_eager_completion;
             let sending = SenderConfig {
                 origin: Origin::Daemon { eager },
@@ -190,15 +138,17 @@ impl Channel {
                 peer_is_ours: self.peer_is_ours,
             };
             let theirs = Rings::decode(peer.rings.0).descriptors;
-            Way::ProxyIn(Sender::new(theirs, equipment.rings().entries, sending).map_err(refusal)?)
+            PeerKind::ProxyIn(
+                Sender::new(theirs, resources.rings().entries, sending).map_err(refusal)?,
+            )
         } else {
-            Way::Plain {
-                window: equipment.depths().send as usize - 1,
-                takes_parts: equipment.sending_pair.takes_parts(),
+            PeerKind::Plain {
+                window: resources.depths().send as usize - 1,
+                takes_parts: resources.sending_pair.takes_parts(),
             }
         };
-        self.outbound.open(way);
-        equipment.join(self.id, peer, mtu)?;
+        self.outbound.open(peer_kind);
+        resources.join(self.id, peer, mtu)?;
         // An active host describes its ring in the RTU.
         let is_daemon = matches!(
             peer.source.send.role,
@@ -228,14 +178,14 @@ impl Channel {
         Ok(())
     }
 
-    pub fn send(&mut self, order: Order, with: &mut Resources) {
+    pub fn send(&mut self, order: Order, with: &mut ClientResources) {
         self.outbound.take(order, with);
         if matches!(self.phase, Phase::Idle | Phase::Flushed) {
             self.outbound.flush(with);
         }
     }
 
-    pub fn receive(&mut self, id: u64, with: &mut Resources) {
+    pub fn receive(&mut self, id: u64, with: &mut ClientResources) {
         if let Some(inbound) = &mut self.inbound {
             inbound.take(id, with);
             if self.phase == Phase::Flushed {
@@ -244,7 +194,7 @@ impl Channel {
         }
     }
 
-    pub fn on_completion(&mut self, completion: &Completion, with: &mut Resources) {
+    pub fn on_completion(&mut self, completion: &Completion, with: &mut ClientResources) {
         if let Err(failure) = self.take_completion(completion, with) {
             self.fail(failure);
         }
@@ -253,9 +203,9 @@ impl Channel {
     fn take_completion(
         &mut self,
         completion: &Completion,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> std::result::Result<(), Failure> {
-        let (Some(equipment), false) = (&self.equipment, self.phase == Phase::Flushed) else {
+        let (Some(resources), false) = (&self.resources, self.phase == Phase::Flushed) else {
             return Ok(());
         };
         match (
@@ -268,24 +218,24 @@ impl Channel {
             }
             (_, Status::Flushed, _) => return Err(Failure::Silence),
             (_, Status::Transport, _) => return Err(Failure::Death),
-            (Work::Notice, Status::Success, inbound) => {
+            (Work::RingReceive, Status::Success, inbound) => {
                 if completion.arrival != Arrival::WriteWithImmediate {
-                    return Err(Failure::StrayNotice);
+                    return Err(Failure::StrayImmediate);
                 }
-                let Notice { kind, slot } = Notice::decode(completion.immediate)?;
+                let Immediate { kind, slot } = Immediate::decode(completion.immediate)?;
                 if self.phase != Phase::Stopped {
-                    let pair = equipment.pair_numbered(completion.queue_pair);
+                    let pair = resources.pair_numbered(completion.queue_pair);
                     (pair.post_receive(completion.id, &[])).map_err(Failure::Post)?;
                 }
-                match (kind, inbound, &equipment.receiving) {
+                match (kind, inbound, &resources.receiving) {
                     (RingKind::Entries, ..) => {
-                        let entry = Entry::decode(equipment.sending.inbox.read(slot));
+                        let entry = Entry::decode(resources.sending.inbox.read(slot));
                         self.outbound.on_entry(slot, &entry, with)?;
                     }
                     (_, Some(inbound), Some(half)) => {
                         inbound.receiver().accept(slot, half.inbox.read(slot))?;
                     }
-                    _ => return Err(Failure::StrayNotice),
+                    _ => return Err(Failure::StrayImmediate),
                 }
             }
             (Work::Read(number), Status::Success, Some(inbound)) => inbound.on_read(number, with),
@@ -299,15 +249,15 @@ impl Channel {
 
     /// See [`Probe::advance`].
     pub fn probe(&mut self) -> bool {
-        let (Some(equipment), Phase::Connected) = (&self.equipment, &self.phase) else {
+        let (Some(resources), Phase::Connected) = (&self.resources, &self.phase) else {
             return false;
         };
         let request = Probe::request(Work::Probe.id(self.id));
-        (self.probe).advance(|| equipment.sending_pair.post_send(&request).is_ok())
+        (self.probe).advance(|| resources.sending_pair.post_send(&request).is_ok())
     }
 
     /// Moves data both ways, for one turn.
-    pub fn pump(&mut self, with: &mut Resources) -> Activity {
+    pub fn pump(&mut self, with: &mut ClientResources) -> Activity {
         if !matches!(self.phase, Phase::Connected | Phase::Draining { .. }) {
             return Activity::Waiting;
         }
@@ -317,30 +267,30 @@ impl Channel {
         })
     }
 
-    fn move_data(&mut self, with: &mut Resources) -> std::result::Result<Activity, Failure> {
-        let equipment = self.equipment.as_ref().expect("a connected channel has it");
-        let outbox = &equipment.sending.outbox;
-        let mut activity = self.outbound.pump(&*equipment.sending_pair, outbox, with)?;
-        let (Some(inbound), Some(half)) = (&mut self.inbound, &equipment.receiving) else {
+    fn move_data(&mut self, with: &mut ClientResources) -> std::result::Result<Activity, Failure> {
+        let resources = self.resources.as_ref().expect("a connected channel has it");
+        let outbox = &resources.sending.outbox;
+        let mut activity = self.outbound.pump(&*resources.sending_pair, outbox, with)?;
+        let (Some(inbound), Some(half)) = (&mut self.inbound, &resources.receiving) else {
             return Ok(activity);
         };
         if self.phase != Phase::Connected && self.outbound.is_drained() {
             inbound.close();
         }
-        inbound.fetch(equipment.receiving_pair(), with)?;
+        inbound.fetch(resources.receiving_pair(), with)?;
         let delivered = inbound.deliver(with);
         // The peer stops when it hears of it, so what was completed early must have got there.
         if self.owes_death && (!with.config.mcm_eager_completion || self.outbound.is_drained()) {
             self.owes_death = !inbound.report_death(self.peer_is_ours);
         }
         // A receive completes before its sender hears of it.
-        with.line.flush();
-        inbound.answer(equipment.receiving_pair(), &half.outbox)?;
+        with.link.flush();
+        inbound.answer(resources.receiving_pair(), &half.outbox)?;
         match delivered {
             Ok(more) => activity = activity.max(more),
             Err(refusal) => {
                 if !matches!(refusal, Refusal::Death) {
-                    log::warn!("{}: queue pair {}: {refusal}", with.line, self.id);
+                    log::warn!("{}: queue pair {}: {refusal}", with.link, self.id);
                 }
                 self.broken = true;
                 self.drain(WAIT_FOR_DREQ * 10);
@@ -385,7 +335,7 @@ impl Channel {
     }
 
     /// Flushes all that a client that has let go still waits for. False while copies are under way.
-    pub fn part_from_client(&mut self, with: &mut Resources) -> bool {
+    pub fn part_from_client(&mut self, with: &mut ClientResources) -> bool {
         let can_part = !self.is_copying(with);
         if can_part {
             self.outbound.flush(with);
@@ -431,26 +381,26 @@ impl Channel {
     pub fn stop(&mut self) {
         (self.deadline, self.awaits_dreq) = (None, false);
         if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
-            self.equipment.iter().for_each(Equipment::flush);
+            self.resources.iter().for_each(ChannelResources::flush);
             self.phase = Phase::Stopped;
         }
     }
 
-    fn is_copying(&mut self, with: &mut Resources) -> bool {
-        !with.line.is_cut()
+    fn is_copying(&mut self, with: &mut ClientResources) -> bool {
+        !with.link.is_cut()
             && (self.outbound.is_copying(with)
                 || (self.inbound.as_mut()).is_some_and(|inbound| inbound.is_copying(with)))
     }
 
     /// Delivers what has fully arrived at a stopped channel, then flushes the rest. Its completions
     /// must have been taken.
-    pub fn wind_down(&mut self, with: &mut Resources) -> Activity {
+    pub fn wind_down(&mut self, with: &mut ClientResources) -> Activity {
         if let Some(inbound) = &mut self.inbound {
             inbound.salvage(with);
             match inbound.deliver(with) {
                 Ok(Activity::Ready) => return Activity::Ready,
                 // If the copies ended just now, the flush would take the receives that they filled.
-                Ok(Activity::Copying) if !with.line.is_cut() => return Activity::Copying,
+                Ok(Activity::Copying) if !with.link.is_cut() => return Activity::Copying,
                 _ => {}
             }
         }
@@ -462,14 +412,14 @@ impl Channel {
     }
 
     /// Destroys a flushed channel's queue pairs, and gives back its space. The result is garbage.
-    pub fn retire(&mut self, with: &mut Resources) -> Option<impl Send + use<>> {
-        let garbage = self.equipment.take()?.dismantle();
+    pub fn retire(&mut self, with: &mut ClientResources) -> Option<impl Send + use<>> {
+        let garbage = self.resources.take()?.dismantle();
         self.outbound.release(with);
         self.inbound.iter_mut().for_each(|half| half.release(with));
         Some(garbage)
     }
 }
 
-fn refusal(breach: Breach) -> Error {
-    Error::new(ErrorKind::Invalid, breach.to_string())
+fn refusal(violation: ProtocolViolation) -> Error {
+    Error::new(ErrorKind::Invalid, violation.to_string())
 }

@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 
-use super::segments::{List, SegmentLists, trim};
-use super::work::{Sequence, Work};
-use super::{Activity, Failure, Resources};
+use super::segments::{List, SegmentLists};
+use super::shared::{Activity, ClientResources, Failure};
+use super::work::{SEQUENCE_MASK, Work};
+use crate::client_link::{Copies, Queue};
 use crate::counters::Counter;
-use crate::line::{Copies, Queue};
 use crate::staging::{Place, Share};
 use fabric::{PostError, QueuePair, Request, SendFlags, Status};
 use proxy::link::Progress;
 use proxy::mix::{Completed, INLINE_BYTES};
-use proxy::{Cut, Entry, INLINE_LIMIT, Kind, Outbox, Payload, Sender, Transfer, parts};
+use proxy::{
+    Cut, Entry, INLINE_LIMIT, Kind, Outbox, Outstanding, Payload, Sender, Transfer, parts, trim,
+};
 use sys::error::Error;
 
 /// How many segments are copied from the client ahead of the one that is posted.
@@ -42,7 +44,10 @@ struct Piece {
     from_message: bool,
 }
 
-pub enum Way {
+#[derive(Default)]
+pub enum PeerKind {
+    #[default]
+    Unknown,
     /// To a peer that receives for itself.
     Plain {
         window: usize,
@@ -51,25 +56,23 @@ pub enum Way {
     ProxyIn(Sender<()>),
 }
 
+#[derive(Default)]
 pub struct Outbound {
     channel: u32,
     queue: Option<Queue>,
-    way: Way,
+    peer_kind: PeerKind,
     pub share: Share,
     pub lists: SegmentLists,
     /// Requests that are not wholly staged, and how much of the first one is.
     orders: VecDeque<Order>,
     staged_bytes: u32,
     staged: VecDeque<Piece>,
-    in_flight: VecDeque<Piece>,
-    plain: Sequence,
+    in_flight: Outstanding<Piece>,
     /// Requests whose outcome the client may still be told, oldest first.
-    unreported: VecDeque<(u64, Transfer)>,
-    /// Requests are numbered from 0. These count those taken, wholly posted, and finished.
-    taken: u64,
+    unreported: Outstanding<(u64, Transfer)>,
+    /// How many requests have been wholly posted, and how many have finished.
     posted: u64,
     finished: u64,
-    segments_finished: u64,
     lacks_slot: bool,
     /// No more is copied from the client.
     cut_off: bool,
@@ -87,43 +90,24 @@ impl Outbound {
         Self {
             channel,
             queue,
-            way: Way::Plain {
-                window: 0,
-                takes_parts: false,
-            },
             share: Share::new(channel),
-            lists: SegmentLists::default(),
-            orders: VecDeque::new(),
-            staged_bytes: 0,
-            staged: VecDeque::new(),
-            in_flight: VecDeque::new(),
-            plain: Sequence::default(),
-            unreported: VecDeque::new(),
-            taken: 0,
-            posted: 0,
-            finished: 0,
-            segments_finished: 0,
-            lacks_slot: false,
-            cut_off: false,
-            refusal: None,
-            failure: None,
-            halted: false,
+            in_flight: Outstanding::starting_at(1),
+            ..Self::default()
         }
     }
 
-    pub fn open(&mut self, way: Way) {
-        self.way = way;
+    pub fn open(&mut self, peer_kind: PeerKind) {
+        self.peer_kind = peer_kind;
     }
 
-    pub fn take(&mut self, order: Order, with: &mut Resources) {
+    pub fn take(&mut self, order: Order, with: &mut ClientResources) {
         with.backlog += 1;
-        self.taken += 1;
-        self.unreported.push_back((order.id, order.transfer));
+        self.unreported.push((order.id, order.transfer));
         self.orders.push_back(order);
     }
 
     pub fn segments_finished(&self) -> u64 {
-        self.segments_finished
+        self.in_flight.oldest() - 1
     }
 
     pub fn cut_off(&mut self) {
@@ -143,16 +127,16 @@ impl Outbound {
             && !self.orders.front().is_some_and(holds_more)
     }
 
-    pub fn is_copying(&mut self, with: &mut Resources) -> bool {
+    pub fn is_copying(&mut self, with: &mut ClientResources) -> bool {
         let mut staged = self.staged.iter_mut();
-        staged.any(|piece| with.line.progress(&mut piece.copies) == Progress::Pending)
+        staged.any(|piece| with.link.progress(&mut piece.copies) == Progress::Pending)
     }
 
     pub fn pump(
         &mut self,
         queue_pair: &dyn QueuePair,
         outbox: &Outbox,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> Result<Activity, Failure> {
         for _ in 0..with.config.mcm_wr_max {
             while self.staged.len() < STAGED_AHEAD && self.stage(with) {}
@@ -163,12 +147,12 @@ impl Outbound {
                 };
             };
             let request = piece.request;
-            match with.line.progress(&mut piece.copies) {
+            match with.link.progress(&mut piece.copies) {
                 Progress::Done => {}
                 Progress::Pending => return Ok(Activity::Copying),
                 // Stopping now would keep the news of the death from the peer. With eager completion
                 // that news waits for this piece, so it must fail.
-                Progress::Failed if !with.config.mcm_eager_completion && with.line.has_died() => {
+                Progress::Failed if !with.config.mcm_eager_completion && with.link.has_died() => {
                     return Ok(Activity::Waiting);
                 }
                 Progress::Failed => return self.fail_in_turn(request, Status::LocalProtection),
@@ -192,9 +176,10 @@ impl Outbound {
     }
 
     fn room(&self) -> usize {
-        match &self.way {
-            Way::Plain { window, .. } => window - self.in_flight.len(),
-            Way::ProxyIn(sender) => sender.room(),
+        match &self.peer_kind {
+            PeerKind::Plain { window, .. } => window - self.in_flight.len(),
+            PeerKind::ProxyIn(sender) => sender.room(),
+            PeerKind::Unknown => 0,
         }
     }
 
@@ -202,17 +187,18 @@ impl Outbound {
     fn find_room(
         &mut self,
         transfer: Transfer,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> Result<Option<(Cut, Option<Place>)>, Error> {
         let (staging, share) = (&mut with.send_pool, &mut self.share);
-        let segment = transfer.cut_keeping_tail(self.staged_bytes, with.config.buffer_segment_size);
+        let segment =
+            transfer.cut_keeping_last_word(self.staged_bytes, with.config.buffer_segment_size);
         let whole = transfer.cut(0, u32::MAX);
-        let cut = match self.way {
+        let cut = match self.peer_kind {
             _ if transfer.length == 0 => return Ok(Some((whole, None))),
             _ if self.staged_bytes > 0 || segment.last => segment,
-            Way::ProxyIn(ref sender) if !sender.cuts(transfer.kind) => whole,
+            PeerKind::ProxyIn(ref sender) if !sender.cuts(transfer.kind) => whole,
             // The receiver is told the length of the request that takes its receive.
-            Way::Plain { takes_parts, .. } if transfer.kind.consumes_receive() => {
+            PeerKind::Plain { takes_parts, .. } if transfer.kind.consumes_receive() => {
                 if !takes_parts {
                     whole
                 } else if let Some(place) = staging.take_pooled(share, whole.length) {
@@ -231,7 +217,7 @@ impl Outbound {
     }
 
     /// Starts the copy of one more segment. False if it must wait, or is refused.
-    fn stage(&mut self, with: &mut Resources) -> bool {
+    fn stage(&mut self, with: &mut ClientResources) -> bool {
         let Some(order) = self.orders.front().filter(|_| self.refusal.is_none()) else {
             return false;
         };
@@ -244,7 +230,7 @@ impl Outbound {
             Ok(Some(found)) => found,
             Ok(None) => return false,
             Err(error) => {
-                log::error!("{}: queue pair {}: {error}", with.line, self.channel);
+                log::error!("{}: queue pair {}: {error}", with.link, self.channel);
                 self.refusal = Some(Status::LocalLength);
                 return false;
             }
@@ -260,7 +246,7 @@ impl Outbound {
                 for start in (0..cut.length).step_by(LONGEST_COPY as usize) {
                     let length = LONGEST_COPY.min(cut.length - start);
                     for part in parts(self.lists.get(*list), cut.offset + start, length) {
-                        with.line.fetch(&mut copies, memory, offset, part);
+                        with.link.fetch(&mut copies, memory, offset, part);
                         offset += part.length as usize;
                     }
                 }
@@ -270,7 +256,7 @@ impl Outbound {
             with.counters.count(Counter::WriteSegmentStaged);
         }
         self.staged.push_back(Piece {
-            request: self.taken - self.orders.len() as u64,
+            request: self.unreported.upcoming() - self.orders.len() as u64,
             cut,
             place,
             copies,
@@ -304,7 +290,7 @@ impl Outbound {
         &mut self,
         queue_pair: &dyn QueuePair,
         outbox: &Outbox,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> Result<(), PostError> {
         let Piece {
             request,
@@ -317,8 +303,8 @@ impl Outbound {
         let offset = place.as_ref().map_or(0, Place::offset);
         // With no successor staged, the pool may be waiting for this very segment's space.
         let urgent = self.staged.len() == 1 || self.room() == 1;
-        match &mut self.way {
-            Way::ProxyIn(sender) => {
+        match &mut self.peer_kind {
+            PeerKind::ProxyIn(sender) => {
                 let mut copy = [0; INLINE_LIMIT];
                 let bytes = sender.inlines(cut.length).then(|| {
                     let bytes = &mut copy[..cut.length as usize];
@@ -334,9 +320,10 @@ impl Outbound {
                 let id = Work::Descriptor.id(self.channel);
                 sender.send(&cut, payload, (), |post| outbox.post(queue_pair, id, post))?;
             }
-            Way::Plain { .. } => {
-                let number = self.plain.upcoming();
-                let due = number.is_multiple_of(with.config.mcm_rw_signal_rate);
+            PeerKind::Unknown => return Err(PostError::NotConnected),
+            PeerKind::Plain { .. } => {
+                let number = self.in_flight.upcoming();
+                let due = number.is_multiple_of(with.config.mcm_rw_signal_rate.into());
                 let mut flags = cut.flags;
                 flags.set(SendFlags::SIGNALLED, urgent || due || cut.last);
                 let request = Request {
@@ -350,10 +337,10 @@ impl Outbound {
                     true => queue_pair.post_part(&request, cut.offset, cut.after)?,
                     false => queue_pair.post_send(&request)?,
                 }
-                self.plain.advance();
             }
         }
-        self.in_flight.extend(self.staged.pop_front());
+        self.in_flight
+            .push(self.staged.pop_front().expect("it was just posted"));
         let inline = from_message && with.config.mcm_ib_inline > 0;
         with.counters.count(match (cut.kind, inline) {
             (Kind::Send, true) => Counter::InlineSendPosted,
@@ -374,40 +361,39 @@ impl Outbound {
         &mut self,
         slot: u16,
         entry: &Entry,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> Result<(), Failure> {
-        let Way::ProxyIn(sender) = &mut self.way else {
-            return Err(Failure::StrayNotice);
+        let PeerKind::ProxyIn(sender) = &mut self.peer_kind else {
+            return Err(Failure::StrayImmediate);
         };
         sender.take_entry(slot, entry)?;
-        while let Way::ProxyIn(sender) = &mut self.way
+        while let PeerKind::ProxyIn(sender) = &mut self.peer_kind
             && let Some(((), status)) = sender.finished()
         {
             self.finish(status, with)?;
         }
-        match &self.way {
-            Way::ProxyIn(sender) if sender.peer_has_died() => Err(Failure::Death),
+        match &self.peer_kind {
+            PeerKind::ProxyIn(sender) if sender.peer_has_died() => Err(Failure::Death),
             _ => Ok(()),
         }
     }
 
     pub fn on_plain_completion(
         &mut self,
-        number: u32,
+        number: u64,
         status: Status,
-        with: &mut Resources,
+        with: &mut ClientResources,
     ) -> Result<(), Failure> {
-        for later in (0..self.plain.complete(number)).rev() {
+        for later in (0..self.in_flight.covered_by(number, SEQUENCE_MASK)).rev() {
             self.finish(if later == 0 { status } else { Status::Success }, with)?;
         }
         Ok(())
     }
 
     /// Ends the oldest segment in flight.
-    fn finish(&mut self, status: Status, with: &mut Resources) -> Result<(), Failure> {
-        let piece = self.in_flight.pop_front().expect("a segment is in flight");
+    fn finish(&mut self, status: Status, with: &mut ClientResources) -> Result<(), Failure> {
+        let piece = self.in_flight.pop().expect("a segment is in flight");
         with.send_pool.give_back(&mut self.share, piece.place);
-        self.segments_finished += 1;
         if self.halted {
             return Ok(());
         }
@@ -433,38 +419,46 @@ impl Outbound {
 
     /// Gives `request` its outcome, unless it has had one. Those before it are taken as done, as a
     /// consumer takes unsignalled requests.
-    fn report(&mut self, request: u64, status: Status, with: &mut Resources) {
-        let oldest = self.taken - self.unreported.len() as u64;
+    fn report(&mut self, request: u64, status: Status, with: &mut ClientResources) {
+        let oldest = self.unreported.oldest();
         let Some(earlier) = request.checked_sub(oldest) else {
             return;
         };
         with.backlog -= earlier as usize + 1;
-        let reported = self.unreported.drain(..=earlier as usize).next_back();
+        let reported = self.unreported.take(earlier as usize + 1).next_back();
         let (id, transfer) = reported.expect("the range is not empty");
-        trim(&mut self.unreported);
+        self.unreported.trim();
         trim(&mut self.orders);
         if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
             let completed = Completed::request(id, status, transfer.kind, transfer.length);
-            with.line.complete(self.queue, completed);
+            with.link.complete(self.queue, completed);
         }
     }
 
     /// No copy may be under way.
-    pub fn flush(&mut self, with: &mut Resources) {
+    pub fn flush(&mut self, with: &mut ClientResources) {
         while !self.orders.is_empty() {
             self.remove_order();
         }
-        if let Some(status) = self.failure.take().filter(|_| self.finished < self.taken) {
+        if let Some(status) = self
+            .failure
+            .take()
+            .filter(|_| self.finished < self.unreported.upcoming())
+        {
             self.report(self.finished, status, with);
         }
-        for request in self.taken - self.unreported.len() as u64..self.taken {
+        for request in self.unreported.oldest()..self.unreported.upcoming() {
             self.report(request, Status::Flushed, with);
         }
     }
 
     /// Gives back all staging space. Neither the device nor the client may still use it.
-    pub fn release(&mut self, with: &mut Resources) {
-        for piece in self.staged.drain(..).chain(self.in_flight.drain(..)) {
+    pub fn release(&mut self, with: &mut ClientResources) {
+        for piece in self
+            .staged
+            .drain(..)
+            .chain(self.in_flight.take(self.in_flight.len()))
+        {
             with.send_pool.give_back(&mut self.share, piece.place);
         }
         with.send_pool.drop_overflow(&mut self.share);

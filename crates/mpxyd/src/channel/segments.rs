@@ -1,19 +1,10 @@
 //! The segment lists of one queue's requests, end to end, so that a request allocates nothing.
 
+use proxy::trim;
 use std::collections::VecDeque;
 
 use fabric::Segment;
 use proxy::mix::{LONGEST_LIST, Malformed};
-
-/// The elements for which a queue keeps room.
-const KEPT_ROOM: usize = 512;
-
-/// Gives back the room of a burst. Or each queue pair in turn could grow to a whole client's share.
-pub fn trim<T>(queue: &mut VecDeque<T>) {
-    if queue.capacity() > KEPT_ROOM.max(4 * queue.len()) {
-        queue.shrink_to(KEPT_ROOM.max(2 * queue.len()));
-    }
-}
 
 /// One request's list.
 #[derive(Clone, Copy, Default)]

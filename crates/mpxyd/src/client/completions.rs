@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::adapter::Owner;
-use crate::channel::Resources;
+use crate::channel::ClientResources;
 use crate::counters::{Counter, Counters};
 use fabric::{Completion, CompletionQueue, Device};
 use sys::error::Result;
@@ -75,8 +75,8 @@ impl Completions {
     pub fn poll(
         &self,
         most: u32,
-        with: &mut Resources,
-        mut take: impl FnMut(Completion, &mut Resources),
+        with: &mut ClientResources,
+        mut take: impl FnMut(Completion, &mut ClientResources),
     ) -> bool {
         let mut found = false;
         for shared in self.queues.iter().filter(|own| !own.queue.is_quiet()) {

@@ -2,52 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Client, Listener, breach, limit, within};
+use super::state::{Client, Connection, Listener, Pair, limit, violation, within};
 use crate::adapter::{Adapter, Owner};
 use crate::counters::Counter;
-use cm::{Address, CloseReason, ConnectionId, Offer, ProxyRings, Side, Target};
-use fabric::{Mtu, Route, Token};
+use cm::{Address, CloseReason, ConnectionId, Offer, ProxyRings, Remote, Side};
+use fabric::Mtu;
 use proxy::mix::{Closed, Handshake, Listen, Message, Op, Status};
 use sys::error::{Error, ErrorKind, Result};
-
-pub struct Connection {
-    pub id: ConnectionId,
-    /// Absent while a request waits for the client's answer.
-    pub pair: Option<u32>,
-    /// The client has asked for its end.
-    pub is_leaving: bool,
-    /// The client's name for it.
-    context: u64,
-    /// What the RTU will say, from the REP on.
-    confirmation: Option<Offer>,
-}
-
-impl Connection {
-    fn new(id: ConnectionId, pair: Option<u32>, context: u64) -> Self {
-        Self {
-            id,
-            pair,
-            is_leaving: false,
-            context,
-            confirmation: None,
-        }
-    }
-
-    /// Tells the peer. The queue pairs have stopped.
-    pub fn end(&self, is_broken: bool, adapter: &mut Adapter) {
-        match self.is_leaving && !is_broken {
-            true => adapter.machine.disconnect(Instant::now(), self.id),
-            false => (adapter.machine).fail(Instant::now(), self.id, CloseReason::Broken),
-        }
-    }
-}
 
 impl Client {
     pub(super) fn listen(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
         let Listen { context, port, .. } = request.body();
         within(limit::LISTENERS, self.listeners.len(), "listeners")?;
         // Clients look for a free qualifier by trying, so this is not worth a line.
-        match adapter.machine.listen(port, self.owner(port.into()).into()) {
+        match adapter
+            .cm
+            .machine
+            .listen(port, self.owner(port.into()).into())
+        {
             Err(error) if error.kind != ErrorKind::Exhausted => {
                 return Ok(request.answer(Status::InUse));
             }
@@ -55,7 +27,7 @@ impl Client {
         }
         let listener = Listener {
             context,
-            _advertisement: adapter.management.advertise(port),
+            _advertisement: adapter.cm.device.advertise(port),
         };
         self.listeners.insert(port, listener);
         self.resources.counters.count(Counter::ListenerCreated);
@@ -71,7 +43,7 @@ impl Client {
     /// False if the port is not this client's.
     pub(super) fn stop_listening(&mut self, port: u16, adapter: &mut Adapter) -> bool {
         let listener = self.listeners.remove(&port);
-        (listener.map(|_| adapter.machine.stop_listening(port))).is_some()
+        (listener.map(|_| adapter.cm.machine.stop_listening(port))).is_some()
     }
 
     pub(super) fn connect(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
@@ -79,49 +51,32 @@ impl Client {
         let (asked, pair) = (handshake.message(cm::Op::Req)?, handshake.pair);
         within(limit::CONNECTIONS, self.connections.len(), "connections")?;
         let unused = self.pairs.get_mut(&pair).filter(|pair| pair.is_unused());
-        let Some(equipment) = unused.and_then(|pair| pair.channel.equipment()) else {
-            return breach(format!("it has no unused queue pair {pair}"));
+        let Some(resources) = unused.and_then(|pair| pair.channel.resources()) else {
+            return violation(format!("it has no unused queue pair {pair}"));
         };
         // The role in the address cannot be relied on, since consumers pass on only its start.
-        equipment.expect_peer(false)?;
+        resources.expect_peer(false)?;
 
+        let address = asked.destination.receive;
+        let to = match (asked.destination_queue_pair, address.gid.ipv4()) {
+            (0, Some(ipv4)) => Remote::LookUp(ipv4),
+            (number @ 1.., _) if address.names_a_port() => Remote::Known(address.route(number)),
+            _ => {
+                return Err(Error::new(
+                    ErrorKind::BadAddress,
+                    "the address names no port",
+                ));
+            }
+        };
         let (now, qualifier) = (Instant::now(), asked.destination_port as u16);
         let offer = self.offer(pair, &asked, self.terms.mtu);
         let is_timed = asked.destination_queue_pair == 0 && handshake.listener != 0;
         let timeout = is_timed.then(|| Duration::from_micros(handshake.listener));
-        let id = (adapter.machine).connect(
-            now,
-            None,
-            qualifier,
-            &offer,
-            &asked.private_data,
-            timeout,
-        )?;
-        let address = asked.destination.receive;
-        let started = match (asked.destination_queue_pair, address.gid.ipv4()) {
-            (0, Some(ipv4)) => {
-                adapter.machine.looking_up(id, ipv4);
-                adapter.management.resolve(ipv4, qualifier, Token(id.0))
-            }
-            (number @ 1.., _) if address.names_a_port() => {
-                send_request(id, address.route(number), address, adapter)
-            }
-            _ => Err(Error::new(
-                ErrorKind::BadAddress,
-                "the address names no port",
-            )),
-        };
-        match started {
-            Ok(()) => {}
-            // An absent peer is news for an event, as it would be later on.
-            Err(error) if error.kind == ErrorKind::Unreachable => {
-                self.fail_connection(id, CloseReason::Unreachable, &error, adapter);
-            }
-            Err(error) => {
-                adapter.abandon(id);
-                return Err(error);
-            }
-        }
+        let (cm, data) = (&mut adapter.cm, &asked.private_data);
+        let id = cm
+            .machine
+            .connect(now, None, qualifier, &offer, data, timeout)?;
+        cm.start(now, id, (to, qualifier), Some(address))?;
         let number =
             self.add_connection(Connection::new(id, Some(pair), handshake.context), adapter);
         Ok(request.reply(&Handshake {
@@ -131,36 +86,12 @@ impl Client {
         }))
     }
 
-    pub fn on_resolved(&mut self, number: u32, route: Result<Route>, adapter: &mut Adapter) {
-        let Some(&Connection { id, .. }) = self.connections.get(&number) else {
-            return;
-        };
-        match route {
-            Err(error) if error.kind == ErrorKind::BadAddress => {
-                (adapter.machine).fail(Instant::now(), id, CloseReason::NoListener);
-            }
-            route => {
-                let next = match route {
-                    Ok(route) => send_request(id, route, Address::of_port(route, None), adapter),
-                    Err(error) => {
-                        (adapter.machine).look_up_again(id, error, |address, qualifier| {
-                            adapter.management.resolve(address, qualifier, Token(id.0))
-                        })
-                    }
-                };
-                if let Err(error) = next {
-                    self.fail_connection(id, CloseReason::Unreachable, &error, adapter);
-                }
-            }
-        }
-    }
-
     pub(super) fn accept(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
         let handshake: Handshake = request.body();
         let answer = handshake.message(cm::Op::Rep)?;
         let (number, pair_id, context) = (handshake.id, handshake.pair, handshake.listener);
         let Some(pair) = self.pairs.get_mut(&pair_id).filter(|pair| pair.is_unused()) else {
-            return breach(format!(
+            return violation(format!(
                 "it accepted on queue pair {pair_id}, which is not free"
             ));
         };
@@ -170,7 +101,7 @@ impl Client {
             return Ok(());
         };
         if connection.pair.is_some() {
-            return breach(format!(
+            return violation(format!(
                 "it accepted connection {number}, which is no request"
             ));
         }
@@ -178,16 +109,16 @@ impl Client {
         pair.connection = Some(number);
         let id = connection.id;
         // The client's copy of the request says nothing that we rely on.
-        let Some(theirs) = adapter.machine.request(id).cloned() else {
+        let Some(theirs) = adapter.cm.machine.request(id).cloned() else {
             return Ok(());
         };
         let replied = self.join(pair_id, &theirs, &answer).and_then(|offer| {
             let reads_in = answer.reads_in;
             let offer = Offer { reads_in, ..offer };
-            (adapter.machine).accept(Instant::now(), id, &offer, &answer.private_data)
+            (adapter.cm.machine).accept(Instant::now(), id, &offer, &answer.private_data)
         });
         if let Err(error) = replied {
-            self.fail_connection(id, CloseReason::Broken, &error, adapter);
+            self.fail_connection(id, &error, adapter);
         }
         Ok(())
     }
@@ -199,7 +130,7 @@ impl Client {
             self.connections.remove(&number);
             adapter.connections.remove(&id);
             let data = (!handshake.is_providers_refusal()).then_some(&*answer.private_data);
-            adapter.machine.reject(Instant::now(), id, data)?;
+            adapter.cm.machine.reject(Instant::now(), id, data)?;
         }
         Ok(())
     }
@@ -223,7 +154,7 @@ impl Client {
         if let Some(number) = self.connection_named_in(request)
             && let Some(connection) = self.connections.get_mut(&number)
             && let Some(offer) = connection.confirmation.take()
-            && adapter.machine.confirm(connection.id, &offer)
+            && adapter.cm.machine.confirm(connection.id, &offer)
         {
             self.establish(number, None, adapter);
         }
@@ -242,7 +173,7 @@ impl Client {
             cm::Event::Request { id, .. } => self.on_request(object as u16, id, adapter),
             cm::Event::Replied { id, reply } => {
                 if let Err(error) = self.on_reply(object, &reply) {
-                    self.fail_connection(id, CloseReason::Broken, &error, adapter);
+                    self.fail_connection(id, &error, adapter);
                 }
             }
             cm::Event::Established { rtu, .. } => {
@@ -254,11 +185,11 @@ impl Client {
                 if let Some(pair) = self.connections.get(&object).and_then(|own| own.pair)
                     && self.tied_pair(pair).channel.probe()
                 {
-                    adapter.machine.probe_answered(id);
+                    adapter.cm.machine.probe_answered(id);
                 }
             }
             cm::Event::Unanswered { warning, .. } => {
-                log::warn!("{}: {warning}", self.resources.line);
+                log::warn!("{}: {warning}", self.resources.link);
             }
             cm::Event::Closed {
                 reason, rejection, ..
@@ -273,20 +204,20 @@ impl Client {
     }
 
     fn on_request(&mut self, port: u16, id: ConnectionId, adapter: &mut Adapter) {
-        let Some(request) = adapter.machine.request(id) else {
+        let Some(request) = adapter.cm.machine.request(id) else {
             return;
         };
         let servable = !request.source.is_datagram() && self.connections.len() < limit::CONNECTIONS;
         let Some(listener) = self.listeners.get(&port).filter(|_| servable) else {
-            let line = &self.resources.line;
-            log::warn!("{line}: a request to port {port} is for UD, or is one too many");
+            let link = &self.resources.link;
+            log::warn!("{link}: a request to port {port} is for UD, or is one too many");
             return adapter.abandon(id);
         };
         let mut handshake = Handshake::carrying(&request.turned());
         handshake.listener = listener.context;
         handshake.id = self.add_connection(Connection::new(id, None, 0), adapter);
         handshake.context = handshake.id.into();
-        (self.resources.line).announce(Message::event(Op::Connect, &handshake));
+        (self.resources.link).announce(Message::event(Op::Connect, &handshake));
     }
 
     fn on_reply(&mut self, number: u32, reply: &cm::Message) -> Result<()> {
@@ -311,7 +242,7 @@ impl Client {
         };
         self.schedule(pair);
         let established = self.tied_pair(pair).channel.establish(rtu);
-        let failed = |error| self.fail_connection(id, CloseReason::Broken, &error, adapter);
+        let failed = |error| self.fail_connection(id, &error, adapter);
         established.map_err(failed).is_ok()
     }
 
@@ -333,9 +264,9 @@ impl Client {
         };
         let closed = |reason| Message::event(Op::Closed, &Closed::new(context, number, reason));
         // The original's clients know only two endings.
-        let is_plain = self.resources.line.is_scif();
+        let is_plain = self.resources.link.is_scif();
         let pair = self.tied_pair(id);
-        pair.farewell = Some(match reason {
+        pair.last_event = Some(match reason {
             RejectedByPeer => rejected(Op::RejectedByUser, cm::Op::RejUser),
             NoListener => rejected(Op::Reject, cm::Op::RejCm),
             Broken | Disconnected if is_plain => closed(Disconnected),
@@ -365,20 +296,20 @@ impl Client {
             0 => ours.source.receive.queue_pair,
             number => number,
         };
-        let equipment = pair.channel.equipment().expect("it has not been flushed");
-        let receiving = match equipment.receiving {
-            Some(_) => equipment.receiving_pair().number(),
+        let resources = pair.channel.resources().expect("it has not been flushed");
+        let receiving = match resources.receiving {
+            Some(_) => resources.receiving_pair().number(),
             None => own_receiver,
         };
         Offer {
             side: Side {
                 receive: receiver.of_queue_pair(receiving, Address::RELIABLE),
-                send: daemon.of_queue_pair(equipment.sending_pair.number(), Address::RELIABLE),
+                send: daemon.of_queue_pair(resources.sending_pair.number(), Address::RELIABLE),
             },
             reads_in: 0,
             mtu,
             segment_bits,
-            rings: ProxyRings(equipment.rings().encode()),
+            rings: ProxyRings(resources.rings().encode()),
         }
     }
 
@@ -394,24 +325,21 @@ impl Client {
         number
     }
 
-    fn fail_connection(
-        &self,
-        id: ConnectionId,
-        reason: CloseReason,
-        error: &Error,
-        adapter: &mut Adapter,
-    ) {
-        log::error!("{}: cannot connect: {error}", self.resources.line);
-        adapter.machine.fail(Instant::now(), id, reason);
+    fn fail_connection(&self, id: ConnectionId, error: &Error, adapter: &mut Adapter) {
+        log::error!("{}: cannot connect: {error}", self.resources.link);
+        adapter
+            .cm
+            .machine
+            .fail(Instant::now(), id, CloseReason::Broken);
     }
 
     fn announce_step(&mut self, op: Op, number: u32, message: &cm::Message) {
         if let Some(connection) = self.connections.get(&number) {
-            (self.resources.line).announce(step(op, connection.context, number, message));
+            (self.resources.link).announce(step(op, connection.context, number, message));
         }
     }
 
-    fn tied_pair(&mut self, id: u32) -> &mut super::Pair {
+    fn tied_pair(&mut self, id: u32) -> &mut Pair {
         (self.pairs.get_mut(&id)).expect("a pair outlives its connection")
     }
 
@@ -425,24 +353,4 @@ fn step(op: Op, context: u64, id: u32, message: &cm::Message) -> Message {
     let mut handshake = Handshake::carrying(message);
     (handshake.context, handshake.id) = (context, id);
     Message::event(op, &handshake)
-}
-
-fn send_request(
-    id: ConnectionId,
-    to: Route,
-    address: Address,
-    adapter: &mut Adapter,
-) -> Result<()> {
-    let route = match adapter.has_card_ports() {
-        true => Route {
-            management_queue_pair: to.management_queue_pair,
-            ..adapter.route
-        },
-        false => to,
-    };
-    if adapter.neighbour_at(route).is_none() {
-        adapter.mailbox.prepare(route)?;
-    }
-    (adapter.machine).resolved(Instant::now(), id, Target { route, address });
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use once_cell::sync::Lazy;
 
-use super::{Client, limit};
+use super::state::{Client, limit};
 use crate::adapter::{Adapter, DREP_TIME, DREQ_RETRIES};
 use fabric::DeviceInfo;
 use proxy::mix::{
@@ -52,7 +52,7 @@ impl Client {
     }
 
     pub(super) fn describe_device(&self, request: &Message, adapter: &Adapter) -> Message {
-        let share = share_of(adapter.device.info(), self.resources.line.is_scif());
+        let share = share_of(adapter.device.info(), self.resources.link.is_scif());
         request.reply(&DeviceAttributes::of(&share))
     }
 
@@ -83,7 +83,7 @@ impl Client {
 fn share_of(device: &DeviceInfo, is_card: bool) -> DeviceInfo {
     let mut share = device.clone();
     let limits = &mut share.limits;
-    limits.zones = limit::ZONES as u32;
+    limits.zones = limit::DOMAINS as u32;
     limits.regions = limit::REGIONS as u32;
     if is_card {
         limits.region_bytes = u32::MAX.into();

@@ -1,36 +1,36 @@
-//! A client's zones, regions and completion queues. They are only records here: the device sees
+//! A client's domains, regions and completion queues. They are only records here: the device sees
 //! nothing but the pools.
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::{Client, limit, within};
+use super::state::{Client, limit, within};
+use crate::client_link::Queue;
 use crate::counters::Counter;
-use crate::line::Queue;
 use crate::regions::Region;
 use fabric::settings::Role;
 use fabric::{Access, Key, RemoteAddress};
-use proxy::mix::{self, Message, Status};
+use proxy::mix::{self, Message};
 use sys::error::{Error, ErrorKind, Result};
 
 /// The original reports no shallower queue.
 const LEAST_QUEUE_DEPTH: u32 = 512;
 
 impl Client {
-    pub(super) fn create_zone(&mut self, request: &Message) -> Result<Message> {
-        within(limit::ZONES, self.zones.len(), "zones")?;
-        let id = self.ids.zones.next(|id| self.zones.contains(&id));
-        self.zones.insert(id);
-        self.resources.counters.count(Counter::ZoneCreated);
-        Ok(request.reply(&mix::Zone {
+    pub(super) fn create_domain(&mut self, request: &Message) -> Result<Message> {
+        within(limit::DOMAINS, self.domains.len(), "protection domains")?;
+        let id = self.ids.domains.next(|id| self.domains.contains(&id));
+        self.domains.insert(id);
+        self.resources.counters.count(Counter::DomainCreated);
+        Ok(request.reply(&mix::Domain {
             handle: id.into(),
             ..request.body()
         }))
     }
 
-    pub(super) fn free_zone(&mut self, request: &Message) -> Message {
-        let mix::Zone { handle, .. } = request.body();
-        let freed = u32::try_from(handle).is_ok_and(|id| self.zones.remove(&id));
-        self.freed(request, freed, Counter::ZoneFreed)
+    pub(super) fn free_domain(&mut self, request: &Message) -> Message {
+        let mix::Domain { handle, .. } = request.body();
+        let freed = u32::try_from(handle).is_ok_and(|id| self.domains.remove(&id));
+        self.freed(request, freed, Counter::DomainFreed)
     }
 
     pub(super) fn create_queue(&mut self, request: &Message) -> Result<Message> {
@@ -65,7 +65,7 @@ impl Client {
         };
         let rights = Access::from_bits_truncate(asked.rights);
         // Our own clients put the rest of a long region's length where the original has a context.
-        let upper_length = request.zone().map_or(0, |_| asked.context << u32::BITS);
+        let upper_length = request.domain().map_or(0, |_| asked.context << u32::BITS);
         let region = asked.start().map(|offset| Region {
             remote: RemoteAddress {
                 address: asked.address,
@@ -73,8 +73,8 @@ impl Client {
             },
             length: upper_length | u64::from(asked.length),
             offset,
-            writable: request.zone().is_none() || rights.contains(Access::REMOTE_WRITE),
-            zone: request.zone(),
+            writable: request.domain().is_none() || rights.contains(Access::REMOTE_WRITE),
+            domain: request.domain(),
         });
         if !region.is_some_and(|region| regions.insert(id, region)) {
             let cause = "a region's range wraps, or its key is in use";
@@ -88,16 +88,7 @@ impl Client {
     pub(super) fn free_region(&mut self, request: &Message) {
         let freed = self.resources.regions.remove(request.region().id);
         let reply = self.freed(request, freed, Counter::RegionFreed);
-        self.held_reply = Some((reply, self.resources.line.copies_so_far()));
-    }
-
-    /// The reply to a request to free something.
-    pub(super) fn freed(&self, request: &Message, freed: bool, counter: Counter) -> Message {
-        if !freed {
-            return request.answer(Status::Invalid);
-        }
-        self.resources.counters.count(counter);
-        request.answer(Status::Success)
+        self.held_reply = Some((reply, self.resources.link.copies_so_far()));
     }
 }
 

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use super::{AllIds, Client, Completions, Presence};
+use super::completions::Completions;
+use super::state::{AllIds, Client, Presence, Terms};
 use crate::adapter::Adapter;
-use crate::channel::{Depths, Resources};
+use crate::channel::{ClientResources, Depths};
+use crate::client_link::ClientLink;
 use crate::counters::Counter;
-use crate::crew::Crew;
-use crate::line::Line;
 use crate::regions::Regions;
 use crate::staging::Staging;
+use crate::tasks::TaskSender;
+use crate::worker::Workers;
 use cm::Address;
 use fabric::settings::{Role, Settings};
 use fabric::{Access, Device, Mtu, Zone};
@@ -23,33 +25,21 @@ use sys::error::{Error, Result};
 const POOL_RESERVE_MB: usize = 8;
 
 /// A client that has asked to open a device.
-pub struct Applicant {
+pub struct PendingOpen {
     session: Box<dyn Session>,
     request: Message,
     port_name: (String, u8),
 }
 
 /// What takes long to find out or to make for a client.
-pub struct Outfit {
+pub struct Prepared {
     role: Role,
     send_pool: Pool,
     receive_pool: Pool,
-    zone: Arc<dyn Zone>,
+    domain: Arc<dyn Zone>,
 }
 
-/// What was agreed at the open.
-pub struct Terms {
-    pub process_id: u32,
-    /// The daemon's port, with the client's role.
-    pub address: Address,
-    /// The port on which the client receives. For MSS that is its own.
-    pub receiver: Address,
-    pub attributes: PathAttributes,
-    pub mtu: Mtu,
-    pub is_mtu_chosen: bool,
-}
-
-impl Applicant {
+impl PendingOpen {
     pub fn new(session: Box<dyn Session>, request: Message) -> Result<Self> {
         let open: Open = request.body();
         // No device has the highest port.
@@ -63,6 +53,10 @@ impl Applicant {
 
     pub fn port_name(&self) -> &(String, u8) {
         &self.port_name
+    }
+
+    pub fn name(&self) -> &str {
+        self.session.name()
     }
 
     pub fn user(&self) -> Option<u32> {
@@ -89,27 +83,27 @@ impl Applicant {
         let _ = (self.session).send(Channel::Operations, self.request.answer(status).bytes());
     }
 
-    pub fn equip(&self, device: &dyn Device, crew: &Crew) -> Result<Outfit> {
+    pub fn prepare(&self, device: &dyn Device, workers: &Workers) -> Result<Prepared> {
         let open: Open = self.request.body();
-        let zone = device.create_zone_with(&Settings {
-            max_inline: Some(crew.config.mcm_ib_inline),
+        let domain = device.create_zone_with(&Settings {
+            max_inline: Some(workers.config.mcm_ib_inline),
             ..open.attributes.settings()
         })?;
         let (node, name) = (self.session.node().unwrap_or(0), &device.info().name);
-        let length = (crew.config.buffer_pool_mb as usize + POOL_RESERVE_MB) << 20;
+        let length = (workers.config.buffer_pool_mb as usize + POOL_RESERVE_MB) << 20;
         let pool = |access| {
-            let pool = self.session.pool_maker().create(&*zone, length, access);
+            let pool = self.session.pool_maker().create(&*domain, length, access);
             pool.map_err(|error| error.during("a pool of buffer_pool_mb"))
         };
-        Ok(Outfit {
+        Ok(Prepared {
             send_pool: pool(Access::REMOTE_READ)?,
             receive_pool: pool(Access::LOCAL_WRITE)?,
-            role: (crew.placement).role(node, name, open.address().role, self.request.version()),
-            zone,
+            role: (workers.placement).role(node, name, open.address().role, self.request.version()),
+            domain,
         })
     }
 
-    fn terms(&self, role: Role, adapter: &Adapter, crew: &Crew) -> Terms {
+    fn terms(&self, role: Role, adapter: &Adapter, workers: &Workers) -> Terms {
         let (open, flags) = (self.request.body::<Open>(), self.request.flags());
         let (device, own) = (adapter.device.info(), open.address());
         let asked = Mtu::from_code(open.attributes.mtu).unwrap_or(device.mtu);
@@ -118,7 +112,10 @@ impl Applicant {
             true => device.mtu,
             false => asked.min(device.mtu),
         };
-        let address = Address::of_port(adapter.route, Some(role));
+        let address = Address {
+            role: Some(role),
+            ..adapter.cm.address
+        };
         Terms {
             process_id: self.request.id(),
             address,
@@ -135,7 +132,7 @@ impl Applicant {
                 global: open.attributes.global | u8::from(device.routes_by_gid),
                 reads_in: device.limits.reads_in,
                 reads_out: device.limits.reads_out,
-                max_inline: match crew.config.mcm_ib_inline {
+                max_inline: match workers.config.mcm_ib_inline {
                     0 => 0,
                     _ => open.attributes.max_inline,
                 },
@@ -149,16 +146,17 @@ impl Applicant {
     /// Answers the open.
     pub fn admit(
         self,
-        outfit: Outfit,
-        (port, number): (u32, u32),
+        prepared: Prepared,
+        number: u32,
         adapter: &Adapter,
-        crew: Crew,
+        workers: Workers,
+        task_sender: TaskSender<Client>,
     ) -> Client {
         let (terms, device) = (
-            self.terms(outfit.role, adapter, &crew),
+            self.terms(prepared.role, adapter, &workers),
             adapter.device.info(),
         );
-        let published = match adapter.has_card_ports() {
+        let published = match adapter.cm.has_card_ports() {
             true => &terms.receiver,
             false => &terms.address,
         };
@@ -168,21 +166,21 @@ impl Applicant {
         let counters = adapter.counters.clone();
         counters.count(Counter::Opened);
         counters.add(Counter::PoolAllocated, 2);
-        let mut line = Line::new(self.session, self.request.version(), counters.clone());
-        log::info!("{line} has opened {} as {}", device.name, outfit.role);
-        line.reply(&reply.with_id(number));
+        let mut link = ClientLink::new(self.session, self.request.version(), counters.clone());
+        log::info!("{link} has opened {} as {}", device.name, prepared.role);
+        link.reply(&reply.with_id(number));
 
-        let depths = Depths::new(&crew.config, &device.limits);
+        let depths = Depths::new(&workers.config, &device.limits);
         Client {
             pairs: BTreeMap::new(),
-            resources: Resources {
-                config: crew.config.clone(),
+            resources: ClientResources {
+                config: workers.config.clone(),
                 counters,
-                line,
-                send_pool: Staging::new(outfit.send_pool, Counter::SendPoolStall),
-                receive_pool: Staging::new(outfit.receive_pool, Counter::ReceivePoolStall),
+                link,
+                send_pool: Staging::new(prepared.send_pool, Counter::SendPoolStall),
+                receive_pool: Staging::new(prepared.receive_pool, Counter::ReceivePoolStall),
                 regions: Regions::default(),
-                read_signal_rate: crew
+                read_signal_rate: workers
                     .config
                     .mcm_rr_signal_rate
                     .min(depths.receive / 2)
@@ -190,15 +188,15 @@ impl Applicant {
                 backlog: 0,
             },
             completions: Completions::default(),
-            zone: outfit.zone,
-            crew,
-            port,
+            domain: prepared.domain,
+            workers,
+            task_sender,
             number,
             terms,
             depths,
             presence: Presence::Here,
             ids: AllIds::default(),
-            zones: HashSet::new(),
+            domains: HashSet::new(),
             queues: HashMap::new(),
             listeners: HashMap::new(),
             connections: HashMap::new(),

@@ -1,6 +1,6 @@
 //! Overflow buffers are made and freed off the data thread.
 
-use super::Client;
+use super::state::Client;
 use crate::channel::Direction;
 use fabric::Access;
 use proxy::link::Pool;
@@ -13,7 +13,7 @@ impl Client {
             let staging = self.resources.staging(direction);
             let relieved = staging.take_relieved();
             if !staging.unwanted.is_empty() {
-                (self.crew.sweeper).dispose(std::mem::take(&mut staging.unwanted));
+                (self.workers.sweeper).dispose(std::mem::take(&mut staging.unwanted));
             }
             while let Some((pair, length)) = self.resources.staging(direction).wanted.pop() {
                 self.make_overflow(pair, direction, length);
@@ -28,23 +28,19 @@ impl Client {
             Direction::Inbound => Access::LOCAL_WRITE,
         };
         // A short one must not wait while a long one is registered.
-        let worker = match length > self.crew.config.buffer_segment_size as usize {
-            true => &self.crew.opener,
-            false => &self.crew.builder,
+        let worker = match length > self.workers.config.buffer_segment_size as usize {
+            true => &self.workers.opener,
+            false => &self.workers.builder,
         };
-        let (maker, zone) = (
-            self.resources.line.session().pool_maker(),
-            self.zone.clone(),
+        let (maker, domain) = (
+            self.resources.link.session.pool_maker(),
+            self.domain.clone(),
         );
-        let (courier, port, client) = (self.crew.courier.clone(), self.port, self.number);
+        let task_sender = self.task_sender.clone();
         worker.run(move || {
-            let made = maker.create(&*zone, length, access);
+            let made = maker.create(&*domain, length, access);
             let made = made.map_err(|error| error.during("an overflow buffer"));
-            courier.send(move |node| {
-                if let Some(client) = node.client(port, client) {
-                    client.on_overflow_made(pair, direction, made);
-                }
-            });
+            task_sender.send(move |client| client.on_overflow_made(pair, direction, made));
         });
     }
 

@@ -1,6 +1,6 @@
 //! The requests and receives that a client posts.
 
-use super::{Client, breach, within};
+use super::state::{Client, violation, within};
 use crate::channel::{Data, Direction, Order};
 use crate::counters::Counter;
 use proxy::Kind;
@@ -15,12 +15,12 @@ impl Client {
         let backlog = with.backlog.saturating_sub(self.pairs.len());
         within(MOST_POSTED, backlog, "posted requests")?;
         let Some(pair) = self.pairs.get_mut(&number).filter(|pair| pair.is_owned()) else {
-            return breach(format!(
+            return violation(format!(
                 "it posted to queue pair {number}, which it does not have"
             ));
         };
         let Some(lists) = pair.channel.lists(direction) else {
-            return breach("it posted a receive, but receives for itself");
+            return violation("it posted a receive, but receives for itself");
         };
         let inline = request.inline_data();
         if inline.is_none() {
@@ -54,7 +54,7 @@ impl Client {
             (_, Some(_)) => Counter::InlineWriteTaken,
             (_, None) => Counter::WriteTaken,
         });
-        log::debug!(target: "data", "{}: queue pair {number} posts {transfer:?}", with.line);
+        log::debug!(target: "data", "{}: queue pair {number} posts {transfer:?}", with.link);
         pair.channel.send(Order { id, transfer, data }, with);
         Ok(())
     }

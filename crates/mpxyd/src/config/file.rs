@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{Affinity, Config, KEYS};
+use super::field::Affinity;
+use super::{Config, KEYS};
 use sys::error::{Error, ErrorKind, Result};
 
 const MOST_BYTES: u64 = 1 << 20;

@@ -69,13 +69,13 @@ impl Copies {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct CopyTracker {
     started: u64,
     finished: u64,
     failures: Failures,
 }
 
-impl Ledger {
+impl CopyTracker {
     pub fn start(&mut self, copies: &mut Copies) -> u64 {
         let number = self.started;
         self.started += 1;
@@ -129,22 +129,22 @@ mod tests {
 
     #[test]
     fn a_failure_stays_with_its_own_copies() {
-        let mut ledger = Ledger::default();
+        let mut tracker = CopyTracker::default();
         let [mut good, mut bad] = [Copies::default(), Copies::default()];
-        assert_eq!(ledger.progress(&mut good), Progress::Done);
-        ledger.start(&mut good);
-        let failure = ledger.start(&mut bad);
-        ledger.start(&mut bad);
-        let mut all = ledger.all();
-        ledger.fail(failure);
-        ledger.finish_before(2);
-        assert_eq!(ledger.progress(&mut good), Progress::Done);
-        assert_eq!(ledger.progress(&mut bad), Progress::Pending);
-        ledger.finish_before(u64::MAX);
-        assert_eq!(ledger.progress(&mut all), Progress::Done);
+        assert_eq!(tracker.progress(&mut good), Progress::Done);
+        tracker.start(&mut good);
+        let failure = tracker.start(&mut bad);
+        tracker.start(&mut bad);
+        let mut all = tracker.all();
+        tracker.fail(failure);
+        tracker.finish_before(2);
+        assert_eq!(tracker.progress(&mut good), Progress::Done);
+        assert_eq!(tracker.progress(&mut bad), Progress::Pending);
+        tracker.finish_before(u64::MAX);
+        assert_eq!(tracker.progress(&mut all), Progress::Done);
         for _ in 0..2 {
-            assert_eq!(ledger.progress(&mut bad), Progress::Failed);
+            assert_eq!(tracker.progress(&mut bad), Progress::Failed);
         }
-        assert!(ledger.is_idle() && ledger.failures.0.is_empty());
+        assert!(tracker.is_idle() && tracker.failures.0.is_empty());
     }
 }

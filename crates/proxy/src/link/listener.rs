@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{MOST_CLIENTS, Session};
+use super::ends::{MOST_CLIENTS, Session};
 use sys::error::{ErrorKind, Result};
 use sys::thread;
 
@@ -18,21 +18,21 @@ pub type Welcome = Arc<dyn Fn(Box<dyn Session>) + Send + Sync>;
 /// The rest of a handshake, to be finished by a deadline.
 pub(super) type Greeting = Box<dyn FnOnce(Instant) -> Result<Box<dyn Session>> + Send>;
 
-pub(super) trait Door: AsFd + Send + Sync {
+pub(super) trait Acceptor: AsFd + Send + Sync {
     /// Never waits.
     fn accept(&self) -> Result<Option<Greeting>>;
 }
 
 pub struct Listener {
-    door: Box<dyn Door>,
+    acceptor: Box<dyn Acceptor>,
     /// Each greeting holds a clone.
     greetings: Arc<()>,
 }
 
 impl Listener {
-    pub(super) fn new(door: impl Door + 'static) -> Self {
+    pub(super) fn new(acceptor: impl Acceptor + 'static) -> Self {
         Self {
-            door: Box::new(door),
+            acceptor: Box::new(acceptor),
             greetings: Arc::default(),
         }
     }
@@ -48,7 +48,7 @@ impl Listener {
     }
 
     fn start_greeting(&self, welcome: Welcome) -> Result<()> {
-        let Some(greeting) = self.door.accept()? else {
+        let Some(greeting) = self.acceptor.accept()? else {
             return Ok(());
         };
         if Arc::strong_count(&self.greetings) > MOST_CLIENTS {
@@ -69,6 +69,6 @@ impl Listener {
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.door.as_fd()
+        self.acceptor.as_fd()
     }
 }

@@ -2,24 +2,23 @@
 
 use std::sync::Arc;
 
-use super::scif::Registration;
-use super::unix::Extent;
 use fabric::{Access, RegisteredBuffer, Zone};
 use sys::error::Result;
 
 /// Makes the pools of one session, on any thread.
 pub trait PoolMaker: Send + Sync {
     /// It can take long.
-    fn create(&self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool>;
+    fn create(&self, domain: &dyn Zone, length: usize, access: Access) -> Result<Pool>;
 }
 
 pub struct Pool {
     // First, so that it ends before the pages go.
-    pub(super) _registration: Option<Registration>,
+    pub(super) _registration: Option<Box<dyn Send + Sync>>,
     pub(super) buffer: RegisteredBuffer,
     /// The link's name for the first byte: a SCIF offset, or a place in the client's shared file.
     pub(super) place: u64,
-    pub(super) extent: Option<Arc<Extent>>,
+    /// Keeps the pool's pages in that file.
+    pub(super) extent: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Pool {

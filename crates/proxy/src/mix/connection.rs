@@ -1,6 +1,7 @@
 //! The bodies of connection management.
 
-use super::{Malformed, layouts};
+use super::header::Malformed;
+use super::layout::layouts;
 use cm::{CloseReason, wire};
 
 /// The DAT event numbers. The original sends only `DISCONNECTED` and `TIMED_OUT`.

@@ -2,7 +2,8 @@
 
 use std::ffi::CStr;
 
-use super::{Malformed, layouts};
+use super::header::Malformed;
+use super::layout::layouts;
 use cm::Address;
 use fabric::settings::Settings;
 use fabric::{DeviceInfo, Limits, LinkLayer, Mtu};

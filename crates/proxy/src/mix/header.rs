@@ -1,14 +1,12 @@
-//! The header of every message, and the length that it implies.
+//! The header of every message.
 
-use super::objects::OldRegion;
-use super::*;
+use super::layout::layouts;
 use cm::wire;
 use sys::error::{Error, ErrorKind};
 
 pub const VERSION: u8 = 5;
 /// It knows no proxy-in, so its connection messages end after the private data.
 pub const OLDEST_VERSION: u8 = 4;
-const OLD_HANDSHAKE_LEN: usize = 232;
 
 layouts! {
     pub(super) struct Header: 8 {
@@ -35,8 +33,8 @@ bitflags::bitflags! {
         /// In an open: the user chose the MTU.
         const MTU = 0x40;
         /// In [`Op::CreateRegion`] and [`Op::CreatePair`]: the header's id is the client's number
-        /// for the zone, and a region's rights are filled in.
-        const ZONED = 0x80;
+        /// for the domain, and a region's rights are filled in.
+        const IN_DOMAIN = 0x80;
     }
 }
 
@@ -82,8 +80,8 @@ pub enum Op {
     ProviderAttributes = 27,
     Receive = 28,
     RejectedByUser = 29,
-    CreateZone = 30,
-    FreeZone = 31,
+    CreateDomain = 30,
+    FreeDomain = 31,
     QueryDevice = 32,
     /// The header's id is the port.
     QueryPort = 33,
@@ -91,49 +89,6 @@ pub enum Op {
     UnmapRing = 35,
     /// In place of [`Op::Open`]. The reply is a [`Report`], and then the daemon hangs up.
     Report = 64,
-}
-
-impl Op {
-    /// The length of the body, without inline data. `None` if the op does not go that way.
-    pub(super) fn body_length(self, direction: Direction, header: Header) -> Option<usize> {
-        use Direction::{Event, Reply, Request};
-        let is_old = header.version == OLDEST_VERSION;
-        let sets = Flags::from_bits_retain(header.flags).contains(Flags::SET);
-        Some(match (self, direction) {
-            (Self::Connect, _)
-            | (Self::Reply | Self::Reject | Self::Ready, Request | Event)
-            | (Self::Accept | Self::Established | Self::Disconnect, Request)
-            | (Self::RejectedByUser, Event) => match is_old {
-                true => OLD_HANDSHAKE_LEN,
-                false => size_of::<Handshake>(),
-            },
-            (Self::Closed, Event) => size_of::<Closed>(),
-            (Self::Completions, Event) => size_of::<Completions>(),
-            (_, Event) => return None,
-            (Self::Open, _) => size_of::<Open>(),
-            (Self::Listen, _) => size_of::<Listen>(),
-            (Self::CreateRegion, _) | (Self::FreeRegion, Request) => match is_old {
-                true => size_of::<OldRegion>(),
-                false => size_of::<Region>(),
-            },
-            (Self::CreatePair, _) => size_of::<Pair>(),
-            (Self::CreateQueue, _) => size_of::<Queue>(),
-            (Self::CreateZone | Self::FreeZone, _) => size_of::<Zone>(),
-            (Self::MapRing | Self::UnmapRing, _) => size_of::<Ring>(),
-            (Self::Send | Self::Receive, Request) => size_of::<Post>(),
-            (Self::ProviderAttributes, Request) if sets => size_of::<ProviderAttributes>(),
-            // Only the refusal of a SET has no body.
-            (Self::ProviderAttributes, Reply) if header.status == Status::Success as u8 => {
-                size_of::<ProviderAttributes>()
-            }
-            (Self::QueryDevice, Reply) => size_of::<DeviceAttributes>(),
-            (Self::QueryPort, Reply) => size_of::<PortAttributes>(),
-            (Self::FreeListener | Self::FreeRegion | Self::FreePair | Self::FreeQueue, _)
-            | (Self::ProviderAttributes | Self::QueryDevice | Self::QueryPort | Self::Report, _)
-            | (Self::ModifyPair | Self::PollQueue, Request) => 0,
-            _ => return None,
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes, thiserror::Error)]

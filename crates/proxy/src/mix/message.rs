@@ -4,11 +4,57 @@ use std::fmt;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
-use super::header::Header;
-use super::objects::OldRegion;
-use super::*;
+use super::connection::{Closed, Handshake, Listen};
+use super::device::{DeviceAttributes, Open, PortAttributes, ProviderAttributes};
+use super::header::{Direction, Flags, Header, Malformed, OLDEST_VERSION, Op, Status, VERSION};
+use super::objects::{Domain, OldRegion, Pair, Queue, Region, Ring};
+use super::work::{Completions, INLINE_BYTES, Post};
 
+const OLD_HANDSHAKE_LEN: usize = 232;
 const BODY_ROOM: usize = size_of::<Post>() + INLINE_BYTES;
+
+impl Op {
+    /// The length of the body, without inline data. `None` if the op does not go that way.
+    fn body_length(self, direction: Direction, header: Header) -> Option<usize> {
+        use Direction::{Event, Reply, Request};
+        let is_old = header.version == OLDEST_VERSION;
+        let sets = Flags::from_bits_retain(header.flags).contains(Flags::SET);
+        Some(match (self, direction) {
+            (Self::Connect, _)
+            | (Self::Reply | Self::Reject | Self::Ready, Request | Event)
+            | (Self::Accept | Self::Established | Self::Disconnect, Request)
+            | (Self::RejectedByUser, Event) => match is_old {
+                true => OLD_HANDSHAKE_LEN,
+                false => size_of::<Handshake>(),
+            },
+            (Self::Closed, Event) => size_of::<Closed>(),
+            (Self::Completions, Event) => size_of::<Completions>(),
+            (_, Event) => return None,
+            (Self::Open, _) => size_of::<Open>(),
+            (Self::Listen, _) => size_of::<Listen>(),
+            (Self::CreateRegion, _) | (Self::FreeRegion, Request) => match is_old {
+                true => size_of::<OldRegion>(),
+                false => size_of::<Region>(),
+            },
+            (Self::CreatePair, _) => size_of::<Pair>(),
+            (Self::CreateQueue, _) => size_of::<Queue>(),
+            (Self::CreateDomain | Self::FreeDomain, _) => size_of::<Domain>(),
+            (Self::MapRing | Self::UnmapRing, _) => size_of::<Ring>(),
+            (Self::Send | Self::Receive, Request) => size_of::<Post>(),
+            (Self::ProviderAttributes, Request) if sets => size_of::<ProviderAttributes>(),
+            // Only the refusal of a SET has no body.
+            (Self::ProviderAttributes, Reply) if header.status == Status::Success as u8 => {
+                size_of::<ProviderAttributes>()
+            }
+            (Self::QueryDevice, Reply) => size_of::<DeviceAttributes>(),
+            (Self::QueryPort, Reply) => size_of::<PortAttributes>(),
+            (Self::FreeListener | Self::FreeRegion | Self::FreePair | Self::FreeQueue, _)
+            | (Self::ProviderAttributes | Self::QueryDevice | Self::QueryPort | Self::Report, _)
+            | (Self::ModifyPair | Self::PollQueue, Request) => 0,
+            _ => return None,
+        })
+    }
+}
 
 #[derive(Clone, Copy, IntoBytes, Immutable)]
 #[repr(C, packed)]
@@ -97,8 +143,8 @@ impl Message {
         self
     }
 
-    pub fn in_zone(self, zone: u32) -> Self {
-        self.with_flags(Flags::ZONED).with_id(zone)
+    pub fn in_domain(self, domain: u32) -> Self {
+        self.with_flags(Flags::IN_DOMAIN).with_id(domain)
     }
 
     pub fn with_status(mut self, status: Status) -> Self {
@@ -119,6 +165,22 @@ impl Message {
             Ok((header, body)) => Self::HEADER_LEN + frame(direction, header, body)?.1,
             Err(_) => Self::HEADER_LEN,
         })
+    }
+
+    /// Reads one message and no more. `fill` must fill what it is given.
+    pub fn read<E: From<Malformed>>(
+        direction: Direction,
+        mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let (mut bytes, mut filled) = ([0; Self::MAX_LEN], 0);
+        loop {
+            if let Some(message) = Self::decode(direction, &bytes[..filled])? {
+                return Ok(message);
+            }
+            let needed = Self::needed(direction, &bytes[..filled])?;
+            fill(&mut bytes[filled..needed])?;
+            filled = needed;
+        }
     }
 
     /// Copies out the message that starts `stream`, if it is whole. It took `bytes().len()` bytes.
@@ -159,9 +221,9 @@ impl Message {
         self.bytes.header.id
     }
 
-    /// See [`Flags::ZONED`].
-    pub fn zone(&self) -> Option<u32> {
-        self.flags().contains(Flags::ZONED).then(|| self.id())
+    /// See [`Flags::IN_DOMAIN`].
+    pub fn domain(&self) -> Option<u32> {
+        self.flags().contains(Flags::IN_DOMAIN).then(|| self.id())
     }
 
     pub fn body<T: FromBytes>(&self) -> T {

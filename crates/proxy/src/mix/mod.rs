@@ -4,7 +4,7 @@
 //! [`Message::decode`] checks the framing, and the methods of the bodies check their content.
 //! Integers are in host order. Unused fields are sent as zeros and never read.
 //!
-//! Ours adds these, on the Unix link only: [`Flags::ZONED`], [`Flags::CONTINUED`], the endings of
+//! Ours adds these, on the Unix link only: [`Flags::IN_DOMAIN`], [`Flags::CONTINUED`], the endings of
 //! a connection beyond the original's two, and the [`Report`].
 
 #[cfg(any(test, feature = "captures"))]
@@ -12,6 +12,7 @@ pub mod captures;
 mod connection;
 mod device;
 mod header;
+mod layout;
 mod message;
 mod objects;
 mod report;
@@ -23,28 +24,8 @@ pub use connection::{Closed, Handshake, Listen};
 pub use device::{DeviceAttributes, Open, PathAttributes, PortAttributes, ProviderAttributes};
 pub use header::{Direction, Flags, Malformed, OLDEST_VERSION, Op, Status, VERSION};
 pub use message::Message;
-pub use objects::{Pair, PairSide, Queue, Region, Ring, Zone};
+pub use objects::{Domain, Pair, PairSide, Queue, Region, Ring};
 pub use report::{ClientReport, PortReport, Report};
 pub use work::{
     Completed, Completions, INLINE_BYTES, LONGEST_LIST, MAX_SEGMENTS, MOST_POSTED, Post, Segments,
 };
-
-/// Declares wire layouts: packed, valid for any bytes, and all zero by default.
-macro_rules! layouts {
-    ($($(#[$about:meta])* $visible:vis struct $name:ident: $size:literal { $($fields:tt)* })*) => {$(
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
-        #[repr(C, packed)]
-        $visible struct $name { $($fields)* }
-
-        impl Default for $name {
-            fn default() -> Self {
-                zerocopy::FromZeros::new_zeroed()
-            }
-        }
-
-        const _: () = assert!(size_of::<$name>() == $size);
-    )*};
-}
-use layouts;

@@ -1,9 +1,9 @@
 //! The bodies that make and free a client's objects.
 
-use super::layouts;
+use super::layout::layouts;
 
 layouts! {
-    pub struct Zone: 16 {
+    pub struct Domain: 16 {
         /// Echoed.
         pub context: u64,
         /// The daemon's, and not 0.
@@ -24,7 +24,7 @@ layouts! {
         /// The daemon's. For MFO it is the region's key.
         pub id: u32,
         pub length: u32,
-        /// The bits of [`Access`](fabric::Access), if the message is zoned.
+        /// The bits of [`Access`](fabric::Access), if the message names a domain.
         pub rights: u32,
         /// The key of an MXS client's own device. 0 for MFO.
         pub remote_key: u32,

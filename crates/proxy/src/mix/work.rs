@@ -1,7 +1,9 @@
 //! The bodies of the data path: posted requests and their completions.
 
-use super::{Malformed, layouts};
-use crate::{Kind, Transfer, status_code, status_from_code};
+use super::header::Malformed;
+use super::layout::layouts;
+use crate::entry::{status_code, status_from_code};
+use crate::transfer::{Kind, Transfer};
 use fabric::{Arrival, Key, RemoteAddress, Segment, SendFlags};
 
 /// The most data that a send carries itself.

@@ -8,7 +8,7 @@ use cm::captures::{self, Line};
 #[derive(Debug, PartialEq)]
 struct Write {
     target: RemoteAddress,
-    notice: Notice,
+    immediate: Immediate,
     bytes: Vec<u8>,
 }
 
@@ -19,7 +19,7 @@ impl Write {
                 address: line.number("addr"),
                 key: Key(line.number("rkey") as u32),
             },
-            notice: Notice::decode((line.number("imm") as u32).to_be()).unwrap(),
+            immediate: Immediate::decode((line.number("imm") as u32).to_be()).unwrap(),
             bytes: line.bytes.clone(),
         }
     }
@@ -27,15 +27,15 @@ impl Write {
     fn of(post: Post<'_>) -> Self {
         Self {
             target: post.target,
-            notice: Notice::decode(post.notice.encode()).unwrap(),
+            immediate: Immediate::decode(post.immediate.encode()).unwrap(),
             bytes: post.bytes.to_vec(),
         }
     }
 
     fn ring(&self) -> Ring {
-        let stride = self.notice.kind.stride();
+        let stride = self.immediate.kind.stride();
         let mut start = self.target;
-        start.address -= u64::from(self.notice.slot) * u64::from(stride);
+        start.address -= u64::from(self.immediate.slot) * u64::from(stride);
         Ring::new(start, stride, 512)
     }
 
@@ -72,7 +72,7 @@ fn streams_of(file: &str) -> impl Iterator<Item = Stream> {
     let mut ring_of_id = HashMap::new();
     for line in captures::read(file, "write_imm") {
         let write = Write::captured(&line);
-        if write.notice.kind == RingKind::Descriptors {
+        if write.immediate.kind == RingKind::Descriptors {
             ring_of_id.insert(write.descriptor().id, write.target.key);
             let stream = streams.entry(write.target.key).or_default();
             stream.by_daemon = line.sender == "daemon";
@@ -101,7 +101,7 @@ fn our_proxy_in_answers_the_captured_descriptors_with_the_captured_entries() {
         let mut ours = Vec::new();
         for write in &stream.descriptors {
             let bytes = write.bytes[..].try_into().unwrap();
-            receiver.accept(write.notice.slot, bytes).unwrap();
+            receiver.accept(write.immediate.slot, bytes).unwrap();
             receiver.settle(Status::Success);
             let Ok(()) = receiver.answer(|post| {
                 ours.push(Write::of(post));
@@ -125,10 +125,11 @@ fn our_senders_write_the_captured_descriptors() {
         let mut entries = stream.entries.iter().peekable();
         for theirs in stream.descriptors {
             let captured = theirs.descriptor();
-            let seen = |entry: &&Write| u32::from(entry.notice.slot) <= captured.entries_consumed;
+            let seen =
+                |entry: &&Write| u32::from(entry.immediate.slot) <= captured.entries_consumed;
             while let Some(write) = entries.next_if(seen) {
                 let entry = Entry::decode(write.bytes[..].try_into().unwrap());
-                sender.take_entry(write.notice.slot, &entry).unwrap();
+                sender.take_entry(write.immediate.slot, &entry).unwrap();
                 assert_eq!(sender.finished(), Some(((), Status::Success)));
                 while sender.finished().is_some() {}
             }

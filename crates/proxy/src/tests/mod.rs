@@ -74,7 +74,7 @@ impl Pair {
         let mut bytes = [0; Descriptor::SIZE];
         let Ok(()) = self.sender.send(cut, payload, cut.offset, |post| {
             bytes[..post.bytes.len()].copy_from_slice(post.bytes);
-            self.descriptors.push_back((post.notice.slot, bytes));
+            self.descriptors.push_back((post.immediate.slot, bytes));
             Ok::<_, Infallible>(())
         });
         Descriptor::decode(bytes).unwrap()
@@ -92,7 +92,7 @@ impl Pair {
         }
         let Ok(()) = self.receiver.answer(|post| {
             let entry = Entry::decode(post.bytes.try_into().unwrap());
-            self.entries.push_back((post.notice.slot, entry));
+            self.entries.push_back((post.immediate.slot, entry));
             Ok::<_, Infallible>(())
         });
     }
@@ -140,7 +140,7 @@ fn the_last_word_of_a_write_is_never_cut() {
     });
     let transfer = Transfer { kind, ..write(260) };
     let lengths = [(0, 100), (0, 256), (252, 256), (252, 4), (0, 260)]
-        .map(|(offset, longest)| transfer.cut_keeping_tail(offset, longest).length);
+        .map(|(offset, longest)| transfer.cut_keeping_last_word(offset, longest).length);
     assert_eq!(lengths, [100, 252, 8, 8, 260]);
 }
 
@@ -247,17 +247,20 @@ fn a_peer_that_breaks_a_rule_is_caught() {
         Pair::usual(daemon(1)).receiver.accept(slot, bytes)
     };
     let (found, expected) = (2, 1);
-    assert_eq!(with(2, 0, 0), Err(Breach::Slot { found, expected }));
-    assert_eq!(with(1, 8, 5), Err(Breach::Sources(5)));
-    assert_eq!(with(1, 12, 4), Err(Breach::Opcode(4)));
-    assert_eq!(with(1, 64, 97), Err(Breach::Length(97)));
-    assert_eq!(with(1, 140, 1), Err(Breach::Credit(1)));
-    assert_eq!(with(1, 140, 512), Err(Breach::Credit(512)));
-    assert!(Notice::decode(0x3_0001_u32.to_be()).is_err());
+    assert_eq!(
+        with(2, 0, 0),
+        Err(ProtocolViolation::Slot { found, expected })
+    );
+    assert_eq!(with(1, 8, 5), Err(ProtocolViolation::Sources(5)));
+    assert_eq!(with(1, 12, 4), Err(ProtocolViolation::Opcode(4)));
+    assert_eq!(with(1, 64, 97), Err(ProtocolViolation::Length(97)));
+    assert_eq!(with(1, 140, 1), Err(ProtocolViolation::Credit(1)));
+    assert_eq!(with(1, 140, 512), Err(ProtocolViolation::Credit(512)));
+    assert!(Immediate::decode(0x3_0001_u32.to_be()).is_err());
 
     let mut receiver = Receiver::<()>::new(ring(RingKind::Descriptors, 2));
     receiver.accept(1, good).unwrap();
-    assert_eq!(receiver.accept(0, good), Err(Breach::Overrun));
+    assert_eq!(receiver.accept(0, good), Err(ProtocolViolation::Overrun));
 
     let at_the_end = RemoteAddress {
         address: u64::MAX,
@@ -269,7 +272,10 @@ fn a_peer_that_breaks_a_rule_is_caught() {
         Ring::new(TARGET, 159, 8),
         Ring::new(at_the_end, 256, 8),
     ] {
-        assert_eq!(bad.checked(RingKind::Descriptors), Err(Breach::Ring));
+        assert_eq!(
+            bad.checked(RingKind::Descriptors),
+            Err(ProtocolViolation::Ring)
+        );
     }
 }
 

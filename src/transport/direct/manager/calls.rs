@@ -5,49 +5,36 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::{Manager, Stage};
-use crate::transport::direct::addressing::target;
 use crate::transport::direct::queues::Queues;
-use cm::{CloseReason, ConnectionId};
-use fabric::Route;
+use cm::{CloseReason, ConnectionId, Remote};
+use fabric::Token;
 use sys::error::{Error, ErrorKind, Result};
 
 impl Manager {
-    /// The REQ waits for [`send_request`](Self::send_request).
-    pub fn begin_connect(
+    pub fn connect(
         &mut self,
         now: Instant,
         queues: &Arc<Queues>,
-        qualifier: u16,
+        (to, qualifier): (Remote, u16),
         private_data: &[u8],
         timeout: Option<Duration>,
-    ) -> Result<ConnectionId> {
+    ) -> Result<()> {
         let offer = self.offer(queues);
-        let id = (self.machine).connect(now, None, qualifier, &offer, private_data, timeout)?;
+        let id = self
+            .cm
+            .machine
+            .connect(now, None, qualifier, &offer, private_data, timeout)?;
+        self.cm.start(now, id, (to, qualifier), None)?;
         self.tie(queues, id, Stage::Connecting);
-        Ok(id)
-    }
-
-    pub fn send_request(&mut self, now: Instant, id: ConnectionId, route: Route) -> Result<()> {
-        let target = target(route, &self.address, &self.device);
-        self.mailbox.prepare(target.route)?;
-        self.machine.resolved(now, id, target);
         Ok(())
     }
 
-    /// Ends a connect that could not start. An absent peer is news for an event, as it would be
-    /// later on. Any other error is the caller's, and leaves the endpoint as it was.
-    pub fn abandon_connect(&mut self, now: Instant, id: ConnectionId, error: Error) -> Result<()> {
-        if error.kind == ErrorKind::Unreachable {
-            self.fail_connect(now, id, &error);
-            return Ok(());
+    /// The mail comes first, since it may withdraw a request that is held for this listener.
+    pub fn listen(&mut self, now: Instant, qualifier: u16, token: Token) -> Result<()> {
+        if self.cm.machine.holds_requests_for(qualifier) {
+            self.read_mail(now);
         }
-        self.release(now, self.connections[&id].queues.serial, id);
-        Err(error)
-    }
-
-    pub(super) fn fail_connect(&mut self, now: Instant, id: ConnectionId, error: &Error) {
-        log::error!("cannot connect: {error}");
-        self.machine.fail(now, id, CloseReason::Unreachable);
+        self.cm.machine.listen(qualifier, token)
     }
 
     pub fn accept(
@@ -57,7 +44,7 @@ impl Manager {
         id: ConnectionId,
         private_data: &[u8],
     ) -> Result<()> {
-        let Some(request) = self.machine.request(id).cloned().map(Box::new) else {
+        let Some(request) = self.cm.machine.request(id).cloned().map(Box::new) else {
             let cause = "the peer has withdrawn its request";
             return self.accepted_too_late(queues, Error::new(ErrorKind::Unreachable, cause));
         };
@@ -66,12 +53,13 @@ impl Manager {
             return Err(Error::new(ErrorKind::Invalid, cause));
         }
         let joined = self.join(queues, &request);
-        let replied = joined.and_then(|offer| self.machine.accept(now, id, &offer, private_data));
+        let replied =
+            joined.and_then(|offer| self.cm.machine.accept(now, id, &offer, private_data));
         let Err(error) = replied else {
             self.tie(queues, id, Stage::Accepted(request));
             return Ok(());
         };
-        self.machine.reject(now, id, None)?;
+        self.cm.machine.reject(now, id, None)?;
         if queues.spent.load(Ordering::Relaxed) {
             self.close(queues, CloseReason::Broken, Vec::new());
         }
@@ -97,7 +85,7 @@ impl Manager {
         match self.connection_of(queues.serial) {
             Some(id) => {
                 self.flush(queues);
-                self.machine.disconnect(now, id);
+                self.cm.machine.disconnect(now, id);
             }
             None => self.close(queues, CloseReason::Disconnected, Vec::new()),
         }
@@ -107,7 +95,7 @@ impl Manager {
     pub fn release(&mut self, now: Instant, serial: u64, id: ConnectionId) -> bool {
         let ours = self.untie(serial, id);
         if ours {
-            self.machine.disconnect(now, id);
+            self.cm.machine.disconnect(now, id);
         }
         ours
     }

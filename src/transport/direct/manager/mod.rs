@@ -1,4 +1,4 @@
-//! Runs the state machine on the mailbox, and ties its connections to endpoints.
+//! Ties the connections of the `cm` driver to endpoints.
 
 mod calls;
 mod news;
@@ -10,14 +10,15 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::Options;
-use super::addressing::socket_address;
+use super::addressing::sender_address;
+use super::options::Options;
 use super::prober::Prober;
 use super::proxy_peers::ProxyPeers;
 use super::queues::Queues;
-use crate::transport::{DatagramPeer, Event, ExchangeId, RequestId, SocketAddress};
-use cm::mailbox::Mailbox;
-use cm::{Address, CloseReason, ConnectionId, Machine, Message, Offer, ProxyRings, agree_mtu};
+use crate::transport::seam::{DatagramPeer, Event, ExchangeId, RequestId};
+use cm::{
+    CloseReason, ConnectionId, Driver, Message, Offer, ProxyRings, agree_mtu, probe_interval,
+};
 use fabric::{Device, DeviceInfo};
 use sys::error::Result;
 
@@ -34,8 +35,7 @@ enum Stage {
 }
 
 pub struct Manager {
-    pub machine: Machine,
-    pub mailbox: Mailbox,
+    pub cm: Driver,
     pub proxy_peers: ProxyPeers,
     /// Absent where the fabric tells of a peer's death.
     pub prober: Option<Arc<Prober>>,
@@ -45,32 +45,19 @@ pub struct Manager {
     /// By the endpoint's serial. A reliable one has one at most.
     by_endpoint: BTreeSet<(u64, ConnectionId)>,
     device: DeviceInfo,
-    address: Address,
     mtu_chosen: bool,
 }
 
 impl Manager {
-    pub fn new(device: &dyn Device, options: &Options<'_>) -> Result<Self> {
-        let sizes = options.mailbox();
-        let mailbox = Mailbox::open(device, &sizes)?;
-        let config = options.machine(device.info(), mailbox.number());
-        log::debug!(
-            "{:?}, queues {} and {}, burst {}, entry bits {}, array bits {}, {} ports",
-            config.timers,
-            sizes.depth,
-            sizes.completion_depth,
-            sizes.send_burst,
-            config.entry_bits,
-            config.array_bits,
-            1u32 << config.array_bits,
-        );
-        let prober = config.probe_interval.map(|_| Prober::new(device));
+    pub fn new(device: &Arc<dyn Device>, options: &Options<'_>) -> Result<Self> {
+        let config = |number| options.machine(device.info(), number);
+        let cm = Driver::open(device.clone(), &options.mailbox(), config)?;
+        let prober =
+            probe_interval(device.info(), options.settings).map(|_| Prober::new(&**device));
         Ok(Self {
             prober: prober.transpose()?.map(Arc::new),
-            address: config.address,
-            machine: Machine::new(config)?,
-            mailbox,
-            proxy_peers: ProxyPeers::new(device)?,
+            cm,
+            proxy_peers: ProxyPeers::new(&**device)?,
             events: Vec::new(),
             connections: HashMap::default(),
             by_endpoint: BTreeSet::new(),
@@ -81,24 +68,24 @@ impl Manager {
 
     /// Acts on all that the machine has to say. It follows every input.
     pub fn settle(&mut self, now: Instant) {
-        while let Some(event) = self.machine.poll_event() {
+        while let Some(event) = self.cm.poll_event() {
             match event {
                 cm::Event::Request { id, listener } => {
-                    let Some(request) = self.machine.request(id) else {
+                    let Some(request) = self.cm.machine.request(id) else {
                         continue;
                     };
                     self.events.push(Event::Request {
                         listener,
                         request: RequestId(id.0),
                         datagram: request.source.is_datagram(),
-                        peer: self.address_of(request),
+                        peer: sender_address(&self.device, request),
                         private_data: request.private_data.to_vec(),
                     });
                 }
                 cm::Event::Replied { id, reply } => {
                     if let Err(error) = self.on_reply(id, &reply) {
                         log::error!("completing a connection: {error}");
-                        self.machine.fail(now, id, CloseReason::Broken);
+                        self.cm.machine.fail(now, id, CloseReason::Broken);
                     }
                 }
                 cm::Event::Established { id, .. } => self.on_established(id),
@@ -111,8 +98,25 @@ impl Manager {
                 } => self.on_closed(id, reason, rejection.as_deref()),
             }
         }
-        while let Some(transmit) = self.machine.poll_transmit() {
-            self.mailbox.send(transmit.to, &transmit.bytes);
+    }
+
+    fn on_probe(&mut self, now: Instant, id: ConnectionId) {
+        let Some(prober) = self.prober.clone() else {
+            return;
+        };
+        while let Some((serial, is_answered)) = prober.poll() {
+            match self.connection_of(serial) {
+                Some(id) if is_answered => {
+                    prober.answered(self.connections[&id].queues.config.token)
+                }
+                Some(id) => self.cm.machine.fail(now, id, CloseReason::Broken),
+                None => {}
+            }
+        }
+        if let Some(connection) = self.connections.get(&id)
+            && prober.advance(&connection.queues, &mut self.events)
+        {
+            self.cm.machine.probe_answered(id);
         }
     }
 
@@ -122,7 +126,7 @@ impl Manager {
         };
         let queues = connection.queues.clone();
         let offer = self.join(&queues, reply)?;
-        if self.machine.confirm(id, &offer) {
+        if self.cm.machine.confirm(id, &offer) {
             self.announce(id, false, reply);
         }
         Ok(())
@@ -136,7 +140,7 @@ impl Manager {
 
     /// Raises the event of a completed handshake, in which the peer said `theirs`.
     fn announce(&mut self, id: ConnectionId, passive: bool, theirs: &Message) {
-        let address = self.address_of(theirs);
+        let address = sender_address(&self.device, theirs);
         let Some(Connection { queues, stage }) = self.connections.get_mut(&id) else {
             return;
         };
@@ -238,18 +242,12 @@ impl Manager {
 
     fn offer(&self, queues: &Queues) -> Offer {
         Offer {
-            side: queues.side(&self.address),
+            side: queues.side(&self.cm.address),
             reads_in: queues.config.reads_in,
             mtu: self.device.mtu,
             segment_bits: cm::DEFAULT_SEGMENT_BITS,
             rings: ProxyRings::default(),
         }
-    }
-
-    /// The address that the sender's `dat_ia_query` gives, so that it can be connected to.
-    fn address_of(&self, message: &Message) -> SocketAddress {
-        let port = Address::of_port(message.source_route(), message.source.receive.role);
-        socket_address(&self.device, &port)
     }
 
     fn tie(&mut self, queues: &Arc<Queues>, id: ConnectionId, stage: Stage) {

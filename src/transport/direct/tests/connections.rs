@@ -3,8 +3,9 @@ use std::net::Ipv4Addr;
 
 use parking_lot::Mutex;
 
-use super::super::addressing::{Way, way_to};
+use super::super::addressing::remote_of;
 use super::*;
+use cm::Remote;
 use fabric::{DeviceInfo, GRH_LEN, LinkLayer, Route};
 use sys::error::ErrorKind;
 
@@ -167,7 +168,7 @@ fn datagram_endpoints_exchange_addresses() {
         let (from, into) = (client.buffer(8), server.buffer(64));
         passive.post_receive(1, &[into.segment(0, 64)]).unwrap();
         let operation = Operation::Datagram {
-            to: &*peer.handle,
+            to: &peer.handle,
             queue_pair: peer.queue_pair,
         };
         (active.post_send(&request(2, operation, &[from.segment(0, 8)]))).unwrap();
@@ -255,18 +256,18 @@ fn on_ethernet_an_address_is_ipv4_and_leads_back_to_its_gid() {
             address,
             queue_pair,
         };
-        way_to(to, &info).unwrap()
+        remote_of(to, &info).unwrap()
     };
     let route = Route {
         lid: 0,
         gid: info.gid,
         management_queue_pair: 0x01_0203,
     };
-    assert_eq!(way(0x01_0203), Way::Known(route));
-    assert_eq!(way(0), Way::LookUp(address));
+    assert_eq!(way(0x01_0203), Remote::Known(route));
+    assert_eq!(way(0), Remote::LookUp(address));
     let by_lid = destination(Address::of_port(Route { lid: 3, ..route }, None));
     assert_eq!(
-        way_to(by_lid, &info).unwrap_err().kind,
+        remote_of(by_lid, &info).unwrap_err().kind,
         ErrorKind::BadAddress
     );
 }

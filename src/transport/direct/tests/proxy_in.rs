@@ -7,7 +7,7 @@ use cm::{Machine, Offer, ProxyRings, Side, Target};
 use devices::faulty::with_each_call_failing;
 use fabric::settings::Role;
 use fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
-use proxy::{Descriptor, Flags, Inbox, Kind, Notice, Outbox, RingKind, Rings};
+use proxy::{Descriptor, Flags, Immediate, Inbox, Kind, Outbox, RingKind, Rings};
 use sys::error::{Error, ErrorKind};
 
 const SEGMENT_BITS: u8 = 12;
@@ -184,7 +184,7 @@ impl ProxyIn {
     fn fetch(&mut self) -> (Descriptor, Vec<u8>) {
         let arrival = eventually(|| self.queue.poll());
         self.receive.post_receive(0, &[]).unwrap();
-        let slot = Notice::decode(arrival.immediate).unwrap().slot;
+        let slot = Immediate::decode(arrival.immediate).unwrap().slot;
         let descriptor = Descriptor::decode(self.inbox.read(slot)).unwrap();
         self.receiver.accept(slot, self.inbox.read(slot)).unwrap();
         let mut bytes = vec![0; descriptor.length() as usize];
@@ -410,7 +410,7 @@ fn a_peer_that_breaks_the_rules_loses_only_its_connection() {
     }
     let mut peer = ProxyIn::new(8);
     let _endpoint = peer.accept_from(&host);
-    let out_of_turn = Notice {
+    let out_of_turn = Immediate {
         kind: RingKind::Entries,
         slot: 5,
     };

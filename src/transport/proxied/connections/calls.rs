@@ -3,17 +3,18 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use super::{GRACE, Manager, Party, Request, Stage};
-use crate::transport::direct::addressing::{Way, way_to};
-use crate::transport::{Destination, RequestId};
-use cm::{Address, CloseReason, PrivateData, Side};
+use super::{GRACE, Manager};
+use crate::transport::direct::addressing::remote_of;
+use crate::transport::proxied::table::{Connection, Request, Stage};
+use crate::transport::seam::{Destination, RequestId};
+use cm::{Address, CloseReason, PrivateData, Remote, Side};
 use fabric::{Gid, Route};
 use proxy::mix::{Handshake, Message, Op, Status};
 use sys::error::{Error, ErrorKind, Result};
 
 impl Manager<'_> {
-    pub fn add(&mut self, serial: u64, party: Party) {
-        self.all.parties.insert(serial, party);
+    pub fn add(&mut self, serial: u64, connection: Connection) {
+        self.all.by_serial.insert(serial, connection);
     }
 
     /// Ends a connection with no event.
@@ -21,7 +22,7 @@ impl Manager<'_> {
         self.hang_up(serial);
         self.enter(serial, Stage::Closed);
         self.set_deadline(serial, None, CloseReason::Disconnected);
-        self.all.parties.remove(&serial);
+        self.all.by_serial.remove(&serial);
     }
 
     pub fn connect(
@@ -34,16 +35,16 @@ impl Manager<'_> {
     ) -> Result<()> {
         let (shared, private_data) = (self.shared, self.private_data(private_data)?);
         let device = &shared.terms.description.device;
-        let route = match way_to(to, device)? {
-            Way::Known(route) => route,
-            Way::LookUp(address) => self.look_up(address)?,
+        let route = match remote_of(to, device)? {
+            Remote::Known(route) => route,
+            Remote::LookUp(address) => self.look_up(address)?,
         };
         let request = cm::Message {
             op: cm::Op::Req,
             destination_port: qualifier.into(),
             destination_queue_pair: route.management_queue_pair,
             source_id: std::process::id(),
-            reads_in: self.party(serial).reads_in,
+            reads_in: self.connection(serial).reads_in,
             mtu: Some(device.mtu),
             source: Side {
                 receive: self.own_address(serial).unwrap_or_default(),
@@ -60,7 +61,7 @@ impl Manager<'_> {
             // The daemon repeats a look-up for as long as we wait.
             listener: (timeout.filter(|_| is_look_up)).map_or(0, |it| it.as_micros() as u64),
             context: serial,
-            pair: self.party(serial).pair,
+            pair: self.connection(serial).pair,
             ..Handshake::carrying(&request)
         };
         let reply = shared.daemon.ask(&Message::request(Op::Connect, &step))?;
@@ -70,7 +71,7 @@ impl Manager<'_> {
             return Ok(());
         }
         reply.status().check(Op::Connect)?;
-        self.party(serial).id = reply.body::<Handshake>().id;
+        self.connection(serial).id = reply.body::<Handshake>().id;
         self.enter(serial, Stage::Connecting);
         self.set_deadline(serial, timeout, CloseReason::TimedOut);
         let due = Instant::now() + cm::SILENCE;
@@ -122,7 +123,7 @@ impl Manager<'_> {
         };
         let mut reply = cm::Message {
             op: cm::Op::Rep,
-            reads_in: self.party(serial).reads_in,
+            reads_in: self.connection(serial).reads_in,
             mtu: Some(mtu),
             private_data,
             // It is the daemon's to give, and the original's would pass it on.
@@ -132,11 +133,11 @@ impl Manager<'_> {
         reply.source.receive = self.own_address(serial).unwrap_or(reply.source.receive);
         let step = Handshake {
             listener: serial,
-            pair: self.party(serial).pair,
+            pair: self.connection(serial).pair,
             embedded: Handshake::carrying(&reply).embedded,
             ..request.step
         };
-        self.party(serial).id = step.id;
+        self.connection(serial).id = step.id;
         let peer = self.address_of(&theirs);
         self.enter(serial, Stage::Accepted { peer });
         self.shared
@@ -167,7 +168,7 @@ impl Manager<'_> {
     }
 
     pub fn disconnect(&mut self, serial: u64) {
-        let stage = self.party(serial).stage;
+        let stage = self.connection(serial).stage;
         self.hang_up(serial);
         match stage {
             // No data moves before our RTU, so the daemon has no buffer in use.
@@ -177,6 +178,6 @@ impl Manager<'_> {
             }
             Stage::Connected | Stage::Disconnecting | Stage::Closed => {}
         }
-        (self.party(serial).own.iter()).for_each(|own| own.flush());
+        (self.connection(serial).own.iter()).for_each(|own| own.flush());
     }
 }

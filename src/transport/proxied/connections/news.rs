@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use super::{GRACE, Manager, Request, Stage};
-use crate::transport::{Event, RequestId, SocketAddress};
+use super::{GRACE, Manager};
+use crate::transport::proxied::table::{Request, Stage};
+use crate::transport::seam::{Event, RequestId, SocketAddress};
 use cm::CloseReason;
 use fabric::Token;
 use proxy::mix::{Closed, Handshake, Message, Op};
@@ -47,7 +48,10 @@ impl Manager<'_> {
     }
 
     fn stage_of(&self, serial: u64) -> Option<Stage> {
-        self.all.parties.get(&serial).map(|party| party.stage)
+        self.all
+            .by_serial
+            .get(&serial)
+            .map(|connection| connection.stage)
     }
 
     fn on_request(&mut self, step: Handshake) -> Result<()> {
@@ -76,7 +80,7 @@ impl Manager<'_> {
             self.hang_up(serial);
             return self.close(serial, CloseReason::Broken, &[]);
         }
-        let ready = self.party(serial).step(Op::Ready, serial);
+        let ready = self.connection(serial).step(Op::Ready, serial);
         self.shared.daemon.tell(&ready);
         self.set_deadline(serial, None, CloseReason::TimedOut);
         self.establish(serial, self.address_of(reply), &reply.private_data);
@@ -84,7 +88,7 @@ impl Manager<'_> {
 
     fn establish(&mut self, serial: u64, peer: SocketAddress, data: &[u8]) {
         self.enter(serial, Stage::Connected);
-        let endpoint = self.party(serial).token;
+        let endpoint = self.connection(serial).token;
         self.all.events.push(Event::Established {
             endpoint,
             peer,
@@ -111,7 +115,7 @@ impl Manager<'_> {
     /// Ends the worker's turn: it takes the events, and learns when the next one is due.
     pub fn finish_turn(&mut self, now: Instant, events: &mut Vec<Event>) -> Option<Instant> {
         while let Some(&(_, serial)) = self.all.deadlines.first().filter(|(at, _)| *at <= now) {
-            let (_, reason) = self.party(serial).deadline.expect("it is listed");
+            let (_, reason) = self.connection(serial).deadline.expect("it is listed");
             self.give_up(serial, reason);
         }
         self.warn_of_silence(now);
@@ -145,12 +149,12 @@ impl Manager<'_> {
             self.all.events.push(Event::Failed);
         }
         self.all.requests.clear();
-        let serials: Vec<_> = self.all.parties.keys().copied().collect();
+        let serials: Vec<_> = self.all.by_serial.keys().copied().collect();
         for serial in serials {
-            if self.party(serial).stage == Stage::Idle {
+            if self.connection(serial).stage == Stage::Idle {
                 // It has no connection to lose, but may have posted receives.
-                (self.shared).with_traffic(|traffic| traffic.ledger.end(serial, true));
-                (self.party(serial).own.iter()).for_each(|own| own.flush());
+                (self.shared).with_traffic(|traffic| traffic.requests.end(serial, true));
+                (self.connection(serial).own.iter()).for_each(|own| own.flush());
             } else {
                 self.give_up(serial, CloseReason::Broken);
             }
@@ -159,8 +163,8 @@ impl Manager<'_> {
 
     /// Ends a connection without the daemon's word.
     fn give_up(&mut self, serial: u64, reason: CloseReason) {
-        let may_be_copying =
-            self.party(serial).stage != Stage::Connecting && self.shared.daemon.loss().is_none();
+        let may_be_copying = self.connection(serial).stage != Stage::Connecting
+            && self.shared.daemon.loss().is_none();
         self.hang_up(serial);
         // Our daemon flushes once it has let go of the buffers. The original's may never do so.
         match may_be_copying && self.shared.terms.extended {

@@ -148,8 +148,8 @@ impl Link for Tapped {
         self.tap.link.descriptor()
     }
 
-    fn notice(&self) {
-        self.tap.link.notice();
+    fn on_readable(&self) {
+        self.tap.link.on_readable();
     }
 
     fn hang_up(&self) {

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::PollFlags;
 
-use super::HOST;
 use super::endpoint::{Endpoint, OwnPage};
-use super::library::{PortId, READ, READ_WRITE};
+use super::library::{HOST, PortId, READ, READ_WRITE};
 use super::ring::Producer;
-use crate::link::{Channel, Link, Window, await_input, gone, poll, whole_pages};
+use crate::link::ends::{Channel, Link, Window, whole_pages};
+use crate::link::waiting::{await_input, gone, poll};
 use fabric::Memory;
 use sys::error::Result;
 use sys::last_word;
@@ -48,7 +48,7 @@ impl Client {
         let deadline = Instant::now() + TIME_TO_BE_CALLED;
         let accept = || {
             while poll(listener.as_fd(), PollFlags::IN, Duration::from_millis(100)).is_empty() {
-                if has_hung_up(&operations, Duration::ZERO) {
+                if operations.has_hung_up(Duration::ZERO) {
                     return Err(gone("it"));
                 } else if Instant::now() > deadline {
                     await_input(listener.as_fd(), deadline)?;
@@ -70,10 +70,6 @@ impl Client {
     }
 }
 
-fn has_hung_up(endpoint: &Endpoint, within: Duration) -> bool {
-    !poll(endpoint.as_fd(), PollFlags::empty(), within).is_empty()
-}
-
 impl Link for Client {
     fn send(&self, channel: Channel, message: &[u8]) -> Result<()> {
         let _turn = self.sending[channel as usize].lock();
@@ -85,7 +81,7 @@ impl Link for Client {
             return self.send(Channel::Operations, message);
         };
         while !(0..LOOKS).any(|_| ring.put(message)) {
-            if has_hung_up(self.endpoint(Channel::Operations), PAUSE) {
+            if self.endpoint(Channel::Operations).has_hung_up(PAUSE) {
                 return Err(gone("mpxyd"));
             }
         }

@@ -5,8 +5,13 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use rustix::event::PollFlags;
 
 use super::library::{self, Library, PortId};
+use crate::link::ends::whole_pages;
+use crate::link::waiting::poll;
 use fabric::{Buffer, Memory};
 use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
@@ -102,6 +107,10 @@ impl Endpoint {
         Ok(got? as usize)
     }
 
+    pub fn has_hung_up(&self, within: Duration) -> bool {
+        !poll(self.as_fd(), PollFlags::empty(), within).is_empty()
+    }
+
     pub fn send_some(&self, bytes: &[u8]) -> Result<usize> {
         self.send(bytes, 0)
     }
@@ -127,7 +136,7 @@ impl Endpoint {
 
     /// Opens the pages of `memory` to the peer.
     pub fn register(self: &Arc<Self>, memory: Memory, rights: c_int) -> Result<Registration> {
-        let (start, _, length) = crate::link::whole_pages(memory);
+        let (start, _, length) = whole_pages(memory);
         let (start, length) = (start as *mut _, length as usize);
         // SAFETY: the memory is lent.
         let offset = call("scif_register", |scif| unsafe {

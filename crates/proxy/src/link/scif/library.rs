@@ -7,6 +7,9 @@ use once_cell::sync::Lazy;
 
 use sys::cancellation;
 
+/// The node of the host, where the daemon runs.
+pub const HOST: u16 = 0;
+
 pub const BLOCK: c_int = 1;
 pub const ACCEPT_SYNC: c_int = 1;
 pub const READ: c_int = 1;

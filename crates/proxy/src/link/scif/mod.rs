@@ -4,16 +4,12 @@
 //! TX carries only the windows.
 
 mod client;
-mod door;
 mod endpoint;
 mod library;
+mod listener;
 mod ring;
 mod session;
 
 pub use client::connect;
-pub use door::listen;
-pub(super) use endpoint::Registration;
 pub use library::own_node;
-
-/// The node of the host, where the daemon runs.
-const HOST: u16 = 0;
+pub use listener::listen;

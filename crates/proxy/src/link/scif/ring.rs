@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::endpoint::{OwnPage, Page, PeerPage};
-use crate::link::POSTED_BYTES;
+use crate::link::ends::POSTED_BYTES;
 
 const SLOTS: usize = 8;
 const SLOT_BYTES: usize = 448;

@@ -7,15 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::time::Duration;
 
-use rustix::event::PollFlags;
-
 use super::endpoint::{Endpoint, OwnPage, Page};
 use super::library::{PortId, RMA_ORDERED, RMA_USECPU};
 use super::ring::Consumer;
-use crate::link::copies::{Failures, Ledger};
-use crate::link::{
-    Channel, Copies, POSTED_BYTES, Pool, PoolMaker, Progress, Session, Target, poll,
-};
+use crate::link::copies::{Copies, CopyTracker, Failures, Progress, Target};
+use crate::link::ends::{Channel, POSTED_BYTES, Session};
+use crate::link::pool::{Pool, PoolMaker};
 use fabric::{Access, RegisteredBuffer, Segment, Zone};
 use sys::error::{ErrorKind, Result};
 use sys::last_word;
@@ -42,11 +39,11 @@ pub struct ScifSession {
     ring: Option<Consumer>,
     channels: [Arc<Endpoint>; 2],
     /// Whether a channel may have input. It saves idle clients a system call for each pass.
-    noticed: [Cell<bool>; 2],
+    readable: [Cell<bool>; 2],
     lacks_room: [bool; 2],
 
     windows: Arc<Endpoint>,
-    ledger: Ledger,
+    tracker: CopyTracker,
     waiting: VecDeque<Transfer>,
     /// The connections of which a delivery has failed.
     broken: Failures,
@@ -68,11 +65,11 @@ impl ScifSession {
             node: client.node,
             ring: None,
             channels: channels.map(Arc::new),
-            noticed: [true, true].map(Cell::new),
+            readable: [true, true].map(Cell::new),
             lacks_room: [false; 2],
             signal: OwnPage::new(&windows)?,
             windows,
-            ledger: Ledger::default(),
+            tracker: CopyTracker::default(),
             waiting: VecDeque::new(),
             broken: Failures::default(),
             issued: 0,
@@ -92,7 +89,7 @@ impl ScifSession {
     ) {
         if remote.length > 0 {
             self.waiting.push_back(Transfer {
-                number: self.ledger.start(copies),
+                number: self.tracker.start(copies),
                 connection,
                 local,
                 remote: remote.address,
@@ -124,7 +121,7 @@ impl ScifSession {
                 .inspect_err(|error| self.has_died |= error.kind == ErrorKind::Unreachable)
                 .is_err();
             if has_failed {
-                self.ledger.fail(transfer.number);
+                self.tracker.fail(transfer.number);
                 connection.inspect(|it| self.broken.insert(*it));
             }
             self.issued += 1;
@@ -133,7 +130,7 @@ impl ScifSession {
 
     /// Takes note of finished copies. True if no issued one is left.
     fn settle(&mut self) -> bool {
-        if self.ledger.finished() == self.fenced && self.fenced < self.issued {
+        if self.tracker.finished() == self.fenced && self.fenced < self.issued {
             self.fenced = self.issued;
             if (self
                 .windows
@@ -146,13 +143,13 @@ impl ScifSession {
         // SAFETY: the page is aligned, and mapped for as long as `self` lives.
         let signalled = unsafe { AtomicU64::from_ptr(self.signal.start().cast()) }.load(Acquire);
         // The client can reach that window too.
-        self.ledger.finish_before(signalled.min(self.fenced));
-        self.ledger.finished() == self.issued
+        self.tracker.finish_before(signalled.min(self.fenced));
+        self.tracker.finished() == self.issued
     }
 
     fn give_up(&mut self) {
-        (self.ledger.finished()..self.issued).for_each(|number| self.ledger.fail(number));
-        self.ledger.finish_before(self.issued);
+        (self.tracker.finished()..self.issued).for_each(|number| self.tracker.fail(number));
+        self.tracker.finish_before(self.issued);
         self.fenced = self.issued;
     }
 }
@@ -160,20 +157,16 @@ impl ScifSession {
 struct Pools(Arc<Endpoint>);
 
 impl PoolMaker for Pools {
-    fn create(&self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
-        let buffer = RegisteredBuffer::new(zone, length, access)?;
+    fn create(&self, domain: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
+        let buffer = RegisteredBuffer::new(domain, length, access)?;
         let registration = self.0.register_buffer(&buffer)?;
         Ok(Pool {
             place: registration.offset,
-            _registration: Some(registration),
+            _registration: Some(Box::new(registration)),
             buffer,
             extent: None,
         })
     }
-}
-
-fn has_hung_up(endpoint: &Endpoint) -> bool {
-    !poll(endpoint.as_fd(), PollFlags::empty(), Duration::ZERO).is_empty()
 }
 
 impl Session for ScifSession {
@@ -186,16 +179,16 @@ impl Session for ScifSession {
     }
 
     fn has_died(&self) -> bool {
-        self.has_died || has_hung_up(&self.windows)
+        self.has_died || self.windows.has_hung_up(Duration::ZERO)
     }
 
     fn receive(&mut self, channel: Channel, into: &mut [u8]) -> Result<usize> {
-        let noticed = &self.noticed[channel as usize];
-        if !noticed.get() || into.is_empty() {
+        let readable = &self.readable[channel as usize];
+        if !readable.get() || into.is_empty() {
             return Ok(0);
         }
         let length = self.channels[channel as usize].receive_some(into)?;
-        noticed.set(length > 0);
+        readable.set(length > 0);
         Ok(length)
     }
 
@@ -242,11 +235,11 @@ impl Session for ScifSession {
     fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
         let (connection, last, to) = (Some(to.connection), to.last, to.segment);
         let local = pool.place_of(offset, to.length);
-        let tail =
+        let word =
             last_word::length_of(to.address, if last { to.length as usize } else { 0 }) as u32;
         let (mut body, mut end) = (to, to);
-        body.length -= tail;
-        (end.address, end.length) = (to.address.wrapping_add(body.length.into()), tail);
+        body.length -= word;
+        (end.address, end.length) = (to.address.wrapping_add(body.length.into()), word);
         self.start(
             copies,
             local,
@@ -266,18 +259,18 @@ impl Session for ScifSession {
     }
 
     fn all_copies(&self) -> Copies {
-        self.ledger.all()
+        self.tracker.all()
     }
 
     fn progress(&mut self, copies: &mut Copies) -> Progress {
-        if !self.ledger.is_idle() {
+        if !self.tracker.is_idle() {
             self.advance();
             // No signal comes from a card that has gone.
-            if !self.settle() && has_hung_up(&self.windows) {
+            if !self.settle() && self.windows.has_hung_up(Duration::ZERO) {
                 self.give_up();
             }
         }
-        self.ledger.progress(copies)
+        self.tracker.progress(copies)
     }
 
     fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
@@ -286,13 +279,13 @@ impl Session for ScifSession {
             .map(|channel| Some(channel.as_fd()))
     }
 
-    fn notice(&self) {
-        self.noticed.iter().for_each(|noticed| noticed.set(true));
+    fn on_readable(&self) {
+        self.readable.iter().for_each(|readable| readable.set(true));
     }
 
     fn rest(&self) -> Option<Duration> {
         // Neither a finished copy nor the send ring makes a descriptor readable.
-        if !self.ledger.is_idle() || self.ring.is_some() {
+        if !self.tracker.is_idle() || self.ring.is_some() {
             return Some(Duration::ZERO);
         }
         self.lacks_room.contains(&true).then_some(RETRY)

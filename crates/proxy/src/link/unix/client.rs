@@ -22,13 +22,12 @@ use super::socket::Socket;
 use super::stager::Stager;
 use super::stream::{Reader, Stream, Writer};
 use crate::link::copies::Failures;
-use crate::link::{Channel, Link, Window, gone, poll, whole_pages};
+use crate::link::ends::{Channel, Link, Window, whole_pages};
+use crate::link::waiting::{gone, poll};
 use fabric::{Memory, Sleep};
-use sys::RELEASE;
 use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
-use sys::hand_over;
-use sys::thread;
+use sys::{RELEASE, hand_over, thread};
 
 /// How long a full queue of the kernel may hold up the connection.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
@@ -38,7 +37,7 @@ const WAIT_TO_PASS_FILE: Duration = Duration::from_millis(10);
 /// How long a caller looks for its reply before it sleeps.
 const SPIN: Duration = Duration::from_micros(20);
 /// How often a caller that sleeps looks whether the daemon still lives.
-const VIGIL: Duration = Duration::from_millis(100);
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
 const POLLS_PER_YIELD: u32 = 256;
 const WAIT_FOR_ROOM: Duration = Duration::from_micros(100);
 
@@ -271,10 +270,13 @@ impl Link for Client {
             let mut outcome = read();
             if matches!(outcome, Ok(0)) && start.elapsed() > SPIN {
                 common.watch_daemon(Duration::ZERO);
-                common.shared.caller.sleep_unless(Some(VIGIL), || {
-                    outcome = read();
-                    !matches!(outcome, Ok(0))
-                });
+                common
+                    .shared
+                    .caller
+                    .sleep_unless(Some(LIVENESS_INTERVAL), || {
+                        outcome = read();
+                        !matches!(outcome, Ok(0))
+                    });
             }
             reply = &mut reply[outcome?..];
         }
@@ -325,7 +327,7 @@ impl Link for Client {
         self.common.socket.as_fd()
     }
 
-    fn notice(&self) {
+    fn on_readable(&self) {
         if !self.common.socket.answer() {
             self.common.end();
         }

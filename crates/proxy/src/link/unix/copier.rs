@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::file::Extent;
 use super::layout::Control;
-use super::orders::{Order, SLOTS, Way};
-use crate::link::copies::Ledger;
-use crate::link::{Copies, Pool};
+use super::orders::{CopyKind, Order, SLOTS};
+use crate::link::copies::{Copies, CopyTracker};
+use crate::link::pool::Pool;
 use fabric::Segment;
 use sys::last_word;
 
@@ -18,9 +17,9 @@ use sys::last_word;
 const WAIT_FOR_POLL: Duration = Duration::from_micros(10);
 
 pub struct Copier {
-    pub ledger: Ledger,
+    pub tracker: CopyTracker,
     /// The unfinished orders. Each keeps its pool's pages.
-    queue: VecDeque<(Order, Option<Arc<Extent>>)>,
+    queue: VecDeque<(Order, Option<Arc<dyn Send + Sync>>)>,
     pub given: u64,
     /// Since when an order has been left to a poll.
     left_since: Cell<Option<Instant>>,
@@ -29,7 +28,7 @@ pub struct Copier {
 impl Copier {
     pub fn new() -> Self {
         Self {
-            ledger: Ledger::default(),
+            tracker: CopyTracker::default(),
             queue: VecDeque::with_capacity(SLOTS as usize),
             given: 0,
             left_since: Cell::new(None),
@@ -41,23 +40,23 @@ impl Copier {
         control: &Control,
         copies: &mut Copies,
         (pool, offset): (&Pool, usize),
-        (way, segment, connection): (Way, Segment, u64),
+        (kind, segment, connection): (CopyKind, Segment, u64),
     ) {
         let mut order = Order {
-            way,
+            kind,
             connection,
             place: pool.place_of(offset, segment.length),
             name: segment.address,
             length: segment.length,
             last_bytes: [0; last_word::LONGEST],
         };
-        if way == Way::DeliverLast {
+        if kind == CopyKind::DeliverLast {
             let length = segment.length as usize;
             let count = length.min(last_word::LONGEST);
             let last_bytes = &mut order.last_bytes[last_word::LONGEST - count..];
             pool.read(offset + length - count, last_bytes);
         }
-        self.ledger.start(copies);
+        self.tracker.start(copies);
         self.queue.push_back((order, pool.extent.clone()));
         self.give(control);
     }
@@ -88,11 +87,11 @@ impl Copier {
         while !self.queue.is_empty() {
             self.finish(true);
         }
-        self.given = self.ledger.finished();
+        self.given = self.tracker.finished();
     }
 
     fn give(&mut self, control: &Control) {
-        let (first, before) = (self.ledger.finished(), self.given);
+        let (first, before) = (self.tracker.finished(), self.given);
         let end = first + SLOTS.min(self.queue.len() as u64);
         while self.given < end {
             let (order, _) = &self.queue[(self.given - first) as usize];
@@ -110,18 +109,18 @@ impl Copier {
     }
 
     fn reap(&mut self, control: &Control) -> bool {
-        let numbers = self.ledger.finished()..control.orders.finished().min(self.given);
+        let numbers = self.tracker.finished()..control.orders.finished().min(self.given);
         let any = !numbers.is_empty();
         numbers.for_each(|number| self.finish(control.orders.has_failed(number)));
         any
     }
 
     fn finish(&mut self, failed: bool) {
-        let number = self.ledger.finished();
+        let number = self.tracker.finished();
         if failed {
-            self.ledger.fail(number);
+            self.tracker.fail(number);
         }
-        self.ledger.finish_before(number + 1);
+        self.tracker.finish_before(number + 1);
         self.queue.pop_front();
         if self.queue.is_empty() {
             self.left_since.set(None);

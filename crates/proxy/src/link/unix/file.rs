@@ -13,11 +13,11 @@ use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::layout::CONTROL_BYTES;
-use crate::link::{Place, Pool, PoolMaker};
+use crate::link::places::Place;
+use crate::link::pool::{Pool, PoolMaker};
 use fabric::{Access, Mapping, RegisteredBuffer, Zone};
 use sys::error::{Error, ErrorKind, Result};
-use sys::hand_over;
-use sys::thread;
+use sys::{hand_over, thread};
 
 /// More than any client's pools.
 const FILE_BYTES: u64 = 1 << 40;
@@ -130,12 +130,12 @@ impl AsFd for ClientFile {
 }
 
 impl PoolMaker for ClientFile {
-    fn create(&self, zone: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
+    fn create(&self, domain: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
         let extent = self.take(length.max(1).next_multiple_of(rustix::param::page_size()) as u64)?;
         let mapping = Mapping::sparse(self.as_fd(), extent.range.start, length)?;
         Ok(Pool {
             _registration: None,
-            buffer: RegisteredBuffer::register(zone, mapping.into(), access)?,
+            buffer: RegisteredBuffer::register(domain, mapping.into(), access)?,
             place: extent.range.start,
             extent: Some(Arc::new(extent)),
         })

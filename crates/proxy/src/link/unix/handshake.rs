@@ -10,7 +10,7 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 
-use crate::link::{await_input, gone, poll};
+use crate::link::waiting::{await_input, gone, poll};
 use fabric::logging::printable;
 use sys::RELEASE;
 use sys::error::{Error, ErrorKind, Result};

@@ -6,10 +6,10 @@
 
 mod client;
 mod copier;
-mod door;
 mod file;
 mod handshake;
 mod layout;
+mod listener;
 mod orders;
 mod session;
 mod sleepers;
@@ -21,5 +21,4 @@ mod tests;
 mod windows;
 
 pub use client::connect;
-pub use door::{listen, most_own_addresses};
-pub(super) use file::Extent;
+pub use listener::{listen, most_own_addresses};

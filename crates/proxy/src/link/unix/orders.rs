@@ -12,16 +12,16 @@ use sys::sync::{AtomicU32, AtomicU64, Line, fence};
 pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 256 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum CopyKind {
     Fetch,
     Deliver,
-    /// The tail lands last, and once.
+    /// The last word lands last, and once.
     DeliverLast,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
-    pub way: Way,
+    pub kind: CopyKind,
     /// Of a delivery.
     pub connection: u64,
     /// In the shared file.
@@ -41,7 +41,7 @@ struct Slot {
     name: AtomicU64,
     last_bytes: AtomicU64,
     length: AtomicU32,
-    way: AtomicU32,
+    kind: AtomicU32,
     failed: AtomicU32,
 }
 
@@ -66,7 +66,7 @@ impl Orders {
         slot.name.store(order.name, Relaxed);
         (slot.last_bytes).store(u64::from_ne_bytes(order.last_bytes), Relaxed);
         slot.length.store(order.length, Relaxed);
-        slot.way.store(order.way as u32, Relaxed);
+        slot.kind.store(order.kind as u32, Relaxed);
         self.given.store(number + 1, Release);
     }
 
@@ -108,7 +108,8 @@ impl Orders {
     fn order(&self, number: u64) -> Order {
         let slot = self.slot(number);
         Order {
-            way: [Way::Fetch, Way::Deliver, Way::DeliverLast][slot.way.load(Relaxed) as usize % 3],
+            kind: [CopyKind::Fetch, CopyKind::Deliver, CopyKind::DeliverLast]
+                [slot.kind.load(Relaxed) as usize % 3],
             connection: slot.connection.load(Relaxed),
             place: slot.place.load(Relaxed),
             name: slot.name.load(Relaxed),
@@ -123,7 +124,7 @@ mod tests {
     use super::*;
 
     const ORDER: Order = Order {
-        way: Way::DeliverLast,
+        kind: CopyKind::DeliverLast,
         connection: 5,
         place: 1,
         name: 2,

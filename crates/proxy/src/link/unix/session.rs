@@ -10,10 +10,13 @@ use std::time::Duration;
 use super::copier::Copier;
 use super::file::ClientFile;
 use super::layout::Shared;
-use super::orders::Way;
+use super::orders::CopyKind;
 use super::socket::Socket;
 use super::stream::{Reader, Writer};
-use crate::link::{Channel, Copies, Pool, PoolMaker, Progress, Session, Target, gone};
+use crate::link::copies::{Copies, Progress, Target};
+use crate::link::ends::{Channel, Session};
+use crate::link::pool::{Pool, PoolMaker};
+use crate::link::waiting::gone;
 use fabric::Segment;
 use sys::error::Result;
 
@@ -66,7 +69,7 @@ impl UnixSession {
         }
     }
 
-    fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (Way, Segment, u64)) {
+    fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (CopyKind, Segment, u64)) {
         self.has_news.set(true);
         match self.ended.get() {
             true => copies.add_failure(),
@@ -136,20 +139,20 @@ impl Session for UnixSession {
     }
 
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.copy(copies, (pool, offset), (Way::Fetch, from, 0));
+        self.copy(copies, (pool, offset), (CopyKind::Fetch, from, 0));
     }
 
     fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
-        let way = if to.last {
-            Way::DeliverLast
+        let kind = if to.last {
+            CopyKind::DeliverLast
         } else {
-            Way::Deliver
+            CopyKind::Deliver
         };
-        self.copy(copies, (pool, offset), (way, to.segment, to.connection));
+        self.copy(copies, (pool, offset), (kind, to.segment, to.connection));
     }
 
     fn all_copies(&self) -> Copies {
-        self.copier.ledger.all()
+        self.copier.tracker.all()
     }
 
     fn orders_of(&self, copies: &Copies) -> Option<Range<u64>> {
@@ -161,14 +164,14 @@ impl Session for UnixSession {
             true => self.copier.abandon(&self.shared),
             false => self.copier.advance(&self.shared),
         }
-        self.copier.ledger.progress(copies)
+        self.copier.tracker.progress(copies)
     }
 
     fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
         [Some(self.socket.as_fd()), None]
     }
 
-    fn notice(&self) {
+    fn on_readable(&self) {
         if !self.socket.answer() {
             self.end();
         }

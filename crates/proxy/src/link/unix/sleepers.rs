@@ -69,10 +69,10 @@ mod tests {
         loom::model(|| {
             let shared = loom::sync::Arc::new((Waiters::default(), AtomicU32::new(0)));
             let changers = [(); 2].map(|()| {
-                let far = shared.clone();
+                let remote = shared.clone();
                 loom::thread::spawn(move || {
-                    far.1.fetch_add(1, Relaxed);
-                    far.0.end_sleeps()
+                    remote.1.fetch_add(1, Relaxed);
+                    remote.0.end_sleeps()
                 })
             });
             let Sleep::Futex { expected, .. } = shared.0.join() else {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvFlags, ReturnFlags, SendFlags, Shutdown};
 
-use crate::link::Place;
+use crate::link::places::Place;
 use sys::fork::UnsharedFd;
 use sys::thread;
 

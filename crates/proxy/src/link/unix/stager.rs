@@ -8,7 +8,7 @@ use std::ptr;
 use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
 
-use super::orders::{Order, Way};
+use super::orders::{CopyKind, Order};
 use super::windows::Windows;
 use crate::link::copies::Failures;
 use fabric::Mapping;
@@ -45,7 +45,7 @@ impl Stager {
 
     /// `is_valid` says whether the pools still hold what the daemon put there.
     pub fn copy(&mut self, order: Order, is_valid: impl Fn() -> bool) -> bool {
-        if order.way == Way::Fetch {
+        if order.kind == CopyKind::Fetch {
             return self.carry_out(order, is_valid);
         }
         let has_landed = !self.broken.contains(order.connection) && self.carry_out(order, is_valid);
@@ -63,10 +63,10 @@ impl Stager {
         if place.saturating_add(length as u64) > self.file_bytes || !is_valid() {
             return false;
         }
-        match order.way {
-            Way::Fetch => is_readable(address, length) && self.fetch(address, length, place),
-            Way::Deliver => self.deliver(address, length, place),
-            Way::DeliverLast => {
+        match order.kind {
+            CopyKind::Fetch => is_readable(address, length) && self.fetch(address, length, place),
+            CopyKind::Deliver => self.deliver(address, length, place),
+            CopyKind::DeliverLast => {
                 let count = last_word::length_of(address, length);
                 let end = address + (length - count) as u64;
                 // The kernel has just shown that it can write to a page in which the rest ended.

@@ -12,9 +12,8 @@ use rustix::mm::{MprotectFlags, mprotect};
 
 use super::handshake::{receive_answer, send_answer, send_hello};
 use super::*;
-use crate::link::{
-    Channel, Copies, Link, Listener, Pool, Progress, Session, Welcome, Window, poll,
-};
+use crate::link::waiting::poll;
+use crate::link::{Channel, Copies, Link, Listener, Pool, Progress, Session, Welcome, Window};
 use devices as select;
 use fabric::settings::Settings;
 use fabric::{Access, Buffer, Memory, Segment};
@@ -114,7 +113,7 @@ fn outcome(session: &mut dyn Session, copies: &mut Copies) -> Progress {
             Progress::Pending => is_rung(session, longest.unwrap_or(PATIENCE)),
             outcome => return outcome,
         };
-        session.notice();
+        session.on_readable();
         assert!(start.elapsed() < PATIENCE);
     }
 }
@@ -314,7 +313,7 @@ fn streams_longer_than_their_rings_arrive_in_order() {
         while !left.is_empty() {
             left = &left[session.send(Channel::Operations, left).unwrap()..];
             assert!(left.is_empty() || is_rung(&*session, PATIENCE));
-            session.notice();
+            session.on_readable();
         }
     });
     assert!(echo == bytes);
@@ -325,7 +324,7 @@ fn each_end_gets_the_last_bytes_and_then_the_hang_up() {
     let (link, mut session) = pair();
     link.post(b"last").unwrap();
     drop(link);
-    session.notice();
+    session.on_readable();
     assert_eq!(
         session.receive(Channel::Operations, &mut [0; 8]).unwrap(),
         4
@@ -356,7 +355,7 @@ fn only_a_sealed_memfd_is_taken() {
     let socket = daemon.greet_with(RELEASE, file::create().unwrap());
     let mut session = daemon.accept().unwrap();
     hand_over::send(socket.as_fd(), &[0], &[plain.as_fd()]).unwrap();
-    session.notice();
+    session.on_readable();
     assert!(session.receive(Channel::Operations, &mut [0]).is_err());
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::link::whole_pages;
+use crate::link::ends::whole_pages;
 use fabric::Memory;
 use sys::error::{Error, ErrorKind, Result};
 

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use super::work::Work;
 use crate::config::Config;
 use cm::{DAEMON_READ_DEPTH, Message};
-use fabric::{
-    CompletionQueue, Limits, Mtu, Path, QueuePair, QueuePairConfig, Service, Token, Zone,
-};
+use fabric::{CompletionQueue, Limits, Mtu, QueuePair, QueuePairConfig, Service, Token, Zone};
 use proxy::{Inbox, Outbox, RingKind, Rings};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -40,9 +38,9 @@ impl Depths {
     }
 }
 
-/// What it takes to make a channel's equipment, on any thread.
+/// What it takes to make a channel's resources, on any thread.
 pub struct Plan {
-    pub zone: Arc<dyn Zone>,
+    pub domain: Arc<dyn Zone>,
     pub completions: Arc<dyn CompletionQueue>,
     pub token: Token,
     pub depths: Depths,
@@ -55,7 +53,7 @@ pub struct Half {
     pub outbox: Outbox,
 }
 
-pub struct Equipment {
+pub struct ChannelResources {
     // The queue pairs come first, so that they stop before the rings go.
     pub sending_pair: Box<dyn QueuePair>,
     /// Absent between two proxy-ins, where one pair carries both directions.
@@ -66,17 +64,17 @@ pub struct Equipment {
 }
 
 impl Plan {
-    pub fn build(self, config: &Config) -> Result<Equipment> {
+    pub fn build(self, config: &Config) -> Result<ChannelResources> {
         let half = |arriving, leaving, outbox_slots| -> Result<Half> {
             Ok(Half {
-                inbox: Inbox::new(&*self.zone, arriving, config.proxy_rx_depth)?,
-                outbox: Outbox::new(&*self.zone, leaving, outbox_slots)?,
+                inbox: Inbox::new(&*self.domain, arriving, config.proxy_rx_depth)?,
+                outbox: Outbox::new(&*self.domain, leaving, outbox_slots)?,
             })
         };
         let (descriptors, entries) = (RingKind::Descriptors, RingKind::Entries);
         let receiving = || half(descriptors, entries, config.proxy_rx_depth);
         let Depths { send, receive, .. } = self.depths;
-        Ok(Equipment {
+        Ok(ChannelResources {
             sending: half(entries, descriptors, config.proxy_tx_depth)?,
             receiving: self.proxy_in.then(receiving).transpose()?,
             sending_pair: self.queue_pair(send + receive + PROBES, 2 * receive)?,
@@ -86,7 +84,7 @@ impl Plan {
     }
 
     fn queue_pair(&self, send_depth: u32, receive_depth: u32) -> Result<Box<dyn QueuePair>> {
-        self.zone.create_queue_pair(&QueuePairConfig {
+        self.domain.create_queue_pair(&QueuePairConfig {
             service: Service::Reliable,
             token: self.token,
             send_queue: self.completions.clone(),
@@ -100,7 +98,7 @@ impl Plan {
     }
 }
 
-impl Equipment {
+impl ChannelResources {
     pub fn depths(&self) -> Depths {
         self.plan.depths
     }
@@ -140,25 +138,20 @@ impl Equipment {
         let depths = self.plan.depths;
         let connect = |pair: &dyn QueuePair, to: &cm::Address, rings: u32| {
             for _ in 0..rings * depths.receive {
-                let posted = pair.post_receive(Work::Notice.id(channel), &[]);
+                let posted = pair.post_receive(Work::RingReceive.id(channel), &[]);
                 posted.map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))?;
             }
-            pair.connect(&Path {
-                route: to.route(peer.source_queue_pair),
-                queue_pair: to.queue_pair,
-                mtu,
-                reads_in: depths.reads_in,
-                reads_out: depths.reads_out.min(peer.reads_served()),
-            })
+            let reads_out = depths.reads_out.min(peer.reads_served());
+            pair.connect(&peer.path_to(to, mtu, depths.reads_in, reads_out))
         };
-        let (far, to_proxy_in) = (&peer.source, peer.source.receive.is_proxy_in());
+        let (theirs, to_proxy_in) = (&peer.source, peer.source.receive.is_proxy_in());
         match (&self.own_receiving_pair, self.receiving.is_some()) {
-            (_, true) if to_proxy_in => connect(&*self.sending_pair, &far.send, 2),
+            (_, true) if to_proxy_in => connect(&*self.sending_pair, &theirs.send, 2),
             (Some(receiving_pair), _) => {
-                connect(&**receiving_pair, &far.send, 1)?;
-                connect(&*self.sending_pair, &far.receive, 0)
+                connect(&**receiving_pair, &theirs.send, 1)?;
+                connect(&*self.sending_pair, &theirs.receive, 0)
             }
-            (None, _) => connect(&*self.sending_pair, &far.receive, to_proxy_in.into()),
+            (None, _) => connect(&*self.sending_pair, &theirs.receive, to_proxy_in.into()),
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{Timespec, epoll};
 
-use super::Adapter;
+use super::adapter::Adapter;
 use sys::error::{Error, Result};
 
 /// The number of the shared adapter. Any other has that of its client.
@@ -62,14 +62,14 @@ impl Adapters {
 
     pub fn add(&mut self, client: u32, mut adapter: Adapter) -> Result<()> {
         let (descriptor, key) = (
-            adapter.management.descriptor(),
+            adapter.cm.device.descriptor(),
             epoll::EventData::new_u64(client.into()),
         );
         epoll::add(&self.epoll, descriptor, key, epoll::EventFlags::IN)
             .map_err(|error| Error::system("epoll_ctl", error))?;
         adapter.counters = self.shared.counters.clone();
-        adapter.neighbours = self.shared.neighbours.clone();
-        (adapter.neighbours.lock()).insert(adapter.route.management_queue_pair, client);
+        adapter.cm.neighbours = self.shared.cm.neighbours.clone();
+        (adapter.cm.neighbours.lock()).insert(adapter.cm.address.queue_pair, client);
         self.own.insert(client, adapter);
         Ok(())
     }
@@ -105,13 +105,14 @@ impl Adapters {
     pub fn take_finished(&mut self) -> Option<Adapter> {
         let place = self.lingering.iter().position(|(until, client)| {
             let adapter = self.own.get_mut(client).expect("it lingers");
-            adapter.machine.is_at_rest() && adapter.mailbox.flush() || *until <= Instant::now()
+            adapter.cm.machine.is_at_rest() && adapter.cm.mailbox.flush()
+                || *until <= Instant::now()
         })?;
         let adapter = self.own.remove(&self.lingering.swap_remove(place).1)?;
         // It was added, so this cannot fail.
-        let _ = epoll::delete(&self.epoll, adapter.management.descriptor());
-        (adapter.neighbours.lock()).remove(&adapter.route.management_queue_pair);
-        for (name, value) in adapter.counter_values() {
+        let _ = epoll::delete(&self.epoll, adapter.cm.device.descriptor());
+        (adapter.cm.neighbours.lock()).remove(&adapter.cm.address.queue_pair);
+        for (name, value) in adapter.cm.daemon_counters() {
             *self.counted.entry(name).or_default() += value;
         }
         Some(adapter)
@@ -119,16 +120,16 @@ impl Adapters {
 
     pub fn counter_values(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let mut sums = self.counted.clone();
-        for (name, value) in self.iter().flat_map(Adapter::counter_values) {
+        for (name, value) in self.iter().flat_map(|it| it.cm.daemon_counters()) {
             *sums.entry(name).or_default() += value;
         }
-        let in_order = self.shared.counter_values();
+        let in_order = self.shared.cm.daemon_counters();
         (self.shared.counters.values()).chain(in_order.map(move |(name, _)| (name, sums[name])))
     }
 
     pub fn reset_counters(&mut self) {
         self.shared.counters.reset();
         self.counted.clear();
-        self.iter_mut().for_each(Adapter::reset_counters);
+        self.iter_mut().for_each(|it| it.cm.reset_counters());
     }
 }

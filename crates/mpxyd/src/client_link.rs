@@ -95,8 +95,8 @@ impl Stream {
     }
 }
 
-pub struct Line {
-    session: Box<dyn Session>,
+pub struct ClientLink {
+    pub session: Box<dyn Session>,
     counters: Arc<Counters>,
     version: u8,
     is_scif: bool,
@@ -111,7 +111,7 @@ pub struct Line {
     is_cut: bool,
 }
 
-impl Line {
+impl ClientLink {
     pub fn new(session: Box<dyn Session>, version: u8, counters: Arc<Counters>) -> Self {
         Self {
             is_scif: session.node().is_some(),
@@ -125,14 +125,6 @@ impl Line {
             has_progressed: false,
             is_cut: false,
         }
-    }
-
-    pub fn session(&self) -> &dyn Session {
-        &*self.session
-    }
-
-    pub fn session_mut(&mut self) -> &mut dyn Session {
-        &mut *self.session
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -352,7 +344,7 @@ impl Line {
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for ClientLink {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.session.name())
     }

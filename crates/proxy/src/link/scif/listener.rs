@@ -6,24 +6,24 @@ use std::time::{Duration, Instant};
 use rustix::event::PollFlags;
 
 use super::endpoint::Endpoint;
-use super::library::PortId;
+use super::library::{HOST, PortId, own_node};
 use super::session::ScifSession;
-use super::{HOST, own_node};
-use crate::link::listener::{Door, Greeting};
-use crate::link::{Listener, Session, await_input, poll};
+use crate::link::ends::Session;
+use crate::link::listener::{Acceptor, Greeting, Listener};
+use crate::link::waiting::{await_input, poll};
 use sys::error::{Error, ErrorKind, Result};
 
 /// The host and seven cards.
 const NODES: u16 = 8;
 
-struct ScifDoor(Endpoint);
+struct ScifAcceptor(Endpoint);
 
 /// `None` on a machine with no SCIF.
 pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
     match own_node() {
         None => Ok(None),
         Some(HOST) => match Endpoint::listen(port, backlog as _) {
-            Ok((endpoint, _)) => Ok(Some(Listener::new(ScifDoor(endpoint)))),
+            Ok((endpoint, _)) => Ok(Some(Listener::new(ScifAcceptor(endpoint)))),
             Err(error) => Err(error.during(format!("scif_port_id {port}"))),
         },
         Some(node) => {
@@ -33,7 +33,7 @@ pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
     }
 }
 
-impl Door for ScifDoor {
+impl Acceptor for ScifAcceptor {
     fn accept(&self) -> Result<Option<Greeting>> {
         if poll(self.as_fd(), PollFlags::IN, Duration::ZERO).is_empty() {
             return Ok(None);
@@ -45,7 +45,7 @@ impl Door for ScifDoor {
     }
 }
 
-impl AsFd for ScifDoor {
+impl AsFd for ScifAcceptor {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -1,11 +1,11 @@
-//! Zones and regions. A zone checks each posted segment, and gives it the link's name.
+//! Protection domains and regions. A domain checks each posted segment, and gives it the link's name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::opening::Equipment;
+use super::opening::OwnDevice;
 use super::shared::Shared;
 use fabric::{
     Access, AddressHandle, Key, Memory, QueuePair, QueuePairConfig, Region, Route, Segment,
@@ -28,12 +28,12 @@ struct Lent {
 /// By local key.
 type Table = Mutex<BTreeMap<u32, Lent>>;
 
-pub struct ProxiedZone {
+pub struct ProxiedDomain {
     shared: Arc<Shared>,
     pub number: u32,
     pub own: Option<Arc<dyn Zone>>,
-    /// An MFO client's zone in the daemon.
-    theirs: Option<mix::Zone>,
+    /// An MFO client's domain in the daemon.
+    theirs: Option<mix::Domain>,
     table: Arc<Table>,
 }
 
@@ -46,11 +46,11 @@ struct ProxiedRegion {
     _own: Option<Box<dyn Region>>,
 }
 
-impl ProxiedZone {
+impl ProxiedDomain {
     pub fn new(shared: &Arc<Shared>) -> Result<Self> {
         let context = shared.new_serial();
         let own = shared.terms.device().map(|device| device.create_zone());
-        let request = Message::request(Op::CreateZone, &mix::Zone { context, handle: 0 });
+        let request = Message::request(Op::CreateDomain, &mix::Domain { context, handle: 0 });
         let theirs = own.is_none().then(|| shared.daemon.call(&request));
         Ok(Self {
             shared: shared.clone(),
@@ -111,7 +111,7 @@ impl ProxiedZone {
             window: lent.window.offset,
             window_offset: lent.window.lead,
         };
-        let request = terms.in_zone(Message::request(Op::CreateRegion, &region), self.number);
+        let request = terms.in_domain(Message::request(Op::CreateRegion, &region), self.number);
         Ok(self.shared.daemon.call(&request)?.region().id)
     }
 }
@@ -121,14 +121,17 @@ fn lacking<T>(what: &str) -> Result<T> {
     Err(Error::new(ErrorKind::Unsupported, cause))
 }
 
-impl Zone for ProxiedZone {
+impl Zone for ProxiedDomain {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let (terms, writable) = (&self.shared.terms, access.contains(Access::LOCAL_WRITE));
-        if let Equipment::Mfo(mappings) = &terms.equipment {
+        if let OwnDevice::Mfo(mappings) = &terms.own_device {
             // It must be readable. A copy into pages that are not writable fails by itself.
             mappings.read_only_parts(memory.address(), memory.length())?;
         }
-        let own = self.own.as_ref().map(|zone| zone.register(memory, access));
+        let own = self
+            .own
+            .as_ref()
+            .map(|domain| domain.register(memory, access));
         let own = own.transpose()?;
         let keys = own.as_ref().map(|own| [own.local_key(), own.remote_key()]);
         let lent = Lent {
@@ -171,10 +174,10 @@ impl Zone for ProxiedZone {
     }
 }
 
-impl Drop for ProxiedZone {
+impl Drop for ProxiedDomain {
     fn drop(&mut self) {
         if let Some(theirs) = &self.theirs {
-            (self.shared.daemon).free(&Message::request(Op::FreeZone, theirs));
+            (self.shared.daemon).free(&Message::request(Op::FreeDomain, theirs));
         }
     }
 }

@@ -17,11 +17,11 @@ use super::handshake::{receive_hello, send_answer};
 use super::layout::Shared;
 use super::session::UnixSession;
 use super::socket::Socket;
-use crate::link::listener::{Door, Greeting};
-use crate::link::{Listener, MOST_CLIENTS, Place, Places, Session};
-use sys::RELEASE;
+use crate::link::ends::{MOST_CLIENTS, Session};
+use crate::link::listener::{Acceptor, Greeting, Listener};
+use crate::link::places::{Place, Places};
 use sys::error::{Error, ErrorKind, Result};
-use sys::hand_over;
+use sys::{RELEASE, hand_over};
 
 const BACKLOG: i32 = MOST_CLIENTS as i32;
 const DESCRIPTORS_PER_CLIENT: u64 = 2;
@@ -31,7 +31,7 @@ const DESCRIPTORS_PER_ADDRESS: u64 = 8;
 const SPARE_DESCRIPTORS: u64 = 64;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-struct UnixDoor {
+struct UnixAcceptor {
     socket: OwnedFd,
     path: PathBuf,
     inode: u64,
@@ -49,7 +49,7 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
         let socket = open()?;
         net::bind(&socket, &address)?;
         let (inode, path) = (fs::symlink_metadata(path)?.ino(), path.into());
-        Ok(UnixDoor {
+        Ok(UnixAcceptor {
             socket,
             path,
             inode,
@@ -57,13 +57,13 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
         })
     };
     // Nobody can connect before `listen`, whatever the first permissions are.
-    let door = bind().map_err(failed)?;
+    let acceptor = bind().map_err(failed)?;
     let group = group.unwrap_or_else(|| rustix::process::getegid().as_raw());
     std::os::unix::fs::lchown(path, None, Some(group))
         .map_err(|error| Error::system(&format!("socket_group {group}"), error))?;
     fs::set_permissions(path, Permissions::from_mode(mode)).map_err(failed)?;
-    net::listen(&door.socket, BACKLOG).map_err(|error| failed(error.into()))?;
-    Ok(Listener::new(door))
+    net::listen(&acceptor.socket, BACKLOG).map_err(|error| failed(error.into()))?;
+    Ok(Listener::new(acceptor))
 }
 
 fn descriptor_limit() -> u64 {
@@ -103,7 +103,7 @@ fn remove_stale(path: &Path, address: &SocketAddrUnix) -> Result<()> {
     }
 }
 
-impl Door for UnixDoor {
+impl Acceptor for UnixAcceptor {
     fn accept(&self) -> Result<Option<Greeting>> {
         let socket = match net::accept_with(&self.socket, FLAGS) {
             Ok(socket) => Socket::new(socket.into()),
@@ -142,13 +142,13 @@ fn greet(
     Ok(Box::new(UnixSession::new(name, peer, socket, shared, file)))
 }
 
-impl AsFd for UnixDoor {
+impl AsFd for UnixAcceptor {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
-impl Drop for UnixDoor {
+impl Drop for UnixAcceptor {
     fn drop(&mut self) {
         if fs::symlink_metadata(&self.path).is_ok_and(|found| found.ino() == self.inode) {
             // A name that stays behind blocks nobody.

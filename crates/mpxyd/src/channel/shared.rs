@@ -1,0 +1,67 @@
+//! What a client's channels share, and what the two directions of a channel report.
+
+use std::sync::Arc;
+
+use crate::client_link::ClientLink;
+use crate::config::Config;
+use crate::counters::Counters;
+use crate::regions::Regions;
+use crate::staging::Staging;
+use fabric::{PostError, Status};
+use proxy::ProtocolViolation;
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Outbound,
+    Inbound,
+}
+
+/// What the channels of one client share.
+pub struct ClientResources {
+    pub config: Arc<Config>,
+    pub counters: Arc<Counters>,
+    pub link: ClientLink,
+    pub send_pool: Staging,
+    pub receive_pool: Staging,
+    pub regions: Regions,
+    /// `mcm_rr_signal_rate`, kept within what a send queue holds.
+    pub read_signal_rate: u32,
+    /// The requests and receives that are queued.
+    pub backlog: usize,
+}
+
+impl ClientResources {
+    pub fn staging(&mut self, direction: Direction) -> &mut Staging {
+        match direction {
+            Direction::Outbound => &mut self.send_pool,
+            Direction::Inbound => &mut self.receive_pool,
+        }
+    }
+}
+
+/// What a channel needs after its turn, from the least pressing to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// A request, a completion or free space will wake it.
+    Waiting,
+    /// It waits for a copy by the link.
+    Copying,
+    Ready,
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    ProtocolViolation(#[from] ProtocolViolation),
+    #[error("the peer sent something that is for none of our rings")]
+    StrayImmediate,
+    #[error("a request was refused: {0}")]
+    Post(PostError),
+    #[error("a request failed with the status {0:?}")]
+    Request(Status),
+    #[error("the peer has died")]
+    Death,
+    /// It may have died, or its DREQ may be on its way.
+    #[error("the peer does not answer")]
+    Silence,
+}

@@ -1,0 +1,80 @@
+//! What a client remembers of its connections.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::transport::seam::{Event, RequestId, SocketAddress};
+use cm::CloseReason;
+use fabric::{QueuePair, Route, Token};
+use proxy::mix::{Handshake, Message, Op};
+
+/// An endpoint, as far as its connection goes. Its serial is its context in messages.
+pub struct Connection {
+    pub token: Token,
+    pub pair: u32,
+    pub own: Option<Arc<dyn QueuePair>>,
+    pub reads_in: u8,
+    pub stage: Stage,
+    /// The daemon's id for the connection.
+    pub id: u32,
+    /// When we end the connection ourselves, and as what.
+    pub deadline: Option<(Instant, CloseReason)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Idle,
+    Connecting,
+    Accepted { peer: SocketAddress },
+    Connected,
+    Disconnecting,
+    Closed,
+}
+
+impl Connection {
+    pub fn new(token: Token, pair: u32, own: Option<Arc<dyn QueuePair>>, reads_in: u8) -> Self {
+        Self {
+            token,
+            pair,
+            own,
+            reads_in,
+            stage: Stage::Idle,
+            id: 0,
+            deadline: None,
+        }
+    }
+
+    /// A step that only names the connection.
+    pub fn step(&self, op: Op, serial: u64) -> Message {
+        let step = Handshake {
+            context: serial,
+            id: self.id,
+            ..Handshake::default()
+        };
+        Message::request(op, &step)
+    }
+}
+
+/// A request that waits for its answer, turned round as the daemon gave it.
+pub struct Request {
+    pub step: Handshake,
+    pub turned: cm::Message,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    pub by_serial: HashMap<u64, Connection>,
+    pub requests: HashMap<RequestId, Request>,
+    pub deadlines: BTreeSet<(Instant, u64)>,
+    /// Connects that may still be unanswered when it is time to say so, oldest first.
+    pub unanswered: VecDeque<(Instant, u64, Route, u16)>,
+    /// The connections that wait for a word from the daemon.
+    pub expectant: HashSet<u64>,
+    /// For the worker to deliver.
+    pub events: Vec<Event>,
+    /// When the worker will next take a turn unasked.
+    pub next_turn: Option<Instant>,
+    /// The loss of the daemon or the device has been made known.
+    pub failed: bool,
+}
