@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -42,6 +43,50 @@ CASE_THAT_IS(NOISY, read_only_pages_are_registered_for_reading)
 {
     check_read_only(false);
     check_read_only(true);
+}
+
+static void check_sent_and_read(struct pair pair, struct buffer *region, unsigned pattern)
+{
+    struct buffer *copy = buffer_new(pair.far->adapter, 2 * region->size);
+    OK(post_receive(pair.far, segment(copy, 0, region->size), 1));
+    OK(post_send(pair.near, whole(region), 1));
+    EXPECT_TRANSFER(pair.far->receives, 1, region->size);
+    OK(post_read(pair.far, segment(copy, region->size, region->size), remote(region), 2));
+    EXPECT_TRANSFER(pair.far->requests, 2, region->size);
+    CHECK_PATTERN(copy->bytes, region->size, pattern);
+    CHECK_PATTERN(copy->bytes + region->size, region->size, pattern);
+}
+
+/* The guest's kernel pins none of these pages where they are. */
+CASE_THAT_IS(NOISY, read_only_pages_of_a_shared_file_are_registered)
+{
+    enum { START = PAGE + 5, SIZE = 2 * PAGE };
+    struct pair pair = pair_connect(4);
+    struct adapter *near = pair.near->adapter;
+    int file = (int)SYSTEM(memfd_create("input", MFD_CLOEXEC));
+    SYSTEM(ftruncate(file, 4 * PAGE));
+    uint8_t *writers = mmap(NULL, 4 * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    int files[] = {file, (int)SYSTEM(open(path, O_RDONLY | O_CLOEXEC))};
+    for (size_t nth = 0; nth < COUNT(files); nth++) {
+        trying("a file that is open for %s", nth ? "reading" : "writing");
+        uint8_t *pages = mmap(NULL, 5 * PAGE, PROT_READ, MAP_SHARED, files[nth], 0);
+        fill_pattern(writers + START, SIZE, 1);
+        struct buffer region;
+        OK(register_memory(near, near->pz, pages + START, SIZE, ALL_RIGHTS, &region));
+        check_sent_and_read(pair, &region, 1);
+        if (files[nth] == file) {
+            fill_pattern(writers + START, SIZE, 2);
+            check_sent_and_read(pair, &region, 2);
+        }
+        OK(dat_lmr_free(region.lmr));
+        /* The last page lies past the file's end. */
+        REFUSED(register_memory(near, near->pz, pages, 5 * PAGE, ALL_RIGHTS, &region), DAT_INSUFFICIENT_RESOURCES);
+        SYSTEM(munmap(pages, 5 * PAGE));
+        close(files[nth]);
+    }
+    SYSTEM(munmap(writers, 4 * PAGE));
 }
 
 void *__libc_malloc(size_t size);

@@ -70,12 +70,17 @@ on_lids() {
     part intel-mpi ucm:debian 'default mode'
 }
 
+limit_cases() { check limits proxy_program limits; }
+
 through_the_proxy() {
     local -x PROXY_DEVICE=rxe0
-    local CASE_EXCLUDE='mss|mxs'
+    local CASE_EXCLUDE='mss|mxs|limits'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
         'mfo:mfo: (dtest -D|unequal ring depths)' 'mfo: (dtestcm -m|dapltest T -V)' \
-        "hst:mfo: another's queue pair" 'mfo:hst: limits'
+        "hst:mfo: another's queue pair"
+    # Soft-RoCE's own limit for a message is the one that these cases must exceed.
+    CASE_EXCLUDE='' IA_NAMES='mfo hst:mfo mfo:hst' selecting 'mfo:hst' \
+        behind long_messages shared_daemon 'buffer_pool_mb 0' for_each_ia limit_cases
     check 'mpxyd outlasts another address' own_daemon '' guest_case device 'another_address*' mfo mfo-twin
 }
 

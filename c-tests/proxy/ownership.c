@@ -7,7 +7,12 @@ enum { OPEN = 2, CREATE_PAIR = 8, OPEN_SIZE = 118, PAIR_SIZE = 144, INVALID = 3 
 
 static struct sockaddr_in6 address_of(const char *name)
 {
-    return adapter_contact(adapter_open(name)).address;
+    struct sockaddr_in6 given = adapter_contact(adapter_open(name)).address;
+    if (given.sin6_family != AF_INET)
+        return given;
+    /* On RoCE a consumer is given the IPv4 address and then the queue pair. The daemon takes the wire's form. */
+    return (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_flowinfo = given.sin6_addr.s6_addr32[0],
+                                 .sin6_addr.s6_addr32 = {0, 0, htonl(0xffff), given.sin6_flowinfo}};
 }
 
 /* The status of the daemon's reply, to a client that names the queue pair in this address. */

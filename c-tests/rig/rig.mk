@@ -1,5 +1,5 @@
 GUEST_PACKAGES := qemu-system-x86 busybox-static cpio kmod ibverbs-providers
-PRELOADS := $(patsubst %,build/tests/%.so,lid_shim strict_adapter wire_tap)
+PRELOADS := $(patsubst %,build/tests/%.so,lid_shim long_messages strict_adapter wire_tap)
 GUEST_CASES := $(patsubst c-tests/guest/%.c,build/tests/guest/%,$(wildcard c-tests/guest/*.c))
 
 TEST_PACKAGES += $(GUEST_PACKAGES)

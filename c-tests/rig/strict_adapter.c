@@ -81,6 +81,15 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int a
     return region;
 }
 
+#undef ibv_reg_mr_iova
+struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length, uint64_t iova, int access)
+{
+    struct ibv_mr *region = ((typeof(&ibv_reg_mr_iova))dlsym(RTLD_NEXT, __func__))(pd, address, length, iova, access);
+    if (region)
+        region->lkey ^= LOCAL_KEY_MASK;
+    return region;
+}
+
 static struct ibv_sge *unmask(struct ibv_sge *copy, const struct ibv_sge *segments, int count)
 {
     if (count > MOST_SEGMENTS)

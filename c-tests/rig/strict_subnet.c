@@ -49,16 +49,8 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 
 {
     (void)context, (void)port;
     *key = htobe16(key_at(index));
-    return 0;
-}
-
-int ibv_get_pkey_index(struct ibv_context *context, uint8_t port, __be16 key)
-{
-    (void)context, (void)port;
-    for (int index = 0; index < MOST_KEYS; index++)
-        if (key_at(index) == be16toh(key))
-            return index;
-    return -1;
+    errno = ENOENT;
+    return index < MOST_KEYS ? 0 : -1;
 }
 
 uint16_t take_partition_index(const struct ibv_qp *qp, uint16_t index)

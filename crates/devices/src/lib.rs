@@ -11,8 +11,7 @@ use std::sync::Arc;
 use fabric::Device;
 use fabric::settings::Settings;
 use sys::error::Result;
-use verbs::Machine;
-use verbs::choice::{self, Inventory};
+use verbs::{Inventory, Machine, choice};
 
 pub use verbs::choice::PortSummary;
 

@@ -2,57 +2,11 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use super::inventory::{GidEntry, Interface, Inventory, Port, PortTables};
 use super::partition::{FULL_MEMBER, Partition};
 use fabric::settings::Settings;
 use fabric::{Gid, LinkLayer};
 use sys::error::{Error, ErrorKind, Result};
-
-/// A machine's devices and interfaces. Opening a device is slow, so it is done only on demand.
-pub trait Inventory {
-    type Adapter: PortTables;
-    fn device_names(&self) -> Vec<&str>;
-    fn open(&self, device: &str) -> Result<Self::Adapter>;
-    fn interfaces(&self) -> Result<Vec<Interface>>;
-}
-
-pub trait PortTables {
-    fn ports(&self) -> Result<Vec<Port>>;
-    fn partition_key(&self, port: u8, index: u16) -> Result<u16>;
-    fn partition_index(&self, port: u8, key: u16) -> Option<u16>;
-}
-
-#[derive(Clone, Debug)]
-pub struct Port {
-    pub number: u8,
-    /// `ACTIVE`, `DOWN` and so on.
-    pub state: &'static str,
-    pub link_layer: LinkLayer,
-    pub lid: u16,
-    /// The entries that are in use.
-    pub gids: Vec<GidEntry>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct GidEntry {
-    pub index: u8,
-    pub gid: Gid,
-    pub roce_v2: bool,
-    /// 0 on InfiniBand.
-    pub interface_index: u32,
-}
-
-/// A network interface with one of its IPv4 addresses. A primary address comes first.
-#[derive(Clone, Debug)]
-pub struct Interface {
-    /// The label, such as `mic0:ib`, where the address has one.
-    pub name: String,
-    pub index: u32,
-    pub address: Option<Ipv4Addr>,
-    /// The GUID of the port beneath an IPoIB interface.
-    pub port_guid: Option<[u8; 8]>,
-    /// That of an IPoIB interface.
-    pub partition_key: Option<u16>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
@@ -65,14 +19,8 @@ pub struct Choice {
     pub address: Option<Ipv4Addr>,
     /// That of connection management, and of data unless `DAPL_IB_PKEY` names another.
     pub partition: Partition,
-    /// The interface that was named, if its partition is not the port's first.
-    pub child: Option<Child>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Child {
+    /// What opens the same partition again: the device, or an interface in another than the first.
     pub name: String,
-    pub partition_key: u16,
 }
 
 #[derive(Clone, Debug)]
@@ -81,45 +29,6 @@ pub struct PortSummary {
     pub interfaces: Vec<Interface>,
     /// The GID that an open would send from with no variable set.
     pub source: Option<GidEntry>,
-}
-
-impl Port {
-    fn is_active(&self) -> bool {
-        self.state == "ACTIVE"
-    }
-
-    fn carries(&self, interface: &Interface) -> bool {
-        self.gids.iter().any(|entry| match interface.port_guid {
-            Some(guid) => entry.gid.0[8..] == guid,
-            None => entry.interface_index == interface.index,
-        })
-    }
-
-    fn among(&self, interfaces: &[Interface]) -> Vec<Interface> {
-        let carried = interfaces
-            .iter()
-            .filter(|interface| self.carries(interface));
-        carried.cloned().collect()
-    }
-
-    /// On RoCE, index 0 is link-local and often version 1, so that it crosses no router.
-    fn default_source(&self, interfaces: &[Interface]) -> Option<GidEntry> {
-        if self.link_layer == LinkLayer::InfiniBand {
-            return self.gids.first().copied();
-        }
-        let rank = |entry: &GidEntry| {
-            let address = entry.gid.ipv4()?;
-            let position = interfaces.iter().position(|interface| {
-                (interface.index, interface.address) == (entry.interface_index, Some(address))
-            })?;
-            Some((address.is_link_local(), !entry.roce_v2, position))
-        };
-        let ranked = self
-            .gids
-            .iter()
-            .filter_map(|entry| Some((rank(entry)?, *entry)));
-        ranked.min_by_key(|(rank, _)| *rank).map(|(_, entry)| entry)
-    }
 }
 
 pub fn is_auto(name: &str) -> bool {
@@ -247,15 +156,11 @@ fn configure(
         }),
     }?;
     let first_key = adapter.partition_key(port.number, 0)?;
-    let child = named.and_then(|interface| {
-        let is_another = |key: &u16| key | FULL_MEMBER != first_key | FULL_MEMBER;
-        Some(Child {
-            partition_key: interface.partition_key.filter(is_another)?,
-            name: interface.name.clone(),
-        })
-    });
-    let partition = Partition::Like(child.as_ref().map_or(first_key, |it| it.partition_key));
-    // Checked now, so that a missing key fails the open and not the first zone.
+    let (name, key) = (named.and_then(|it| Some((it.name.as_str(), it.partition_key?))))
+        .filter(|(_, key)| key | FULL_MEMBER != first_key | FULL_MEMBER)
+        .unwrap_or((device, first_key));
+    let partition = Partition::Like(key);
+    // Checked now, so that a missing key fails the open and not the first protection domain.
     for needed in [partition, partition.for_data(settings)] {
         (needed.index(adapter, port.number)).map_err(|error| error.during(device))?;
     }
@@ -272,7 +177,7 @@ fn configure(
         gid: source.gid,
         address: source.gid.ipv4().or_else(first_address),
         partition,
-        child,
+        name: name.to_owned(),
     })
 }
 

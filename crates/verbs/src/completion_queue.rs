@@ -1,7 +1,8 @@
 //! Completion queues: polling, sleeping and watching.
 
+use std::collections::HashMap;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 use std::sync::{Arc, Weak};
 
@@ -14,11 +15,16 @@ use super::parts::Parts;
 use super::work::completion;
 use fabric::{Completion, Event, Sleep, Token};
 use sys::error::Result;
+use sys::event_fd::EventFd;
+
+/// The queues that are in a device's epoll set, by their channel's descriptor.
+pub type Monitored = Arc<Mutex<HashMap<RawFd, Weak<CompletionQueue>>>>;
 
 pub struct CompletionQueue {
     pub(super) parts: Arc<Parts>,
     listeners: Mutex<Listeners>,
     this: Weak<Self>,
+    monitored: Monitored,
     context: Arc<Context>,
 }
 
@@ -33,17 +39,23 @@ struct Listeners {
 }
 
 struct Sleeper {
-    waker: OwnedFd,
+    waker: EventFd,
     woken: bool,
 }
 
 impl CompletionQueue {
-    pub fn new(context: &Arc<Context>, depth: u32, token: Token) -> Result<Arc<Self>> {
+    pub fn new(
+        context: &Arc<Context>,
+        monitored: Monitored,
+        depth: u32,
+        token: Token,
+    ) -> Result<Arc<Self>> {
         let parts = Parts::new(context, depth, token)?;
         Ok(Arc::new_cyclic(|this| Self {
             parts,
             listeners: Mutex::default(),
             this: this.clone(),
+            monitored,
             context: context.clone(),
         }))
     }
@@ -85,9 +97,9 @@ impl CompletionQueue {
 
     fn start_monitoring(&self, listeners: &mut Listeners) -> Result<()> {
         if !listeners.monitored {
-            let mut watched = self.context.watched.lock();
+            let mut monitored = self.monitored.lock();
             self.context.monitor(self.channel())?;
-            watched.insert(self.channel().as_raw_fd(), self.this.clone());
+            monitored.insert(self.channel().as_raw_fd(), self.this.clone());
             listeners.monitored = true;
         }
         Ok(())
@@ -96,10 +108,7 @@ impl CompletionQueue {
     fn stop_monitoring(&self, listeners: &mut Listeners) {
         if std::mem::take(&mut listeners.monitored) {
             self.context.stop_monitoring(self.channel());
-            self.context
-                .watched
-                .lock()
-                .remove(&self.channel().as_raw_fd());
+            self.monitored.lock().remove(&self.channel().as_raw_fd());
         }
     }
 }
@@ -107,7 +116,8 @@ impl CompletionQueue {
 impl Listeners {
     fn wake(&mut self) {
         if let Some(sleeper) = self.sleeper.as_mut().filter(|sleeper| !sleeper.woken) {
-            sleeper.woken = rustix::io::write(&sleeper.waker, &1u64.to_ne_bytes()).is_ok();
+            sleeper.waker.signal();
+            sleeper.woken = true;
         }
     }
 }
@@ -140,7 +150,7 @@ impl fabric::CompletionQueue for CompletionQueue {
             self.channel().as_raw_fd()
         };
         let waker = self.context.borrow_waker()?;
-        let sleep = Sleep::Descriptors([channel, waker.as_raw_fd()]);
+        let sleep = Sleep::Descriptors([channel, waker.as_fd().as_raw_fd()]);
         listeners.sleeper = Some(Sleeper {
             waker,
             woken: false,
@@ -154,7 +164,7 @@ impl fabric::CompletionQueue for CompletionQueue {
             return;
         };
         if woken {
-            let _ = rustix::io::read(&waker, &mut [0; 8]);
+            waker.clear();
         }
         self.context.return_waker(waker);
         if !listeners.watched {

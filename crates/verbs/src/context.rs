@@ -1,15 +1,11 @@
 //! What all the objects of one open port share.
 
-use std::collections::HashMap;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::sync::Weak;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
-use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::event::epoll;
 
 use super::choice::Choice;
-use super::completion_queue::CompletionQueue;
 use super::inline::RegionCache;
 use super::last_receive::LastReceives;
 use super::limits::limits;
@@ -19,16 +15,10 @@ use super::partition::{Indices, Partition};
 use fabric::settings::Settings;
 use fabric::{DeviceInfo, LinkLayer, Mtu};
 use sys::error::{Error, ErrorKind, Result};
+use sys::event_fd::EventFd;
 use sys::standard_streams;
 
 const IBV_QPF_GRH_REQUIRED: u8 = 1;
-
-/// The queue pair that the directory advertises.
-#[derive(Clone, Copy)]
-pub struct Management {
-    pub number: u32,
-    pub qkey: u32,
-}
 
 pub struct Context {
     pub adapter: Adapter,
@@ -36,17 +26,14 @@ pub struct Context {
     pub info: DeviceInfo,
     pub settings: Settings,
     pub regions: RegionCache,
-    pub management: OnceCell<Management>,
-    /// The pair itself, while it lives.
-    pub management_pair: Mutex<Option<ManagementPair>>,
+    /// The queue pair that the directory advertises, while it lives.
+    pub management: Mutex<Option<ManagementPair>>,
     pub last_receives: LastReceives,
     partition_indices: Indices,
     /// Each descriptor in it carries its own number.
     pub epoll: OwnedFd,
-    /// The queues that are in `epoll`, by their channel's descriptor.
-    pub watched: Mutex<HashMap<RawFd, Weak<CompletionQueue>>>,
     /// Lent to sleeping threads, so that there are no more than ever slept at once.
-    idle_wakers: Mutex<Vec<OwnedFd>>,
+    idle_wakers: Mutex<Vec<EventFd>>,
 }
 
 impl Context {
@@ -60,11 +47,9 @@ impl Context {
             choice,
             settings: settings.clone(),
             regions: RegionCache::new()?,
-            management: OnceCell::new(),
-            management_pair: Mutex::default(),
+            management: Mutex::default(),
             partition_indices: Indices::default(),
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
-            watched: Mutex::default(),
             // One in advance, so that a process that has run out of descriptors can still wait.
             idle_wakers: Mutex::new(vec![new_waker()?]),
         })
@@ -92,7 +77,7 @@ impl Context {
         }
         self.partition_index(choice.partition.for_data(&self.settings))?;
         let index = self.partition_index(choice.partition)?;
-        (self.management_pair.lock().as_mut()).map_or(Ok(()), |pair| pair.move_to(index))
+        (self.management.lock().as_mut()).map_or(Ok(()), |pair| pair.move_to(index))
     }
 
     pub fn monitor(&self, descriptor: BorrowedFd<'_>) -> Result<()> {
@@ -105,19 +90,18 @@ impl Context {
         let _ = epoll::delete(&self.epoll, descriptor);
     }
 
-    pub fn borrow_waker(&self) -> Result<OwnedFd> {
+    pub fn borrow_waker(&self) -> Result<EventFd> {
         self.idle_wakers.lock().pop().map_or_else(new_waker, Ok)
     }
 
-    pub fn return_waker(&self, waker: OwnedFd) {
+    pub fn return_waker(&self, waker: EventFd) {
         self.idle_wakers.lock().push(waker);
     }
 }
 
-fn new_waker() -> Result<OwnedFd> {
+fn new_waker() -> Result<EventFd> {
     standard_streams::reserve();
-    eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
-        .map_err(|error| Error::system("eventfd", error))
+    EventFd::new()
 }
 
 fn describe(adapter: &Adapter, choice: &Choice, settings: &Settings) -> Result<DeviceInfo> {
@@ -126,10 +110,7 @@ fn describe(adapter: &Adapter, choice: &Choice, settings: &Settings) -> Result<D
     let active_mtu = Mtu::from_code(port.active_mtu as u8).unwrap_or(Mtu::Bytes4096);
     let mtu_cap = settings.ib_mtu.and_then(Mtu::from_bytes);
     Ok(DeviceInfo {
-        // Whoever opens this name again, as `mpxyd` does for its clients, gets the same partition.
-        name: (choice.child.as_ref())
-            .map_or(&choice.device, |child| &child.name)
-            .clone(),
+        name: choice.name.clone(),
         port: choice.port,
         link_layer: choice.link_layer,
         lid: port.lid,

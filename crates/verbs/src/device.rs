@@ -11,12 +11,13 @@ use rdma_sys::{ibv_ack_async_event, ibv_async_event, ibv_get_async_event};
 use rustix::event::{Timespec, epoll};
 
 use super::choice::Choice;
-use super::completion_queue::CompletionQueue;
+use super::completion_queue::{CompletionQueue, Monitored};
 use super::context::Context;
 use super::directory::Directory;
+use super::domain::Domain;
 use super::handle::{device_is_gone, non_blocking};
 use super::machine::Adapter;
-use super::zone::Zone;
+use super::protection_domain::ProtectionDomain;
 use fabric::settings::Settings;
 use fabric::{Advertisement, DeviceInfo, Event, Token};
 use sys::error::Result;
@@ -24,6 +25,7 @@ use sys::error::Result;
 struct Device {
     context: Arc<Context>,
     directory: Arc<Directory>,
+    monitored: Monitored,
     async_events: RawFd,
 }
 
@@ -42,6 +44,7 @@ pub fn open(
     Ok(Arc::new(Device {
         context,
         directory,
+        monitored: Monitored::default(),
         async_events,
     }))
 }
@@ -56,7 +59,8 @@ impl fabric::Device for Device {
     }
 
     fn create_zone_with(&self, settings: &Settings) -> Result<Arc<dyn fabric::Zone>> {
-        Ok(Arc::new(Zone::new(&self.context, settings)?))
+        let domain = Domain::new(&self.context, settings)?;
+        Ok(Arc::new(ProtectionDomain(Arc::new(domain))))
     }
 
     fn create_completion_queue(
@@ -64,7 +68,12 @@ impl fabric::Device for Device {
         depth: u32,
         token: Token,
     ) -> Result<Arc<dyn fabric::CompletionQueue>> {
-        Ok(CompletionQueue::new(&self.context, depth, token)?)
+        Ok(CompletionQueue::new(
+            &self.context,
+            self.monitored.clone(),
+            depth,
+            token,
+        )?)
     }
 
     fn advertise(&self, qualifier: u16) -> Option<Advertisement> {
@@ -92,8 +101,7 @@ impl fabric::Device for Device {
         for source in ready.map(|(ready, _)| &*ready).unwrap_or_default() {
             let descriptor = { source.data }.u64() as RawFd;
             let queue = self
-                .context
-                .watched
+                .monitored
                 .lock()
                 .get(&descriptor)
                 .and_then(Weak::upgrade);

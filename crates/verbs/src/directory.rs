@@ -15,7 +15,7 @@ use rdma_sys::*;
 use rustix::process::{Resource, getrlimit};
 use zerocopy::{BigEndian, FromBytes, Immutable, IntoBytes, U16, U32};
 
-use super::context::{Context, Management};
+use super::context::Context;
 use super::fork::ClosedInChild;
 use super::handle::{Handle, blank, check, non_blocking};
 use super::machine::text;
@@ -41,7 +41,7 @@ struct Answer {
     qkey: U32<BigEndian>,
     lid: U16<BigEndian>,
     gid: [u8; 16],
-    /// That of a child interface, or 0 for the port's first.
+    /// That of connection management, as a full member.
     partition_key: U16<BigEndian>,
 }
 
@@ -234,7 +234,7 @@ impl Directory {
                         .route(reply.qp_num, data.as_ref().unwrap_or_default())
                         .map(Some);
                 }
-                // A positive status is the far host's refusal. A negative one is an error number.
+                // A positive status is the remote host's refusal. A negative one is an error number.
                 RDMA_CM_EVENT_UNREACHABLE if event.status > 0 => {
                     return Err(Error::new(ErrorKind::BadAddress, "nothing listens there"));
                 }
@@ -256,31 +256,30 @@ impl Directory {
     }
 
     fn route(&self, management_queue_pair: u32, private_data: &[u8]) -> Result<Route> {
-        let qkey = self.management()?.qkey;
-        match Answer::read_from_prefix(private_data) {
-            Ok((answer, _))
-                if answer.qkey == qkey && answer.partition_key != self.partition_key() =>
-            {
-                let cause =
-                    "the listener is in another partition; both ends must name the same one";
-                Err(Error::new(ErrorKind::Unreachable, cause))
-            }
-            Ok((answer, _)) if answer.qkey == qkey => Ok(Route {
-                lid: answer.lid.get(),
-                gid: Gid(answer.gid),
-                management_queue_pair,
-            }),
-            _ => Err(Error::new(
-                ErrorKind::Unreachable,
+        let (_, qkey) = self.management()?;
+        let refuse = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
+        let answer = Answer::read_from_prefix(private_data).ok();
+        let Some((answer, _)) = answer.filter(|(answer, _)| answer.qkey == qkey) else {
+            return refuse(
                 "the listener speaks the other connection protocol; both ends need the same cm= option",
-            )),
+            );
+        };
+        if answer.partition_key != self.context.choice.partition.full_key() {
+            return refuse(
+                "the listener is in another partition; both ends must name the same one",
+            );
         }
+        Ok(Route {
+            lid: answer.lid.get(),
+            gid: Gid(answer.gid),
+            management_queue_pair,
+        })
     }
 
     /// A request comes with a new id, which is needed only to reply. Dropped unanswered, it refuses.
     fn answer(&self, id: *mut rdma_cm_id) -> Result<()> {
         let id = Handle::new("rdma_get_cm_event", id, rdma_destroy_id)?;
-        let (Management { number, qkey }, info) = (self.management()?, &self.context.info);
+        let ((number, qkey), info) = (self.management()?, &self.context.info);
         // SAFETY: the id of a request is bound to an open device, which has a name.
         let (device, port) = unsafe {
             let id = &*id.raw();
@@ -294,7 +293,7 @@ impl Directory {
             qkey: qkey.into(),
             lid: info.lid.into(),
             gid: info.gid.0,
-            partition_key: self.partition_key().into(),
+            partition_key: self.context.choice.partition.full_key().into(),
         };
         let mut reply = blank!(rdma_conn_param);
         reply.qp_num = number;
@@ -304,13 +303,10 @@ impl Directory {
         check("rdma_accept", unsafe { rdma_accept(id.raw(), &mut reply) })
     }
 
-    fn partition_key(&self) -> u16 {
-        (self.context.choice.child.as_ref()).map_or(0, |child| child.partition_key)
-    }
-
-    fn management(&self) -> Result<Management> {
-        let missing = || Error::new(ErrorKind::Invalid, "the port has no management queue pair");
-        self.context.management.get().copied().ok_or_else(missing)
+    /// The number and the Q_Key of the management queue pair.
+    fn management(&self) -> Result<(u32, u32)> {
+        let found = (self.context.management.lock().as_ref()).map(|it| (it.number, it.qkey));
+        found.ok_or_else(|| Error::new(ErrorKind::Invalid, "the port has no management queue pair"))
     }
 
     fn create_id(&self, state: &mut State) -> Result<Handle<rdma_cm_id>> {

@@ -52,7 +52,7 @@ impl express::Receiver for Receiver {
     }
 }
 
-impl express::Poller for &super::CompletionQueue {
+impl express::Poller for &super::completion_queue::CompletionQueue {
     #[inline(always)]
     fn poll_for(self, claim: impl Fn(u64, Option<u32>) -> bool) -> express::Polled {
         let mut entry = std::mem::MaybeUninit::<rdma_sys::ibv_wc>::uninit();

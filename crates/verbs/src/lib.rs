@@ -2,15 +2,18 @@
 //!
 //! A post or a poll calls the adapter's driver directly, with no lock, copy or allocation of ours.
 
+mod alias;
 pub mod choice;
 mod completion_queue;
 mod context;
 mod device;
 mod directory;
+mod domain;
 mod express;
 mod fork;
 mod handle;
 mod inline;
+mod inventory;
 mod last_receive;
 mod limits;
 mod machine;
@@ -20,17 +23,20 @@ mod mlx5;
 mod ownership;
 mod partition;
 mod parts;
+mod protection_domain;
 mod queue_pair;
+mod region;
 mod shared_queue;
 mod stand_in;
+mod state;
 #[cfg(test)]
 mod stub;
 mod work;
-mod zone;
 
 pub use completion_queue::CompletionQueue;
 pub use device::open;
 pub use express::{Receiver, Sender};
+pub use inventory::Inventory;
 pub use machine::Machine;
 pub use queue_pair::QueuePair;
 pub use shared_queue::SharedQueue;

@@ -2,7 +2,7 @@
 
 use rdma_sys::*;
 
-use super::handle::{Handle, blank};
+use super::handle::blank;
 use super::machine::Adapter;
 use super::work::MOST_SEGMENTS;
 use fabric::Limits;
@@ -54,11 +54,9 @@ pub fn limits(adapter: &Adapter, port: &ibv_port_attr) -> Limits {
 
 /// The depth and segments of the largest queue pair that the device makes. No attribute tells.
 fn try_out(adapter: &Adapter, depth: u32, segments: u32) -> Option<(u32, u32)> {
-    // SAFETY: the device is open.
-    let domain = unsafe { ibv_alloc_pd(adapter.raw()) };
-    let domain = Handle::new("ibv_alloc_pd", domain, ibv_dealloc_pd).ok()?;
+    let domain = adapter.create_domain().ok()?;
     let (no_token, no_channel) = (std::ptr::null_mut(), std::ptr::null_mut());
-    // SAFETY: as above.
+    // SAFETY: nothing is pointed to.
     let queue = unsafe { adapter.create_completion_queue(1, no_token, no_channel) }.ok()?;
     let is_granted = |&(depth, segments): &(u32, u32)| {
         let mut request = blank!(ibv_qp_init_attr);

@@ -7,9 +7,9 @@ use std::ptr;
 
 use rdma_sys::*;
 
-use super::choice::{GidEntry, Interface, Inventory, Port, PortTables};
 use super::fork::{self, ClosedInChild};
 use super::handle::{Handle, blank, check};
+use super::inventory::{GidEntry, Interface, Inventory, Port, PortTables};
 use super::mlx5::Mlx5;
 use fabric::{Gid, LinkLayer};
 use sys::error::{Error, ErrorKind, Result};
@@ -273,6 +273,21 @@ impl Adapter {
         Handle::new("ibv_create_qp", pair, ibv_destroy_qp)
     }
 
+    pub fn create_domain(&self) -> Result<Handle<ibv_pd>> {
+        // SAFETY: the context is open.
+        Handle::new(
+            "ibv_alloc_pd",
+            unsafe { ibv_alloc_pd(self.raw()) },
+            ibv_dealloc_pd,
+        )
+    }
+
+    /// The driver's functions. libibverbs fills in all but those for memory windows.
+    pub fn operations(&self) -> &ibv_context_ops {
+        // SAFETY: the context is open, and nothing writes them after the open.
+        unsafe { &(*self.raw()).ops }
+    }
+
     pub fn raw(&self) -> *mut ibv_context {
         self.context.raw()
     }
@@ -337,11 +352,6 @@ impl PortTables for Adapter {
         // SAFETY: the context is open.
         let status = unsafe { ibv_query_pkey(self.raw(), port, index.into(), &mut key) };
         check("ibv_query_pkey", status).map(|()| u16::from_be(key))
-    }
-
-    fn partition_index(&self, port: u8, key: u16) -> Option<u16> {
-        // SAFETY: the context is open.
-        u16::try_from(unsafe { ibv_get_pkey_index(self.raw(), port, key.to_be()) }).ok()
     }
 }
 

@@ -9,7 +9,7 @@ use rdma_sys::ibv_qp_state::{IBV_QPS_RTS, IBV_QPS_SQD};
 use rdma_sys::{ibv_qp, ibv_qp_attr};
 
 use super::handle::blank;
-use super::queue_pair::enter;
+use super::state::enter;
 use sys::error::Result;
 
 /// The index can change only once the datagrams that were being sent have left.
@@ -17,6 +17,8 @@ const DRAINING_PAUSE: Duration = Duration::from_millis(1);
 const DRAINING_PAUSES: u32 = 100;
 
 pub struct ManagementPair {
+    pub number: u32,
+    pub qkey: u32,
     raw: *mut ibv_qp,
     partition_index: u16,
 }
@@ -27,15 +29,14 @@ unsafe impl Send for ManagementPair {}
 impl ManagementPair {
     /// # Safety
     /// The result must be dropped before the pair is destroyed.
-    pub unsafe fn new(raw: *mut ibv_qp, partition_index: u16) -> Self {
+    pub unsafe fn new(raw: *mut ibv_qp, qkey: u32, partition_index: u16) -> Self {
         Self {
+            // SAFETY: the caller's promise.
+            number: unsafe { (*raw).qp_num },
+            qkey,
             raw,
             partition_index,
         }
-    }
-
-    pub fn is(&self, raw: *mut ibv_qp) -> bool {
-        self.raw == raw
     }
 
     pub fn move_to(&mut self, index: u16) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::choice::PortTables;
+use super::inventory::PortTables;
 use fabric::settings::Settings;
 use sys::error::{Error, ErrorKind, Result};
 
@@ -27,13 +27,28 @@ impl Partition {
         }
     }
 
+    /// Its key as a full member, which is the same for all who can talk in it.
+    pub fn full_key(self) -> u16 {
+        let (Self::Exactly(key) | Self::Like(key)) = self;
+        key | FULL_MEMBER
+    }
+
     pub fn index(self, adapter: &impl PortTables, port: u8) -> Result<u16> {
-        let find = |key| adapter.partition_index(port, key);
-        let (index, variable, key) = match self {
-            Self::Exactly(key) => (find(key), "DAPL_IB_PKEY=", key),
-            Self::Like(key) => (find(key).or_else(|| find(key ^ FULL_MEMBER)), "", key),
+        let (key, variable) = match self {
+            Self::Exactly(key) => (key, "DAPL_IB_PKEY="),
+            Self::Like(key) => (key, ""),
         };
-        index.ok_or_else(|| {
+        let mut second_best = None;
+        for index in 0..=u16::MAX {
+            match adapter.partition_key(port, index) {
+                Ok(held) if held == key => return Ok(index),
+                Ok(held) if self == Self::Like(held ^ FULL_MEMBER) => second_best = Some(index),
+                Ok(_) => {}
+                Err(error) if error.kind == ErrorKind::Exhausted => return Err(error),
+                Err(_) => break,
+            }
+        }
+        second_best.ok_or_else(|| {
             let cause = format!("port {port} lacks the partition key {variable}{key:#06x}");
             Error::new(ErrorKind::Invalid, cause)
         })

@@ -14,18 +14,19 @@ use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
 use super::completion_queue::CompletionQueue;
-use super::context::Management;
-use super::handle::{Handle, blank, check};
+use super::domain::Domain;
+use super::handle::{Handle, blank};
 use super::inline::RegionCache;
 use super::management::ManagementPair;
 use super::parts::Reservation;
+use super::region::{Region, Window};
 use super::shared_queue::SharedQueue;
 use super::stand_in::StandIn;
+use super::state;
 use super::work::{self, PostReceive, PostSend, Posted, atomic, posted, remote};
-use super::zone::{Domain, Region, Window};
 use fabric::{
-    Access, Binding, Key, Operation, Path, PostError, QueuePairConfig, Request, Segment, SendFlags,
-    Service, Token, own,
+    Access, Binding, Key, Operation, Path, PostError, QueuePair as _, QueuePairConfig, Request,
+    Segment, SendFlags, Service, Token, own,
 };
 use sys::cancellation;
 use sys::error::{ErrorKind, Result};
@@ -113,8 +114,7 @@ impl QueuePair {
         let (pair, inline_bytes, granted_depth) = create(domain, request)?;
         send_room.shrink_to(granted_depth.max(config.send_depth));
 
-        // SAFETY: the device is open.
-        let operations = unsafe { &(*context.adapter.raw()).ops };
+        let operations = context.adapter.operations();
         let created = Self {
             pair,
             send: (operations.post_send).expect("libibverbs fills every operation"),
@@ -141,9 +141,7 @@ impl QueuePair {
             config: config.clone(),
         };
         if shared_queue.is_some() {
-            context
-                .last_receives
-                .add(fabric::QueuePair::number(&created));
+            context.last_receives.add(created.number());
         }
         created.initialise(config.service)?;
         Ok(created)
@@ -170,11 +168,9 @@ impl QueuePair {
         self.enter(IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN)?;
         self.sends.store(DATAGRAMS, Release);
         if let Service::Management { qkey } = service {
-            let number = fabric::QueuePair::number(self);
-            let _ = context.management.set(Management { number, qkey });
             // SAFETY: our drop takes it out again.
-            let pair = unsafe { ManagementPair::new(self.pair.raw(), attributes.pkey_index) };
-            *context.management_pair.lock() = Some(pair);
+            let pair = unsafe { ManagementPair::new(self.pair.raw(), qkey, attributes.pkey_index) };
+            *context.management.lock() = Some(pair);
         }
         Ok(())
     }
@@ -186,15 +182,13 @@ impl QueuePair {
         mask: Mask,
     ) -> Result<()> {
         // SAFETY: the pair is alive.
-        unsafe { enter(self.pair.raw(), state, attributes, mask) }
+        unsafe { state::enter(self.pair.raw(), state, attributes, mask) }
     }
 
-    #[cold]
-    #[inline(never)]
+    #[inline(always)]
     fn enter_error_state(&self) {
-        if let Err(error) = self.enter(IBV_QPS_ERR, &mut blank!(ibv_qp_attr), Mask(0)) {
-            log::debug!("a queue pair cannot be flushed: {error}");
-        }
+        // SAFETY: the pair is alive.
+        unsafe { state::flush(self.pair.raw()) }
     }
 
     /// Or has been.
@@ -252,29 +246,12 @@ impl Drop for QueuePair {
     fn drop(&mut self) {
         let context = &self.domain.context;
         if self.config.shared_queue.is_some() {
-            context
-                .last_receives
-                .remove(fabric::QueuePair::number(self));
+            context.last_receives.remove(self.number());
         }
         if let Service::Management { .. } = self.config.service {
-            (context.management_pair.lock()).take_if(|pair| pair.is(self.pair.raw()));
+            (context.management.lock()).take_if(|pair| pair.number == self.number());
         }
     }
-}
-
-/// # Safety
-/// The pair must be alive.
-pub unsafe fn enter(
-    pair: *mut ibv_qp,
-    state: ibv_qp_state::Type,
-    attributes: &mut ibv_qp_attr,
-    mask: Mask,
-) -> Result<()> {
-    attributes.qp_state = state;
-    let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
-    // SAFETY: the caller's promise.
-    let status = unsafe { ibv_modify_qp(pair, attributes, mask) };
-    check("ibv_modify_qp", status)
 }
 
 /// Asks for less and less inline data until the device agrees, and returns that size and the send

@@ -6,11 +6,11 @@ use parking_lot::Mutex;
 use rdma_sys::*;
 
 use super::completion_queue::CompletionQueue;
+use super::domain::Domain;
 use super::fork;
 use super::handle::{Handle, blank, check};
 use super::parts::Reservation;
 use super::work::{self, PostReceive, Posted};
-use super::zone::Domain;
 use fabric::{PostError, Segment};
 use sys::error::{Error, ErrorKind, Result};
 use sys::hint::rarely;
@@ -34,13 +34,9 @@ impl SharedQueue {
         let mut request = blank!(ibv_srq_init_attr);
         request.attr.max_wr = depth.max(1);
         request.attr.max_sge = segments.max(1);
-        // SAFETY: the domain is alive, and its device is open.
-        let (queue, post) = unsafe {
-            (
-                fork::held_off(|| ibv_create_srq(domain.raw(), &mut request)),
-                (*domain.context.adapter.raw()).ops.post_srq_recv,
-            )
-        };
+        let post = domain.context.adapter.operations().post_srq_recv;
+        // SAFETY: the domain is alive.
+        let queue = fork::held_off(|| unsafe { ibv_create_srq(domain.raw(), &mut request) });
         Ok(Self {
             queue: Handle::new("ibv_create_srq", queue, ibv_destroy_srq)?,
             post: post.expect("libibverbs fills every operation"),

@@ -5,13 +5,13 @@
 //! the requests would, and wakes whoever waits there.
 
 use rdma_sys::ibv_qp_attr_mask as Mask;
-use rdma_sys::ibv_qp_state::{IBV_QPS_ERR, IBV_QPS_INIT};
+use rdma_sys::ibv_qp_state::IBV_QPS_INIT;
 use rdma_sys::*;
 
+use super::domain::Domain;
 use super::handle::{Handle, blank};
-use super::queue_pair::enter;
+use super::state;
 use super::work::{self, PostReceive, Posted};
-use super::zone::Domain;
 use fabric::Token;
 use sys::error::Result;
 
@@ -42,8 +42,8 @@ impl StandIn {
         // SAFETY: the caller's promise, and the device is open.
         unsafe {
             let pair = adapter.create_queue_pair(domain.raw(), &mut request)?;
-            enter(pair.raw(), IBV_QPS_INIT, &mut attributes, placement)?;
-            let receive = (*adapter.raw()).ops.post_recv;
+            state::enter(pair.raw(), IBV_QPS_INIT, &mut attributes, placement)?;
+            let receive = adapter.operations().post_recv;
             let receive = receive.expect("libibverbs fills every operation");
             Ok(Self { pair, receive })
         }
@@ -54,11 +54,8 @@ impl StandIn {
         // SAFETY: the pair is alive, and the function is its driver's.
         unsafe { work::post_receive(self.receive, pair, id, &[]) }?;
         // Each time, since Soft-RoCE flushes receives only on entering the state.
-        let mut attributes = blank!(ibv_qp_attr);
         // SAFETY: the pair is alive.
-        if let Err(error) = unsafe { enter(pair, IBV_QPS_ERR, &mut attributes, Mask(0)) } {
-            log::debug!("a queue pair cannot be flushed: {error}");
-        }
+        unsafe { state::flush(pair) };
         Ok(())
     }
 }

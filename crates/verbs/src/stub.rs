@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::net::Ipv6Addr;
 
-use super::choice::{GidEntry, Interface, Inventory, Port, PortTables};
+use super::inventory::{GidEntry, Interface, Inventory, Port, PortTables};
 use fabric::{Gid, LinkLayer};
-use sys::error::Result;
+use sys::error::{Error, ErrorKind, Result};
 
 const PARTITION_KEYS: [u16; 3] = [0xffff, 0x0001, 0x8002];
 
@@ -110,12 +110,7 @@ impl PortTables for Vec<Port> {
     }
 
     fn partition_key(&self, _port: u8, index: u16) -> Result<u16> {
-        Ok(PARTITION_KEYS[usize::from(index)])
-    }
-
-    fn partition_index(&self, _port: u8, key: u16) -> Option<u16> {
-        (0..)
-            .zip(PARTITION_KEYS)
-            .find_map(|(index, held)| (held == key).then_some(index))
+        let key = PARTITION_KEYS.get(usize::from(index)).copied();
+        key.ok_or_else(|| Error::new(ErrorKind::Invalid, "the table ends"))
     }
 }

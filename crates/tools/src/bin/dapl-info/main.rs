@@ -4,6 +4,7 @@
 
 mod check;
 mod conf;
+mod error;
 #[allow(unsafe_code)]
 mod ffi;
 mod output;
@@ -17,9 +18,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use output::Format;
-
-/// An error is a sentence for the user.
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,7 +9,7 @@ use anstyle::{AnsiColor, Style};
 use fabric::logging::printable;
 use serde::Serialize;
 
-use crate::Result;
+use crate::error::Result;
 
 pub const HEADING: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();

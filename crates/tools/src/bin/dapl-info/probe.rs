@@ -47,7 +47,7 @@ pub fn open(name: &str) -> Answer<BTreeMap<String, String>> {
 
 impl Question {
     /// Runs in the child.
-    pub fn answer(self) -> crate::Result<ExitCode> {
+    pub fn answer(self) -> crate::error::Result<ExitCode> {
         match self {
             Self::Load { library } => reply(ffi::load_provider(library.as_os_str())),
             Self::Open { name } => {
@@ -57,7 +57,7 @@ impl Question {
     }
 }
 
-fn reply(outcome: crate::Result<impl Serialize>) -> crate::Result<ExitCode> {
+fn reply(outcome: crate::error::Result<impl Serialize>) -> crate::error::Result<ExitCode> {
     let answer = outcome.map_err(|error| Refusal {
         kind: error.downcast_ref().map(Failure::kind),
         cause: error.to_string(),
@@ -92,7 +92,7 @@ fn ask<T: DeserializeOwned>(question: &[&str], variables: &[(&str, &str)]) -> An
 }
 
 /// All that the child printed. It goes to a file, which unlike a pipe cannot fill.
-fn run(question: &[&str], variables: &[(&str, &str)]) -> crate::Result<String> {
+fn run(question: &[&str], variables: &[(&str, &str)]) -> crate::error::Result<String> {
     let mut output = File::from(memfd_create("output", MemfdFlags::CLOEXEC)?);
     let mut command = Command::new(std::env::current_exe()?);
     command

@@ -13,7 +13,7 @@ use proxy::{Daemon, link};
 use serde::Serialize;
 use sys::error;
 
-use crate::Result;
+use crate::error::Result;
 use crate::output::{Finding, Format, HEADING, Report};
 
 const PATIENCE: Duration = Duration::from_secs(5);

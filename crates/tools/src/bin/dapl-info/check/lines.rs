@@ -9,10 +9,10 @@ use fabric::logging::printable;
 use fabric::settings::{InstanceData, Role};
 use serde::Serialize;
 
-use super::how_to_get_lines;
+use crate::conf;
 use crate::conf::registry::{self, Loader};
 use crate::conf::syntax::{Entry, Line, Slip};
-use crate::output::{BAD, Finding, GOOD};
+use crate::output::{BAD, Finding, GOOD, shell_word};
 use crate::probe::{self, Refusal};
 use crate::proxy;
 
@@ -79,6 +79,16 @@ pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verd
         warnings.push(Finding::new(problem, how_to_get_lines(file)));
     }
     verdicts
+}
+
+/// What to type when `file` lacks a line that works.
+pub fn how_to_get_lines(file: &Path) -> String {
+    let own = conf::own_file();
+    let has_block = std::fs::read_to_string(&own).is_ok_and(|it| it.contains("ofa-v2-auto "));
+    if own != file && has_block && registry::overriding_file().is_none() {
+        return format!("export DAT_OVERRIDE={}", shell_word(&own));
+    }
+    format!("dapl-info conf --install --file {}", shell_word(file))
 }
 
 /// Debian's stock lines and our block have the same names, and only one of each pair is used.

@@ -4,15 +4,14 @@ mod lines;
 mod machine;
 
 use std::fmt::{self, Display};
-use std::path::Path;
 
 use fabric::logging::printable;
 use serde::Serialize;
 
-use crate::conf::{self, registry};
+use crate::conf::registry;
 use crate::output::{BAD, Finding, GOOD, HEADING, Report, shell_word};
 use crate::variables;
-use lines::Verdict;
+use lines::{Verdict, how_to_get_lines};
 use machine::Machine;
 
 #[derive(Serialize)]
@@ -57,16 +56,6 @@ pub fn run() -> Overview {
         lines,
         warnings,
     }
-}
-
-/// What to type when `file` lacks a line that works.
-fn how_to_get_lines(file: &Path) -> String {
-    let own = conf::own_file();
-    let has_block = std::fs::read_to_string(&own).is_ok_and(|it| it.contains("ofa-v2-auto "));
-    if own != file && has_block && registry::overriding_file().is_none() {
-        return format!("export DAT_OVERRIDE={}", shell_word(&own));
-    }
-    format!("dapl-info conf --install --file {}", shell_word(file))
 }
 
 impl Display for Overview {

@@ -2,7 +2,7 @@
 //!
 //! The first marker notes what else was done to the file, so that removing can undo that too.
 
-use crate::Result;
+use crate::error::Result;
 
 const BEGIN: &str = "# BEGIN daplomcm";
 const END: &str = "# END daplomcm";

@@ -15,7 +15,7 @@ use fabric::logging::printable;
 use serde::Serialize;
 use sys::installation;
 
-use crate::Result;
+use crate::error::Result;
 use crate::output::{Finding, Format, Report, shell_word};
 
 const STOCK_LINES: &str = include_str!("../../../../../../dat.conf.d/10-stock-mcm.conf");

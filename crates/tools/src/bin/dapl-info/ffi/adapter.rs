@@ -10,7 +10,7 @@ use std::{fmt, mem, ptr, slice};
 use dat_abi::*;
 
 use super::libdat::{self, dat, text};
-use crate::Result;
+use crate::error::Result;
 
 const QUEUE_LENGTH: DAT_COUNT = 16;
 /// Polling for this long keeps the cost of a wake-up out of the latency.

@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::adapter::{Adapter, Address, Events, Request, copy};
 use super::libdat::dat;
-use crate::Result;
+use crate::error::Result;
 
 const PATIENCE_US: DAT_TIMEOUT = 10_000_000;
 const COOKIE: DAT_DTO_COOKIE = DAT_DTO_COOKIE { as_64: 0 };

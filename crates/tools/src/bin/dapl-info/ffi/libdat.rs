@@ -9,7 +9,7 @@ use dat_abi::*;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use once_cell::sync::OnceCell;
 
-use crate::Result;
+use crate::error::Result;
 
 type OpenFunction = Option<
     unsafe extern "C" fn(

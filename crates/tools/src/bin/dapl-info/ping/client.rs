@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::server::Listening;
 use super::{BLOCK_LENGTH, DEFAULT_QUALIFIER, GREETING, Question, open, pattern};
-use crate::Result;
+use crate::error::Result;
 use crate::ffi::{Address, Endpoint, Remote};
 use crate::output::{Format, GOOD, Report};
 

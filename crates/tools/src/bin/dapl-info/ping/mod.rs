@@ -5,7 +5,7 @@
 pub mod client;
 pub mod server;
 
-use crate::Result;
+use crate::error::Result;
 use crate::ffi::Adapter;
 
 const GREETING: &[u8] = b"dapl-info ping 1";

@@ -7,7 +7,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
 use super::{BLOCK_LENGTH, DEFAULT_QUALIFIER, GREETING, Question, open, wrong_bytes};
-use crate::Result;
+use crate::error::Result;
 use crate::ffi::{Endpoint, Listener};
 use crate::output::{Format, Report};
 
