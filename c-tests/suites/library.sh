@@ -16,6 +16,12 @@ has_tag() {
     expect_output tags "$1"
 }
 
+links_no_rdma_core() {
+    LC_ALL=C run tags readelf --dynamic --dyn-syms --wide "$LIBRARY" build/bin/*
+    expect_output tags NEEDED
+    reject_output tags 'libibverbs|librdmacm| _?(ibv|rdma)_'
+}
+
 header_compiles() {
     cc -std=gnu11 -Wall -Wextra -Werror -fsyntax-only -x c include/daplomcm.h
 }
@@ -30,6 +36,7 @@ demo_prints_its_figures() {
 check 'it exports three symbols' exports_three_symbols
 check 'it has its soname' has_tag 'soname: \[libdaplomcm\.so\.2\]'
 check 'it links libdat2' has_tag 'NEEDED.*\[libdat2\.so\.2\]'
+check 'nothing links rdma-core' links_no_rdma_core
 check 'it is never unloaded' has_tag 'Flags:.* NODELETE'
 check 'its header compiles' header_compiles
 check 'the demo prints its figures' demo_prints_its_figures

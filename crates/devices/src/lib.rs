@@ -36,6 +36,15 @@ pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Devic
 /// Every verbs device by name, with its ports or the reason why it does not open.
 pub fn list() -> Result<Vec<(String, Result<Vec<PortSummary>>)>> {
     let machine = Machine::survey()?;
+    if let Some(error) = &machine.unloadable {
+        let found = std::fs::read_dir("/sys/class/infiniband")
+            .into_iter()
+            .flatten()
+            .flatten();
+        let names = found.map(|entry| entry.file_name().to_string_lossy().into_owned());
+        let unusable = |name: String| (name.clone(), Err(error.clone().during(name)));
+        return Ok(names.map(unusable).collect());
+    }
     let devices = machine.device_names().into_iter();
     Ok(devices
         .map(|name| (name.to_owned(), choice::summarise(&machine, name)))

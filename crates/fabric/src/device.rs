@@ -192,7 +192,7 @@ pub struct Path {
 /// request, old or new, signalled or not, completes as [`Status::Flushed`].
 pub trait QueuePair: Any + Send + Sync {
     fn number(&self) -> u32;
-    /// Raises the depths of a pair that is not connected yet, where the limits say that it can.
+    /// Raises the depths of a queue pair that is not connected yet, where the limits say that it can.
     fn deepen(&self, _send_depth: u32, _receive_depth: u32) -> Result<()> {
         Ok(())
     }
@@ -200,7 +200,7 @@ pub trait QueuePair: Any + Send + Sync {
     /// Enters the error state. What the peer saw completed is delivered first. A read or a write of
     /// the peer that is under way ends before any receive is flushed, and before the drop returns.
     fn flush(&self);
-    /// Enters the error state, and waits until every receive that the pair took from a shared queue
+    /// Enters the error state, and waits until every receive that the queue pair took from a shared queue
     /// is in the completion queue. Poll that before the drop, which forgets them. Hold no lock.
     fn drain(&self) {}
 

@@ -82,7 +82,8 @@ fn search<I: Inventory>(
     wanted: impl Fn(&Port) -> bool,
 ) -> Result<(I::Adapter, Choice)> {
     let mut refusals = Vec::new();
-    for device in machine.device_names() {
+    let names = machine.device_names();
+    for device in names.into_iter().filter(|name| machine.can_serve(name)) {
         let opened = machine
             .open(device)
             .and_then(|adapter| Ok((adapter.ports()?, adapter)));
@@ -196,9 +197,10 @@ pub fn summarise(machine: &impl Inventory, device: &str) -> Result<Vec<PortSumma
         .collect())
 }
 
-/// An MPI takes the first line that opens, so a machine with any adapter must not lose it to `shm`.
+/// An MPI takes the first line that opens, so a machine with an adapter that can serve must not lose it to `shm`.
 pub fn stands_for_shm(device: &str, machine: &impl Inventory) -> bool {
-    (is_auto(device) || device == "scif0") && machine.device_names().is_empty()
+    let names = machine.device_names();
+    (is_auto(device) || device == "scif0") && !names.iter().any(|name| machine.can_serve(name))
 }
 
 #[cfg(test)]
@@ -358,6 +360,18 @@ mod tests {
             let error = with(0x8001).unwrap_err();
             assert!(error.to_string().contains("DAPL_IB_PKEY=0x8001"), "{error}");
         }
+    }
+
+    #[test]
+    fn auto_passes_over_iwarp() {
+        let mut machine = Stub::cluster_node();
+        let ports = machine.devices[1].1.clone();
+        machine.devices.insert(0, ("iwarp0", ports));
+        let chosen = open(&machine, "auto", 1, Settings::default()).unwrap();
+        assert_eq!(chosen.device, "mlx4_0");
+        assert!(!stands_for_shm("auto", &machine));
+        machine.devices.truncate(1);
+        assert!(stands_for_shm("auto", &machine));
     }
 
     #[test]

@@ -7,10 +7,10 @@ use std::ptr;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rdma_sys::*;
 
 use super::context::Context;
 use super::handle::device_is_gone;
+use super::libraries::*;
 use super::parts::Parts;
 use super::work::completion;
 use fabric::{Completion, Event, Sleep, Token};

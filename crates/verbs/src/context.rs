@@ -5,12 +5,12 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use parking_lot::Mutex;
 use rustix::event::epoll;
 
+use super::adapter::{Adapter, text};
 use super::choice::Choice;
 use super::inline::RegionCache;
 use super::last_receive::LastReceives;
 use super::limits::limits;
-use super::machine::{Adapter, text};
-use super::management::ManagementPair;
+use super::management::ManagementQueuePair;
 use super::partition::{Indices, Partition};
 use fabric::settings::Settings;
 use fabric::{DeviceInfo, LinkLayer, Mtu};
@@ -27,7 +27,7 @@ pub struct Context {
     pub settings: Settings,
     pub regions: RegionCache,
     /// The queue pair that the directory advertises, while it lives.
-    pub management: Mutex<Option<ManagementPair>>,
+    pub management: Mutex<Option<ManagementQueuePair>>,
     pub last_receives: LastReceives,
     partition_indices: Indices,
     /// Each descriptor in it carries its own number.
@@ -72,12 +72,12 @@ impl Context {
         if adapter.port_attributes(choice.port)?.lid != self.info.lid {
             return changed("LID");
         }
-        if adapter.gid(choice.port, choice.gid_index) != Some(choice.gid) {
+        if adapter.gid(choice.port, choice.gid_index)? != choice.gid {
             return changed("GID");
         }
         self.partition_index(choice.partition.for_data(&self.settings))?;
         let index = self.partition_index(choice.partition)?;
-        (self.management.lock().as_mut()).map_or(Ok(()), |pair| pair.move_to(index))
+        (self.management.lock().as_mut()).map_or(Ok(()), |qp| qp.move_to(index))
     }
 
     pub fn monitor(&self, descriptor: BorrowedFd<'_>) -> Result<()> {

@@ -7,16 +7,16 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use rdma_sys::ibv_event_type::*;
-use rdma_sys::{ibv_ack_async_event, ibv_async_event, ibv_get_async_event};
 use rustix::event::{Timespec, epoll};
 
+use super::adapter::Adapter;
 use super::choice::Choice;
 use super::completion_queue::{CompletionQueue, Monitored};
 use super::context::Context;
 use super::directory::Directory;
 use super::domain::Domain;
 use super::handle::{device_is_gone, non_blocking};
-use super::machine::Adapter;
+use super::libraries::{ibv_ack_async_event, ibv_async_event, ibv_get_async_event};
 use super::protection_domain::ProtectionDomain;
 use fabric::settings::Settings;
 use fabric::{Advertisement, DeviceInfo, Event, Token};

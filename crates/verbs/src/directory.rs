@@ -9,16 +9,17 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::sys::socket::{SockaddrIn, SockaddrLike};
 use parking_lot::Mutex;
 use rdma_sys::rdma_cm_event_type::*;
-use rdma_sys::*;
 use rustix::process::{Resource, getrlimit};
 use zerocopy::{BigEndian, FromBytes, Immutable, IntoBytes, U16, U32};
 
+use super::adapter::text;
 use super::context::Context;
 use super::fork::ClosedInChild;
 use super::handle::{Handle, blank, check, non_blocking};
-use super::machine::text;
+use super::libraries::*;
 use fabric::{Advertisement, Event, Gid, Route, Token};
 use sys::error::{Error, ErrorKind, Result};
 use sys::standard_streams;
@@ -100,7 +101,7 @@ impl Directory {
         }
         let id = self.create_id(&mut state)?;
         // With an address of the port, librdmacm would open the device a second time, for good.
-        let mut address = socket_address(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, qualifier));
+        let mut address = SockaddrIn::new(0, 0, 0, 0, qualifier);
         // SAFETY: the id is alive, and the address is a whole `sockaddr_in`.
         check("rdma_bind_addr", unsafe {
             rdma_bind_addr(id.raw(), (&raw mut address).cast())
@@ -189,19 +190,10 @@ impl Directory {
     fn ask(&self, state: &mut State, target: SocketAddrV4) -> Result<()> {
         let id = self.create_id(state)?;
         let own = self.context.choice.address.unwrap_or(Ipv4Addr::UNSPECIFIED);
-        let (mut from, mut to) = (
-            socket_address(SocketAddrV4::new(own, 0)),
-            socket_address(target),
-        );
-        // SAFETY: the id is alive, and both addresses are whole.
-        let status = unsafe {
-            rdma_resolve_addr(
-                id.raw(),
-                (&raw mut from).cast(),
-                (&raw mut to).cast(),
-                STEP_TIMEOUT_MS,
-            )
-        };
+        let addresses = [SocketAddrV4::new(own, 0), target].map(SockaddrIn::from);
+        let [from, to] = addresses.each_ref().map(|it| it.as_ptr().cast_mut());
+        // SAFETY: the id is alive, and both addresses are whole and only read.
+        let status = unsafe { rdma_resolve_addr(id.raw(), from, to, STEP_TIMEOUT_MS) };
         check("rdma_resolve_addr", status).map_err(|error| unreachable(&error).during(target))?;
         state.asking.insert(id.raw().addr(), (target, id));
         Ok(())
@@ -322,11 +314,12 @@ impl Directory {
     }
 
     fn open_channel(&self) -> Result<Channel> {
-        unsafe extern "C" fn destroy(channel: *mut rdma_event_channel) -> c_int {
+        unsafe fn destroy(channel: *mut rdma_event_channel) -> c_int {
             // SAFETY: the handle calls this once, with its own channel.
             unsafe { rdma_destroy_event_channel(channel) };
             0
         }
+        load_rdma_cm()?;
         // SAFETY: it takes no arguments.
         let channel = unsafe { rdma_create_event_channel() };
         let channel = Handle::new(
@@ -384,15 +377,4 @@ impl State {
 
 fn unreachable(error: &Error) -> Error {
     Error::new(ErrorKind::Unreachable, format!("{NO_ANSWER}: {error}"))
-}
-
-fn socket_address(address: SocketAddrV4) -> libc::sockaddr_in {
-    libc::sockaddr_in {
-        sin_family: libc::AF_INET as libc::sa_family_t,
-        sin_port: address.port().to_be(),
-        sin_addr: libc::in_addr {
-            s_addr: address.ip().to_bits().to_be(),
-        },
-        sin_zero: [0; 8],
-    }
 }

@@ -1,17 +1,18 @@
 //! What the objects of one protection domain share.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
-use rdma_sys::*;
 
+use super::alias::Alias;
 use super::context::Context;
 use super::handle::{Handle, blank};
 use super::inline::RegionCache;
+use super::libraries::*;
 use super::partition::Partition;
 use fabric::settings::Settings;
-use fabric::{Access, Buffer, LinkLayer, Route};
+use fabric::{Access, Buffer, LinkLayer, Memory, Route};
 use sys::error::{Error, ErrorKind, Result};
 
 pub struct Domain {
@@ -104,6 +105,24 @@ impl Domain {
         };
         Handle::new("ibv_reg_mr", region, ibv_dereg_mr)
             .map_err(|error| error.during(format_args!("registering {length} bytes")))
+    }
+
+    /// Registers the alias under the addresses of `memory`. The region must go before the alias.
+    pub fn register_alias(
+        &self,
+        alias: &Alias,
+        memory: Memory,
+        access: Access,
+    ) -> Result<Handle<ibv_mr>> {
+        type Register =
+            unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, u64, c_int) -> *mut ibv_mr;
+        let (length, access) = (memory.length() as usize, access.bits() as c_int);
+        // SAFETY: the type is the header's, and the domain is alive.
+        let region = unsafe {
+            let register = symbol::<Register>("ibv_reg_mr_iova")?;
+            register(self.raw(), alias.start(), length, memory.address(), access)
+        };
+        Handle::new("ibv_reg_mr_iova", region, ibv_dereg_mr)
     }
 
     pub fn anchor(&self) -> Result<*mut ibv_mr> {

@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::Once;
 
-use rdma_sys::{IBV_FORK_DISABLED, ibv_fork_init, ibv_is_fork_initialized};
 use rustix::fs::{CWD, readlinkat_raw};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
+use super::libraries::{IBV_FORK_DISABLED, ibv_fork_init, ibv_fork_status, symbol};
 use super::mappings::{DEVICE_FILES, areas};
 use sys::cancellation;
 use sys::fork::UnsharedFd;
@@ -37,8 +37,9 @@ pub fn prepare() {
     static PREPARED: Once = Once::new();
     // SAFETY: the calls take no pointers to data, and the library is never unmapped.
     PREPARED.call_once(|| unsafe {
+        let status = symbol::<unsafe extern "C" fn() -> ibv_fork_status>("ibv_is_fork_initialized");
         // Before Linux 5.12, the parent's next write after a fork moves a registered page.
-        if ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0 {
+        if status.map_or(true, |status| status() == IBV_FORK_DISABLED) && ibv_fork_init() != 0 {
             log::debug!("too late for ibv_fork_init: set RDMAV_FORK_SAFE=1 if this program forks");
         }
         libc::pthread_atfork(Some(list_mappings), Some(unlock), Some(release_mappings));

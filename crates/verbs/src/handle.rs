@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit};
 
 use sys::error::{Error, ErrorKind, Result};
 
-type Destroy<T> = unsafe extern "C" fn(*mut T) -> c_int;
+type Destroy<T> = unsafe fn(*mut T) -> c_int;
 
 /// An object of libibverbs or librdmacm. Its holder keeps alive whatever it was made from.
 pub struct Handle<T> {
@@ -86,6 +86,14 @@ pub fn check(call: &str, status: c_int) -> Result<()> {
     match status {
         0 => Ok(()),
         _ => Err(failure(call, errno_of(status))),
+    }
+}
+
+/// For a question that may have no answer. A lack of descriptors or memory is not such a "no".
+pub fn unless_exhausted<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::Exhausted => Err(error),
+        _ => Ok(outcome.ok()),
     }
 }
 

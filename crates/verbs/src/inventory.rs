@@ -9,6 +9,8 @@ use sys::error::Result;
 pub trait Inventory {
     type Adapter: PortTables;
     fn device_names(&self) -> Vec<&str>;
+    /// False for a device without InfiniBand's datagrams, such as iWARP.
+    fn can_serve(&self, device: &str) -> bool;
     fn open(&self, device: &str) -> Result<Self::Adapter>;
     fn interfaces(&self) -> Result<Vec<Interface>>;
 }

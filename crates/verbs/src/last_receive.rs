@@ -16,8 +16,8 @@ pub struct LastReceives {
 }
 
 struct State {
-    /// The pairs on shared queues, by number.
-    pairs: HashMap<u32, Progress>,
+    /// The queue pairs on shared queues, by number.
+    queue_pairs: HashMap<u32, Progress>,
     sends_the_event: bool,
 }
 
@@ -32,7 +32,7 @@ impl LastReceives {
     /// `sends_the_event` is a first guess, which the device's behaviour corrects.
     pub fn new(sends_the_event: bool) -> Self {
         let state = State {
-            pairs: HashMap::new(),
+            queue_pairs: HashMap::new(),
             sends_the_event,
         };
         Self {
@@ -41,33 +41,36 @@ impl LastReceives {
         }
     }
 
-    pub fn add(&self, pair: u32) {
-        self.state.lock().pairs.insert(pair, Progress::Receiving);
+    pub fn add(&self, qp: u32) {
+        self.state
+            .lock()
+            .queue_pairs
+            .insert(qp, Progress::Receiving);
     }
 
-    pub fn remove(&self, pair: u32) {
-        self.state.lock().pairs.remove(&pair);
+    pub fn remove(&self, qp: u32) {
+        self.state.lock().queue_pairs.remove(&qp);
     }
 
-    pub fn note_flush(&self, pair: u32) {
-        if let Some(progress @ Progress::Receiving) = self.state.lock().pairs.get_mut(&pair) {
+    pub fn note_flush(&self, qp: u32) {
+        if let Some(progress @ Progress::Receiving) = self.state.lock().queue_pairs.get_mut(&qp) {
             *progress = Progress::FlushedAt(Instant::now());
         }
     }
 
-    pub fn note_event(&self, pair: u32) {
+    pub fn note_event(&self, qp: u32) {
         let mut state = self.state.lock();
         state.sends_the_event = true;
-        if let Some(progress) = state.pairs.get_mut(&pair) {
+        if let Some(progress) = state.queue_pairs.get_mut(&qp) {
             *progress = Progress::Reached;
         }
         self.changed.notify_all();
     }
 
-    /// For a pair that has been flushed. The device's owner must be free to take the event.
-    pub fn wait(&self, pair: u32) {
+    /// For a queue pair that has been flushed. The device's owner must be free to take the event.
+    pub fn wait(&self, qp: u32) {
         let mut state = self.state.lock();
-        while let Some(&Progress::FlushedAt(flushed)) = state.pairs.get(&pair) {
+        while let Some(&Progress::FlushedAt(flushed)) = state.queue_pairs.get(&qp) {
             let patience = if state.sends_the_event {
                 PATIENCE
             } else {
@@ -75,7 +78,7 @@ impl LastReceives {
             };
             if flushed.elapsed() >= patience {
                 if std::mem::take(&mut state.sends_the_event) {
-                    log::debug!("queue pair {pair:#x} has not reported its last receive");
+                    log::debug!("queue pair {qp:#x} has not reported its last receive");
                 }
                 return;
             }

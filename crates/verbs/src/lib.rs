@@ -2,6 +2,7 @@
 //!
 //! A post or a poll calls the adapter's driver directly, with no lock, copy or allocation of ours.
 
+mod adapter;
 mod alias;
 pub mod choice;
 mod completion_queue;
@@ -13,8 +14,10 @@ mod express;
 mod fork;
 mod handle;
 mod inline;
+mod interfaces;
 mod inventory;
 mod last_receive;
+mod libraries;
 mod limits;
 mod machine;
 mod management;

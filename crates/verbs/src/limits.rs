@@ -1,9 +1,8 @@
 //! The limits that a port reports. An endpoint can be made with all of them at once.
 
-use rdma_sys::*;
-
+use super::adapter::Adapter;
 use super::handle::blank;
-use super::machine::Adapter;
+use super::libraries::*;
 use super::work::MOST_SEGMENTS;
 use fabric::Limits;
 
@@ -64,7 +63,7 @@ fn try_out(adapter: &Adapter, depth: u32, segments: u32) -> Option<(u32, u32)> {
         (request.send_cq, request.recv_cq) = (queue.raw(), queue.raw());
         (request.cap.max_send_wr, request.cap.max_send_sge) = (depth, segments);
         (request.cap.max_recv_wr, request.cap.max_recv_sge) = (depth, segments);
-        // SAFETY: the domain and the queue outlive the pair.
+        // SAFETY: the domain and the queue outlive the queue pair.
         unsafe { adapter.create_queue_pair(domain.raw(), &mut request) }.is_ok()
     };
     let smaller = std::iter::successors(depth.checked_ilog2().map(|bits| 1 << bits), |depth| {

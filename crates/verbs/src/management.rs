@@ -1,6 +1,6 @@
 //! Keeps the management queue pair in its partition when the key moves to another index.
 //!
-//! Peers know the pair by its number, and it has receives posted, so it cannot be made anew.
+//! Peers know the queue pair by its number, and it has receives posted, so it cannot be made anew.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use sys::error::Result;
 const DRAINING_PAUSE: Duration = Duration::from_millis(1);
 const DRAINING_PAUSES: u32 = 100;
 
-pub struct ManagementPair {
+pub struct ManagementQueuePair {
     pub number: u32,
     pub qkey: u32,
     raw: *mut ibv_qp,
@@ -24,11 +24,11 @@ pub struct ManagementPair {
 }
 
 // SAFETY: a queue pair belongs to no thread.
-unsafe impl Send for ManagementPair {}
+unsafe impl Send for ManagementQueuePair {}
 
-impl ManagementPair {
+impl ManagementQueuePair {
     /// # Safety
-    /// The result must be dropped before the pair is destroyed.
+    /// The result must be dropped before the queue pair is destroyed.
     pub unsafe fn new(raw: *mut ibv_qp, qkey: u32, partition_index: u16) -> Self {
         Self {
             // SAFETY: the caller's promise.
@@ -46,7 +46,7 @@ impl ManagementPair {
         let step = |state, mask| {
             let mut attributes = blank!(ibv_qp_attr);
             attributes.pkey_index = index;
-            // SAFETY: the pair outlives `self`.
+            // SAFETY: the queue pair outlives `self`.
             unsafe { enter(self.raw, state, &mut attributes, mask) }
                 .map_err(|error| error.during("following its partition key to another index"))
         };

@@ -3,13 +3,10 @@
 //! With it, the adapter leaves a short message in its completion entry, and the driver copies it
 //! out during a poll with no look at the key: into memory that is read-only, or was freed since.
 
-use std::ffi::{CStr, c_void};
-use std::mem::transmute;
-use std::ptr::NonNull;
-
-use rdma_sys::*;
+use libloading::os::unix::{Library, RTLD_LAZY};
 
 use super::handle::blank;
+use super::libraries::*;
 
 // From <infiniband/mlx5dv.h>.
 const ATTR_MASK_QP_CREATE_FLAGS: u64 = 1 << 0;
@@ -39,11 +36,19 @@ impl Mlx5 {
     /// # Safety
     /// The device must be alive.
     pub unsafe fn of(device: *mut ibv_device) -> Option<Self> {
-        // SAFETY: these are the functions' types in the header.
+        // SAFETY: these are the functions' types in the header. Nothing is loaded, and libibverbs
+        // never unloads a driver.
         unsafe {
-            let is_supported: IsSupported = transmute(symbol(c"mlx5dv_is_supported")?);
-            let create: Create = transmute(symbol(c"mlx5dv_create_qp")?);
-            is_supported(device).then_some(Self(create))
+            // A driver that the program has linked comes before the one that libibverbs has loaded.
+            let driver = Library::open(Some("libmlx5.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD);
+            [Ok(Library::this()), driver]
+                .iter()
+                .flatten()
+                .find_map(|library| {
+                    let is_supported = library.get::<IsSupported>(b"mlx5dv_is_supported").ok()?;
+                    let create = library.get::<Create>(b"mlx5dv_create_qp").ok()?;
+                    is_supported(device).then_some(Self(*create))
+                })
         }
     }
 
@@ -71,20 +76,8 @@ impl Mlx5 {
             unused: [0; 3],
         };
         // SAFETY: the caller's promise.
-        let pair = unsafe { (self.0)((*domain).context, &mut extended, &mut own) };
+        let qp = unsafe { (self.0)((*domain).context, &mut extended, &mut own) };
         request.cap = extended.cap;
-        pair
-    }
-}
-
-/// From the driver that the program has linked, or else the one that libibverbs has loaded.
-fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: the names are C strings. Nothing is loaded, and libibverbs never unloads a driver.
-    unsafe {
-        NonNull::new(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())).or_else(|| {
-            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
-            let driver = NonNull::new(libc::dlopen(c"libmlx5.so.1".as_ptr(), flags))?;
-            NonNull::new(libc::dlsym(driver.as_ptr(), name.as_ptr()))
-        })
+        qp
     }
 }

@@ -1,11 +1,11 @@
 //! Who made a queue pair, as the kernel's resource tracking tells it (`rdma resource show qp`).
 
-use rdma_sys::ibv_device;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use zerocopy::IntoBytes;
 
 use super::context::Context;
+use super::libraries::{ibv_device, symbol};
 use fabric::Route;
 use sys::error::{Error, Result};
 
@@ -18,9 +18,7 @@ const ATTR_RES_PID: u16 = 28;
 
 const HEADER_BYTES: usize = size_of::<libc::nlmsghdr>();
 
-unsafe extern "C" {
-    fn ibv_get_device_index(device: *mut ibv_device) -> libc::c_int;
-}
+type GetDeviceIndex = unsafe extern "C" fn(*mut ibv_device) -> libc::c_int;
 
 /// As [`Device::is_queue_pair_of`](fabric::Device::is_queue_pair_of).
 pub fn is_queue_pair_of(
@@ -30,12 +28,13 @@ pub fn is_queue_pair_of(
     number: u32,
 ) -> Result<bool> {
     let (adapter, info) = (&context.adapter, &context.info);
-    let has_gid = |index| adapter.gid(info.port, index) == Some(route.gid);
+    let has_gid = |index| adapter.gid(info.port, index).ok() == Some(route.gid);
     if route.lid != info.lid || !(route.gid == info.gid || (0..=u8::MAX).any(has_gid)) {
         return Ok(false);
     }
-    // SAFETY: the context is open, and keeps its device.
-    let device = unsafe { ibv_get_device_index((*adapter.raw()).device) };
+    // SAFETY: the type is the header's. The context is open, and keeps its device.
+    let device =
+        unsafe { symbol::<GetDeviceIndex>("ibv_get_device_index")?((*adapter.raw()).device) };
     let thread = maker(device as u32, info.port, number)
         .map_err(|error| Error::system("asking the kernel who made a queue pair", error))?;
     Ok(thread.is_some_and(|thread| has_thread(process, thread)))

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
+use super::handle::unless_exhausted;
 use super::inventory::PortTables;
 use fabric::settings::Settings;
 use sys::error::{Error, ErrorKind, Result};
@@ -40,12 +41,11 @@ impl Partition {
         };
         let mut second_best = None;
         for index in 0..=u16::MAX {
-            match adapter.partition_key(port, index) {
-                Ok(held) if held == key => return Ok(index),
-                Ok(held) if self == Self::Like(held ^ FULL_MEMBER) => second_best = Some(index),
-                Ok(_) => {}
-                Err(error) if error.kind == ErrorKind::Exhausted => return Err(error),
-                Err(_) => break,
+            match unless_exhausted(adapter.partition_key(port, index))? {
+                Some(held) if held == key => return Ok(index),
+                Some(held) if self == Self::Like(held ^ FULL_MEMBER) => second_best = Some(index),
+                Some(_) => {}
+                None => break,
             }
         }
         second_best.ok_or_else(|| {

@@ -9,11 +9,11 @@ use std::sync::{Arc, Weak};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use rdma_sys::*;
 
 use super::context::Context;
 use super::fork;
 use super::handle::{Handle, check, non_blocking};
+use super::libraries::*;
 use fabric::Token;
 use sys::error::{Error, ErrorKind, Result};
 use sys::standard_streams;

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use rdma_sys::*;
-
 use super::domain::Domain;
 use super::handle::Handle;
+use super::libraries::*;
 use super::queue_pair::QueuePair;
 use super::region::{Region, Window};
 use super::shared_queue::SharedQueue;

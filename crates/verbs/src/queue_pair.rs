@@ -11,13 +11,13 @@ use once_cell::sync::OnceCell;
 use rdma_sys::ibv_qp_attr_mask as Mask;
 use rdma_sys::ibv_qp_state::*;
 use rdma_sys::ibv_wr_opcode::*;
-use rdma_sys::*;
 
 use super::completion_queue::CompletionQueue;
 use super::domain::Domain;
 use super::handle::{Handle, blank};
 use super::inline::RegionCache;
-use super::management::ManagementPair;
+use super::libraries::*;
+use super::management::ManagementQueuePair;
 use super::parts::Reservation;
 use super::region::{Region, Window};
 use super::shared_queue::SharedQueue;
@@ -42,7 +42,7 @@ const RELIABLY: u8 = 1;
 const DATAGRAMS: u8 = 2;
 
 pub struct QueuePair {
-    pair: Handle<ibv_qp>,
+    qp: Handle<ibv_qp>,
     send: PostSend,
     is_cancellation_point: bool,
     receive: PostReceive<ibv_qp>,
@@ -59,7 +59,7 @@ pub struct QueuePair {
     regions: RegionCache,
     first_partition_index: u16,
     domain: Arc<Domain>,
-    /// The pair's async events point to it.
+    /// The queue pair's async events point to it.
     token: Box<Token>,
     send_room: Reservation,
     _receive_room: Option<Reservation>,
@@ -111,12 +111,12 @@ impl QueuePair {
             request.cap.max_recv_wr = config.receive_depth.max(1);
             request.cap.max_recv_sge = config.receive_segments.max(1);
         }
-        let (pair, inline_bytes, granted_depth) = create(domain, request)?;
+        let (qp, inline_bytes, granted_depth) = create(domain, request)?;
         send_room.shrink_to(granted_depth.max(config.send_depth));
 
         let operations = context.adapter.operations();
         let created = Self {
-            pair,
+            qp,
             send: (operations.post_send).expect("libibverbs fills every operation"),
             is_cancellation_point: work::may_post_at_cancellation_point(context.info.vendor_id),
             receive: operations
@@ -169,8 +169,9 @@ impl QueuePair {
         self.sends.store(DATAGRAMS, Release);
         if let Service::Management { qkey } = service {
             // SAFETY: our drop takes it out again.
-            let pair = unsafe { ManagementPair::new(self.pair.raw(), qkey, attributes.pkey_index) };
-            *context.management.lock() = Some(pair);
+            let qp =
+                unsafe { ManagementQueuePair::new(self.qp.raw(), qkey, attributes.pkey_index) };
+            *context.management.lock() = Some(qp);
         }
         Ok(())
     }
@@ -181,14 +182,14 @@ impl QueuePair {
         attributes: &mut ibv_qp_attr,
         mask: Mask,
     ) -> Result<()> {
-        // SAFETY: the pair is alive.
-        unsafe { state::enter(self.pair.raw(), state, attributes, mask) }
+        // SAFETY: the queue pair is alive.
+        unsafe { state::enter(self.qp.raw(), state, attributes, mask) }
     }
 
     #[inline(always)]
     fn enter_error_state(&self) {
-        // SAFETY: the pair is alive.
-        unsafe { state::flush(self.pair.raw()) }
+        // SAFETY: the queue pair is alive.
+        unsafe { state::flush(self.qp.raw()) }
     }
 
     /// Or has been.
@@ -230,7 +231,7 @@ impl QueuePair {
     #[inline(always)]
     unsafe fn submit(&self, work: *mut ibv_send_wr) -> c_int {
         // SAFETY: the caller's promise. The adapter checks the keys of whatever is not inline.
-        unsafe { (self.send)(self.pair.raw(), work, MaybeUninit::uninit().as_mut_ptr()) }
+        unsafe { (self.send)(self.qp.raw(), work, MaybeUninit::uninit().as_mut_ptr()) }
     }
 
     /// # Safety
@@ -249,7 +250,7 @@ impl Drop for QueuePair {
             context.last_receives.remove(self.number());
         }
         if let Service::Management { .. } = self.config.service {
-            (context.management.lock()).take_if(|pair| pair.number == self.number());
+            (context.management.lock()).take_if(|qp| qp.number == self.number());
         }
     }
 }
@@ -261,9 +262,9 @@ fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>,
     loop {
         let mut attempt = request;
         attempt.cap.max_inline_data = inline_bytes;
-        // SAFETY: the pair's holder keeps the domain, the queues and the token.
+        // SAFETY: the queue pair's holder keeps the domain, the queues and the token.
         match unsafe { (domain.context.adapter).create_queue_pair(domain.raw(), &mut attempt) } {
-            Ok(pair) => return Ok((pair, inline_bytes, attempt.cap.max_send_wr)),
+            Ok(qp) => return Ok((qp, inline_bytes, attempt.cap.max_send_wr)),
             // A send queue that the inline data makes too large is EINVAL or ENOMEM, by driver.
             Err(error)
                 if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Exhausted)
@@ -282,8 +283,8 @@ fn create(domain: &Domain, request: ibv_qp_init_attr) -> Result<(Handle<ibv_qp>,
 
 impl fabric::QueuePair for QueuePair {
     fn number(&self) -> u32 {
-        // SAFETY: the pair is alive, and its number never changes.
-        unsafe { (*self.pair.raw()).qp_num }
+        // SAFETY: the queue pair is alive, and its number never changes.
+        unsafe { (*self.qp.raw()).qp_num }
     }
 
     fn connect(&self, path: &Path) -> Result<()> {
@@ -296,7 +297,7 @@ impl fabric::QueuePair for QueuePair {
         attributes.rq_psn = FIRST_SEQUENCE_NUMBER;
         attributes.max_dest_rd_atomic = path.reads_in.min(limits.reads_in);
         attributes.min_rnr_timer = settings.rnr_timer;
-        // The key may have moved since the pair was made.
+        // The key may have moved since the queue pair was made.
         attributes.pkey_index = context.partition_index(self.domain.partition)?;
         let moved = match attributes.pkey_index == self.first_partition_index {
             true => Mask(0),
@@ -342,7 +343,7 @@ impl fabric::QueuePair for QueuePair {
 
     fn drain(&self) {
         self.flush();
-        // A pair that was never connected has taken no receive.
+        // A queue pair that was never connected has taken no receive.
         if self.is_connected() {
             self.domain.context.last_receives.wait(self.number());
         }
@@ -431,8 +432,8 @@ impl fabric::QueuePair for QueuePair {
             rarely();
             return Err(PostError::TooManySegments);
         }
-        // SAFETY: the pair is alive, and the function is its driver's.
-        unsafe { work::post_receive(self.receive, self.pair.raw(), id, segments) }?;
+        // SAFETY: the queue pair is alive, and the function is its driver's.
+        unsafe { work::post_receive(self.receive, self.qp.raw(), id, segments) }?;
         // Soft-RoCE has no doorbell for receives, and flushes them only on entering the state.
         if self.is_flushing.load(Acquire) {
             self.enter_error_state();
@@ -478,9 +479,9 @@ impl fabric::QueuePair for QueuePair {
             bind_info,
         };
         let window = window.window.raw();
-        // SAFETY: the pair, the window and the region are alive. The driver stores the new key.
+        // SAFETY: the queue pair, the window and the region are alive. The driver stores the new key.
         unsafe {
-            posted(ibv_bind_mw(self.pair.raw(), window, &mut request))?;
+            posted(ibv_bind_mw(self.qp.raw(), window, &mut request))?;
             Ok(Key((*window).rkey))
         }
     }

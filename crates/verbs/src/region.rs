@@ -1,13 +1,11 @@
 //! Memory regions and windows.
 
-use std::ffi::c_int;
 use std::sync::Arc;
-
-use rdma_sys::*;
 
 use super::alias::Alias;
 use super::domain::Domain;
 use super::handle::Handle;
+use super::libraries::*;
 use super::mappings::areas;
 use fabric::{Access, Key, Memory};
 use sys::error::{Error, ErrorKind, Result};
@@ -64,21 +62,7 @@ fn register_as_allowed(
     let read_only = match register(reading, 0) {
         Err(error) if error.kind == ErrorKind::Invalid && writable < touched.len() => {
             let alias = Alias::of(range, &touched).ok_or(error)?;
-            let (length, rights) = (memory.length() as usize, reading.bits() as c_int);
-            // SAFETY: the domain is alive, and the region goes before the alias.
-            let region = unsafe {
-                ibv_reg_mr_iova(
-                    domain.raw(),
-                    alias.start(),
-                    length,
-                    memory.address(),
-                    rights,
-                )
-            };
-            (
-                Handle::new("ibv_reg_mr_iova", region, ibv_dereg_mr)?,
-                Some(alias),
-            )
+            (domain.register_alias(&alias, memory, reading)?, Some(alias))
         }
         outcome => outcome?,
     };
@@ -125,19 +109,15 @@ pub struct Window {
 
 impl Window {
     pub fn new(domain: Arc<Domain>) -> Result<Self> {
-        let operations = domain.context.adapter.operations();
-        let supported = operations.alloc_mw.zip(operations.dealloc_mw);
-        let Some((create, destroy)) = supported.filter(|_| domain.context.info.limits.windows > 0)
-        else {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "the device has no memory windows",
-            ));
+        let create = domain.context.adapter.operations().alloc_mw;
+        let Some(create) = create.filter(|_| domain.context.info.limits.windows > 0) else {
+            let cause = "the device has no memory windows";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
         };
         domain.anchor()?;
         // SAFETY: the domain is alive.
         let window = unsafe { create(domain.raw(), ibv_mw_type::IBV_MW_TYPE_1) };
-        let window = Handle::new("ibv_alloc_mw", window, destroy)?;
+        let window = Handle::new("ibv_alloc_mw", window, ibv_dealloc_mw)?;
         Ok(Self { window, domain })
     }
 

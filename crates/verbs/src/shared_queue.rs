@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rdma_sys::*;
 
 use super::completion_queue::CompletionQueue;
 use super::domain::Domain;
 use super::fork;
 use super::handle::{Handle, blank, check};
+use super::libraries::*;
 use super::parts::Reservation;
 use super::work::{self, PostReceive, Posted};
 use fabric::{PostError, Segment};

@@ -1,22 +1,22 @@
 //! Flushes the requests of a queue pair that entered the error state before it could send.
 //!
 //! mlx5 refuses those with `ENOMEM`. But every driver flushes a receive, and a failed completion
-//! does not say what it was for. So each becomes a receive of a second pair, which completes where
+//! does not say what it was for. So each becomes a receive of a second queue pair, which completes where
 //! the requests would, and wakes whoever waits there.
 
 use rdma_sys::ibv_qp_attr_mask as Mask;
 use rdma_sys::ibv_qp_state::IBV_QPS_INIT;
-use rdma_sys::*;
 
 use super::domain::Domain;
 use super::handle::{Handle, blank};
+use super::libraries::*;
 use super::state;
 use super::work::{self, PostReceive, Posted};
 use fabric::Token;
 use sys::error::Result;
 
 pub struct StandIn {
-    pair: Handle<ibv_qp>,
+    qp: Handle<ibv_qp>,
     receive: PostReceive<ibv_qp>,
 }
 
@@ -41,21 +41,21 @@ impl StandIn {
         let placement = Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_ACCESS_FLAGS;
         // SAFETY: the caller's promise, and the device is open.
         unsafe {
-            let pair = adapter.create_queue_pair(domain.raw(), &mut request)?;
-            state::enter(pair.raw(), IBV_QPS_INIT, &mut attributes, placement)?;
+            let qp = adapter.create_queue_pair(domain.raw(), &mut request)?;
+            state::enter(qp.raw(), IBV_QPS_INIT, &mut attributes, placement)?;
             let receive = adapter.operations().post_recv;
             let receive = receive.expect("libibverbs fills every operation");
-            Ok(Self { pair, receive })
+            Ok(Self { qp, receive })
         }
     }
 
     pub fn flush(&self, id: u64) -> Posted {
-        let pair = self.pair.raw();
-        // SAFETY: the pair is alive, and the function is its driver's.
-        unsafe { work::post_receive(self.receive, pair, id, &[]) }?;
+        let qp = self.qp.raw();
+        // SAFETY: the queue pair is alive, and the function is its driver's.
+        unsafe { work::post_receive(self.receive, qp, id, &[]) }?;
         // Each time, since Soft-RoCE flushes receives only on entering the state.
-        // SAFETY: the pair is alive.
-        unsafe { state::flush(pair) };
+        // SAFETY: the queue pair is alive.
+        unsafe { state::flush(qp) };
         Ok(())
     }
 }

@@ -88,6 +88,10 @@ impl Inventory for Stub {
         self.devices.iter().map(|(name, _)| *name).collect()
     }
 
+    fn can_serve(&self, device: &str) -> bool {
+        !device.starts_with("iwarp")
+    }
+
     fn open(&self, device: &str) -> Result<Vec<Port>> {
         self.opens.set(self.opens.get() + 1);
         Ok(self

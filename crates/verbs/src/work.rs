@@ -5,9 +5,9 @@ use std::mem::{MaybeUninit, offset_of};
 use std::ptr;
 
 use rdma_sys::ibv_wc_status::*;
-use rdma_sys::*;
 
 use super::handle::errno_of;
+use super::libraries::*;
 use fabric::{Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status};
 use sys::hint::rarely;
 

@@ -61,7 +61,7 @@ impl Machine {
 
 fn ports(warnings: &mut Vec<Finding>) -> Vec<Port> {
     let mut warn = |error| {
-        let fix = "check the driver with `ibv_devinfo`, and the rights to /dev/infiniband";
+        let fix = "install rdma-core, run `ibv_devinfo`, and check the rights to /dev/infiniband";
         warnings.push(Finding::new(error, fix));
     };
     let mut ports = Vec::new();
