@@ -24,6 +24,11 @@ BUILD_PACKAGES := gcc libc6-dev libclang-dev pkg-config libdapl-dev libibverbs-d
 DEMO_PACKAGES := dapl2-utils
 TEST_PACKAGES := $(DEMO_PACKAGES) iproute2 procps shellcheck valgrind
 
+# Tools and downloads, which outlive `make clean`.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/daplomcm
+CARGO_ARC_VERSION := 0.6.2
+CYCLE_CHECKER := $(CACHE)/cargo-arc-$(CARGO_ARC_VERSION)/bin/cargo-arc
+
 CASES := $(patsubst c-tests/cases/%.c,build/tests/%,$(wildcard c-tests/cases/*.c))
 SUPPORT := $(patsubst c-tests/%.c,build/tests/%.o,$(wildcard c-tests/support/*.c))
 SUPPORT_HEADERS := $(wildcard c-tests/support/*.h include/*.h include/*/*.h)
@@ -34,7 +39,7 @@ TEST_DOWNLOADS :=
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all rust demo test lint test-rust test-loom test-programs test-downloads clean \
+.PHONY: all rust demo test lint cycles test-rust test-loom test-programs test-downloads clean \
 	build-packages demo-packages test-packages
 
 -include packaging/install.mk $(wildcard c-tests/*/*.mk)
@@ -86,6 +91,12 @@ lint: | build-packages
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_FOLDER) \
 		--no-default-features -- -D warnings
+
+cycles: $(CYCLE_CHECKER)
+	$< arc check
+
+$(CYCLE_CHECKER):
+	CARGO_PROFILE_DEV_DEBUG=false $(CARGO) install --quiet --locked --debug --root $(dir $(@D)) cargo-arc@$(CARGO_ARC_VERSION)
 
 test-rust: | build-packages
 	$(CARGO) test $(CHECK_FLAGS)
