@@ -1,4 +1,4 @@
-# make         the library, mpxyd, dapl-info and a dat.conf, under build/
+# make         the provider, libdat2, mpxyd, dapl-info and a dat.conf, under build/
 # make demo    dtest and dapltest over shared memory, with latency and bandwidth
 # make test    every check and test; SUITES="stock intel-mpi" narrows the C suites
 #
@@ -14,14 +14,17 @@ CHECK_FLAGS := --locked --profile $(patsubst release,dev,$(PROFILE))
 CARGO_FOLDER := $(or $(CARGO_TARGET_DIR),target)
 CARGO_OUTPUT := $(CARGO_FOLDER)/$(patsubst dev,debug,$(PROFILE))
 LIBRARY := build/lib/libdaplomcm.so.2
+# In a folder of its own, so that a library path to the provider does not displace the system's.
+REGISTRY := build/lib/daplomcm/libdat2.so.2
 PROGRAMS := mpxyd dapl-info
-STRICT_CC = $(CC) -std=gnu11 -Wall -Wextra -Werror -pthread $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+STRICT_CC = $(CC) -std=gnu11 -Wall -Wextra -Werror -pthread -Iinclude $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
 # The IA names that the stock clients open when none is given.
 CLIENT_DEFAULT_NAMES := ofa-v2-mlx4_0-1u ofa-v2-ib0
 
-BUILD_PACKAGES := gcc libc6-dev libclang-dev pkg-config libdapl-dev libibverbs-dev librdmacm-dev
-DEMO_PACKAGES := dapl2-utils
+BUILD_PACKAGES := gcc libc6-dev libclang-dev pkg-config libibverbs-dev librdmacm-dev
+# The C tests link against the system's libdat2, as users' programs did, and run on both.
+DEMO_PACKAGES := dapl2-utils libdapl-dev
 TEST_PACKAGES := $(DEMO_PACKAGES) iproute2 procps shellcheck valgrind
 
 # Tools and downloads, which outlive `make clean`.
@@ -44,7 +47,7 @@ TEST_DOWNLOADS :=
 
 -include packaging/install.mk $(wildcard c-tests/*/*.mk)
 
-all: $(LIBRARY) build/dat.conf
+all: $(LIBRARY) $(REGISTRY) build/dat.conf
 
 # Cargo knows what is stale. `install -C` keeps the date of a file that did not change.
 rust: | build-packages
@@ -53,6 +56,11 @@ rust: | build-packages
 	@install -CD -t build/bin $(PROGRAMS:%=$(CARGO_OUTPUT)/%)
 
 $(LIBRARY) $(PROGRAMS:%=build/bin/%): rust ;
+
+$(REGISTRY): rust
+	@CC='$(CC)' LDFLAGS='$(LDFLAGS)' crates/libdat2/link $(CARGO_OUTPUT)/libdat_registry.a $(CARGO_OUTPUT)/libdat2.so.2
+	@install -CD $(CARGO_OUTPUT)/libdat2.so.2 $@
+	@ln -sf $(@F) $(basename $@)
 
 # Written every time, since it holds the path of a tree that may have moved.
 .PHONY: build/dat.conf
@@ -86,7 +94,7 @@ test: test-packages
 
 lint: | build-packages
 	$(CARGO) fmt --check --all
-	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests packaging)
+	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests crates packaging)
 	$(CARGO) clippy $(CHECK_FLAGS) --all-targets -- -D warnings
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_FOLDER) \
@@ -108,15 +116,17 @@ test-loom: | build-packages
 
 test-programs: $(TEST_PROGRAMS)
 
+$(TEST_PROGRAMS): | demo-packages
+
 test-downloads: $(TEST_DOWNLOADS)
 
 $(SUPPORT): build/tests/%.o: c-tests/%.c $(SUPPORT_HEADERS) | build-packages
 	@mkdir -p $(@D)
-	$(STRICT_CC) -Ic-tests -Ic-tests/support -Iinclude -c -o $@ $<
+	$(STRICT_CC) -Ic-tests -Ic-tests/support -c -o $@ $<
 
 $(CASES): build/tests/%: c-tests/cases/%.c $(SUPPORT) $(SUPPORT_HEADERS) | build-packages
 	@mkdir -p $(@D)
-	$(STRICT_CC) -Ic-tests -Ic-tests/support -Iinclude -o $@ $< $(SUPPORT) -ldat2 $(LDLIBS)
+	$(STRICT_CC) -Ic-tests -Ic-tests/support -o $@ $< $(SUPPORT) -ldat2 $(LDLIBS)
 
 clean:
 	rm -rf build

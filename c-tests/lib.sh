@@ -36,13 +36,23 @@ add_ia() {
 }
 add_ia ofa-v2-shm-u 'shm 1 cm=ucm'
 
+# Programs find the system's libdat2, except under with_own_libdat2.
+OWN_LIBDAT2=$PWD/build/lib/daplomcm/libdat2.so.2
+
+# with_own_libdat2 COMMAND...
+with_own_libdat2() {
+    local -x LD_LIBRARY_PATH=${OWN_LIBDAT2%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    "$@"
+}
+
 # for_each_ia COMMAND...: runs it for each NAME or SERVER:CLIENT in IA_NAMES, with IA, SERVER_IA and CLIENT_IA set.
+# The first runs on our libdat2, the second on the system's, and so on, which covers both at no cost.
 for_each_ia() {
-    local names outer=$CASE_PREFIX
+    local names outer=$CASE_PREFIX turn=0
     for names in $IA_NAMES; do
         # shellcheck disable=SC2034 # The suites read IA.
         local IA=${names%:*} SERVER_IA=${names%:*} CLIENT_IA=${names#*:} CASE_PREFIX="$outer $names"
-        "$@"
+        if ((turn++ % 2)); then "$@"; else with_own_libdat2 "$@"; fi
     done
 }
 
@@ -122,6 +132,17 @@ fail() {
 skip() {
     echo "$*" >&2
     exit "$SKIPPED"
+}
+
+# line NAME [INSTANCE_DATA] [LIBRARY]: prints a sound line of dat.conf.
+line() {
+    printf '%s u2.0 nonthreadsafe default "%s" dapl.2.0 "%s" ""\n' "$1" "${3:-$LIBRARY}" "${2:-shm 1}"
+}
+
+# use_conf: standard input becomes the case's dat.conf.
+use_conf() {
+    export DAT_OVERRIDE=$WORK/dat.conf
+    cat >"$DAT_OVERRIDE"
 }
 
 # client_conf: prints the path of a dat.conf in which SERVER_IA has CLIENT_IA's line, for ends that must share a name.

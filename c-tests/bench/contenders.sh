@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # One run of each contender, which adds its figures to the samples. OUT is the folder, and `round` the round.
 
+. c-tests/libdat2/exports.sh
+
 : "${IA:=ofa-v2-shm}" "${CPUS:=0,1}" "${round:=1}"
 UCM_IA=bench-ucm
 SAMPLES=$OUT/samples.csv
@@ -99,6 +101,19 @@ empty_dequeue() {
     awk -v calls="$calls" '/^totals:/ { sum += $2 } END { print "instructions", sum / calls }' "$OUT"/callgrind.* |
         record empty-dequeue "$1" ours
     rm "$OUT"/callgrind.*
+}
+
+# libdat2_calls CONTENDER LIBRARY_PATH: the instructions of each call, with a provider that does nothing.
+libdat2_calls() {
+    local exports dump
+    mapfile -t exports < <(forwarded_exports)
+    echo "stub u2.0 nonthreadsafe default \"$PWD/build/tests/libdat2/stub.so\" dapl.2.0 - -" >"$OUT/stub.conf"
+    DAT_OVERRIDE=$OUT/stub.conf LD_LIBRARY_PATH=$2 timeout 300 valgrind -q --tool=callgrind --toggle-collect='dat_*' \
+        --callgrind-out-file="$OUT/callgrind" build/tests/libdat2/calls "${exports[@]}" >/dev/null
+    for dump in "$OUT"/callgrind.*; do
+        awk '/Client Request/ { name = $NF } /^totals:/ { print name, $2 }' "$dump"
+    done | record libdat2-instructions 0 "$1"
+    rm "$OUT"/callgrind*
 }
 
 # proxied CONTENDER DEVICE PROXY_INLINE WORK AMOUNT: two MFO clients of a daemon of their own.

@@ -10,6 +10,8 @@ add_ia mcm 'rxe0 1'
 add_ia mcm-twin 'rxe0 1'
 add_ia ucm 'rxe0 1 cm=ucm'
 add_ia debian 'rxe0 1' libdaploucm.so.2
+add_ia debian-scm 'rxe0 1' libdaploscm.so.2
+add_ia debian-cma 'rig0 0' libdaplofa.so.2
 
 # selecting REGEX COMMAND...: of its cases, `make test` runs those that match. A filter chooses among all.
 selecting() {
@@ -70,6 +72,21 @@ on_lids() {
     part intel-mpi ucm:debian 'default mode'
 }
 
+# dtest_through_our_libdat2 IA_NAME
+dtest_through_our_libdat2() {
+    SERVER_IA=$1 CLIENT_IA=$1 with_own_libdat2 run_pair dtest -b 4096 -B 10
+    expect_both 'DAPL Test Complete. PASSED'
+}
+
+libdat2_cases() {
+    local name
+    for name in debian debian-scm; do
+        behind lid_shim check "our libdat2 loads $name" dtest_through_our_libdat2 $name
+    done
+    check 'our libdat2 loads debian-cma' dtest_through_our_libdat2 debian-cma
+    check 'our libdat2 knows a stock name' dtest_through_our_libdat2 ofa-v2-rxe0-1u
+}
+
 limit_cases() { check limits proxy_program limits; }
 
 through_the_proxy() {
@@ -99,6 +116,7 @@ the_package_finds_the_device() {
 on_roce
 behind strict_adapter on_a_strict_adapter
 behind lid_shim on_lids
+libdat2_cases
 through_the_proxy
 connection_cases
 subnet_cases

@@ -5,17 +5,6 @@
 
 PATH=$PWD/build/bin:$PATH
 
-# line NAME [INSTANCE_DATA] [LIBRARY]: prints a sound line of dat.conf.
-line() {
-    printf '%s u2.0 nonthreadsafe default "%s" dapl.2.0 "%s" ""\n' "$1" "${3:-$LIBRARY}" "${2:-shm 1}"
-}
-
-# use_conf: standard input becomes the case's dat.conf.
-use_conf() {
-    export DAT_OVERRIDE=$WORK/dat.conf
-    cat >"$DAT_OVERRIDE"
-}
-
 # exits STATUS NAME COMMAND...
 exits() {
     start "${@:2}"

@@ -46,6 +46,13 @@ finds_the_provider() {
     expect_output job 'DAPL provider ofa-v2-auto$'
 }
 
+# Of the names that open, it prefers one with UCM.
+finds_a_built_in_name() {
+    use_conf </dev/null
+    verifies
+    expect_output job 'DAPL provider ofa-v2-auto-u$'
+}
+
 benchmark_finishes() {
     export I_MPI_DAPL_PROVIDER=$IA
     # IMB rests for a tenth of a second after each size. These take each way through the provider.
@@ -89,8 +96,9 @@ mpi_cases() {
 
 selection_cases() {
     check 'a list of three' verifies_with_a_list ofa-v2-auto-u,ofa-v2-shm,ofa-v2-auto
-    check 'no provider named' finds_the_provider
+    check 'no provider named, and no line' finds_a_built_in_name
 }
 
 for_each_ia mpi_cases
 IA_NAMES=ofa-v2-auto for_each_ia selection_cases
+SERVER_IA=ofa-v2-auto CLIENT_IA=ofa-v2-auto check 'no provider named' finds_the_provider

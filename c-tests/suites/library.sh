@@ -23,7 +23,7 @@ links_no_rdma_core() {
 }
 
 header_compiles() {
-    cc -std=gnu11 -Wall -Wextra -Werror -fsyntax-only -x c include/daplomcm.h
+    cc -std=gnu11 -Wall -Wextra -Werror -Iinclude -fsyntax-only -x c include/daplomcm.h
 }
 
 demo_prints_its_figures() {

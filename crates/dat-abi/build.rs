@@ -1,62 +1,151 @@
-//! Binds the installed DAT headers.
+//! Writes the C headers from the definitions in `src`, with the C macros of `macros` at their ends.
 
-use std::cell::RefCell;
 use std::error::Error;
-use std::fmt::Write;
-use std::path::PathBuf;
-use std::rc::Rc;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use bindgen::callbacks::{EnumVariantValue, IntKind, ParseCallbacks};
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
-const INCLUDES: &str = "#include <netinet/in.h>\n#include <dat2/udat.h>\n#include <dat2/dat_ib_extensions.h>\n#include <dat2/dat_registry.h>\n";
-
-/// Collects the names of the counters, in the headers' order.
-#[derive(Debug)]
-struct Reader(Rc<RefCell<Vec<String>>>);
-
-impl ParseCallbacks for Reader {
-    fn enum_variant_name(
-        &self,
-        owner: Option<&str>,
-        name: &str,
-        _: EnumVariantValue,
-    ) -> Option<String> {
-        if owner?.ends_with("_counters") && !name.ends_with("_ALL_COUNTERS") {
-            self.0.borrow_mut().push(name.to_owned());
-        }
-        None
-    }
-
-    fn int_macro(&self, name: &str, _: i64) -> Option<IntKind> {
-        name.starts_with("DAT_EP_FIELD_").then_some(IntKind::U64)
-    }
+struct Header {
+    name: &'static str,
+    summary: &'static str,
+    /// Programs test for the guards of the standard's headers.
+    guard: &'static str,
+    includes: &'static str,
+    modules: &'static str,
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let out = &PathBuf::from(std::env::var("OUT_DIR")?);
-    let header = out.join("all.h");
-    std::fs::write(&header, INCLUDES)?;
-    let counters = Rc::default();
-    let mut code = bindgen::builder()
-        .header(header.to_string_lossy())
-        // For the masks, which are made with UINT64_C.
-        .clang_macro_fallback()
-        .clang_macro_fallback_build_dir(out)
-        .allowlist_item("(DAT|dat)_.*")
-        .ignore_functions()
-        .prepend_enum_name(false)
-        .derive_debug(false)
-        .generate_comments(false)
-        .parse_callbacks(Box::new(Reader(Rc::clone(&counters))))
-        .generate()?
-        .to_string();
-    for object in ["IA", "EP", "EVD"] {
-        let mut names: Vec<String> = counters.borrow().clone();
-        names.retain(|name| name.starts_with(&format!("DCNT_{object}_")));
-        writeln!(
-            code,
-            "pub const {object}_COUNTER_NAMES: &[&str] = &{names:?};"
-        )?;
+const HEADERS: [Header; 3] = [
+    Header {
+        name: "udat.h",
+        summary: "DAT 2.0 for programs in user space. Link with -ldat2.",
+        guard: "_UDAT_H_",
+        includes: "netinet/in.h stddef.h stdint.h stdio.h sys/socket.h sys/types.h",
+        modules: "basic status memory event connection endpoint adapter calls",
+    },
+    Header {
+        name: "dat_ib_extensions.h",
+        summary: "The InfiniBand extension of DAT 2.0.",
+        guard: "_DAT_IB_EXTENSIONS_H_",
+        includes: "dat2/udat.h",
+        modules: "counters collective extension",
+    },
+    Header {
+        name: "dat_registry.h",
+        summary: "What a provider of DAT 2.0 needs beside udat.h.",
+        guard: "_DAT_REGISTRY_H_",
+        includes: "stdarg.h dat2/udat.h",
+        modules: "provider",
+    },
+];
+
+/// The standard splits the headers further. A program that names a part gets the whole.
+const PARTS: [(&str, &str); 8] = [
+    ("dat.h", "udat.h"),
+    ("dat_error.h", "udat.h"),
+    ("dat_platform_specific.h", "udat.h"),
+    ("dat_vendor_specific.h", "udat.h"),
+    ("udat_config.h", "udat.h"),
+    ("udat_vendor_specific.h", "udat.h"),
+    ("dat_redirection.h", "dat_registry.h"),
+    ("udat_redirection.h", "dat_registry.h"),
+];
+
+/// Types of other headers, as C spells them.
+const FOREIGN: [(&str, &str); 4] = [
+    ("sockaddr", "struct sockaddr"),
+    ("sockaddr_in6", "struct sockaddr_in6"),
+    ("ibv_ah", "struct ibv_ah"),
+    ("ArgumentList", "va_list"),
+];
+
+const NOTICE: &str =
+    "/* Generated from crates/dat-abi. `UPDATE=1 cargo test -p daplomcm-dat-abi` renews it. */";
+
+fn main() -> Result {
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    let folder = out.join("include/dat2");
+    fs::create_dir_all(&folder)?;
+    for header in &HEADERS {
+        fs::write(folder.join(header.name), generate(header, &out)?)?;
     }
-    Ok(std::fs::write(out.join("abi.rs"), code)?)
+    for (part, whole) in PARTS {
+        let text = format!("{NOTICE}\n#include <dat2/{whole}>\n");
+        fs::write(folder.join(part), text)?;
+    }
+    println!("cargo::metadata=include={}/include", out.display());
+    Ok(())
+}
+
+fn read(path: &str) -> Result<String> {
+    println!("cargo::rerun-if-changed={path}");
+    Ok(fs::read_to_string(path)?)
+}
+
+fn generate(header: &Header, out: &Path) -> Result<String> {
+    let mut source = String::new();
+    for module in header.modules.split(' ') {
+        source += &format!(
+            "mod {module} {{\n{}}}\n",
+            read(&format!("src/{module}.rs"))?
+        );
+    }
+    // cbindgen expands no macro, and is to see an enumeration in each `c_enum!`.
+    let source = source
+        .replace("c_enum! {", "mod c_enum {")
+        .replace("    pub enum", "#[repr(C)] pub enum");
+    let is_foreign = |line: &str| {
+        let name = line.split(' ').nth(2).filter(|_| line.starts_with("pub "));
+        FOREIGN.iter().any(|it| Some(it.0) == name)
+    };
+    let lines: Vec<_> = source.lines().collect();
+    let kept = lines.split_inclusive(|line| !line.starts_with("///"));
+    let kept: Vec<_> = kept.filter(|it| !is_foreign(it[it.len() - 1])).collect();
+    let source = kept.concat().join("\n");
+    let file = out.join(header.name).with_extension("rs");
+    fs::write(&file, &source)?;
+
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        style: cbindgen::Style::Tag,
+        cpp_compat: true,
+        documentation_style: cbindgen::DocumentationStyle::C,
+        header: Some(format!("/* {} */\n{NOTICE}", header.summary)),
+        include_guard: Some(header.guard.into()),
+        no_includes: true,
+        sys_includes: header.includes.split(' ').map(Into::into).collect(),
+        ..Default::default()
+    };
+    config.export.rename = FOREIGN.map(|(rust, c)| (rust.into(), c.into())).into();
+    // It passes over strings.
+    let strings = source.lines().filter_map(|line| {
+        let (name, text) = line.strip_prefix("pub const ")?.split_once(": &CStr = c")?;
+        Some(format!("\n#define {name} {}", text.trim_end_matches(';')))
+    });
+    config.after_includes = Some(strings.collect());
+    // Or it would leave out the types that no function names.
+    let types = source.lines().filter_map(|it| it.strip_prefix("pub type "));
+    let types = types.filter_map(|it| it.split(' ').next());
+    config.export.include = types.map(Into::into).collect();
+
+    let mut text = Vec::new();
+    let builder = cbindgen::Builder::new().with_config(config);
+    builder.with_src(file).generate()?.write(&mut text);
+    let text = unname_union(String::from_utf8(text)?, "dat_ib_event_detail", "detail");
+    // C89 has no such comments.
+    let text = text.replace("// __cplusplus", "/* __cplusplus */");
+    let (body, guard) = text.rsplit_once("#endif").ok_or("no include guard")?;
+    let macros = read(&format!("macros/{}", header.name))?;
+    Ok(format!("{body}{macros}\n#endif{guard}"))
+}
+
+/// Rust has no anonymous unions. This puts the members of the union `tag` in the place of `field`.
+fn unname_union(text: String, tag: &str, field: &str) -> String {
+    let start = format!("union {tag} {{");
+    let members = text.split_once(&start).and_then(|it| it.1.split_once('}'));
+    let Some((members, _)) = members else {
+        return text;
+    };
+    let anonymous = format!("__extension__ union {{{}}};", members.replace('\n', "\n  "));
+    text.replace(&format!("union {tag} {field};"), &anonymous)
 }

@@ -73,7 +73,7 @@ impl Cno {
         DAT_CNO_PARAM {
             ia_handle: self.ia.public_handle(),
             proxy_type: given.map_or(DAT_PROXY_TYPE_NONE, |_| DAT_PROXY_TYPE_AGENT),
-            proxy: dat_cno_param__bindgen_ty_1 {
+            proxy: dat_cno_proxy {
                 agent: given.unwrap_or(none),
             },
         }

@@ -107,7 +107,7 @@ impl Output<DAT_EVENT> {
         self.put_extension(exchange.kind, exchange.peer.is_some(), |extension| {
             extension.context.as_64 = exchange.context;
             if let Some(peer) = &exchange.peer {
-                extension.__bindgen_anon_1.remote_ah = DAT_IB_ADDR_HANDLE {
+                extension.detail.remote_ah = DAT_IB_ADDR_HANDLE {
                     ah: std::ptr::without_provenance_mut(peer.address_handle as usize),
                     qpn: peer.queue_pair,
                     // SAFETY: any bytes make a socket address.

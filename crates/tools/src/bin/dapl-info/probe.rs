@@ -21,6 +21,7 @@ const OPEN_FAILED: &str = ": dat_ia_open: ";
 
 #[derive(clap::Subcommand)]
 pub enum Question {
+    Libdat2,
     Load { library: PathBuf },
     Open { name: String },
 }
@@ -33,6 +34,16 @@ pub struct Refusal {
 }
 
 pub type Answer<T> = Result<T, Refusal>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Libdat2 {
+    pub path: PathBuf,
+    pub is_ours: bool,
+}
+
+pub fn libdat2() -> Answer<Libdat2> {
+    ask(&["libdat2"], &[("DAT_OVERRIDE", "/dev/null")])
+}
 
 /// The file that the loader finds for a provider's `library`.
 pub fn load(library: &str) -> Answer<PathBuf> {
@@ -49,6 +60,11 @@ impl Question {
     /// Runs in the child.
     pub fn answer(self) -> crate::error::Result<ExitCode> {
         match self {
+            // With an empty dat.conf, only ours has any name.
+            Self::Libdat2 => reply(ffi::describe_libdat2().map(|(path, names)| Libdat2 {
+                path,
+                is_ours: names > 0,
+            })),
             Self::Load { library } => reply(ffi::load_provider(library.as_os_str())),
             Self::Open { name } => {
                 reply(Adapter::open(&name).and_then(|it| Ok(it.describe()?.attributes)))

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::Path;
 
+use dat_abi::conf::places;
 use dat_abi::*;
 use fabric::logging::printable;
 use fabric::settings::{InstanceData, Role};
 use serde::Serialize;
 
 use crate::conf;
+use crate::conf::lines::{Entry, Line, Slip};
 use crate::conf::registry::{self, Loader};
-use crate::conf::syntax::{Entry, Line, Slip};
 use crate::output::{BAD, Finding, GOOD, shell_word};
 use crate::probe::{self, Refusal};
 use crate::proxy;
@@ -20,6 +21,7 @@ type Attributes = BTreeMap<String, String>;
 
 #[derive(Serialize)]
 pub struct Verdict {
+    /// 0 for a built-in name.
     line: usize,
     pub name: String,
     instance_data: Option<String>,
@@ -41,8 +43,8 @@ enum Failure {
 }
 
 pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verdict> {
-    let lines = registry::lines_of(bytes, file);
     let mut loader = Loader::default();
+    let lines = registry::lines_of(bytes, file, &mut loader);
     let mut verdicts: Vec<Verdict> = Vec::new();
     let mut slips: Vec<(usize, &Finding)> = Vec::new();
     for line in &lines {
@@ -85,7 +87,7 @@ pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verd
 pub fn how_to_get_lines(file: &Path) -> String {
     let own = conf::own_file();
     let has_block = std::fs::read_to_string(&own).is_ok_and(|it| it.contains("ofa-v2-auto "));
-    if own != file && has_block && registry::overriding_file().is_none() {
+    if own != file && has_block && places::overriding_file().is_none() {
         return format!("export DAT_OVERRIDE={}", shell_word(&own));
     }
     format!("dapl-info conf --install --file {}", shell_word(file))
@@ -115,7 +117,7 @@ fn open(
         .load(&entry.library)
         .map_err(|Refusal { cause, .. }| {
             let fix = match cause.starts_with("libdat2") {
-                true => "install libdat2: it is in libdapl2 on Debian, and in dapl on RHEL".into(),
+                true => "install daplomcm again: it has a libdat2 of its own".into(),
                 false => how_to_get_lines(file),
             };
             failure(&format_args!("the library does not load: {cause}"), &fix)
@@ -184,7 +186,12 @@ impl Verdict {
 
 impl Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:5}  {:20} ", self.line, printable(&self.name))?;
+        let line = if self.line == 0 {
+            "-".into()
+        } else {
+            self.line.to_string()
+        };
+        write!(out, "{line:>5}  {:20} ", printable(&self.name))?;
         let Some(Finding { problem, fix }) = &self.failure else {
             let [device, port, protocol, mode] = [
                 "DEVICE_NAME",

@@ -4,12 +4,15 @@ mod lines;
 mod machine;
 
 use std::fmt::{self, Display};
+use std::io::ErrorKind;
 
+use dat_abi::conf::places;
 use fabric::logging::printable;
 use serde::Serialize;
 
 use crate::conf::registry;
 use crate::output::{BAD, Finding, GOOD, HEADING, Report, shell_word};
+use crate::probe::Libdat2;
 use crate::variables;
 use lines::{Verdict, how_to_get_lines};
 use machine::Machine;
@@ -17,6 +20,7 @@ use machine::Machine;
 #[derive(Serialize)]
 pub struct Overview {
     version: &'static str,
+    libdat2: Option<Libdat2>,
     dat_conf: String,
     is_overridden: bool,
     #[serde(flatten)]
@@ -27,10 +31,19 @@ pub struct Overview {
 
 pub fn run() -> Overview {
     let file = registry::file_in_force();
-    let is_overridden = registry::overriding_file().is_some();
+    let is_overridden = places::overriding_file().is_some();
     let mut warnings = Vec::new();
-    let lines = match std::fs::read(&file) {
+    let lines = match places::read(&file) {
         Ok(bytes) => lines::judge(&bytes, &file, &mut warnings),
+        Err(error) if registry::own_libdat2().is_some() => {
+            if is_overridden || error.kind() != ErrorKind::NotFound {
+                warnings.push(Finding::new(
+                    format!("{file:?} cannot be read, so only the built-in names work: {error}"),
+                    "correct the file, or the path in DAT_OVERRIDE",
+                ));
+            }
+            lines::judge(&[], &file, &mut warnings)
+        }
         Err(error) if is_overridden => {
             warnings.push(Finding::new(
                 format!(
@@ -50,6 +63,7 @@ pub fn run() -> Overview {
     warnings.extend(variables::list().warnings);
     Overview {
         version: env!("CARGO_PKG_VERSION"),
+        libdat2: registry::LIBDAT2.clone(),
         dat_conf: file.display().to_string(),
         is_overridden,
         machine,
@@ -66,6 +80,18 @@ impl Display for Overview {
             ""
         };
         writeln!(out, "daplomcm {}", self.version)?;
+        if let Some(Libdat2 { path, is_ours }) = &self.libdat2 {
+            let whose = if *is_ours {
+                "daplomcm's"
+            } else {
+                "the system's"
+            };
+            writeln!(
+                out,
+                "libdat2: {} ({whose})",
+                printable(path.display().to_string())
+            )?;
+        }
         writeln!(out, "dat.conf: {}{origin}", printable(&self.dat_conf))?;
         writeln!(out, "{}", self.machine)?;
         if !self.lines.is_empty() {

@@ -1,8 +1,8 @@
 //! `dapl-info conf`: our lines for dat.conf, printed or kept in the file.
 
 mod block;
+pub mod lines;
 pub mod registry;
-pub mod syntax;
 
 use std::fmt::{self, Display};
 use std::fs;
@@ -11,6 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use dat_abi::conf::{places, syntax};
 use fabric::logging::printable;
 use serde::Serialize;
 use sys::installation;
@@ -53,7 +54,7 @@ pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
         let lines = lines(library, arguments)?;
         return format.conclude(&Printed { lines });
     }
-    let file = arguments.file.clone().or_else(registry::overriding_file);
+    let file = arguments.file.clone().or_else(places::overriding_file);
     let file = file
         .filter(|it| it != Path::new(""))
         .unwrap_or_else(own_file);
@@ -78,7 +79,7 @@ pub fn own_file() -> PathBuf {
 
 fn lines(library: &str, arguments: &Arguments) -> Result<Vec<String>> {
     let shipped = |text: &str| -> Vec<String> {
-        let lines = syntax::parse(text, "").into_iter();
+        let lines = lines::parse(text.as_bytes(), "", false).into_iter();
         let entries = lines.filter_map(|line| Some((line.name, line.entry.ok()?)));
         entries
             .map(|(name, it)| syntax::format(&name, library, &it.instance_data))
@@ -112,7 +113,7 @@ fn edit(file: &Path, library: &str, arguments: &Arguments) -> Result<Edited> {
         Some(block::with(old.as_deref(), &lines)?)
     } else {
         let block::Parts { rest, block } = block::split(old.as_deref())?;
-        let mut entries = syntax::parse(&block, "")
+        let mut entries = lines::parse(block.as_bytes(), "", false)
             .into_iter()
             .flat_map(|line| line.entry);
         let is_another = arguments.library.is_some() && entries.any(|it| it.library != library);
@@ -159,8 +160,8 @@ fn warnings(bytes: &[u8], file: &Path, library: &str) -> Vec<Finding> {
             "install what is missing, or give --library",
         )];
     }
-    let lines = registry::lines_of(bytes, file);
-    let is_ours = |line: &&syntax::Line| line.entry.as_ref().is_ok_and(|it| it.library == library);
+    let lines = registry::lines_of(bytes, file, &mut loader);
+    let is_ours = |line: &&lines::Line| line.entry.as_ref().is_ok_and(|it| it.library == library);
     let shadow = |line| Some(loader.shadow(&lines, line)?.at(&line.name));
     lines.iter().filter(is_ours).filter_map(shadow).collect()
 }

@@ -3,24 +3,70 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::syntax::{self, Entry, Line};
+use dat_abi::conf::{names, places};
+use once_cell::sync::Lazy;
+
+use super::lines::{self, Entry, Line, Slip};
 use crate::output::{Finding, shell_word};
-use crate::probe::{self, Answer};
+use crate::probe::{self, Answer, Libdat2};
 
-/// Debian's place, and RHEL's.
-const SYSTEM_FILES: [&str; 2] = ["/etc/dat.conf", "/etc/rdma/dat.conf"];
+/// The one that a program gets in this environment.
+pub static LIBDAT2: Lazy<Option<Libdat2>> = Lazy::new(|| probe::libdat2().ok());
 
-pub fn overriding_file() -> Option<PathBuf> {
-    std::env::var_os("DAT_OVERRIDE").map(Into::into)
+/// Its path, if it is ours.
+pub fn own_libdat2() -> Option<&'static Path> {
+    let own = LIBDAT2.as_ref().filter(|it| it.is_ours);
+    own.map(|it| it.path.as_path())
 }
 
 pub fn file_in_force() -> PathBuf {
-    let present = || SYSTEM_FILES.into_iter().find(|it| Path::new(it).exists());
-    overriding_file().unwrap_or_else(|| present().unwrap_or(SYSTEM_FILES[0]).into())
+    places::file_in_force(own_libdat2())
 }
 
-pub fn lines_of(bytes: &[u8], file: &Path) -> Vec<Line> {
-    syntax::parse(&String::from_utf8_lossy(bytes), &shell_word(file))
+/// The file's lines, with what our libdat2 makes of them and adds to them if it is in use.
+pub fn lines_of(bytes: &[u8], file: &Path, loader: &mut Loader) -> Vec<Line> {
+    let mut lines = lines::parse(bytes, &shell_word(file), own_libdat2().is_none());
+    let Some(provider) = own_libdat2().map(places::own_provider) else {
+        return lines;
+    };
+    let ours = |instance_data| Entry {
+        library: provider.display().to_string(),
+        instance_data,
+    };
+    for entry in lines.iter_mut().flat_map(|line| &mut line.entry) {
+        if entry.library == places::PROVIDER && loader.load(&entry.library).is_err() {
+            *entry = ours(entry.instance_data.clone());
+        }
+    }
+    for index in 0..lines.len() {
+        let Line {
+            name,
+            entry: Ok(entry),
+            ..
+        } = &lines[index]
+        else {
+            continue;
+        };
+        let namesakes = lines.iter().filter(|it| it.name == *name);
+        let mut libraries = namesakes.flat_map(|it| &it.entry).map(|it| &it.library);
+        if let Some(data) = names::in_place_of(name, &entry.instance_data)
+            && libraries.all(|it| loader.load(it).is_err())
+        {
+            (lines[index].entry, lines[index].is_ours) = (Ok(ours(data)), true);
+        }
+    }
+    for (name, data) in names::OWN {
+        let has_it = |it: &Line| it.name == name && !matches!(it.entry, Err(Slip::Malformed(_)));
+        if !lines.iter().any(has_it) {
+            lines.push(Line {
+                number: 0,
+                name: name.into(),
+                is_ours: true,
+                entry: Ok(ours(data.into())),
+            });
+        }
+    }
+    lines
 }
 
 /// Tries each library once.

@@ -76,7 +76,7 @@ impl Adapter {
         // SAFETY: the name is a C string and the rest is written. This is the `dat_ia_open` macro.
         unsafe {
             dat!(dat_ia_openv(
-                name.as_ptr(),
+                name.as_ptr().cast_mut(),
                 QUEUE_LENGTH,
                 &mut errors,
                 &mut ia,
@@ -95,7 +95,7 @@ impl Adapter {
         // SAFETY: both structs are plain C data, and what they point to lives while the IA is open.
         unsafe {
             let (mut ia, mut provider): (DAT_IA_ATTR, DAT_PROVIDER_ATTR) = mem::zeroed();
-            let (no_evd, all) = (ptr::null_mut(), DAT_PROVIDER_FIELD_ALL.into());
+            let (no_evd, all) = (ptr::null_mut(), DAT_PROVIDER_FIELD_ALL);
             dat!(dat_ia_query(
                 self.ia,
                 no_evd,

@@ -5,22 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fmt, io, ptr};
 
+use dat_abi::conf::places;
 use dat_abi::*;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use once_cell::sync::OnceCell;
+use sys::installation;
 
 use crate::error::Result;
 
-type OpenFunction = Option<
-    unsafe extern "C" fn(
-        *const c_char,
-        DAT_COUNT,
-        *mut DAT_EVD_HANDLE,
-        *mut DAT_IA_HANDLE,
-        DAT_UINT32,
-        DAT_UINT32,
-        DAT_BOOLEAN,
-    ) -> DAT_RETURN,
+type ListFunction = Option<
+    unsafe extern "C" fn(DAT_COUNT, *mut DAT_COUNT, *mut *mut DAT_PROVIDER_INFO) -> DAT_RETURN,
 >;
 type ExplainFunction =
     Option<unsafe extern "C" fn(DAT_RETURN, *mut *const c_char, *mut *const c_char) -> DAT_RETURN>;
@@ -45,7 +39,8 @@ macro_rules! functions {
 
 functions! {
     dat_strerror: ExplainFunction,
-    dat_ia_openv: OpenFunction,
+    dat_registry_list_providers: ListFunction,
+    dat_ia_openv: DAT_IA_OPENV_FUNC,
     dat_ia_query: DAT_IA_QUERY_FUNC,
     dat_ia_close: DAT_IA_CLOSE_FUNC,
     dat_pz_create: DAT_PZ_CREATE_FUNC,
@@ -79,7 +74,11 @@ pub fn load() -> Result<&'static Functions> {
         nix::unistd::dup2_stdout(io::stderr())?;
         // SAFETY: its constructor only reads dat.conf, and flushing every stream is always valid.
         let library = unsafe {
-            let library = Library::open(Some("libdat2.so.2"), RTLD_NOW | RTLD_GLOBAL);
+            // The one that a program would get, and ours on a machine that has none.
+            let open = |name: &OsStr| Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL);
+            let own = places::own_libdat2(&installation::library());
+            let library = open(places::LIBDAT2.as_ref())
+                .or_else(|error| open(own.as_ref()).map_err(|_| error));
             libc::fflush(ptr::null_mut());
             library
         };
@@ -147,14 +146,31 @@ pub unsafe fn text(string: *const c_char) -> String {
 pub fn load_provider(name: &OsStr) -> Result<PathBuf> {
     // Providers find the registry's functions in the global scope.
     load()?;
-    // SAFETY: dat.conf names it, so every consumer runs its constructors too. It is never unloaded,
-    // and `dladdr` gives a C string for an address inside it.
-    let file = unsafe {
+    // SAFETY: dat.conf names it, so every consumer runs its constructors too. It is never unloaded.
+    let entry = unsafe {
         let library = Box::leak(Box::new(Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL)?));
-        let entry = *library.get::<*mut c_void>(b"dat_provider_init")?;
+        *library.get::<*mut c_void>(b"dat_provider_init")?
+    };
+    file_of(entry)
+}
+
+/// The file of libdat2, and the number of names that it lists.
+pub fn describe_libdat2() -> Result<(PathBuf, DAT_COUNT)> {
+    let list = load()?
+        .dat_registry_list_providers
+        .expect("the symbol was found");
+    let mut count = 0;
+    // SAFETY: given no room, it only writes the count.
+    unsafe { list(0, &mut count, ptr::null_mut()) };
+    Ok((file_of(list as *const c_void)?, count))
+}
+
+fn file_of(function: *const c_void) -> Result<PathBuf> {
+    // SAFETY: `dladdr` gives a C string for an address inside a library, and none is unloaded.
+    let file = unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(entry, &mut found) == 0 {
-            return Err("dat_provider_init is in no library".into());
+        if libc::dladdr(function, &mut found) == 0 {
+            return Err("a function is in no library".into());
         }
         CStr::from_ptr(found.dli_fname)
     };

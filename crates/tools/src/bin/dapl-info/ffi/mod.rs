@@ -6,4 +6,4 @@ mod libdat;
 
 pub use adapter::{Adapter, Address, Listener};
 pub use endpoint::{Endpoint, Remote};
-pub use libdat::{Failure, load_provider};
+pub use libdat::{Failure, describe_libdat2, load_provider};

@@ -1,0 +1,185 @@
+//! The providers that are registered. A library is loaded for a name's first use, and unloaded
+//! after its last.
+
+use std::ffi::CString;
+use std::mem;
+
+use dat_abi::*;
+
+use crate::catalogue::{CATALOGUE, Candidate, Key};
+use crate::library::Library;
+use crate::lock::Lock;
+use crate::log;
+use crate::status::{NOT_FOUND, Outcome, error};
+
+/// Held while a library is loaded or unloaded, and taken before `PROVIDERS`.
+static LOADING: Lock<()> = Lock::new(());
+/// Never held while a provider runs, since that calls back to register.
+static PROVIDERS: Lock<Vec<Provider>> = Lock::new(Vec::new());
+
+struct Provider {
+    key: Key,
+    /// The address of its `DAT_PROVIDER`.
+    table: usize,
+    /// The opens that are under way or have succeeded.
+    uses: usize,
+    /// The addresses of the IAs that those made.
+    adapters: Vec<usize>,
+    /// `None` if the program has registered the provider by itself.
+    loaded: Option<Loaded>,
+}
+
+/// A library, with the arguments that it may still point to.
+struct Loaded {
+    library: Library,
+    info: Box<DAT_PROVIDER_INFO>,
+    instance_data: CString,
+}
+
+/// Lets a forked child open adapters, whatever the parent's other threads were doing.
+pub fn prepare_for_forks() {
+    extern "C" fn before() {
+        PROVIDERS.take();
+    }
+    extern "C" fn in_parent() {
+        // SAFETY: `before` took it.
+        unsafe { PROVIDERS.release() };
+    }
+    // `LOADING` cannot be awaited: its holder may be in `pthread_atfork`, which waits for the fork.
+    extern "C" fn in_child() {
+        // SAFETY: this is the child, and nobody was changing what the locks guard.
+        unsafe {
+            PROVIDERS.reset();
+            LOADING.reset();
+        }
+    }
+    // SAFETY: this library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+fn with<R>(key: &Key, body: impl FnOnce(&mut Provider) -> R) -> Option<R> {
+    PROVIDERS.with(|all| all.iter_mut().find(|it| it.key == *key).map(body))
+}
+
+pub fn keys() -> Vec<Key> {
+    PROVIDERS.with(|all| all.iter().map(|it| it.key.clone()).collect())
+}
+
+pub fn add(key: Key, table: *const DAT_PROVIDER) -> Outcome {
+    PROVIDERS.with(|all| {
+        if all.iter().any(|it| it.key == key) {
+            return Err(error(DAT_PROVIDER_ALREADY_REGISTERED, DAT_NO_SUBTYPE));
+        }
+        all.push(Provider {
+            key,
+            table: table as usize,
+            uses: 0,
+            adapters: Vec::new(),
+            loaded: None,
+        });
+        Ok(())
+    })
+}
+
+pub fn remove(key: &Key) -> Outcome {
+    PROVIDERS.with(|all| {
+        let index = all.iter().position(|it| it.key == *key).ok_or(NOT_FOUND)?;
+        if all[index].uses > 0 {
+            return Err(error(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE));
+        }
+        all.remove(index);
+        Ok(())
+    })
+}
+
+/// Makes an IA with the name's table. The provider stays loaded until [`close`] of that IA.
+pub fn open(
+    key: &Key,
+    make: impl FnOnce(*const DAT_PROVIDER) -> Outcome<DAT_IA_HANDLE>,
+) -> Outcome<DAT_IA_HANDLE> {
+    let ia = make(acquire(key)?).inspect_err(|_| release(key))?;
+    with(key, |it| it.adapters.push(ia as usize));
+    Ok(ia)
+}
+
+/// `None` if [`open`] has not made this IA.
+pub fn close(ia: DAT_IA_HANDLE, end: impl FnOnce() -> Outcome) -> Option<Outcome> {
+    // Taken out first: once it has ended, another thread's open may get the same address.
+    let key = PROVIDERS.with(|all| {
+        all.iter_mut().find_map(|provider| {
+            let index = provider.adapters.iter().position(|it| *it == ia as usize)?;
+            provider.adapters.swap_remove(index);
+            Some(provider.key.clone())
+        })
+    })?;
+    let outcome = end();
+    match outcome {
+        Ok(()) => release(&key),
+        Err(_) => drop(with(&key, |it| it.adapters.push(ia as usize))),
+    }
+    Some(outcome)
+}
+
+fn acquire(key: &Key) -> Outcome<*const DAT_PROVIDER> {
+    let enter = || {
+        with(key, |provider| {
+            provider.uses += 1;
+            provider.table as *const DAT_PROVIDER
+        })
+    };
+    LOADING.with(|()| {
+        if let Some(table) = enter() {
+            return Ok(table);
+        }
+        let name = String::from_utf8_lossy(&key.name);
+        let mut candidates = CATALOGUE.candidates(key).into_iter();
+        let Some(loaded) = candidates.find_map(|it| load(key, it)) else {
+            log::step(format_args!(
+                "{name}: no line of that name and version has a library that loads"
+            ));
+            return Err(NOT_FOUND);
+        };
+        loaded.library.start(&loaded.info, &loaded.instance_data);
+        let Some(table) = enter() else {
+            log::step(format_args!("{name}: its library has not registered it"));
+            // The library may have started threads, and has nothing to finish, so it stays.
+            return Err(NOT_FOUND);
+        };
+        with(key, |it| it.loaded = Some(loaded));
+        Ok(table)
+    })
+}
+
+fn load(key: &Key, candidate: Candidate) -> Option<Loaded> {
+    let Candidate {
+        library,
+        instance_data,
+    } = candidate;
+    let name = String::from_utf8_lossy(&key.name);
+    log::step(format_args!(
+        "{name}: loading {} for {instance_data:?}",
+        library.display()
+    ));
+    let library = Library::load(&library);
+    Some(Loaded {
+        library: library
+            .inspect_err(|cause| log::step(format_args!("{name}: {cause}")))
+            .ok()?,
+        info: Box::new(key.info()),
+        instance_data,
+    })
+}
+
+fn release(key: &Key) {
+    LOADING.with(|()| {
+        let unused = with(key, |provider| {
+            provider.uses -= 1;
+            (provider.uses == 0).then(|| mem::take(&mut provider.loaded))?
+        });
+        if let Some(loaded) = unused.flatten() {
+            loaded.library.unload(&loaded.info);
+            // A provider need not withdraw its table, which has now gone with it.
+            let _ = remove(key);
+        }
+    });
+}
