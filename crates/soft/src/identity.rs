@@ -9,6 +9,7 @@ use fabric::{Gid, Route};
 use sys::error::{Error, Result};
 use sys::fork::UnsharedFd;
 use sys::hand_over;
+use sys::random;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// That of every port. Nothing that names the host can be read in every sandbox, so a port is known
@@ -16,13 +17,6 @@ const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 pub const LID: u16 = 2;
 pub const UNMAPPED_USER: &str = "this process has the user id that stands for all unmapped users, \
     so shm cannot tell its own user from others; map the user in its user namespace to another id";
-
-fn random() -> Result<u32> {
-    let mut bytes = [0; 4];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
-        .map_err(|error| Error::system("getrandom", error))?;
-    Ok(u32::from_ne_bytes(bytes))
-}
 
 pub fn socket() -> rustix::io::Result<UnsharedFd> {
     UnsharedFd::open(|| net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None))
@@ -49,7 +43,8 @@ pub struct Witness(pub u64);
 impl Witness {
     pub fn new() -> Result<Self> {
         // Between 4 and 260 GiB, which is free, and within the smallest address space in use.
-        let hint = ((1 << 32) + (u64::from(random()?) << 6)) & !(super::layout::PAGE as u64 - 1);
+        let hint =
+            ((1 << 32) + (u64::from(random::number()?) << 6)) & !(super::layout::PAGE as u64 - 1);
         let rights = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: without `MAP_FIXED` the address is only a hint, so nothing is replaced.
         let page =
@@ -80,7 +75,7 @@ impl Identity {
     pub fn new() -> Result<Self> {
         let witness = Witness::new()?;
         loop {
-            let number = random()?;
+            let number = random::number()?;
             match (number >> 24 != 0).then(|| listen(&name_of(number))) {
                 Some(Ok(listener)) => {
                     return Ok(Self {

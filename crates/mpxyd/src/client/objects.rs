@@ -1,8 +1,6 @@
 //! A client's domains, regions and completion queues. They are only records here: the device sees
 //! nothing but the pools.
 
-use rustix::rand::{GetRandomFlags, getrandom};
-
 use super::state::{Client, limit, within};
 use crate::client_link::Queue;
 use crate::counters::Counter;
@@ -95,10 +93,7 @@ impl Client {
 /// A key is all that keeps a peer from the regions that it was not told of.
 fn secret_key(in_use: impl Fn(u32) -> bool) -> Result<u32> {
     loop {
-        let mut bytes = [0; 4];
-        let drawn = getrandom(&mut bytes, GetRandomFlags::empty());
-        drawn.map_err(|error| Error::system("getrandom", error))?;
-        let key = u32::from_ne_bytes(bytes);
+        let key = sys::random::number()?;
         if key != 0 && !in_use(key) {
             return Ok(key);
         }
