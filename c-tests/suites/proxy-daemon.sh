@@ -177,11 +177,25 @@ serves_a_container() {
     expect_quiet inside client
 }
 
+# Its user can write neither file.
+serves_with_the_originals_file() {
+    lay_out_for_others
+    chown "$DAEMON_USER" "$PROXY_FOLDER"
+    mkdir -m 755 "$PROXY_FOLDER/var"
+    printf '%s\n' "log_file $PROXY_FOLDER/var/mpxyd.log" "lock_file $PROXY_FOLDER/var/mpxyd.pid" \
+        'mcm_op_poll 1' 'buffer_pool_shared 1' >"$PROXY_FOLDER/mpxyd.conf"
+    start mpxyd as_user "$DAEMON_USER" "$PROXY_FOLDER/mpxyd" --service "$PROXY_FOLDER" -O "$PROXY_FOLDER/mpxyd.conf"
+    wait_until grep -qE 'accepting clients|^mpxyd: ' "$WORK/mpxyd.out" "$WORK/mpxyd.err"
+    expect_output mpxyd 'accepting clients'
+    [[ -s $PROXY_FOLDER/mpxyd.pid ]]
+}
+
 check 'it detaches, locks, and is stopped by -k' detaches_and_is_stopped
 check '-P and SIGINT' stays_until INT -P mpxyd.pid
 check '-d and SIGTERM' stays_until TERM -d "mpxyd.pid.$UID"
 check 'a bad option, file or value stops the start' refuses_to_start
 check 'mpxyd.conf as people type it' reads_what_people_type
+check "--service starts with the original's mpxyd.conf" serves_with_the_originals_file
 check 'log_level chooses the topics' logs_by_topic
 check 'threads are pinned only when asked' pins_only_when_asked
 check 'it sleeps when idle' own_daemon '' proxy_program idle

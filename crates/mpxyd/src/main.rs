@@ -77,7 +77,6 @@ fn configure(options: &Options) -> Result<(Config, Vec<String>)> {
     let mut config = Config::default();
     if let Some(directory) = &options.service {
         config.log_file = "stderr".into();
-        config.lock_file = directory.join("mpxyd.pid");
         config.socket_path = directory.join("mpxyd.sock");
     }
     let installed = || sys::installation::configuration_directory().join("mpxyd.conf");
@@ -85,6 +84,10 @@ fn configure(options: &Options) -> Result<(Config, Vec<String>)> {
     let warnings = config.apply_file(&file)?;
     if warnings.is_none() && options.file.is_some() {
         return Err(Error::new(ErrorKind::Invalid, "no such file").during(file.display()));
+    }
+    // The original's file names a lock in /var/run, where only root can write.
+    if let Some(directory) = &options.service {
+        config.lock_file = directory.join("mpxyd.pid");
     }
     if options.debug {
         let (directory, user) = (std::env::temp_dir(), rustix::process::getuid().as_raw());
