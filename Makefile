@@ -1,5 +1,6 @@
-# make         the provider, libdat2, mpxyd, dapl-info and a dat.conf, under build/
+# make         the provider, libdat2, mpxyd, dapl-info, dapl-run and a dat.conf, under build/
 # make demo    dtest and dapltest over shared memory, with latency and bandwidth
+# make dist    an archive that runs on glibc 2.17 and later; `make rpm` packs the same files
 # make test    every check and test; SUITES="stock intel-mpi" narrows the C suites
 #
 # PROFILE=quick builds in seconds instead of minutes.
@@ -16,7 +17,8 @@ CARGO_OUTPUT := $(CARGO_FOLDER)/$(patsubst dev,debug,$(PROFILE))
 LIBRARY := build/lib/libdaplomcm.so.2
 # In a folder of its own, so that a library path to the provider does not displace the system's.
 REGISTRY := build/lib/daplomcm/libdat2.so.2
-PROGRAMS := mpxyd dapl-info
+PRELOAD := build/lib/daplomcm/libdapl-run.so
+PROGRAMS := mpxyd dapl-info dapl-run
 STRICT_CC = $(CC) -std=gnu11 -Wall -Wextra -Werror -pthread -Iinclude $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
 # The IA names that the stock clients open when none is given.
@@ -45,22 +47,28 @@ TEST_DOWNLOADS :=
 .PHONY: all rust demo test lint cycles test-rust test-loom test-programs test-downloads clean \
 	build-packages demo-packages test-packages
 
--include packaging/install.mk $(wildcard c-tests/*/*.mk)
+-include packaging/install.mk packaging/portable.mk $(wildcard c-tests/*/*.mk)
 
-all: $(LIBRARY) $(REGISTRY) build/dat.conf
+all: $(LIBRARY) $(REGISTRY) $(PRELOAD) build/dat.conf
 
 # Cargo knows what is stale. `install -C` keeps the date of a file that did not change.
 rust: | build-packages
 	$(CARGO) build $(CARGO_FLAGS)
 	@install -CD $(CARGO_OUTPUT)/libdaplomcm.so $(LIBRARY)
 	@install -CD -t build/bin $(PROGRAMS:%=$(CARGO_OUTPUT)/%)
+	@echo $(PORTABLE) >build/portable
 
 $(LIBRARY) $(PROGRAMS:%=build/bin/%): rust ;
 
 $(REGISTRY): rust
-	@CC='$(CC)' LDFLAGS='$(LDFLAGS)' crates/libdat2/link $(CARGO_OUTPUT)/libdat_registry.a $(CARGO_OUTPUT)/libdat2.so.2
+	@CC='$(CC)' LDFLAGS='$(PORTABLE_FLAGS) $(LDFLAGS)' crates/libdat2/link $(CARGO_OUTPUT)/libdat_registry.a $(CARGO_OUTPUT)/libdat2.so.2
 	@install -CD $(CARGO_OUTPUT)/libdat2.so.2 $@
 	@ln -sf $(@F) $(basename $@)
+
+$(PRELOAD): crates/tools/preload.c rust
+	@$(CC) $(PORTABLE_FLAGS) -std=gnu11 -Wall -Wextra -Werror -Iinclude $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \
+		-shared -fPIC -Wl,-z,defs -o $(CARGO_OUTPUT)/$(@F) $< -ldl
+	@install -CD $(CARGO_OUTPUT)/$(@F) $@
 
 # Written every time, since it holds the path of a tree that may have moved.
 .PHONY: build/dat.conf
@@ -86,7 +94,7 @@ demo: demo-packages
 # The checks and the downloads run beside the optimised build, most of which uses one core.
 test: test-packages
 	@mkdir -p build
-	@$(MAKE) --no-print-directory --silent all & building=$$!; \
+	@$(MAKE) --no-print-directory --silent PORTABLE=$(CAN_BE_PORTABLE) all & building=$$!; \
 	$(MAKE) --no-print-directory test-rust test-loom >build/checks.log 2>&1 & checking=$$!; \
 	$(MAKE) --no-print-directory --silent test-programs test-downloads lint; failed=$$?; \
 	wait $$building || failed=1; wait $$checking || failed=1; cat build/checks.log; exit $$failed

@@ -20,6 +20,8 @@ set -uo pipefail
 LIBRARY=$PWD/build/lib/libdaplomcm.so.2
 CASE_PREFIX=$(basename "$0" .sh)
 SUITE_FOLDER=${LOGS:-$PWD/build/logs}/$CASE_PREFIX
+# shellcheck disable=SC2034 # The suites find their downloads there.
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/daplomcm
 SKIPPED=77
 declare -A PIDS
 

@@ -2,8 +2,9 @@
 
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
-# libdat2 reads /etc/dat.conf, so that is where an installation for the whole machine must go.
-SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
+# An installation for the whole machine must go where its libdat2 reads dat.conf.
+SYSTEM_CONFIGURATION = $(shell test -e '$(subst ','\'',$(DESTDIR))/etc/rdma/dat.conf' && echo /etc/rdma || echo /etc)
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),$(SYSTEM_CONFIGURATION),$(PREFIX)/etc)
 
 DEB_PACKAGES := dpkg-dev
 TEST_PACKAGES += $(DEB_PACKAGES) git jq

@@ -15,7 +15,8 @@ clone() {
     for built in "$CARGO_TARGET_DIR"/*/libdaplomcm.so; do
         if cmp -s "$built" "$LIBRARY"; then PROFILE=$(basename "${built%/*}"); fi
     done
-    export CARGO_TARGET_DIR PROFILE=${PROFILE/debug/dev}
+    PORTABLE=$(<build/portable)
+    export CARGO_TARGET_DIR PORTABLE PROFILE=${PROFILE/debug/dev}
     unset MAKEFLAGS DAT_OVERRIDE
 }
 
@@ -44,6 +45,8 @@ works_without_the_clone() {
     eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs daplomcm))"
     cc -include daplomcm.h -o "$WORK/hello" "$prefix/share/doc/daplomcm/examples/hello.c" "${flags[@]}"
     "$WORK/hello" ofa-v2-auto
+    env -u DAT_OVERRIDE "$prefix/bin/dapl-run" build/tests/hello ofa-v2-auto 2>"$WORK/started.err"
+    expect_quiet started
 }
 check 'installed to a prefix, dtest passes with the clone deleted' works_without_the_clone
 
@@ -53,7 +56,7 @@ stages_and_undoes() {
     install -D -m 644 /etc/dat.conf "$stage/etc/rdma/dat.conf"
     clone
     run install in_clone install "${places[@]}"
-    for file in bin/{mpxyd,dapl-info} lib64/{libdaplomcm.so.2,pkgconfig/daplomcm.pc} include/daplomcm.h \
+    for file in bin/{mpxyd,dapl-info,dapl-run} lib64/{libdaplomcm.so.2,pkgconfig/daplomcm.pc} include/daplomcm.h \
         lib/systemd/system/mpxyd.service share/man/man{1/dapl-info.1,5/mpxyd.conf.5,8/mpxyd.8} ../../etc/rdma/mpxyd.conf; do
         [[ -s $stage/opt/d/$file ]] || fail "$file is missing"
     done
@@ -83,6 +86,21 @@ reads_paths_as_typed() {
     [[ ! -e $WORK/stage ]]
 }
 check 'install expands a tilde, and refuses a LIBDIR in the source tree' reads_paths_as_typed
+
+finds_the_dat_conf_of_rhel() {
+    install -D -m 644 /etc/dat.conf "$WORK/etc/rdma/dat.conf"
+    run install make install CARGO=absent DESTDIR="$WORK"
+    grep -q '^ofa-v2-auto ' "$WORK/etc/rdma/dat.conf"
+    [[ ! -e $WORK/etc/dat.conf ]]
+}
+check 'install uses /etc/rdma/dat.conf where that exists' finds_the_dat_conf_of_rhel
+
+keeps_a_percent_sign() {
+    run install make install CARGO=absent DESTDIR="$WORK" PREFIX='/opt/100%d'
+    grep -qF 'ExecStart="/opt/100%%d/bin/mpxyd"' "$WORK/opt/100%d/lib/systemd/system/mpxyd.service"
+    grep -qx 'prefix=/opt/100%d' "$WORK/opt/100%d/lib/pkgconfig/daplomcm.pc"
+}
+check "a percent sign in PREFIX is none of systemd's specifiers" keeps_a_percent_sign
 
 packages() {
     command -v dpkg-buildpackage >/dev/null || skip 'this is not a Debian system'

@@ -32,3 +32,14 @@ links_resolve() {
     reject_output broken .
 }
 check "the manual's links resolve" links_resolve
+
+# The pages left out are about building, measuring and changing the source.
+needs_no_source_tree() {
+    local page
+    for page in docs/*.md packaging/man/*; do
+        [[ $page =~ (installing|performance|architecture|contributing)\.md ]] ||
+            grep -HE '(c-tests|build|packaging|fuzz)/|`make ' "$page" || true
+    done >"$WORK/named.out"
+    reject_output named .
+}
+check 'the pages for users name nothing of the source tree' needs_no_source_tree

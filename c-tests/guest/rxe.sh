@@ -87,6 +87,33 @@ libdat2_cases() {
     check 'our libdat2 knows a stock name' dtest_through_our_libdat2 ofa-v2-rxe0-1u
 }
 
+loads_old_rdma_core() {
+    [[ -e $CACHE/rdma-core-28/complete ]] || skip 'it needs x86-64, micromamba and make test-downloads'
+    LD_DEBUG=files run carried build/tests/guest/device --case a_message_is_carried mcm
+    expect_error carried "calling init: $CACHE/rdma-core-28/lib/libibverbs"
+}
+
+on_old_rdma_core() {
+    local CASE_PREFIX="$CASE_PREFIX rdma-core-28"
+    local -x LD_LIBRARY_PATH=$CACHE/rdma-core-28/lib PROXY_DEVICE=rxe0
+    check 'it is the one in use' loads_old_rdma_core
+    # Its driver has no memory windows, and prints a line when it refuses an atomic.
+    local CASE_EXCLUDE='rmr|handles|atomics'
+    part cases mcm 'mcm: (memory|posting|srq|datagram|read_only)'
+    check 'a forked child' guest_case pages 'a_forked_child*' mcm
+    CASE_EXCLUDE='mss|mxs|limits'
+    part proxy mfo "hst:mfo: another's queue pair"
+}
+
+# reported_limit PROVIDER: the locked-memory limit that a rank is told, in KiB.
+reported_limit() {
+    prlimit --memlock=65536 build/bin/dapl-run --provider "$1" bash -c 'ulimit -l'
+}
+
+hides_only_what_does_not_count() {
+    [[ $(reported_limit ofa-v2-shm) == unlimited && $(reported_limit ofa-v2-auto) == 64 ]]
+}
+
 limit_cases() { check limits proxy_program limits; }
 
 through_the_proxy() {
@@ -118,6 +145,8 @@ behind strict_adapter on_a_strict_adapter
 behind lid_shim on_lids
 libdat2_cases
 through_the_proxy
+on_old_rdma_core
+check 'dapl-run hides a low ulimit -l on shm only' hides_only_what_does_not_count
 connection_cases
 subnet_cases
 selecting 'mcm: |loss' wire_cases

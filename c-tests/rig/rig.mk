@@ -4,12 +4,16 @@ GUEST_CASES := $(patsubst c-tests/guest/%.c,build/tests/guest/%,$(wildcard c-tes
 
 TEST_PACKAGES += $(GUEST_PACKAGES)
 TEST_PROGRAMS += $(PRELOADS) $(GUEST_CASES)
-TEST_DOWNLOADS += guest-image
+TEST_DOWNLOADS += guest-image $(if $(CAN_BE_PORTABLE),old-rdma-core)
 
-.PHONY: guest-image test-guest-full
+.PHONY: guest-image old-rdma-core test-guest-full
 
 guest-image: test-packages
 	@c-tests/rig/rdma-guest --prepare
+
+# The oldest that conda-forge has. It does not name libnl, which it links.
+old-rdma-core:
+	@packaging/need-conda $(CACHE)/rdma-core-28 rdma-core=28 libnl
 
 # The whole matrix in the guest, of which `make test` runs a part.
 test-guest-full: test-packages

@@ -21,5 +21,6 @@ expect_json() {
 . c-tests/admin/ping.sh
 . c-tests/admin/proxy.sh
 . c-tests/admin/dat-conf.sh
+. c-tests/admin/dapl-run.sh
 . c-tests/admin/install.sh
 . c-tests/admin/manual.sh

@@ -3,7 +3,7 @@
 //! `make install` records the directories in `PREFIX/share/daplomcm`, so that installing to
 //! another place needs no rebuild.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const LIBRARY_NAME: &str = "libdaplomcm.so.2";
 
@@ -13,7 +13,10 @@ pub fn library() -> PathBuf {
 }
 
 pub fn configuration_directory() -> PathBuf {
-    recorded("sysconfdir").unwrap_or_else(|| "/etc".into())
+    recorded("sysconfdir").unwrap_or_else(|| match Path::new("/etc/rdma/dat.conf").exists() {
+        true => "/etc/rdma".into(),
+        false => "/etc".into(),
+    })
 }
 
 fn recorded(name: &str) -> Option<PathBuf> {
