@@ -100,7 +100,7 @@ test: test-packages
 	wait $$building || failed=1; wait $$checking || failed=1; cat build/checks.log; exit $$failed
 	@c-tests/run $(SUITES)
 
-lint: | build-packages
+lint: cycles | build-packages
 	$(CARGO) fmt --check --all
 	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests crates packaging)
 	$(CARGO) clippy $(CHECK_FLAGS) --all-targets -- -D warnings

@@ -9,14 +9,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::evd::Evd;
 use super::exposed::Exposed;
-use super::handle::{Handle, Kind, Object, Typed};
-use super::process::{Line, Process};
-use super::refusal::{Outcome, Refusal, count};
-use crate::transport::{self, Description, ProxyHost};
+use super::refusal::count;
+use crate::transport::{Description, ProxyHost};
 use dat_abi::*;
-use fabric::settings::Settings;
 
 /// The event streams, in the order of `evd_stream_merging_supported`.
 const STREAMS: [DAT_EVD_FLAGS; 6] = [
@@ -76,11 +72,11 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(super) fn new(process: &Process, line: &Line, description: Description) -> Self {
+    pub(super) fn new(lists: &NamedLists, name: &str, description: Description) -> Self {
         Self {
-            name: line.name.clone(),
+            name: name.to_owned(),
             address: Exposed::new(0, &description.address),
-            named: process.named_lists.keep(named(&description)),
+            named: lists.keep(named(&description)),
             description,
         }
     }
@@ -113,7 +109,7 @@ impl Profile {
             max_lmrs: count(limits.regions),
             max_lmr_block_size: limits.region_bytes.try_into().unwrap_or(u32::MAX),
             max_lmr_virtual_address: u64::MAX,
-            max_pzs: count(limits.zones),
+            max_pzs: count(limits.domains),
             max_message_size: limits.message_bytes,
             max_rdma_size: limits.message_bytes,
             max_rmrs: count(limits.windows),
@@ -140,7 +136,7 @@ impl Profile {
     pub fn provider_attributes(&self) -> DAT_PROVIDER_ATTR {
         let shares = self.description.device.limits.shared_queues > 0;
         let if_shares = |features| if shares { features } else { 0 };
-        let merges = |one, other| (one == other || Evd::can_merge(one | other)).into();
+        let merges = |one, other| (one == other || can_merge(one | other)).into();
         DAT_PROVIDER_ATTR {
             provider_name: c_name(&self.name),
             provider_version_major: DAT_VERSION_MAJOR,
@@ -178,6 +174,12 @@ impl Profile {
             provider_specific_attr: self.named.array.as_ptr().cast_mut().cast(),
         }
     }
+}
+
+/// Whether a consumer may ask for these streams on one EVD.
+pub(super) fn can_merge(flags: DAT_EVD_FLAGS) -> bool {
+    let clash = DAT_EVD_DTO_FLAG | DAT_EVD_CONNECTION_FLAG;
+    flags & DAT_EVD_ASYNC_FLAG == 0 && flags & clash != clash
 }
 
 fn c_name<const N: usize>(name: &str) -> [c_char; N] {
@@ -235,40 +237,5 @@ fn this_host() -> ProxyHost {
     ProxyHost {
         cpu_family: field("cpu family").unwrap_or(0),
         cpu_model: field("model").unwrap_or(0),
-    }
-}
-
-/// The IA of an open-query: attributes, with no transport behind them.
-pub struct Probe {
-    pub handle: Handle,
-    pub profile: Profile,
-    process: &'static Process,
-}
-
-impl Object for Probe {}
-
-impl Typed for Probe {
-    const KIND: Kind = Kind::Probe;
-}
-
-impl Probe {
-    pub fn open(process: &'static Process, line: &Line) -> Outcome<Arc<Self>> {
-        sys::standard_streams::reserve();
-        let description = transport::select::describe(&line.instance()?, &Settings::from_env())
-            .map_err(|error| error.during(format_args!("{:?}", line.name)))
-            .map_err(Refusal::lacking(DAT_RESOURCE_DEVICE))?;
-        let probe = Arc::new(Self {
-            handle: process.vacancies.take(line.table),
-            profile: Profile::new(process, line, description),
-            process,
-        });
-        probe.handle.fill(&probe);
-        Ok(probe)
-    }
-
-    pub fn free(&self) -> Outcome {
-        self.handle.vacate().ok_or_else(|| Self::KIND.invalid())?;
-        self.process.vacancies.give_back(self.handle);
-        Ok(())
     }
 }

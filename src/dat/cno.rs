@@ -7,7 +7,7 @@ use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::sync::Mutex;
-use super::waiting::{Bell, Deadline, Nap, Step};
+use super::waiting::{Changes, Deadline, Nap, Step};
 use dat_abi::*;
 
 /// The consumer's function, to be called at the next trigger.
@@ -20,7 +20,7 @@ pub struct Cno {
     pub handle: Handle,
     pub(super) ia: Arc<Ia>,
     state: Mutex<State>,
-    pub(super) bell: Bell,
+    pub(super) changes: Changes,
 }
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Cno {
             handle,
             ia: ia.clone(),
             state,
-            bell: Bell::default(),
+            changes: Changes::default(),
         })?;
         Ok(cno.handle)
     }
@@ -93,11 +93,11 @@ impl Cno {
     fn change(&self, act: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         act(&mut state);
-        self.bell.note_change();
+        self.changes.note_change();
         let is_awaited = state.waiters > 0;
         drop(state);
         if is_awaited {
-            self.bell.wake_all();
+            self.changes.wake_all();
         }
     }
 }
@@ -171,7 +171,7 @@ impl CnoWait {
             // Consumers know a CNO's timeout as this code.
             Err(Refusal::silent(DAT_QUEUE_EMPTY, DAT_NO_SUBTYPE).bare())
         } else {
-            let (sleep, at_most) = (self.cno.bell.sleep(), self.deadline.left());
+            let (sleep, at_most) = (self.cno.changes.sleep(), self.deadline.left());
             Ok(Step::Nap(Nap { sleep, at_most }))
         }
     }

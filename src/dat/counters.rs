@@ -1,16 +1,12 @@
 //! The counters of IAs, EPs and EVDs.
 
-use std::fmt::Write;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use super::adapter::Adapter;
-use super::ep::Ep;
-use super::evd::Evd;
-use super::ia::Ia;
-use super::refusal::{Outcome, Refusal, within};
+use super::refusal::{Outcome, Refusal};
 use dat_abi::*;
 
 const IA_COUNT: usize = DCNT_IA_ALL_COUNTERS as usize;
@@ -70,14 +66,7 @@ impl<const N: usize> Counters<N> {
         self.bump(counter + 1, bytes);
     }
 
-    /// Undoes `bump_with_bytes`, unless a reset has come between.
-    pub(super) fn take_back(&self, counter: u32, bytes: u64) {
-        for (counter, amount) in self.0[counter as usize..].iter().zip([1, bytes]) {
-            counter.store(counter.load(Relaxed).saturating_sub(amount), Relaxed);
-        }
-    }
-
-    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+    pub fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
         let read = |it: &AtomicU64| {
             if reset {
                 it.swap(0, Relaxed)
@@ -149,7 +138,7 @@ impl EvdCounters {
             .sum()
     }
 
-    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+    pub fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
         let mut zeros = self.zeros.lock();
         let read = |counter| {
             let value = self.total(counter).saturating_sub(zeros[counter]);
@@ -224,7 +213,7 @@ impl IaCounters {
         }
     }
 
-    fn catch_up(&self, adapter: &Adapter) {
+    pub fn catch_up(&self, adapter: &Adapter) {
         let mut followed = self.followed.lock();
         let read = reader(adapter);
         for (counter, last) in followed.iter_mut().enumerate() {
@@ -234,83 +223,22 @@ impl IaCounters {
             *last = now;
         }
     }
-}
 
-impl Ia {
     /// Counts one group from zero.
-    pub fn start_counters(&self, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
-        let mut followed = self.counters.followed.lock();
-        let read = reader(&self.adapter);
+    pub fn start(&self, adapter: &Adapter, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
+        let mut followed = self.followed.lock();
+        let read = reader(adapter);
         for counter in group(kind)? {
-            self.counters.own.0[counter].store(0, Relaxed);
+            self.own.0[counter].store(0, Relaxed);
             followed[counter] = Some(read(counter));
         }
         Ok(())
     }
 
     /// Holds one group at its values.
-    pub fn stop_counters(&self, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
-        self.counters.catch_up(&self.adapter);
-        self.counters.followed.lock()[group(kind)?].fill(None);
+    pub fn stop(&self, adapter: &Adapter, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
+        self.catch_up(adapter);
+        self.followed.lock()[group(kind)?].fill(None);
         Ok(())
-    }
-}
-
-pub trait Counted {
-    fn names(&self) -> &'static [&'static str];
-    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64>;
-
-    /// The index after the last counter stands for all of them.
-    fn select(&self, counter: i32) -> Outcome<Range<usize>> {
-        let all = self.names().len();
-        let index = within(2, "the counter", counter, 0..=all as u32)? as usize;
-        Ok(if index == all {
-            0..all
-        } else {
-            index..index + 1
-        })
-    }
-
-    /// One line for each counter. Of all counters, those at zero are left out.
-    fn report(&self, range: Range<usize>, reset: bool) -> String {
-        let names = &self.names()[range.clone()];
-        let mut text = String::new();
-        for (name, value) in names.iter().zip(self.read(range, reset)) {
-            if value != 0 || names.len() == 1 {
-                let _ = writeln!(text, " {name} = {value}");
-            }
-        }
-        text
-    }
-}
-
-impl Counted for Ia {
-    fn names(&self) -> &'static [&'static str] {
-        IA_COUNTER_NAMES
-    }
-
-    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
-        self.counters.catch_up(&self.adapter);
-        self.counters.own.read(range, reset)
-    }
-}
-
-impl Counted for Ep {
-    fn names(&self) -> &'static [&'static str] {
-        EP_COUNTER_NAMES
-    }
-
-    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
-        self.counters.read(range, reset)
-    }
-}
-
-impl Counted for Evd {
-    fn names(&self) -> &'static [&'static str] {
-        EVD_COUNTER_NAMES
-    }
-
-    fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
-        self.counters.read(range, reset)
     }
 }

@@ -4,27 +4,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::address::wire_qualifier;
-use super::ep::Ep;
+use super::ep::{Ep, Request};
+use super::event::PendingRequest;
 use super::exposed::Exposed;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, count};
-use super::sp::ServicePoint;
-use crate::transport::{RequestId, SocketAddress};
 use dat_abi::*;
-
-#[derive(Clone)]
-pub(super) struct Request {
-    pub id: RequestId,
-    pub datagram: bool,
-    pub peer: SocketAddress,
-    pub private_data: Vec<u8>,
-}
 
 pub struct Cr {
     handle: Handle,
-    ia: Arc<Ia>,
+    pub(super) ia: Arc<Ia>,
     service_point: Handle,
     pub(super) qualifier: DAT_CONN_QUAL,
     pub(super) request: Request,
@@ -75,22 +65,6 @@ impl Cr {
         Ok(cr)
     }
 
-    pub fn is_datagram(&self) -> bool {
-        self.request.datagram
-    }
-
-    pub fn arrival(&self) -> DAT_CR_ARRIVAL_EVENT_DATA {
-        DAT_CR_ARRIVAL_EVENT_DATA {
-            sp_handle: DAT_SP_HANDLE {
-                psp_handle: self.service_point.raw(),
-            },
-            local_ia_address_ptr: self.ia.profile().address(),
-            conn_qual: self.qualifier,
-            cr_handle: self.handle.raw(),
-            truncate_flag: DAT_FALSE,
-        }
-    }
-
     pub fn query(&self) -> DAT_CR_PARAM {
         DAT_CR_PARAM {
             remote_ia_address_ptr: self.peer.address() as DAT_IA_ADDRESS_PTR,
@@ -111,7 +85,9 @@ impl Cr {
             return Err(Ep::KIND.invalid());
         }
         self.ia.check_private_data(3, private_data)?;
-        let accepted = self.answer(|| ep.accept(self, private_data))?;
+        let is_its_own = self.ep.as_ref().is_some_and(|own| own.handle == ep.handle);
+        let accepted =
+            self.answer(|| ep.accept(&self.request, (self.qualifier, is_its_own), private_data))?;
         self.ia.counters.own.add(DCNT_IA_SP_CR_ACCEPTED);
         accepted
     }
@@ -130,22 +106,8 @@ impl Cr {
         })
     }
 
-    /// Passes the request to the service point of another qualifier.
-    pub fn hand_off(&self, qualifier: DAT_CONN_QUAL) -> Outcome {
-        let adapter = &self.ia.adapter;
-        let token = adapter
-            .listeners
-            .lock()
-            .get(&wire_qualifier(qualifier))
-            .copied();
-        let point = token.and_then(|token| adapter.router.find::<ServicePoint>(token));
-        let nobody = || Refusal::argument(2, format_args!("nothing listens on {qualifier}"));
-        let point = point.ok_or_else(nobody)?;
-        self.answer(|| point.receive(&self.request))
-    }
-
     /// Ends the CR if `act` succeeds.
-    fn answer<T>(&self, act: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    pub(super) fn answer<T>(&self, act: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
         let mut is_answered = self.is_answered.lock();
         if *is_answered {
             return Err(Self::KIND.invalid());
@@ -166,16 +128,33 @@ impl Cr {
         });
     }
 
-    /// Refuses a request whose event will never be read.
-    pub(super) fn abandon(&self) {
-        if !*self.is_answered.lock() {
-            let _ = self.ia.release(self.handle);
-        }
-    }
-
     fn dismiss_ep(&self) {
         if let Some(ep) = &self.ep {
             ep.request_gone();
+        }
+    }
+}
+
+impl PendingRequest for Cr {
+    fn is_datagram(&self) -> bool {
+        self.request.datagram
+    }
+
+    fn arrival(&self) -> DAT_CR_ARRIVAL_EVENT_DATA {
+        DAT_CR_ARRIVAL_EVENT_DATA {
+            sp_handle: DAT_SP_HANDLE {
+                psp_handle: self.service_point.raw(),
+            },
+            local_ia_address_ptr: self.ia.profile().address(),
+            conn_qual: self.qualifier,
+            cr_handle: self.handle.raw(),
+            truncate_flag: DAT_FALSE,
+        }
+    }
+
+    fn abandon(&self) {
+        if !*self.is_answered.lock() {
+            let _ = self.ia.release(self.handle);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cr::Cr;
 use super::handle::Handle;
-use super::srq::Claim;
+use super::ia::AsyncError;
+use super::shared_buffers::Claim;
 use crate::transport::SocketAddress;
 use dat_abi::*;
 use fabric::Status;
@@ -17,11 +17,19 @@ pub enum Event {
         cookie: u64,
         status: DAT_DTO_COMPLETION_STATUS,
     },
-    Request(Arc<Cr>),
+    Request(Arc<dyn PendingRequest>),
     Connection(Connection),
     Exchange(Box<Exchange>),
-    Alarm(Alarm),
+    AsyncError(AsyncError),
     Software(usize),
+}
+
+/// A connection request whose event has yet to be read.
+pub trait PendingRequest: std::any::Any + Send + Sync {
+    fn is_datagram(&self) -> bool;
+    fn arrival(&self) -> DAT_CR_ARRIVAL_EVENT_DATA;
+    /// Refuses it, since its event will never be read.
+    fn abandon(&self);
 }
 
 #[derive(Clone, Copy)]
@@ -54,14 +62,6 @@ pub struct Peer {
     pub address_handle: u32,
     pub queue_pair: u32,
     pub address: SocketAddress,
-}
-
-/// An event of the async EVD.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Alarm {
-    pub number: DAT_EVENT_NUMBER,
-    pub about: usize,
-    pub reason: u32,
 }
 
 pub(super) fn status_code(status: Status) -> DAT_DTO_COMPLETION_STATUS {

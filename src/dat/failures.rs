@@ -2,19 +2,21 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::address;
+use super::cr::Cr;
+use super::dispatch::run_deferred;
 use super::ep::{Ep, Given, Ticket};
 use super::evd::{Evd, EvdWait};
 use super::event::Event;
 use super::handle::{Handle, Typed};
 use super::ia::Ia;
 use super::lmr::{Lmr, Source};
-use super::process::{Line, Process};
+use super::open::{ConfEntry, Process, close};
 use super::pz::Pz;
 use super::refusal::Outcome;
 use super::rmr::Rmr;
 use super::sp::Psp;
 use super::srq::Srq;
-use super::{address, deferred};
 use crate::transport::SocketAddress;
 use dat_abi::*;
 use devices::faulty::{self, eventually, with_each_call_failing};
@@ -34,7 +36,7 @@ impl address::Source for SocketAddress {
 #[track_caller]
 fn insist<T>(call: impl Fn() -> Outcome<T>) -> T {
     let first = call();
-    deferred::run();
+    run_deferred();
     match first {
         Ok(outcome) => outcome,
         Err(refusal) => {
@@ -53,19 +55,20 @@ fn create<T: Typed>(call: impl Fn() -> Outcome<Handle>) -> Arc<T> {
 
 fn open(protocol: &str) -> Arc<Ia> {
     static PROCESS: LazyLock<Process> = LazyLock::new(Process::default);
-    let line = Line {
+    let entry = ConfEntry {
         name: "faulty".into(),
         instance_data: format!("shm 1 cm={protocol}"),
         // Opens with one table share their adapter, and tests run side by side.
         table: rustix::thread::gettid().as_raw_pid() as usize,
-        ..Line::default()
     };
-    insist(|| Ia::open(&PROCESS, &line, 8, None))
+    insist(|| PROCESS.open(&entry, 8, None))
 }
 
 fn take(evd: &Evd) -> Option<Event> {
-    let event = evd.dequeue().unwrap();
-    deferred::run();
+    let mut events = std::collections::VecDeque::new();
+    evd.dequeue(&mut events).unwrap();
+    let event = events.pop_front();
+    run_deferred();
     event
 }
 
@@ -76,6 +79,9 @@ fn try_join(ia: &Ia, requests: &Evd, [active, passive]: &[Arc<Ep>; 2]) -> bool {
     let is = |ep: &Ep, state| ep.status().0 == state;
     eventually(|| {
         if let Some(Event::Request(request)) = take(requests) {
+            let request: Arc<Cr> = (request as Arc<dyn std::any::Any + Send + Sync>)
+                .downcast()
+                .unwrap();
             let _ = request.accept(Some(passive.clone()), &[]);
         }
         let failed =
@@ -160,7 +166,7 @@ fn consume(protocol: &str) {
 
     part(&endpoints);
     assert!(take(&transfers).is_none(), "a refused post completed");
-    ia.free(DAT_CLOSE_ABRUPT_FLAG).unwrap();
+    close(&ia, DAT_CLOSE_ABRUPT_FLAG).unwrap();
 }
 
 #[test]
@@ -168,7 +174,7 @@ fn a_failed_call_is_refused_cleanly_works_next_time_and_leaks_nothing() {
     for protocol in ["mcm", "ucm"] {
         let calls = with_each_call_failing(|plan| {
             plan.cover_opens(|| consume(protocol));
-            deferred::run();
+            run_deferred();
             Ok(())
         });
         for call in ["arm", "bind", "resize", "shared receive", "shared resize"] {
@@ -188,6 +194,6 @@ fn a_qualifier_is_its_low_sixteen_bits() {
         });
         let invalid = DAT_INVALID_PARAMETER;
         assert_eq!(codes, [invalid, invalid, DAT_SUCCESS, DAT_CONN_QUAL_IN_USE]);
-        ia.free(DAT_CLOSE_ABRUPT_FLAG).unwrap();
+        close(&ia, DAT_CLOSE_ABRUPT_FLAG).unwrap();
     }
 }

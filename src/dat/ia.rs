@@ -8,24 +8,37 @@ use parking_lot::Mutex;
 use super::adapter::Adapter;
 use super::attributes::Profile;
 use super::counters::IaCounters;
-use super::evd::Evd;
-use super::event::Alarm;
-use super::handle::{Handle, Kind, Object, Typed};
-use super::process::{Line, Process};
+use super::handle::{Handle, Kind, Object, Typed, Vacancies};
 use super::refusal::{Outcome, Refusal, within};
-use super::usage::Use;
 use dat_abi::*;
 
 pub struct Ia {
     pub handle: Handle,
     pub counters: IaCounters,
     pub(super) adapter: Arc<Adapter>,
-    process: &'static Process,
+    pub(super) vacancies: &'static Vacancies,
     table: usize,
     /// The small number that libdat2 gives the consumer in place of our handle.
     public_handle: OnceLock<usize>,
-    async_evd: Mutex<Option<Use<Evd>>>,
+    pub(super) async_evd: Mutex<Option<(Arc<dyn AsyncEvd>, InUse)>>,
     family: Mutex<Family>,
+}
+
+/// Keeps the async EVD from being freed.
+type InUse = Box<dyn Send + Sync>;
+
+/// What an IA asks of its async EVD.
+pub trait AsyncEvd: Send + Sync {
+    fn handle(&self) -> Handle;
+    fn raise(&self, error: AsyncError);
+    fn make_room_for(&self, errors: usize);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct AsyncError {
+    pub number: DAT_EVENT_NUMBER,
+    pub about: usize,
+    pub reason: u32,
 }
 
 #[derive(Default)]
@@ -42,66 +55,20 @@ impl Typed for Ia {
 }
 
 impl Ia {
-    pub fn open(
-        process: &'static Process,
-        line: &Line,
-        async_length: DAT_COUNT,
-        shared_async_evd: Option<Arc<Evd>>,
-    ) -> Outcome<Arc<Self>> {
-        let adapter = process.adapter(line)?;
-        let device = &adapter.profile.description.device;
-        let async_evd = match shared_async_evd {
-            Some(evd) if evd.is_async() && evd.ia.device_name() == device.name => {
-                Ok(Use::new(evd)?)
-            }
-            Some(_) => {
-                let cause = "the EVD is not an async EVD of this device";
-                return Err(Refusal::handle(DAT_INVALID_HANDLE_EVD_ASYNC, cause));
-            }
-            None => {
-                let lengths = 1..=device.limits.completion_depth;
-                Err(within(2, "the async EVD's length", async_length, lengths)?)
-            }
-        };
-        let ia = Arc::new(Self {
-            handle: process.vacancies.take(line.table),
+    pub(super) fn new(adapter: Arc<Adapter>, vacancies: &'static Vacancies, table: usize) -> Self {
+        Self {
+            handle: vacancies.take(table),
             counters: IaCounters::new(&adapter),
-            table: line.table_for(&adapter.profile.description),
+            table,
             adapter,
-            process,
+            vacancies,
             public_handle: OnceLock::new(),
             async_evd: Mutex::default(),
             family: Mutex::default(),
-        });
-        // It is no child, since it may outlive this IA in another.
-        let own = |length| Use::new(ia.publish(|handle| Evd::for_alarms(&ia, handle, length)));
-        *ia.async_evd.lock() = Some(async_evd.or_else(own)?);
-        ia.handle.fill(&ia);
-        (ia.adapter.router.ias.lock()).insert(ia.handle, Arc::downgrade(&ia));
-        Ok(ia)
+        }
     }
 
-    pub fn free(&self, flags: DAT_CLOSE_FLAGS) -> Outcome {
-        let mut children = self.stop_adopting(is_graceful(flags)?)?;
-        self.handle.vacate();
-        children.sort_unstable_by_key(|(_, kind)| *kind);
-        for (child, _) in children {
-            // One child's end may take another with it.
-            let _ = self.release(child);
-        }
-        self.adapter.router.ias.lock().remove(&self.handle);
-        let async_evd = self.async_evd();
-        self.async_evd.lock().take();
-        if let Some(evd) = async_evd {
-            // Refused while another IA shares it.
-            let _ = evd.free();
-        }
-        self.process.vacancies.give_back(self.handle);
-        self.adapter.router.outwait_event();
-        Ok(())
-    }
-
-    fn stop_adopting(&self, graceful: bool) -> Outcome<Vec<(Handle, Kind)>> {
+    pub(super) fn stop_adopting(&self, graceful: bool) -> Outcome<Vec<(Handle, Kind)>> {
         let mut family = self.family.lock();
         if family.closed {
             return Err(Self::KIND.invalid());
@@ -119,12 +86,12 @@ impl Ia {
         &self.adapter.profile
     }
 
-    fn device_name(&self) -> &str {
-        &self.profile().description.device.name
+    fn async_evd(&self) -> Option<Arc<dyn AsyncEvd>> {
+        Some(self.async_evd.lock().as_ref()?.0.clone())
     }
 
-    pub fn async_evd(&self) -> Option<Arc<Evd>> {
-        self.async_evd.lock().as_deref().cloned()
+    pub fn async_evd_handle(&self) -> Option<Handle> {
+        self.async_evd().map(|evd| evd.handle())
     }
 
     pub fn learn_public_handle(&self, look_up: impl FnOnce() -> DAT_IA_HANDLE) {
@@ -136,8 +103,8 @@ impl Ia {
         known.map_or(self.handle.raw(), |&index| index as DAT_IA_HANDLE)
     }
 
-    fn publish<T: Typed>(&self, build: impl FnOnce(Handle) -> T) -> Arc<T> {
-        let handle = self.process.vacancies.take(self.table);
+    pub(super) fn publish<T: Typed>(&self, build: impl FnOnce(Handle) -> T) -> Arc<T> {
+        let handle = self.vacancies.take(self.table);
         let object = Arc::new(build(handle));
         handle.fill(&object);
         object
@@ -169,7 +136,7 @@ impl Ia {
             Kind::Lmr => (limits.regions, DAT_RESOURCE_MEMORY_REGION),
             Kind::Rmr => (limits.windows, DAT_RESOURCE_MEMORY_REGION),
             Kind::Srq => (limits.shared_queues, DAT_RESOURCE_SRQ),
-            Kind::Pz => (limits.zones, DAT_RESOURCE_PROTECTION_DOMAIN),
+            Kind::Pz => (limits.domains, DAT_RESOURCE_PROTECTION_DOMAIN),
             // The transport's tables bound these.
             _ => (u32::MAX, DAT_RESOURCE_MEMORY),
         }
@@ -185,7 +152,7 @@ impl Ia {
         if family.children.remove(&handle).is_some() {
             family.counts[kind as usize] -= 1;
         }
-        self.process.vacancies.give_back(handle);
+        self.vacancies.give_back(handle);
         Ok(())
     }
 
@@ -199,7 +166,7 @@ impl Ia {
         self.counters.own.add(DCNT_IA_ASYNC_ERROR);
         if let Some(evd) = self.async_evd() {
             let about = about as usize;
-            evd.sound(Alarm {
+            evd.raise(AsyncError {
                 number,
                 about,
                 reason,
@@ -207,8 +174,8 @@ impl Ia {
         }
     }
 
-    /// Endpoints of a shared queue each raise an alarm as they disconnect, often all at once.
-    pub(super) fn make_room_for_alarms(&self) {
+    /// Endpoints of a shared queue each raise an error as they disconnect, often all at once.
+    pub(super) fn make_room_for_async_errors(&self) {
         let endpoints = self.family.lock().counts[Kind::Ep as usize];
         if let Some(evd) = self.async_evd() {
             evd.make_room_for(endpoints as usize);

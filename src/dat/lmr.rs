@@ -96,7 +96,7 @@ impl Lmr {
             access |= Access::LOCAL_WRITE;
         }
         access.set(Access::BIND, ia.adapter.limits().windows > 0);
-        let region = (pz.zone.register(memory, access))
+        let region = (pz.domain.register(memory, access))
             .map_err(|error| Refusal::exhausted(DAT_RESOURCE_MEMORY_REGION, error))?;
         let users = Users::default();
         let lmr = ia.adopt(|handle| Self {

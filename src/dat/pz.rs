@@ -7,12 +7,12 @@ use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::usage::{Usable, Use, Users};
 use dat_abi::*;
-use fabric::Zone;
+use fabric::ProtectionDomain;
 
 pub struct Pz {
     pub handle: Handle,
     pub(super) ia: Arc<Ia>,
-    pub(super) zone: Arc<dyn Zone>,
+    pub(super) domain: Arc<dyn ProtectionDomain>,
     users: Users,
 }
 
@@ -30,12 +30,12 @@ impl Usable for Pz {
 
 impl Pz {
     pub fn create(ia: &Arc<Ia>) -> Outcome<Handle> {
-        let zone = (ia.adapter.transport.create_zone())
+        let domain = (ia.adapter.transport.create_domain())
             .map_err(Refusal::lacking(DAT_RESOURCE_PROTECTION_DOMAIN))?;
         let pz = ia.adopt(|handle| Self {
             handle,
             ia: ia.clone(),
-            zone,
+            domain,
             users: Users::default(),
         })?;
         ia.counters.own.add(DCNT_IA_PZ_CREATE);

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use fabric::PostError;
 use log::Level;
 
 use dat_abi::*;
@@ -112,4 +113,35 @@ pub fn within(
 /// A count for the consumer, who has only 31 bits for it.
 pub fn count(value: impl TryInto<DAT_COUNT>) -> DAT_COUNT {
     value.try_into().unwrap_or(DAT_COUNT::MAX)
+}
+
+#[cold]
+pub fn refuse_post(error: PostError) -> Refusal {
+    match error {
+        // Programs post until this happens, and then reap.
+        PostError::QueueFull => Refusal::silent(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
+        PostError::TooManySegments => Refusal::argument(2, error),
+        PostError::TooLong => Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, error),
+        PostError::NotConnected => Refusal::state(DAT_INVALID_STATE_EP_UNCONNECTED, error),
+        PostError::Unsupported => Refusal::unsupported(error),
+        PostError::Device(libc::ENOMEM) => Refusal::exhausted(DAT_RESOURCE_MEMORY, error),
+        PostError::Device(libc::EINVAL) => {
+            Refusal::new(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, error)
+        }
+        PostError::Device(_) => Refusal::new(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, error),
+    }
+}
+
+#[cold]
+pub fn too_many_segments(given: usize, limit: u32) -> Refusal {
+    Refusal::argument(
+        2,
+        format_args!("{given} segments, on a queue that was made for {limit}"),
+    )
+}
+
+#[cold]
+pub fn too_long(length: u64, limit: u32) -> Refusal {
+    let cause = format!("{length} bytes, where the longest transfer is {limit}");
+    Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }

@@ -44,7 +44,7 @@ impl Rmr {
         }
         let pz = Use::new(pz)?;
         let window =
-            (pz.zone.create_window()).map_err(Refusal::lacking(DAT_RESOURCE_MEMORY_REGION))?;
+            (pz.domain.create_window()).map_err(Refusal::lacking(DAT_RESOURCE_MEMORY_REGION))?;
         let rmr = ia.adopt(|handle| Self {
             handle,
             window,
@@ -63,7 +63,7 @@ impl Rmr {
         ep: &Ep,
         ticket: Ticket,
     ) -> Outcome<Key> {
-        self.share_zone("EP", ep.pz())?;
+        self.share_pz("EP", ep.pz())?;
         let access = lmr::access(privileges) - Access::LOCAL_WRITE;
         let mut next = Bound::default();
         if let Some((lmr, range)) = target {
@@ -87,7 +87,7 @@ impl Rmr {
         Ok(bound.key)
     }
 
-    fn share_zone(&self, other: &str, pz: Option<Handle>) -> Outcome {
+    fn share_pz(&self, other: &str, pz: Option<Handle>) -> Outcome {
         if pz == Some(self.pz.handle) {
             return Ok(());
         }
@@ -100,7 +100,7 @@ impl Rmr {
     }
 
     fn check_target(&self, lmr: &Lmr, range: Segment, access: Access) -> Outcome {
-        self.share_zone("LMR", Some(lmr.pz.handle))?;
+        self.share_pz("LMR", Some(lmr.pz.handle))?;
         let offset = range.address.checked_sub(lmr.memory.address());
         let end = offset.and_then(|offset| offset.checked_add(range.length.into()));
         if end.is_none_or(|end| end > lmr.memory.length()) {

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::address::wire_qualifier;
-use super::cr::{Cr, Request};
-use super::ep::Ep;
+use super::cr::Cr;
+use super::ep::{Ep, Request};
 use super::evd::Evd;
 use super::event::Event;
 use super::handle::{Handle, Kind, Object, Typed};
@@ -81,7 +81,7 @@ impl<const RESERVED: bool> Sp<RESERVED> {
         supplier: Supplier,
     ) -> Outcome<Arc<Self>> {
         let evd = evd.use_for(ia, DAT_EVD_CR_FLAG, DAT_INVALID_HANDLE_EVD_CR)?;
-        let token = ia.adapter.router.new_token();
+        let token = ia.adapter.routes.new_token();
         let point = ia.adopt(|handle| {
             Self(Arc::new(ServicePoint {
                 handle,
@@ -98,7 +98,7 @@ impl<const RESERVED: bool> Sp<RESERVED> {
         })?;
         // Held until we listen, so that a request that comes at once waits for it.
         let mut state = point.state.lock();
-        ia.adapter.router.add(token, &point.0);
+        ia.adapter.routes.add(token, &point.0);
         let listening = match qualifier {
             Some(qualifier) => point.listen(&mut state, qualifier),
             None => point.listen_anywhere(&mut state),
@@ -217,7 +217,7 @@ impl ServicePoint {
 
     /// True if it was listening.
     fn stop_listening(&self, state: &mut State) -> bool {
-        self.ia.adapter.router.remove(self.token);
+        self.ia.adapter.routes.remove(self.token);
         if state.listener.is_some() {
             self.ia
                 .adapter
@@ -252,13 +252,18 @@ impl ServicePoint {
     }
 }
 
-/// Where an IA starts to draw qualifiers. The clients of one daemon share theirs, so each starts at
-/// random: else it would try those of all the others, and get the late requests of one that has left.
-pub(super) fn first_draw(transport: &crate::transport::Description) -> u16 {
-    let mut bytes = [0; 2];
-    if transport.proxy.is_some() {
-        // Any start is a right one.
-        let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::NONBLOCK);
+impl Cr {
+    /// Passes the request to the service point of another qualifier.
+    pub fn hand_off(&self, qualifier: DAT_CONN_QUAL) -> Outcome {
+        let adapter = &self.ia.adapter;
+        let token = adapter
+            .listeners
+            .lock()
+            .get(&wire_qualifier(qualifier))
+            .copied();
+        let point = token.and_then(|token| adapter.routes.find::<ServicePoint>(token));
+        let nobody = || Refusal::argument(2, format_args!("nothing listens on {qualifier}"));
+        let point = point.ok_or_else(nobody)?;
+        self.answer(|| point.receive(&self.request))
     }
-    u16::from_ne_bytes(bytes) % DRAWN_QUALIFIERS
 }

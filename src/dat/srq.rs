@@ -1,78 +1,35 @@
-//! A shared receive queue, and its watermarks.
+//! A shared receive queue.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use dat_abi::*;
+use fabric::{PostError, Segment, SharedQueue};
 use parking_lot::Mutex;
+use sys::biased::BiasedMutex;
 
-use super::deferred::defer;
-use super::ep::{Ep, refuse_post, too_many_segments};
-use super::evd::{Evd, WorkId};
+use super::evd::{Evd, Owner, WorkId};
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::pz::Pz;
-use super::refusal::{Outcome, Refusal, count, within};
+use super::refusal::{Outcome, Refusal, count, refuse_post, too_many_segments, within};
+use super::shared_buffers::{Pool, Share, Stock};
 use super::usage::{Usable, Use, Users};
-use dat_abi::*;
-use fabric::{PostError, Segment, SharedQueue};
+use crate::transport::back_end::SharedReceives;
 
-/// DAT has reasons for watermarks but no event number, so they come under the most general one.
-const WATERMARK_EVENT: DAT_EVENT_NUMBER = DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR;
 const VALUE_UNKNOWN: DAT_COUNT = -2;
-const NO_WATERMARK: u32 = u32::MAX;
 
 pub struct Srq {
     pub handle: Handle,
+    back_end: SharedReceives,
     pub(super) queue: Arc<dyn SharedQueue>,
     pub(super) pz: Use<Pz>,
     pub(super) pool: Arc<Pool>,
-    segments: u32,
-    users: Users,
-}
-
-/// The account of the queue's buffers. Unread events may keep it after the queue is freed.
-pub struct Pool {
-    srq: Handle,
-    ia: Arc<Ia>,
     /// The EVDs that it completes on, with the number of endpoints on each. Taken before an EVD.
     evds: Mutex<HashMap<Handle, (Arc<Evd>, usize)>>,
-    stock: Mutex<Stock>,
-}
-
-#[derive(Default)]
-struct Stock {
-    /// By buffer number.
-    cookies: Vec<Option<u64>>,
-    vacant: Vec<u32>,
-    depth: u32,
-    /// Posted, and not yet dequeued by the consumer.
-    outstanding: u32,
-    low_watermark: u32,
-    /// The low watermark has not yet raised its one event.
-    is_armed: bool,
-    has_high_watermarks: bool,
-}
-
-impl Stock {
-    fn put(&mut self, cookie: u64) -> Option<u32> {
-        if self.outstanding >= self.depth {
-            return None;
-        }
-        self.outstanding += 1;
-        let buffer = self.vacant.pop().unwrap_or_else(|| {
-            self.cookies.push(None);
-            self.cookies.len() as u32 - 1
-        });
-        self.cookies[buffer as usize] = Some(cookie);
-        Some(buffer)
-    }
-
-    fn take(&mut self, buffer: u32) -> Option<u64> {
-        let cookie = self.cookies.get_mut(buffer as usize)?.take()?;
-        self.vacant.push(buffer);
-        Some(cookie)
-    }
+    segments: u32,
+    users: Users,
 }
 
 impl Object for Srq {}
@@ -103,45 +60,37 @@ impl Srq {
         let most = limits.shared_queue_segments;
         let segments = within(3, "max_recv_iov", wanted.max_recv_iov, 0..=most)?.max(1);
         let low_watermark = within(3, "low_watermark", wanted.low_watermark, 0..=depth)?;
-        let queue = (pz.zone.create_shared_queue(depth, segments))
+        let queue = (pz.domain.create_shared_queue(depth, segments))
             .map_err(Refusal::lacking(DAT_RESOURCE_SRQ))?;
-        let stock = Stock {
-            cookies: Vec::with_capacity(depth as usize),
-            vacant: Vec::with_capacity(depth as usize),
-            depth,
-            low_watermark,
-            is_armed: low_watermark > 0,
-            ..Stock::default()
-        };
-        let srq = ia.adopt(|handle| {
-            let (ia, evds, stock) = (ia.clone(), Mutex::default(), Mutex::new(stock));
-            let pool = Arc::new(Pool {
+        let mut stock = Stock::default();
+        stock.set_depth(depth);
+        (stock.low_watermark, stock.is_armed) = (low_watermark, low_watermark > 0);
+        let srq = ia.adopt(|handle| Self {
+            handle,
+            back_end: SharedReceives::new(&queue),
+            queue,
+            pz,
+            pool: Arc::new(Pool {
                 srq: handle,
-                ia,
-                evds,
-                stock,
-            });
-            Self {
-                handle,
-                queue,
-                pz,
-                pool,
-                segments,
-                users: Users::default(),
-            }
+                ia: ia.clone(),
+                stock: BiasedMutex::new(stock),
+            }),
+            evds: Mutex::default(),
+            segments,
+            users: Users::default(),
         })?;
         ia.counters.own.add(DCNT_IA_SRQ_CREATE);
         Ok(srq.handle)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
         if segments.len() > self.segments as usize {
             return Err(too_many_segments(segments.len(), self.segments));
         }
         let buffer = self.pool.stock.lock().put(cookie);
         let buffer = buffer.ok_or_else(|| refuse_post(PostError::QueueFull))?;
-        let posted = (self.queue).post_receive(WorkId::Shared(buffer).into(), segments);
+        let posted = (self.back_end).post_receive(WorkId::Shared(buffer).into(), segments);
         posted.map_err(|error| {
             let mut stock = self.pool.stock.lock();
             stock.take(buffer);
@@ -168,7 +117,7 @@ impl Srq {
     pub fn resize(&self, depth: DAT_COUNT) -> Outcome {
         let deepest = self.pool.ia.adapter.limits().shared_queue_depth;
         let depth = within(2, "max_recv_dtos", depth, 1..=deepest)?;
-        let evds = self.pool.evds.lock();
+        let evds = self.evds.lock();
         let mut stock = self.pool.stock.lock();
         let least = stock.outstanding.max(stock.low_watermark);
         if depth < least {
@@ -179,7 +128,7 @@ impl Srq {
         if depth > stock.depth {
             (self.queue.resize(depth)).map_err(Refusal::lacking(DAT_RESOURCE_SRQ))?;
         }
-        let before = std::mem::replace(&mut stock.depth, depth);
+        let before = stock.set_depth(depth);
         drop(stock);
         for (evd, _) in evds.values() {
             evd.adjust_demand(before, depth);
@@ -193,8 +142,21 @@ impl Srq {
         stock.is_armed = stock.low_watermark > 0;
         self.pool.check_low_watermark(&mut stock);
         drop(stock);
-        self.pool.enlist_evds();
+        self.enlist_evds();
         Ok(())
+    }
+
+    /// Sets an endpoint's soft watermark, or else its hard one.
+    pub(super) fn set_high_watermark(&self, share: &Share, is_soft: bool, watermark: Option<u32>) {
+        share.set_watermark(is_soft, watermark);
+        watermark.inspect(|_| self.enlist_evds());
+    }
+
+    fn enlist_evds(&self) {
+        self.evds
+            .lock()
+            .values()
+            .for_each(|(evd, _)| evd.follow_watermarks(&self.pool));
     }
 
     pub fn free(&self) -> Outcome {
@@ -209,135 +171,50 @@ impl Srq {
     }
 }
 
-impl Pool {
-    pub(super) fn is_marked(&self) -> bool {
-        let stock = self.stock.lock();
-        stock.is_armed || stock.has_high_watermarks
-    }
+/// The receiving side of an endpoint that has a shared queue, on its EVD.
+pub struct SharedAttachment {
+    pub evd: Arc<Evd>,
+    srq: Arc<Srq>,
+    share: Arc<Share>,
+    queue_pair: u32,
+}
 
-    pub(super) fn join(self: &Arc<Self>, evd: &Arc<Evd>) {
-        let mut evds = self.evds.lock();
+impl SharedAttachment {
+    pub fn new(
+        evd: &Arc<Evd>,
+        (srq, share): (&Arc<Srq>, &Arc<Share>),
+        queue_pair: u32,
+        owner: Owner,
+    ) -> Self {
+        share.token.store(owner.token.0, Relaxed);
+        evd.attach_shared(queue_pair, share, owner);
+        let mut evds = srq.evds.lock();
         let (_, endpoints) = evds.entry(evd.handle).or_insert_with(|| (evd.clone(), 0));
         *endpoints += 1;
         if *endpoints == 1 {
-            let depth = self.stock.lock().depth;
+            let depth = srq.pool.stock.lock().depth;
             evd.adjust_demand(0, depth);
-            evd.follow_watermarks(self);
+            evd.follow_watermarks(&srq.pool);
+        }
+        Self {
+            evd: evd.clone(),
+            srq: srq.clone(),
+            share: share.clone(),
+            queue_pair,
         }
     }
+}
 
-    pub(super) fn leave(&self, evd: &Evd) {
-        let mut evds = self.evds.lock();
-        let (_, endpoints) = evds.get_mut(&evd.handle).expect("it has joined");
+impl Drop for SharedAttachment {
+    fn drop(&mut self) {
+        self.evd.detach_shared(self.queue_pair, &self.share);
+        let mut evds = self.srq.evds.lock();
+        let (_, endpoints) = evds.get_mut(&self.evd.handle).expect("it has joined");
         *endpoints -= 1;
         if *endpoints == 0 {
-            evds.remove(&evd.handle);
-            let depth = self.stock.lock().depth;
-            evd.adjust_demand(depth, 0);
+            evds.remove(&self.evd.handle);
+            let depth = self.srq.pool.stock.lock().depth;
+            self.evd.adjust_demand(depth, 0);
         }
-    }
-
-    fn enlist_evds(self: &Arc<Self>) {
-        for (evd, _) in self.evds.lock().values() {
-            evd.follow_watermarks(self);
-        }
-    }
-
-    fn check_low_watermark(&self, stock: &mut Stock) {
-        let available = stock.cookies.len() - stock.vacant.len();
-        if stock.is_armed && available < stock.low_watermark as usize {
-            stock.is_armed = false;
-            self.raise(self.srq, DAT_SRQ_LOW_WATERMARK_EVENT);
-        }
-    }
-
-    fn raise(&self, about: Handle, reason: u32) {
-        let ia = self.ia.clone();
-        defer(move || ia.raise(WATERMARK_EVENT, about.raw(), reason));
-    }
-}
-
-/// One endpoint's part in a shared queue.
-pub struct Share {
-    pub(super) pool: Arc<Pool>,
-    ep: Weak<Ep>,
-    handle: Handle,
-    /// The buffers that it has filled, and whose events the consumer has not dequeued.
-    held: AtomicU32,
-    soft_watermark: AtomicU32,
-    hard_watermark: AtomicU32,
-}
-
-/// Counts one buffer as held, until it is dropped.
-pub struct Claim(Arc<Share>);
-
-impl Share {
-    pub(super) fn new(srq: &Srq, ep: &Arc<Ep>) -> Arc<Self> {
-        Arc::new(Self {
-            pool: srq.pool.clone(),
-            ep: Arc::downgrade(ep),
-            handle: ep.handle,
-            held: AtomicU32::new(0),
-            soft_watermark: AtomicU32::new(NO_WATERMARK),
-            hard_watermark: AtomicU32::new(NO_WATERMARK),
-        })
-    }
-
-    pub(super) fn held(&self) -> u32 {
-        self.held.load(Relaxed)
-    }
-
-    pub(super) fn set_soft_watermark(&self, watermark: Option<u32>) {
-        self.set(&self.soft_watermark, watermark);
-    }
-
-    pub(super) fn set_hard_watermark(&self, watermark: Option<u32>) {
-        self.set(&self.hard_watermark, watermark);
-    }
-
-    fn set(&self, which: &AtomicU32, watermark: Option<u32>) {
-        which.store(watermark.unwrap_or(NO_WATERMARK), Relaxed);
-        if watermark.is_some() {
-            self.pool.stock.lock().has_high_watermarks = true;
-            self.pool.enlist_evds();
-            self.check_high_watermarks(self.held());
-        }
-    }
-
-    /// Returns the buffer's cookie.
-    pub(super) fn claim(self: &Arc<Self>, buffer: u32) -> Option<(u64, Claim)> {
-        let mut stock = self.pool.stock.lock();
-        let cookie = stock.take(buffer)?;
-        self.pool.check_low_watermark(&mut stock);
-        drop(stock);
-        self.check_high_watermarks(self.held.fetch_add(1, Relaxed) + 1);
-        Some((cookie, Claim(self.clone())))
-    }
-
-    fn check_high_watermarks(&self, held: u32) {
-        let spend = |watermark| (held > watermark).then_some(NO_WATERMARK);
-        if self
-            .soft_watermark
-            .fetch_update(Relaxed, Relaxed, spend)
-            .is_ok()
-        {
-            self.pool
-                .raise(self.handle, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
-        }
-        if held > self.hard_watermark.load(Relaxed) {
-            let ep = self.ep.clone();
-            defer(move || {
-                if let Some(ep) = ep.upgrade() {
-                    ep.fail(None, &"it holds more buffers than its hard watermark");
-                }
-            });
-        }
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.0.held.fetch_sub(1, Relaxed);
-        self.0.pool.stock.lock().outstanding -= 1;
     }
 }

@@ -12,7 +12,7 @@ mod real {
     pub use parking_lot::Mutex;
     use rustix::thread::futex;
 
-    pub use sys::biased::{BiasedGuard, BiasedMutex, enter};
+    pub use sys::biased::{BiasedGuard, BiasedMutex};
 
     /// A word that threads sleep on.
     #[derive(Default)]
@@ -40,10 +40,6 @@ mod model {
     pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 
     pub type BiasedMutex<T> = Mutex<T>;
-
-    pub fn enter<T>(mutex: &Mutex<T>) -> Option<BiasedGuard<'_, T>> {
-        Some(mutex.lock())
-    }
 
     #[derive(Default)]
     pub struct Mutex<T>(loom::sync::Mutex<T>);

@@ -41,22 +41,22 @@ impl Deadline {
 
 /// Counts changes to what a lock guards, so that a thread can sleep until the next one.
 #[derive(Default)]
-pub(super) struct Bell(pub Futex);
+pub(super) struct Changes(pub Futex);
 
-impl Bell {
+impl Changes {
     /// Call it under the lock.
     pub fn note_change(&self) {
-        self.0.word.store(self.changes().wrapping_add(1), Relaxed);
+        self.0.word.store(self.count().wrapping_add(1), Relaxed);
     }
 
     #[inline]
-    pub fn changes(&self) -> u32 {
+    pub fn count(&self) -> u32 {
         self.0.word.load(Relaxed)
     }
 
     /// A sleep that ends at the next change.
     pub fn sleep(&self) -> Sleep {
-        let (address, expected) = (self.0.address(), self.changes());
+        let (address, expected) = (self.0.address(), self.count());
         Sleep::Futex { address, expected }
     }
 

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use crate::dat::handle::{Handle, Slot, Typed};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::dat::{address, deferred};
-use crate::transport::express::require;
+use crate::dat::{address, dispatch};
 use dat_abi::*;
 use fabric::Segment;
 use sys::cancellation::held_off;
@@ -32,7 +31,7 @@ pub fn call(name: &str, body: impl FnOnce() -> Outcome) -> DAT_RETURN {
 }
 
 fn conclude(name: &str, outcome: Outcome) -> DAT_RETURN {
-    deferred::run();
+    dispatch::run_deferred();
     let Err(Refusal { code, cause }) = outcome else {
         return DAT_SUCCESS;
     };
@@ -45,7 +44,13 @@ fn conclude(name: &str, outcome: Outcome) -> DAT_RETURN {
 /// For the data path, which reaches no cancellation point unless it is refused.
 #[inline(always)]
 pub fn call_lightly(name: &str, body: impl FnOnce() -> Outcome) -> DAT_RETURN {
-    stop_panics(|| body().map_or_else(|refusal| refuse(name, refusal), |()| DAT_SUCCESS))
+    stop_panics(
+        #[inline(always)]
+        || match body() {
+            Ok(()) => DAT_SUCCESS,
+            Err(refusal) => refuse(name, refusal),
+        },
+    )
 }
 
 #[cold]
@@ -122,22 +127,14 @@ impl Dispatched {
     /// The object, with no count taken.
     #[inline(always)]
     pub fn peek<T: Typed>(&self) -> Option<&T> {
-        require!(let Some(object) = self.0.peek::<T>());
         // SAFETY: the slot keeps the object until its handle is freed, and DAT forbids that while
         // another thread posts or dequeues on it. These calls run no consumer code meanwhile.
-        unsafe {
-            std::hint::assert_unchecked(!object.is_null());
-            Some(&*object)
-        }
+        self.0.peek::<T>().map(|object| unsafe { &*object })
     }
 
     #[inline(always)]
     pub fn borrow<T: Typed>(&self) -> Outcome<&T> {
         self.peek().ok_or_else(|| T::KIND.invalid())
-    }
-
-    pub fn raw(self) -> Raw {
-        Raw(self.0.raw())
     }
 }
 
@@ -175,30 +172,15 @@ impl<T: Copy> Input<T> {
         Self(pointer)
     }
 
-    /// Puts the reading off, so that the value takes no register until it is needed.
-    #[inline(always)]
-    pub fn reader(&self) -> Option<impl FnOnce() -> T> {
-        // SAFETY: the type's promise.
-        (!self.0.is_null()).then_some(|| unsafe { self.0.read_unaligned() })
-    }
-
     #[inline(always)]
     pub fn optional(&self) -> Option<T> {
-        self.reader().map(|read| read())
+        // SAFETY: the type's promise.
+        (!self.0.is_null()).then(|| unsafe { self.0.read_unaligned() })
     }
 
     #[inline(always)]
     pub fn required(&self, position: u32) -> Outcome<T> {
         self.optional().ok_or_else(|| null(position))
-    }
-
-    /// The array's element, if `count` says that it has just one.
-    #[inline(always)]
-    pub fn only(&self, count: DAT_COUNT) -> Option<&T> {
-        const { assert!(align_of::<T>() == 1) };
-        require!(count == 1, !self.0.is_null());
-        // SAFETY: the type's promise.
-        Some(unsafe { &*self.0 })
     }
 
     /// The array whose length is the argument at `position`, just before this one.

@@ -2,6 +2,7 @@
 
 use super::boundary::{Address, Input, Output, Raw, call, query};
 use crate::dat::cr::Cr;
+use crate::dat::disconnect;
 use crate::dat::ep::Ep;
 use crate::dat::ia::is_graceful;
 use crate::dat::refusal::{Outcome, Refusal};
@@ -140,7 +141,7 @@ pub extern "C" fn ep_disconnect(ep: Raw, flags: DAT_CLOSE_FLAGS) -> DAT_RETURN {
     call("dat_ep_disconnect", || {
         let ep = ep.get::<Ep>()?;
         match is_graceful(flags)? {
-            true => ep.disconnect_gracefully(),
+            true => disconnect::gracefully(&ep),
             false => ep.disconnect(),
         }
     })

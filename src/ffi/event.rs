@@ -3,13 +3,37 @@
 use std::mem::{transmute, zeroed};
 
 use super::boundary::Output;
+use crate::dat::evd::Sink;
 use crate::dat::event::{Connection, Event, Exchange, Transfer};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::count;
+use crate::dat::shared_buffers::Claim;
 use crate::transport::SocketAddress;
 use dat_abi::*;
 
 type Extension = DAT_IB_EXTENSION_EVENT_DATA;
+
+/// Where a dequeue puts its event.
+pub struct EventWriter {
+    pub out: Output<DAT_EVENT>,
+    pub evd: Handle,
+    pub has_deferred: bool,
+}
+
+impl Sink for EventWriter {
+    fn take(&mut self, event: Event) {
+        self.out.put_event(self.evd, event);
+    }
+
+    #[inline(always)]
+    fn take_transfer(&mut self, transfer: Transfer, _: Option<Claim>) {
+        self.out.put_transfer(self.evd, transfer);
+    }
+
+    fn note_deferred(&mut self) {
+        self.has_deferred = true;
+    }
+}
 
 impl Output<DAT_EVENT> {
     #[inline(always)]
@@ -55,7 +79,7 @@ impl Output<DAT_EVENT> {
     }
 
     #[inline(always)]
-    pub fn put_transfer(self, evd: Handle, transfer: Transfer) {
+    fn put_transfer(self, evd: Handle, transfer: Transfer) {
         let is_plain = transfer.operation < DAT_DTO_EXTENSION_BASE;
         let number = if is_plain {
             DAT_DTO_COMPLETION_EVENT
@@ -73,7 +97,7 @@ impl Output<DAT_EVENT> {
             rmr_context: 0,
         };
         self.put_plain(evd, number, data);
-        if !is_plain {
+        if sys::hint::unlikely(!is_plain) {
             self.extend_transfer(transfer.operation, transfer.status, transfer.immediate);
         }
     }
@@ -117,6 +141,7 @@ impl Output<DAT_EVENT> {
         });
     }
 
+    #[inline(never)]
     pub fn put_event(self, evd: Handle, event: Event) {
         match event {
             Event::Transfer(transfer, _claim) => self.put_transfer(evd, transfer),
@@ -140,11 +165,11 @@ impl Output<DAT_EVENT> {
             Event::Request(cr) => self.put_plain(evd, DAT_CONNECTION_REQUEST_EVENT, cr.arrival()),
             Event::Connection(connection) => self.put_connection(evd, &connection),
             Event::Exchange(exchange) => self.put_exchange(evd, &exchange),
-            Event::Alarm(alarm) => {
-                let (dat_handle, reason) = (alarm.about as DAT_HANDLE, count(alarm.reason));
+            Event::AsyncError(error) => {
+                let (dat_handle, reason) = (error.about as DAT_HANDLE, count(error.reason));
                 self.put_plain(
                     evd,
-                    alarm.number,
+                    error.number,
                     DAT_ASYNCH_ERROR_EVENT_DATA { dat_handle, reason },
                 );
             }

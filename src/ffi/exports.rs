@@ -4,7 +4,8 @@ use std::ffi::{CStr, c_char};
 
 use super::boundary::{Input, call};
 use super::provider::Provider;
-use super::{extension, va_list};
+use super::shim::va_list;
+use super::{extension, table};
 use dat_abi::*;
 
 /// Registers the function table of one dat.conf line. libdat2 calls it before the first open.
@@ -23,7 +24,7 @@ pub unsafe extern "C" fn dat_provider_init(
             let instance_data = (!instance_data.is_null()).then(|| CStr::from_ptr(instance_data));
             (Input::new(info), instance_data.unwrap_or_default())
         };
-        Provider::register(&info.required(1)?, instance_data)
+        Provider::register(&info.required(1)?, instance_data, table::new)
     });
 }
 

@@ -7,14 +7,14 @@ use super::boundary::{Dispatched, Input, Output, Raw, Triplets, call, call_light
 use super::ia::Wanted;
 use super::provider::{Provider, process};
 use super::shim::mcm_arguments;
+use super::shim::va_list;
 use super::transfer::remote_address;
-use super::va_list;
-use crate::dat::attributes::Probe;
-use crate::dat::counters::Counted;
+use crate::dat::counter_reports::Counted;
 use crate::dat::ep::{Ep, Ticket};
 use crate::dat::evd::Evd;
 use crate::dat::handle::Typed;
 use crate::dat::ia::Ia;
+use crate::dat::open::Probe;
 use crate::dat::refusal::{Outcome, Refusal};
 use dat_abi::*;
 use fabric::{Operation, Segment};
@@ -39,7 +39,11 @@ struct Arguments {
 
 /// # Safety
 /// `handle` and `list` are what the header prescribes for `operation`.
-pub unsafe fn perform(handle: DAT_HANDLE, operation: DAT_EXTENDED_OP, list: va_list) -> DAT_RETURN {
+pub unsafe extern "C" fn perform(
+    handle: DAT_HANDLE,
+    operation: DAT_EXTENDED_OP,
+    list: va_list,
+) -> DAT_RETURN {
     // SAFETY: the caller's promise, which covers the pointers in the list too.
     let arguments = unsafe {
         let mut values: mcm_arguments = std::mem::zeroed();
@@ -156,7 +160,7 @@ impl Arguments {
             (self.values.provider_mask, self.provider_attributes),
         )?;
         self.ia.create(2, || {
-            let probe = Probe::open(process(), &provider.line)?;
+            let probe = process().probe(&provider.entry)?;
             wanted.fill(&probe.profile);
             Ok(probe.handle)
         })

@@ -4,9 +4,9 @@ use std::ffi::c_char;
 
 use super::boundary::{Context, Output, Raw, call};
 use super::provider::{Provider, process};
-use crate::dat::attributes::{Probe, Profile};
+use crate::dat::attributes::Profile;
 use crate::dat::handle::{Handle, Kind};
-use crate::dat::ia::Ia;
+use crate::dat::open::{self, Probe};
 use crate::dat::refusal::{Outcome, Refusal};
 use dat_abi::*;
 
@@ -29,8 +29,8 @@ pub unsafe extern "C" fn open(
             .map(|evd| evd.get_as(DAT_INVALID_HANDLE_EVD_ASYNC))
             .transpose()?;
         out.create(4, || {
-            let ia = Ia::open(process(), &provider.line, async_length, shared)?;
-            async_evd.put(Handle::raw_or_null(ia.async_evd().map(|evd| evd.handle)));
+            let ia = process().open(&provider.entry, async_length, shared)?;
+            async_evd.put(Handle::raw_or_null(ia.async_evd_handle()));
             Ok(ia.handle)
         })
     })
@@ -51,7 +51,7 @@ pub extern "C" fn query(
             wanted.fill(&probe.profile);
         } else {
             let ia = ia.ia()?;
-            async_evd.put(Handle::raw_or_null(ia.async_evd().map(|evd| evd.handle)));
+            async_evd.put(Handle::raw_or_null(ia.async_evd_handle()));
             wanted.fill(ia.profile());
         }
         Ok(())
@@ -86,7 +86,7 @@ impl Wanted {
 pub extern "C" fn close(ia: Raw, flags: DAT_CLOSE_FLAGS) -> DAT_RETURN {
     call("dat_ia_close", || match ia.find::<Probe>() {
         Some(probe) => probe.free(),
-        None => ia.ia()?.free(flags),
+        None => open::close(&*ia.ia()?, flags),
     })
 }
 

@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Once, OnceLock};
 
-use super::{table, wait};
+use super::wait;
 use crate::dat::handle;
-use crate::dat::process::{Line, Process};
+use crate::dat::open::{ConfEntry, Process};
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::transport::express::{Shm, Verbs};
+
 use dat_abi::*;
 
 unsafe extern "C" {
@@ -28,12 +28,14 @@ unsafe extern "C" {
 
 /// It is never freed: stale handles still lead libdat2 to its table.
 pub struct Provider {
-    pub line: Line,
+    pub entry: ConfEntry,
     name: CString,
     is_registered: AtomicBool,
     next: Link,
 }
 
+/// Makes the function table for an IA name.
+type NewTable = fn(*const c_char) -> DAT_PROVIDER;
 type Link = OnceLock<&'static Provider>;
 
 static FIRST: Link = OnceLock::new();
@@ -61,7 +63,7 @@ fn registry_outcome(code: DAT_RETURN) -> Outcome {
 }
 
 impl Provider {
-    pub fn register(info: &DAT_PROVIDER_INFO, instance_data: &CStr) -> Outcome {
+    pub fn register(info: &DAT_PROVIDER_INFO, instance_data: &CStr, table: NewTable) -> Outcome {
         static PREPARED: Once = Once::new();
         PREPARED.call_once(|| {
             wait::install();
@@ -69,25 +71,22 @@ impl Provider {
             unsafe { libc::pthread_atfork(None, None, Some(start_afresh)) };
         });
         let (name, instance_data) = (name_in(info), instance_data.to_string_lossy());
-        let known = all().find(|it| it.name == name && it.line.instance_data == instance_data);
-        let provider = known.unwrap_or_else(|| Self::add(name, instance_data.into_owned()));
+        let known = all().find(|it| it.name == name && it.entry.instance_data == instance_data);
+        let provider = known.unwrap_or_else(|| Self::add(name, instance_data.into_owned(), table));
         provider.is_registered.store(true, Release);
         // SAFETY: the table lasts for ever, and the registry copies `info`.
         registry_outcome(unsafe { dat_registry_add_provider(provider.table(), info) })
     }
 
-    fn add(name: CString, instance_data: String) -> &'static Self {
-        let keep = |table: DAT_PROVIDER| Box::into_raw(Box::new(table)) as usize;
-        let line = Line {
+    fn add(name: CString, instance_data: String, table: NewTable) -> &'static Self {
+        let entry = ConfEntry {
             name: name.to_string_lossy().into_owned(),
             instance_data,
-            table: keep(table::new(name.as_ptr())),
-            shm_table: keep(table::express::<Shm>(name.as_ptr())),
-            verbs_table: keep(table::express::<Verbs>(name.as_ptr())),
+            table: Box::into_raw(Box::new(table(name.as_ptr()))) as usize,
         };
         let is_registered = AtomicBool::new(false);
         let provider = &*Box::leak(Box::new(Self {
-            line,
+            entry,
             name,
             is_registered,
             next: Link::new(),
@@ -107,7 +106,7 @@ impl Provider {
     }
 
     fn table(&self) -> *const DAT_PROVIDER {
-        self.line.table as *const DAT_PROVIDER
+        self.entry.table as *const DAT_PROVIDER
     }
 
     fn named(name: &CStr) -> Outcome<&'static Self> {

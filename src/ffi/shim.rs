@@ -4,4 +4,7 @@
 
 use dat_abi::*;
 
+/// A `va_list` as it arrives in a call. Every 64-bit Linux ABI passes it in one pointer.
+pub type va_list = *mut std::ffi::c_void;
+
 include!(concat!(env!("OUT_DIR"), "/shim.rs"));

@@ -3,10 +3,7 @@
 use std::ffi::c_char;
 use std::mem::{offset_of, transmute};
 
-use super::exports::dapl_extensions;
-use super::express::{self, Dequeue};
-use super::{connection, endpoint, ia, memory, notification, transfer, wait};
-use crate::transport::express::Fabric;
+use super::{connection, endpoint, extension, ia, memory, notification, transfer, wait};
 use dat_abi::*;
 
 const _: () = {
@@ -120,17 +117,6 @@ pub fn new(name: *const c_char) -> DAT_PROVIDER {
         cno_fd_create_func: unsupported,
         cno_trigger_func: unsupported,
         ia_ha_related_func: unsupported,
-        handle_extendedop_func: dapl_extensions,
-    }
-}
-
-/// The same, with the data path compiled for one fabric.
-pub fn express<F: Fabric + Dequeue>(name: *const c_char) -> DAT_PROVIDER {
-    table! {
-        { ..new(name) },
-        evd_dequeue_func: F::evd_dequeue,
-        ep_post_send_func: express::ep_post_send::<F>,
-        ep_post_recv_func: express::ep_post_recv::<F>,
-        ep_post_rdma_write_func: express::ep_post_rdma_write::<F>,
+        handle_extendedop_func: extension::perform,
     }
 }

@@ -1,20 +1,40 @@
 //! The data path: posting and dequeuing.
 
 use super::boundary::{
-    Context, Dispatched, Input, Output, Triplets, call, call_lightly, stop_panics,
+    Context, Dispatched, Input, Output, Triplets, call, call_lightly, refuse, stop_panics,
 };
+use super::event::EventWriter;
 use crate::dat::ep::{Ep, Ticket};
-use crate::dat::evd::{Evd, Glance};
+use crate::dat::evd::Evd;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
 use dat_abi::*;
 use fabric::{Key, Operation, RemoteAddress, Segment};
+use sys::hint::{apart, unlikely};
 
-pub const SEND: &str = "dat_ep_post_send";
-pub const RECEIVE: &str = "dat_ep_post_recv";
-pub const WRITE: &str = "dat_ep_post_rdma_write";
+/// Runs a post. Its one source is compiled twice, since for one segment every loop falls away.
+#[inline(always)]
+fn post(
+    name: &'static str,
+    count: DAT_COUNT,
+    body: impl FnOnce(DAT_COUNT) -> Outcome,
+) -> DAT_RETURN {
+    match unlikely(count != 1) {
+        false => call_lightly(
+            name,
+            #[inline(always)]
+            move || body(1),
+        ),
+        true => apart(move || {
+            call_lightly(
+                name,
+                #[inline(always)]
+                move || body(count),
+            )
+        }),
+    }
+}
 
-#[inline(never)]
 pub extern "C" fn ep_post_send(
     ep: Dispatched,
     count: DAT_COUNT,
@@ -22,13 +42,17 @@ pub extern "C" fn ep_post_send(
     cookie: Context,
     flags: DAT_COMPLETION_FLAGS,
 ) -> DAT_RETURN {
-    call_lightly(SEND, || {
-        let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
-        ep.post(Operation::Send, segments, Ticket { cookie, flags })
-    })
+    post(
+        "dat_ep_post_send",
+        count,
+        #[inline(always)]
+        move |count| {
+            let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
+            ep.post(Operation::Send, segments, Ticket { cookie, flags })
+        },
+    )
 }
 
-#[inline(never)]
 pub extern "C" fn ep_post_recv(
     ep: Dispatched,
     count: DAT_COUNT,
@@ -36,9 +60,12 @@ pub extern "C" fn ep_post_recv(
     cookie: Context,
     _: DAT_COMPLETION_FLAGS,
 ) -> DAT_RETURN {
-    call_lightly(RECEIVE, || {
-        (ep.borrow::<Ep>()?).post_receive(local.list(2, count)?, cookie)
-    })
+    post(
+        "dat_ep_post_recv",
+        count,
+        #[inline(always)]
+        move |count| (ep.borrow::<Ep>()?).post_receive(local.list(2, count)?, cookie),
+    )
 }
 
 pub extern "C" fn srq_post_recv(
@@ -47,10 +74,12 @@ pub extern "C" fn srq_post_recv(
     local: Triplets,
     cookie: Context,
 ) -> DAT_RETURN {
-    call_lightly("dat_srq_post_recv", || {
-        srq.borrow::<Srq>()?
-            .post_receive(local.list(2, count)?, cookie)
-    })
+    post(
+        "dat_srq_post_recv",
+        count,
+        #[inline(always)]
+        move |count| (srq.borrow::<Srq>()?).post_receive(local.list(2, count)?, cookie),
+    )
 }
 
 /// With no segments the remote triplet is not read.
@@ -63,16 +92,14 @@ pub fn remote_address(
         return Ok(RemoteAddress::default());
     }
     let (remote, length) = (remote.required(5)?, Segment::total(segments));
-    if !has_room(&remote, length) {
+    // A length of 0 states none: Intel MPI leaves it so in some of its writes.
+    if length > remote.segment_length.into() && remote.segment_length != 0 {
         return Err(too_long_for(remote.segment_length, length));
     }
-    Ok(target_of(remote))
-}
-
-/// A length of 0 states none: Intel MPI leaves it so in some of its writes.
-#[inline(always)]
-pub fn has_room(remote: &DAT_RMR_TRIPLET, length: u64) -> bool {
-    length <= remote.segment_length.into() || remote.segment_length == 0
+    Ok(RemoteAddress {
+        address: remote.virtual_address,
+        key: Key(remote.rmr_context),
+    })
 }
 
 #[cold]
@@ -81,14 +108,6 @@ fn too_long_for(room: u32, length: u64) -> Refusal {
     Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }
 
-pub fn target_of(remote: DAT_RMR_TRIPLET) -> RemoteAddress {
-    RemoteAddress {
-        address: remote.virtual_address,
-        key: Key(remote.rmr_context),
-    }
-}
-
-#[inline(never)]
 pub extern "C" fn ep_post_rdma_write(
     ep: Dispatched,
     count: DAT_COUNT,
@@ -97,11 +116,16 @@ pub extern "C" fn ep_post_rdma_write(
     remote: Input<DAT_RMR_TRIPLET>,
     flags: DAT_COMPLETION_FLAGS,
 ) -> DAT_RETURN {
-    call_lightly(WRITE, || {
-        let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
-        let write = Operation::Write(remote_address(&remote, segments)?);
-        ep.post(write, segments, Ticket { cookie, flags })
-    })
+    post(
+        "dat_ep_post_rdma_write",
+        count,
+        #[inline(always)]
+        move |count| {
+            let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
+            let write = Operation::Write(remote_address(&remote, segments)?);
+            ep.post(write, segments, Ticket { cookie, flags })
+        },
+    )
 }
 
 pub extern "C" fn ep_post_rdma_read(
@@ -112,43 +136,55 @@ pub extern "C" fn ep_post_rdma_read(
     remote: Input<DAT_RMR_TRIPLET>,
     flags: DAT_COMPLETION_FLAGS,
 ) -> DAT_RETURN {
-    call_lightly("dat_ep_post_rdma_read", || {
-        let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
-        let read = Operation::Read(remote_address(&remote, segments)?);
-        ep.post(read, segments, Ticket { cookie, flags })
-    })
+    call_lightly(
+        "dat_ep_post_rdma_read",
+        #[inline(always)]
+        || {
+            let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
+            let read = Operation::Read(remote_address(&remote, segments)?);
+            ep.post(read, segments, Ticket { cookie, flags })
+        },
+    )
 }
 
-#[inline(never)]
+/// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    let Some(evd) = handle.peek::<Evd>().filter(|_| !out.as_ptr().is_null()) else {
-        return dequeue_any(handle, out);
-    };
-    stop_panics(|| {
-        let glance = evd.glance(|transfer| out.put_transfer(evd.handle, transfer));
-        conclude_dequeue(evd, out, glance)
-    })
-}
-
-#[inline(always)]
-pub fn conclude_dequeue(evd: &Evd, out: Output<DAT_EVENT>, glance: Glance) -> DAT_RETURN {
-    match glance {
-        Glance::Empty => evd.empty_code,
-        Glance::Found => DAT_SUCCESS,
-        Glance::Unsure => dequeue_any(evd.handle.into(), out),
+    match handle.peek::<Evd>() {
+        Some(evd) if !out.as_ptr().is_null() && evd.is_in_software() && evd.is_surely_empty() => {
+            evd.empty_code
+        }
+        _ => dequeue(handle, out),
     }
 }
 
-#[cold]
+/// Being `extern "C"` it cannot unwind, so its caller can jump to it.
 #[inline(never)]
-extern "C" fn dequeue_any(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    call("dat_evd_dequeue", || {
-        let (evd, out) = (handle.raw().get::<Evd>()?, out.required(2)?);
-        let empty = Refusal {
-            code: evd.empty_code,
-            cause: None,
-        };
-        out.put_event(evd.handle, evd.dequeue()?.ok_or(empty)?);
-        Ok(())
-    })
+extern "C" fn dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
+    const NAME: &str = "dat_evd_dequeue";
+    stop_panics(
+        #[inline(always)]
+        || {
+            let evd = match handle.borrow::<Evd>() {
+                Ok(evd) => evd,
+                Err(refusal) => return refuse(NAME, refusal),
+            };
+            let mut sink = match out.required(2) {
+                Ok(out) => EventWriter {
+                    out,
+                    evd: evd.handle,
+                    has_deferred: false,
+                },
+                Err(refusal) => return refuse(NAME, refusal),
+            };
+            let code = match evd.dequeue(&mut sink) {
+                Ok(true) => DAT_SUCCESS,
+                Ok(false) => evd.empty_code,
+                Err(refusal) => return refuse(NAME, refusal),
+            };
+            if unlikely(sink.has_deferred) {
+                call(NAME, || Ok(()));
+            }
+            code
+        },
+    )
 }

@@ -1,7 +1,7 @@
 //! The ways to a fabric: directly, or through `mpxyd`.
 
+pub mod back_end;
 pub mod direct;
-pub mod express;
 pub mod proxied;
 mod seam;
 pub mod select;

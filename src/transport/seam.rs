@@ -1,6 +1,6 @@
 //! What `dat` needs from below: register, post, poll, listen, connect.
 //!
-//! Zones, regions and completion queues keep the fabric's traits, so that `direct` hands out the
+//! Protection domains, regions and completion queues keep the fabric's traits, so that `direct` hands out the
 //! fabric's own objects and adds nothing to a poll.
 //!
 //! Events come in order, from the transport's thread, never from inside a call and never under a
@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use cm::CloseReason;
 use fabric::{
     AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError,
-    QueuePair, Request, Segment, SendFlags, SharedQueue, Token, Window, Zone,
+    ProtectionDomain, QueuePair, Request, Segment, SendFlags, SharedQueue, Token, Window,
 };
 use sys::error::Result;
 
@@ -25,7 +25,7 @@ pub type SocketAddress = [u8; 28];
 /// One open IA name.
 pub trait Transport: Send + Sync {
     fn description(&self) -> &Description;
-    fn create_zone(&self) -> Result<Arc<dyn Zone>>;
+    fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>>;
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
     /// As [`Device::polls_serve_peers`](fabric::Device::polls_serve_peers).
@@ -70,7 +70,7 @@ pub struct ProxyHost {
 pub struct EndpointConfig {
     pub token: Token,
     pub datagram: bool,
-    pub zone: Arc<dyn Zone>,
+    pub domain: Arc<dyn ProtectionDomain>,
     /// Absent only where the matching depth is 0.
     pub request_queue: Option<Arc<dyn CompletionQueue>>,
     pub receive_queue: Option<Arc<dyn CompletionQueue>>,

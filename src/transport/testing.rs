@@ -7,8 +7,8 @@ use super::seam::*;
 use cm::Address;
 use devices::faulty::{PATIENCE, eventually};
 use fabric::{
-    Access, Completion, CompletionQueue, Gid, Operation, RegisteredBuffer, Request, Segment,
-    SendFlags, Token, Zone,
+    Access, Completion, CompletionQueue, Gid, Operation, ProtectionDomain, RegisteredBuffer,
+    Request, Segment, SendFlags, Token,
 };
 use sys::error::Result;
 
@@ -18,7 +18,7 @@ pub const QUEUE: Token = Token(5);
 
 /// An open transport with the objects that an endpoint needs.
 pub struct Host {
-    pub zone: Arc<dyn Zone>,
+    pub domain: Arc<dyn ProtectionDomain>,
     pub queue: Arc<dyn CompletionQueue>,
     pub transport: Arc<dyn Transport>,
     pub events: Receiver<Event>,
@@ -33,7 +33,7 @@ impl Host {
         });
         let transport = open(observer)?;
         Ok(Self {
-            zone: transport.create_zone()?,
+            domain: transport.create_domain()?,
             queue: transport.create_completion_queue(4096, QUEUE)?,
             transport,
             events,
@@ -44,7 +44,7 @@ impl Host {
         self.transport.create_endpoint(&EndpointConfig {
             token: Token(token),
             datagram,
-            zone: self.zone.clone(),
+            domain: self.domain.clone(),
             request_queue: Some(self.queue.clone()),
             receive_queue: Some(self.queue.clone()),
             request_queue_token: QUEUE,
@@ -64,7 +64,7 @@ impl Host {
     }
 
     pub fn buffer(&self, length: usize) -> RegisteredBuffer {
-        RegisteredBuffer::new(&*self.zone, length, Access::LOCAL_WRITE).unwrap()
+        RegisteredBuffer::new(&*self.domain, length, Access::LOCAL_WRITE).unwrap()
     }
 
     pub fn listen(&self) -> Listener {

@@ -1,17 +1,35 @@
 #include "perf.h"
 
+static void cut(const struct buffer *buffer, unsigned segments, DAT_LMR_TRIPLET parts[2])
+{
+    size_t first = buffer->size / segments;
+    parts[0] = segment(buffer, 0, first);
+    parts[1] = segment(buffer, first, buffer->size - first);
+}
+
 struct lane lane_open(struct party *party)
 {
+    return lane_open_on(party, adapter_open(party->ia_name));
+}
+
+struct lane lane_open_on(struct party *party, struct adapter *adapter)
+{
     CHECK(party->amount > 0);
-    struct adapter *adapter = adapter_open(party->ia_name);
+    struct habits habits = party->habits;
     struct lane lane = {
         .party = party,
-        .endpoint = endpoint_new(adapter, LANE_DEPTH),
         .out = buffer_new(adapter, party->amount),
         .in = buffer_new(adapter, party->amount),
+        .segments = (DAT_COUNT)habits.segments,
+        .signal_every = habits.signal_every,
+        .most_unreaped = LANE_DEPTH / habits.signal_every - 1,
     };
-    lane.whole_out = whole(lane.out);
-    lane.whole_in = whole(lane.in);
+    DAT_SRQ_ATTR shared = {.max_recv_dtos = LANE_DEPTH, .max_recv_iov = lane.segments};
+    if (habits.uses_srq)
+        OK(dat_srq_create(adapter->ia, adapter->pz, &shared, &lane.srq));
+    lane.endpoint = endpoint_new_with(adapter, endpoint_attributes(adapter, LANE_DEPTH), lane.srq);
+    cut(lane.out, habits.segments, lane.whole_out);
+    cut(lane.in, habits.segments, lane.whole_in);
     fill_pattern(lane.out->bytes, party->amount, party->leads);
     memset(lane.in->bytes, 0, party->amount);
     (party->leads ? connect_to_peer : accept_from_peer)(lane.endpoint, party->peer);

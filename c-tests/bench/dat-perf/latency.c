@@ -1,6 +1,8 @@
 /* Ping-pong. The clock is read, and a receive is replaced, while the message is on its way. */
 #include "perf.h"
 
+#include <pthread.h>
+
 enum { POSTED_RECEIVES = 16 };
 
 /* When the leader sent each message, once the timed loop has begun. */
@@ -29,14 +31,32 @@ static int ascending(const void *first, const void *second)
     return (difference > 0) - (difference < 0);
 }
 
+struct timed_loop {
+    struct lane *lane;
+    void (*loop)(struct lane *lane, size_t count);
+    size_t count;
+};
+
+static void *run_timed_loop(void *argument)
+{
+    struct timed_loop *timed = argument;
+    MEET(timed->lane->party->peer);
+    timed->loop(timed->lane, timed->count);
+    return NULL;
+}
+
 static void measure(struct lane *lane, void (*loop)(struct lane *lane, size_t count))
 {
     size_t trips = calibrate(lane, loop);
     memset(lane->in->bytes, 0, lane->in->size);
     if (lane->party->leads)
         sent_at = memset(allocate(trips + 1, sizeof *sent_at), 1, (trips + 1) * sizeof *sent_at);
-    MEET(lane->party->peer);
-    loop(lane, trips + 1);
+    struct timed_loop timed = {lane, loop, trips + 1};
+    pthread_t second;
+    if (lane->party->habits.changes_thread)
+        CHECK(!pthread_create(&second, NULL, run_timed_loop, &timed) && !pthread_join(second, NULL));
+    else
+        run_timed_loop(&timed);
     if (!sent_at)
         return;
 
@@ -96,6 +116,47 @@ void send_latency(struct party *party)
 void sleeping_send_latency(struct party *party)
 {
     measure_sends(party, awaited_sends);
+}
+
+/* Times each round trip by itself, so that what the leader does between two of them is left out. */
+static void measure_spaced_sends(struct party *party, bool registers)
+{
+    enum { TRIPS = 20000 };
+    struct lane lane = lane_open(party);
+    struct adapter *adapter = lane.endpoint->adapter;
+    double *took = allocate(TRIPS, sizeof *took);
+    for (int posted = 0; posted < POSTED_RECEIVES; posted++)
+        lane_receive(&lane);
+    MEET(party->peer);
+    for (size_t trip = 0; trip < TRIPS && party->leads; trip++) {
+        struct buffer region;
+        if (registers) {
+            OK(register_memory(adapter, adapter->pz, took, sizeof *took, ALL_RIGHTS, &region));
+            OK(dat_lmr_free(region.lmr));
+        }
+        double start = now();
+        send_and_replace(&lane, trip + 1 == TRIPS);
+        poll_message(&lane);
+        took[trip] = now() - start;
+    }
+    if (party->leads) {
+        qsort(took, TRIPS, sizeof *took, ascending);
+        report("p50-us", took[TRIPS / 2] * 1e6 / 2);
+    } else {
+        polled_sends(&lane, TRIPS);
+    }
+    lane_verify(&lane, party->amount);
+    free(took);
+}
+
+void spaced_send_latency(struct party *party)
+{
+    measure_spaced_sends(party, false);
+}
+
+void registering_send_latency(struct party *party)
+{
+    measure_spaced_sends(party, true);
 }
 
 /* A write's last byte is its flag, which the target clears. */

@@ -3,6 +3,19 @@
 
 #include "support.h"
 
+/* How the consumer calls. */
+struct habits {
+    /* 1 or 2, for each send and receive. */
+    unsigned segments;
+    /* One request in so many asks for a completion. */
+    unsigned signal_every;
+    /* How many sends make a burst. */
+    unsigned window;
+    bool uses_srq;
+    /* The measuring thread takes over from the one that set up and warmed up. */
+    bool changes_thread;
+};
+
 /* One of the two processes of a measurement. The leader starts, times and reports. */
 struct party {
     bool leads;
@@ -12,12 +25,14 @@ struct party {
     size_t amount;
     /* How long a timed loop should last. */
     double seconds;
+    struct habits habits;
 };
 
 typedef void work_function(struct party *party);
 
 work_function send_latency, sleeping_send_latency, polled_write_latency, silent_write_latency;
-work_function send_stream, write_stream, read_stream;
+work_function spaced_send_latency, registering_send_latency;
+work_function send_stream, send_bursts, fan_out, write_stream, polled_write_stream, read_stream;
 work_function connection_burst, connection_growth, region_growth, peer_growth;
 work_function idle_processor_use, empty_dequeues;
 
@@ -29,17 +44,22 @@ struct lane {
     struct party *party;
     struct endpoint *endpoint;
     struct buffer *out, *in;
-    DAT_LMR_TRIPLET whole_out, whole_in;
+    /* Each buffer, cut into `segments`. */
+    DAT_LMR_TRIPLET whole_out[2], whole_in[2];
+    DAT_COUNT segments;
+    /* Null unless the receives go there. */
+    DAT_SRQ_HANDLE srq;
     /* The other side's two buffers. */
     DAT_RMR_TRIPLET far_out, far_in;
     /* Posts that have had no completion asked for, and completions that are still to be taken. */
     unsigned unsignalled, unreaped;
+    unsigned signal_every, most_unreaped;
 };
 
-/* Of all requests, one in SIGNAL_EVERY asks for a completion, as in MPI libraries. */
-enum { LANE_DEPTH = 256, SIGNAL_EVERY = 32 };
+enum { LANE_DEPTH = 256 };
 
 struct lane lane_open(struct party *party);
+struct lane lane_open_on(struct party *party, struct adapter *adapter);
 /* Waits for every completion that was asked for. */
 void lane_settle(struct lane *lane);
 /* Fails unless the first `length` bytes that came in are the other side's. */
@@ -79,8 +99,8 @@ static inline void lane_reap_down_to(struct lane *lane, unsigned unreaped)
 /* Makes room for one more request, and returns its flags. */
 static inline DAT_COMPLETION_FLAGS lane_next_flags(struct lane *lane, bool must_signal)
 {
-    lane_reap_down_to(lane, LANE_DEPTH / SIGNAL_EVERY - 1);
-    if (++lane->unsignalled < SIGNAL_EVERY && !must_signal)
+    lane_reap_down_to(lane, lane->most_unreaped);
+    if (++lane->unsignalled < lane->signal_every && !must_signal)
         return DAT_COMPLETION_SUPPRESS_FLAG;
     lane->unsignalled = 0;
     lane->unreaped++;
@@ -92,22 +112,26 @@ static inline DAT_COMPLETION_FLAGS lane_next_flags(struct lane *lane, bool must_
 static inline void lane_send(struct lane *lane, bool must_signal)
 {
     DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    POSTED(dat_ep_post_send(lane->endpoint->ep, 1, &lane->whole_out, NO_COOKIE, flags));
+    POSTED(dat_ep_post_send(lane->endpoint->ep, lane->segments, lane->whole_out, NO_COOKIE, flags));
 }
 
 static inline void lane_write(struct lane *lane, bool must_signal)
 {
     DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    POSTED(dat_ep_post_rdma_write(lane->endpoint->ep, 1, &lane->whole_out, NO_COOKIE, &lane->far_in, flags));
+    POSTED(dat_ep_post_rdma_write(lane->endpoint->ep, lane->segments, lane->whole_out, NO_COOKIE, &lane->far_in, flags));
 }
 
 static inline void lane_read(struct lane *lane, bool must_signal)
 {
     DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    POSTED(dat_ep_post_rdma_read(lane->endpoint->ep, 1, &lane->whole_in, NO_COOKIE, &lane->far_out, flags));
+    POSTED(dat_ep_post_rdma_read(lane->endpoint->ep, lane->segments, lane->whole_in, NO_COOKIE, &lane->far_out, flags));
 }
 
 static inline void lane_receive(struct lane *lane)
 {
-    POSTED(dat_ep_post_recv(lane->endpoint->ep, 1, &lane->whole_in, NO_COOKIE, DAT_COMPLETION_DEFAULT_FLAG));
+    if (lane->srq)
+        POSTED(dat_srq_post_recv(lane->srq, lane->segments, lane->whole_in, NO_COOKIE));
+    else
+        POSTED(dat_ep_post_recv(lane->endpoint->ep, lane->segments, lane->whole_in, NO_COOKIE,
+                                DAT_COMPLETION_DEFAULT_FLAG));
 }

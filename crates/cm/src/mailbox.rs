@@ -11,8 +11,9 @@ use foldhash::HashMap;
 
 use crate::wire::MAX_LEN as MESSAGE_LEN;
 use fabric::{
-    Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, QueuePair, QueuePairConfig,
-    RegisteredBuffer, Request, Route, SendFlags, Service, Status, Token, Zone,
+    Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, ProtectionDomain,
+    QueuePair, QueuePairConfig, RegisteredBuffer, Request, Route, SendFlags, Service, Status,
+    Token,
 };
 use sys::error::{Error, Result};
 
@@ -56,7 +57,7 @@ pub struct MailboxCounters {
 pub struct Mailbox {
     // First, so that it stops before its buffers and address handles go.
     queue_pair: Box<dyn QueuePair>,
-    domain: Arc<dyn Zone>,
+    domain: Arc<dyn ProtectionDomain>,
     send_queue: Arc<dyn CompletionQueue>,
     receive_queue: Arc<dyn CompletionQueue>,
     send_buffers: RegisteredBuffer,
@@ -100,7 +101,7 @@ impl Mailbox {
         let completions = config.completion_depth.min(most);
         let new_queue = |least| device.create_completion_queue(completions.max(least), Self::TOKEN);
 
-        let domain = step("ibv_pd", device.create_zone())?;
+        let domain = step("ibv_pd", device.create_domain())?;
         let send_queue = step("ibv_cq_s", new_queue(depth))?;
         let receive_queue = step("ibv_cq_r", new_queue(receives))?;
         // A watch cannot report that notifications do not work, and arming can.

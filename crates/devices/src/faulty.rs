@@ -180,8 +180,10 @@ impl Device for Faulty<Arc<dyn Device>> {
         self.inner.info()
     }
 
-    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
-        Ok(Arc::new(self.make("zone", || self.inner.create_zone())?))
+    fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>> {
+        Ok(Arc::new(self.make("protection domain", || {
+            self.inner.create_domain()
+        })?))
     }
 
     fn create_completion_queue(
@@ -219,7 +221,7 @@ impl Device for Faulty<Arc<dyn Device>> {
     }
 }
 
-impl Zone for Faulty<Arc<dyn Zone>> {
+impl ProtectionDomain for Faulty<Arc<dyn ProtectionDomain>> {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let register = || self.inner.register(memory, access);
         Ok(Box::new(self.make("register", register)?))

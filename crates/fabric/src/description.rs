@@ -106,7 +106,7 @@ pub struct DeviceInfo {
 /// A count of 0 means that the device lacks the feature.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
-    pub zones: u32,
+    pub domains: u32,
     pub regions: u32,
     pub region_bytes: u64,
     pub windows: u32,

@@ -27,11 +27,11 @@ pub struct Token(pub u64);
 /// One open port.
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
-    fn create_zone(&self) -> Result<Arc<dyn Zone>>;
-    /// A zone whose queue pairs follow other settings than those of the open: the timers, routing,
+    fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>>;
+    /// A protection domain whose queue pairs follow other settings than those of the open: the timers, routing,
     /// partition and inline size of a client of `mpxyd`.
-    fn create_zone_with(&self, _settings: &Settings) -> Result<Arc<dyn Zone>> {
-        self.create_zone()
+    fn create_domain_with(&self, _settings: &Settings) -> Result<Arc<dyn ProtectionDomain>> {
+        self.create_domain()
     }
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
@@ -83,7 +83,7 @@ pub enum Event {
 }
 
 /// A protection domain.
-pub trait Zone: Any + Send + Sync {
+pub trait ProtectionDomain: Any + Send + Sync {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>>;
     fn create_window(&self) -> Result<Box<dyn Window>>;
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>>;
@@ -155,7 +155,7 @@ pub enum Service {
         qkey: u32,
     },
     /// The datagram queue pair of connection management, one for each device. Its number is part
-    /// of the port's address, and it stays in the partition of the port's name, whatever a zone's
+    /// of the port's address, and it stays in the partition of the port's name, whatever a protection domain's
     /// settings say.
     Management {
         qkey: u32,

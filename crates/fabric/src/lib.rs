@@ -3,7 +3,6 @@
 
 mod description;
 mod device;
-pub mod express;
 pub mod logging;
 mod memory;
 pub mod readable;

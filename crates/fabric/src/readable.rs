@@ -1,4 +1,4 @@
-//! A zone whose regions can be read by their local key: by us, or on demand by a peer.
+//! A protection domain whose regions can be read by their local key: by us, or on demand by a peer.
 //!
 //! Proxy-in fetches a sender's bytes with RDMA reads, but a consumer's region gets no right that it
 //! did not ask for. So a region that is sent from gets a second, read-only registration, whose key
@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 use sys::memory::Buffer;
 
 use crate::description::Route;
-use crate::device::{QueuePair, QueuePairConfig, Region, SharedQueue, Window, Zone, own};
+use crate::device::{
+    ProtectionDomain, QueuePair, QueuePairConfig, Region, SharedQueue, Window, own,
+};
 use crate::memory::{Access, Key, Memory};
 use crate::work::{AddressHandle, RemoteAddress, Segment};
 use sys::error::{Error, ErrorKind, Result};
@@ -25,8 +27,8 @@ struct Registration {
 
 type Registrations = Mutex<HashMap<Key, Registration>>;
 
-pub struct ReadableZone {
-    zone: Arc<dyn Zone>,
+pub struct ReadableDomain {
+    domain: Arc<dyn ProtectionDomain>,
     registrations: Arc<Registrations>,
 }
 
@@ -35,16 +37,16 @@ struct ListedRegion {
     registrations: Arc<Registrations>,
 }
 
-impl ReadableZone {
-    pub fn new(zone: Arc<dyn Zone>) -> Self {
+impl ReadableDomain {
+    pub fn new(domain: Arc<dyn ProtectionDomain>) -> Self {
         let registrations = Arc::default();
         Self {
-            zone,
+            domain,
             registrations,
         }
     }
 
-    /// The fabric's own region behind one that this kind of zone gave out, or else `region` itself.
+    /// The fabric's own region behind one that this kind of protection domain gave out, or else `region` itself.
     pub fn underlying(region: &dyn Region) -> &dyn Region {
         own::<ListedRegion>(region).map_or(region, |listed| &*listed.region)
     }
@@ -55,7 +57,8 @@ impl ReadableZone {
             let key = match registration.readable_key {
                 Some(key) => key,
                 None => {
-                    let second = (self.zone).register(registration.memory, Access::REMOTE_READ)?;
+                    let second =
+                        (self.domain).register(registration.memory, Access::REMOTE_READ)?;
                     let key = registration.second.insert(second).remote_key();
                     *registration.readable_key.insert(key)
                 }
@@ -108,9 +111,9 @@ impl ReadableZone {
     }
 }
 
-impl Zone for ReadableZone {
+impl ProtectionDomain for ReadableDomain {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
-        let region = self.zone.register(memory, access)?;
+        let region = self.domain.register(memory, access)?;
         let readable = access.contains(Access::REMOTE_READ);
         let registration = Registration {
             memory,
@@ -126,19 +129,19 @@ impl Zone for ReadableZone {
     }
 
     fn create_window(&self) -> Result<Box<dyn Window>> {
-        self.zone.create_window()
+        self.domain.create_window()
     }
 
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
-        self.zone.create_shared_queue(depth, segments)
+        self.domain.create_shared_queue(depth, segments)
     }
 
     fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
-        self.zone.create_queue_pair(config)
+        self.domain.create_queue_pair(config)
     }
 
     fn create_address_handle(&self, route: &Route) -> Result<Arc<AddressHandle>> {
-        self.zone.create_address_handle(route)
+        self.domain.create_address_handle(route)
     }
 }
 

@@ -3,7 +3,7 @@
 use sys::error::Result;
 use sys::memory::Buffer;
 
-use crate::device::{Region, Zone};
+use crate::device::{ProtectionDomain, Region};
 use crate::memory::{Access, Memory};
 use crate::work::{RemoteAddress, Segment};
 
@@ -14,14 +14,14 @@ pub struct RegisteredBuffer {
 }
 
 impl RegisteredBuffer {
-    pub fn new(zone: &dyn Zone, length: usize, access: Access) -> Result<Self> {
-        Self::register(zone, Buffer::new(length)?, access)
+    pub fn new(domain: &dyn ProtectionDomain, length: usize, access: Access) -> Result<Self> {
+        Self::register(domain, Buffer::new(length)?, access)
     }
 
-    pub fn register(zone: &dyn Zone, buffer: Buffer, access: Access) -> Result<Self> {
+    pub fn register(domain: &dyn ProtectionDomain, buffer: Buffer, access: Access) -> Result<Self> {
         // SAFETY: a buffer lends no references, and outlives the region.
         let memory = unsafe { Memory::lend(buffer.address(), buffer.length() as u64) };
-        let region = zone.register(memory.of_ours(), access)?;
+        let region = domain.register(memory.of_ours(), access)?;
         Ok(Self { region, buffer })
     }
 

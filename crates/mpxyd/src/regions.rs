@@ -69,7 +69,7 @@ mod tests {
     }
 
     #[test]
-    fn a_write_needs_the_key_the_range_the_right_and_the_zone() {
+    fn a_write_needs_the_key_the_range_the_right_and_the_domain() {
         let region = |key, writable| Region {
             remote: at(1000, key),
             length: 100,

@@ -3,8 +3,8 @@
 use super::descriptor::Descriptor;
 use super::ring::{Post, Ring, RingKind};
 use fabric::{
-    Access, Operation, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, SendFlags,
-    Zone,
+    Access, Operation, PostError, ProtectionDomain, QueuePair, RegisteredBuffer, RemoteAddress,
+    Request, SendFlags,
 };
 use sys::error::Result;
 
@@ -15,7 +15,12 @@ struct Slots {
 }
 
 impl Slots {
-    fn new(domain: &dyn Zone, kind: RingKind, count: u32, access: Access) -> Result<Self> {
+    fn new(
+        domain: &dyn ProtectionDomain,
+        kind: RingKind,
+        count: u32,
+        access: Access,
+    ) -> Result<Self> {
         let stride = kind.stride();
         let buffer = RegisteredBuffer::new(domain, count as usize * usize::from(stride), access)?;
         Ok(Self {
@@ -35,7 +40,7 @@ pub struct Inbox(Slots);
 
 impl Inbox {
     /// `slots` is a power of two from 2 to 65536.
-    pub fn new(domain: &dyn Zone, kind: RingKind, slots: u32) -> Result<Self> {
+    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self> {
         let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
         Slots::new(domain, kind, slots, access).map(Self)
     }
@@ -57,7 +62,7 @@ pub struct Outbox(Slots);
 
 impl Outbox {
     /// `slots` is a power of two above the number of descriptors that can be in flight.
-    pub fn new(domain: &dyn Zone, kind: RingKind, slots: u32) -> Result<Self> {
+    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self> {
         let access = match kind {
             RingKind::Descriptors => Access::REMOTE_READ,
             RingKind::Entries => Access::empty(),

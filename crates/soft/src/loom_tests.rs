@@ -5,22 +5,27 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use loom::sync::Arc;
 use loom::thread::{spawn, yield_now};
 
-use super::bell::Bell;
-use super::layout::{Gate, Identity, QueueRecord, RingMapping};
-use super::offer::Outcome;
-use super::pace::BATCH;
-use super::receives::Receives;
-use super::recount::{declare_and_claim, settle_claims};
-use super::regions::{Guarded, Hazard, Regions, ZoneId};
-use super::ring::{Entry, Kind, Producer, Ring};
-use fabric::Key;
+use fabric::{Key, Mapping};
 use sys::sync::AtomicU32;
+
+use crate::local::claims::{declare_and_claim, settle};
+use crate::local::grant::DomainId;
+use crate::local::published::{PublishedState, QueueRecord};
+use crate::local::receives::Receives;
+use crate::local::regions::Regions;
+use crate::shm::claim::Outcome;
+use crate::shm::doorbell::Doorbell;
+use crate::shm::hazard::{Guarded, Hazard};
+use crate::shm::ring::{Arrived, BATCH, Entry, Kind, Producer, RING_BYTES, Ring};
 
 const PAIR: u32 = 5;
 
 /// The consumer's thread must be joined before the producer is dropped.
 fn ring() -> (Producer, &'static Ring) {
-    let producer = Producer::new(RingMapping::for_model());
+    let mapping = Mapping::private(RING_BYTES).unwrap();
+    // SAFETY: the mapping is one ring, and nothing refers to it yet.
+    unsafe { Ring::prepare_for_model(mapping.start().cast()) };
+    let producer = Producer::new(mapping);
     // SAFETY: the pages do not move, and the caller keeps them mapped.
     let ring = unsafe { &*std::ptr::from_ref(producer.ring()) };
     (producer, ring)
@@ -33,10 +38,10 @@ struct Far(&'static Ring);
 unsafe impl Send for Far {}
 
 impl Far {
-    fn consume(&self, position: u64, act: impl FnOnce(&super::ring::Arrived<'_>)) {
+    fn consume(&self, position: u64, act: impl FnOnce(&Arrived<'_>)) {
         loop {
             match self.0.peek(position) {
-                Some(arrived) => break act(&arrived.unwrap()),
+                Some(slot) => break act(&self.0.read(slot, slot.shape()).unwrap()),
                 None => yield_now(),
             }
         }
@@ -49,7 +54,7 @@ fn push(producer: &mut Producer, key: u32) {
         yield_now();
     }
     let entry = Entry {
-        kind: Kind::Write,
+        kind: Kind::SplitWrite,
         queue_pair: PAIR,
         key,
         immediate: 0,
@@ -58,10 +63,14 @@ fn push(producer: &mut Producer, key: u32) {
     producer.push_bytes(&entry, &[key as u8]);
 }
 
-fn open_gate() -> Identity {
-    let identity = Identity::default();
-    identity.gate.store(Gate::Open.of(PAIR), Relaxed);
-    identity
+fn open_record() -> Box<QueueRecord> {
+    let record = Box::<QueueRecord>::default();
+    record.set_state(PublishedState::Open, PAIR);
+    record
+}
+
+fn claim(record: &QueueRecord, shared: &QueueRecord) -> bool {
+    declare_and_claim((record, PAIR), (shared, &mut 0), 0)
 }
 
 fn with_few_preemptions(model: fn()) {
@@ -90,7 +99,7 @@ fn loom_a_slot_is_read_whole_and_then_reused() {
 }
 
 #[test]
-fn loom_an_offer_keeps_its_outcome_when_its_slot_is_reused() {
+fn loom_a_claim_keeps_its_outcome_when_its_slot_is_reused() {
     with_few_preemptions(|| {
         let (mut producer, ring) = ring();
         let far = Far(ring);
@@ -98,39 +107,39 @@ fn loom_an_offer_keeps_its_outcome_when_its_slot_is_reused() {
         let target = spawn(move || {
             let mut copied = false;
             far.consume(0, |arrived| {
-                copied = arrived.offer.take();
-                copied.then(|| arrived.offer.finish());
+                copied = arrived.claim.take();
+                copied.then(|| arrived.claim.finish());
             });
             copied
         });
-        let offer = producer.offer(0).unwrap();
-        offer.void();
-        let first_look = offer.outcome();
+        let claim = producer.claim(0).unwrap();
+        claim.void();
+        let first_look = claim.outcome();
         if first_look == Outcome::Done {
             producer.note_consumed(1);
         }
         (2..=3).for_each(|key| push(&mut producer, key));
-        assert!(producer.offer(0).is_none());
+        assert!(producer.claim(0).is_none());
         assert_eq!(target.join().unwrap(), first_look != Outcome::Void);
-        assert_eq!(producer.offer(2).unwrap().outcome(), Outcome::Open);
+        assert_eq!(producer.claim(2).unwrap().outcome(), Outcome::Open);
     });
 }
 
 #[test]
-fn loom_a_send_that_finds_the_gate_open_is_drained() {
+fn loom_a_send_that_finds_its_queue_pair_open_is_drained() {
     loom::model(|| {
         let (mut producer, ring) = ring();
-        let (identity, far) = (Arc::new(open_gate()), Far(ring));
-        let own = identity.clone();
+        let (record, far) = (Arc::new(open_record()), Far(ring));
+        let own = record.clone();
         let receiver = spawn(move || {
             let far = far;
-            own.shut_gate(Gate::Closed, PAIR);
+            own.set_state(PublishedState::Closed, PAIR);
             far.0.peek(0).is_some()
         });
         push(&mut producer, 1);
-        ring.heat.warm();
-        Bell::default().announce(&ring.heat, 0);
-        let completed = identity.gate_is(Gate::Open, PAIR);
+        ring.active.set();
+        Doorbell::default().announce(&ring.active, 0);
+        let completed = record.is(PublishedState::Open, PAIR);
         assert!(receiver.join().unwrap() || !completed);
     });
 }
@@ -138,17 +147,17 @@ fn loom_a_send_that_finds_the_gate_open_is_drained() {
 #[test]
 fn loom_no_copy_follows_the_flush_of_its_request() {
     loom::model(|| {
-        let shared = Arc::new((open_gate(), Hazard::default(), AtomicU32::new(0)));
+        let shared = Arc::new((open_record(), Hazard::default(), AtomicU32::new(0)));
         let far = shared.clone();
         let copier = spawn(move || {
             far.1.around(Key(7), PAIR, || {
-                if far.0.gate_is(Gate::Open, PAIR) {
+                if far.0.is(PublishedState::Open, PAIR) {
                     far.2.swap(1, Relaxed);
                 }
             });
         });
-        let (identity, hazard, buffer) = &*shared;
-        identity.shut_gate(Gate::Closed, PAIR);
+        let (record, hazard, buffer) = &*shared;
+        record.set_state(PublishedState::Closed, PAIR);
         while hazard.names(Guarded::Buffers(PAIR)) {
             yield_now();
         }
@@ -159,16 +168,16 @@ fn loom_no_copy_follows_the_flush_of_its_request() {
 }
 
 #[test]
-fn loom_a_starved_sender_sees_the_receive_and_its_size_or_is_told() {
+fn loom_a_sender_with_no_credit_sees_the_receive_and_its_size_or_is_told() {
     loom::model(|| {
         let record = Arc::new(QueueRecord::default());
-        Receives::reset(&record);
+        record.reset();
         let far = record.clone();
         let sender = spawn(move || {
-            far.credit.starved.raise();
-            (far.credit.posted.load(Acquire) == 1).then(|| far.identity.smallest.load(Relaxed))
+            far.counts.awaits_credit.raise();
+            (far.counts.posted.load(Acquire) == 1).then(|| far.smallest.load(Relaxed))
         });
-        let mut receives = Receives::new(ZoneId(1), 1, 1, false).unwrap();
+        let mut receives = Receives::new(DomainId(1), 1, 1, false).unwrap();
         let told = receives.post(&record, &Regions::new(), 0, &[]).unwrap();
         assert!(sender.join().unwrap().map_or(told, |size| size == 0));
     });
@@ -177,26 +186,26 @@ fn loom_a_starved_sender_sees_the_receive_and_its_size_or_is_told() {
 /// A shared queue with one receive, and the records of that and of two open pairs.
 fn one_shared_receive() -> (Receives, Arc<[Box<QueueRecord>; 3]>) {
     let records = Arc::new(<[Box<QueueRecord>; 3]>::default());
-    let mut receives = Receives::new(ZoneId(1), 1, 1, true).unwrap();
+    let mut receives = Receives::new(DomainId(1), 1, 1, true).unwrap();
     receives.post(&records[0], &Regions::new(), 0, &[]).unwrap();
     for pair in &records[1..] {
-        pair.identity.gate.store(Gate::Open.of(PAIR), Relaxed);
+        pair.set_state(PublishedState::Open, PAIR);
     }
     (receives, records)
 }
 
 #[test]
-fn loom_a_recount_never_promises_a_shared_receive_twice() {
+fn loom_reclaiming_credit_never_promises_a_shared_receive_twice() {
     with_few_preemptions(|| {
         let (mut receives, records) = one_shared_receive();
         let [shared, first, second] = &*records;
         let far = records.clone();
-        let sender = spawn(move || declare_and_claim(&far[1], PAIR, &far[0].credit, 0));
-        if let Some(claimed) = settle_claims(&shared.credit, [(&first.credit, 0)].into_iter()) {
+        let sender = spawn(move || claim(&far[1], &far[0]));
+        if let Some(claimed) = settle(shared, [(&**first, 0)].into_iter()) {
             receives.renew_credit(shared, claimed);
         }
-        let held = declare_and_claim(second, PAIR, &shared.credit, 0);
-        assert_eq!(sender.join().unwrap() + held, 1);
+        let held = claim(second, shared);
+        assert_ne!(sender.join().unwrap(), held);
     });
 }
 
@@ -206,11 +215,11 @@ fn loom_a_late_claim_on_a_closed_pair_strands_no_shared_receive() {
         let (mut receives, records) = one_shared_receive();
         let [shared, closed, open] = &*records;
         let far = records.clone();
-        let sender = spawn(move || declare_and_claim(&far[1], PAIR, &far[0].credit, 0));
-        closed.identity.shut_gate(Gate::Closed, PAIR);
-        let settle = || settle_claims(&shared.credit, std::iter::empty());
+        let sender = spawn(move || claim(&far[1], &far[0]));
+        closed.set_state(PublishedState::Closed, PAIR);
+        let settle = || settle(shared, std::iter::empty());
         receives.renew_credit(shared, settle().or_else(settle).unwrap());
         sender.join().unwrap();
-        assert_eq!(declare_and_claim(open, PAIR, &shared.credit, 0), 1);
+        assert!(claim(open, shared));
     });
 }

@@ -1,55 +1,69 @@
 //! Two ports in one process, whose threads' work is done by hand.
 
+use std::ptr::from_ref;
 use std::sync::Arc;
 
-use super::device::ShmDevice;
-use super::queue::ShmQueue;
-use fabric::express::{Polled, Poller};
 use fabric::settings::Settings;
 use fabric::{
-    Access, Completion, CompletionQueue, Device, Event, Mtu, Operation, Path, QueuePair,
-    QueuePairConfig, RegisteredBuffer, Request, Route, SendFlags, Service, Token, Zone, own,
+    Access, CompletionQueue, Device as _, Event, Mtu, Operation, Path, ProtectionDomain, QueuePair,
+    QueuePairConfig, RegisteredBuffer, Request, Route, Segment, SendFlags, Service, Token,
 };
-use sys::biased;
+
+use crate::local::published::QueueRecord;
+use crate::objects::device::Device;
 
 pub const BUFFER_BYTES: usize = 10 << 20;
 
 pub struct End {
-    pub device: ShmDevice,
-    pub zone: Arc<dyn Zone>,
+    pub device: Device,
+    pub domain: Arc<dyn ProtectionDomain>,
     pub sends: Arc<dyn CompletionQueue>,
     pub receives: Arc<dyn CompletionQueue>,
     pub buffer: RegisteredBuffer,
     pub pair: Arc<dyn QueuePair>,
 }
 
+fn config(
+    sends: &Arc<dyn CompletionQueue>,
+    receives: &Arc<dyn CompletionQueue>,
+) -> QueuePairConfig {
+    QueuePairConfig {
+        service: Service::Reliable,
+        token: Token(3),
+        send_queue: sends.clone(),
+        receive_queue: receives.clone(),
+        shared_queue: None,
+        send_depth: 1024,
+        receive_depth: 1024,
+        send_segments: 4,
+        receive_segments: 4,
+    }
+}
+
 impl End {
     pub fn new() -> Self {
-        let device = ShmDevice::open(&Settings::default()).unwrap();
-        let zone = device.create_zone().unwrap();
+        let device = Device::open(&Settings::default()).unwrap();
+        let domain = device.create_domain().unwrap();
         let [sends, receives] =
             [1, 2].map(|token| device.create_completion_queue(64, Token(token)).unwrap());
-        let config = QueuePairConfig {
-            service: Service::Reliable,
-            token: Token(3),
-            send_queue: sends.clone(),
-            receive_queue: receives.clone(),
-            shared_queue: None,
-            send_depth: 1024,
-            receive_depth: 1024,
-            send_segments: 4,
-            receive_segments: 4,
-        };
-        let pair = zone.create_queue_pair(&config).unwrap().into();
-        let buffer = RegisteredBuffer::new(&*zone, BUFFER_BYTES, Access::all()).unwrap();
+        let pair = domain
+            .create_queue_pair(&config(&sends, &receives))
+            .unwrap()
+            .into();
+        let buffer = RegisteredBuffer::new(&*domain, BUFFER_BYTES, Access::all()).unwrap();
         Self {
             device,
-            zone,
+            domain,
             sends,
             receives,
             buffer,
             pair,
         }
+    }
+
+    #[cfg(test)]
+    pub fn config(&self) -> QueuePairConfig {
+        config(&self.sends, &self.receives)
     }
 
     pub fn route(&self) -> Route {
@@ -72,28 +86,18 @@ impl End {
         self.pair.connect(&path).unwrap();
     }
 
-    /// Makes this thread the favourite of the engine's lock.
-    pub fn earn_favour(&self) {
-        biased::enable();
-        let shared = &self.device.shared;
-        let is_earned = (0..1000).any(|_| (drop(shared.lock()), shared.enter()).1.is_some());
-        assert!(is_earned, "membarrier is not allowed here");
-    }
-
-    /// Polls for a receive as a dequeue does.
-    pub fn poll_express(&self) -> Option<Completion> {
-        let queue: &ShmQueue = own(&*self.receives).unwrap();
-        if queue.expects_write() && queue.take_write() && queue.is_quiet() {
-            return None;
-        }
-        let polled = match queue.stashed() {
-            Some(stashed) => stashed.poll_for(|_, _| false),
-            None => queue.poll_for(|_, _| false),
-        };
-        match polled {
-            Polled::Unclaimed(completion) => Some(completion),
-            _ => None,
-        }
+    /// What it publishes of its queue pair.
+    pub fn record(&self) -> &QueueRecord {
+        let record = std::ptr::from_ref(
+            self.device
+                .shared
+                .lock()
+                .local
+                .tables
+                .queue(self.pair.number()),
+        );
+        // SAFETY: a port's own tables stay where they are.
+        unsafe { &*record }
     }
 
     pub fn service(&self) -> Vec<Event> {
@@ -103,7 +107,11 @@ impl End {
     }
 
     pub fn post(&self, id: u64, operation: Operation<'_>, offset: usize, length: u32) {
-        let segments = &[self.buffer.segment(offset, length)];
+        self.post_from(id, operation, self.buffer.segment(offset, length));
+    }
+
+    pub fn post_from(&self, id: u64, operation: Operation<'_>, segment: Segment) {
+        let (segments, length) = (&[segment], segment.length);
         let request = Request {
             id,
             operation,
@@ -145,17 +153,14 @@ pub fn fuzz(bytes: &[u8]) {
     const SPAN: usize = 4096;
     let ends = connected();
     let [victim, peer] = &ends;
-    let region = RegisteredBuffer::new(&*victim.zone, SPAN, Access::LOCAL_WRITE).unwrap();
-    victim.earn_favour();
+    let region = RegisteredBuffer::new(&*victim.domain, SPAN, Access::LOCAL_WRITE).unwrap();
     let deliver = |id, length| {
         (victim.pair.post_receive(id, &[region.segment(64, 1024)])).unwrap();
         peer.post(id, Operation::Send, 0, length);
     };
-    // The first message makes the ring hot, and the second leaves an intake.
-    for id in 0..2 {
-        deliver(id, 8);
-        assert!(victim.poll_express().is_some());
-    }
+    // The first message makes the ring active.
+    deliver(0, 8);
+    assert!(victim.receives.poll().is_some());
     let lengths = [8, 100, 200, 0];
     for id in 0..4 {
         peer.post_receive(id, 0, 1 << 17);
@@ -163,22 +168,13 @@ pub fn fuzz(bytes: &[u8]) {
     }
 
     // Each four bytes are a place, an offset in it, and a value for the byte there.
-    let (victim_home, peer_home) = (
-        &victim.device.shared.port.home,
-        &peer.device.shared.port.home,
-    );
+    let segments = ends.each_ref().map(|end| &end.device.shared.port.segment);
     let places: [(*const u8, usize); 5] = [
-        (std::ptr::from_ref(victim_home.ring(0)).cast(), 2048),
-        (std::ptr::from_ref(peer_home.ring(0)).cast(), 2048),
-        (std::ptr::from_ref(victim_home.tables.header()).cast(), 640),
-        (
-            std::ptr::from_ref(peer_home.tables.queue(peer.pair.number())).cast(),
-            256,
-        ),
-        (
-            std::ptr::from_ref(victim_home.tables.queue(victim.pair.number())).cast(),
-            256,
-        ),
+        (from_ref(segments[0].ring(0)).cast(), 2048),
+        (from_ref(segments[1].ring(0)).cast(), 2048),
+        (from_ref(segments[0].header()).cast(), 640),
+        (from_ref(peer.record()).cast(), 256),
+        (from_ref(victim.record()).cast(), 256),
     ];
     for scribble in bytes.chunks_exact(4) {
         let (start, length) = places[usize::from(scribble[0]) % places.len()];
@@ -187,16 +183,11 @@ pub fn fuzz(bytes: &[u8]) {
         unsafe { start.add(offset).cast_mut().write_volatile(scribble[3]) };
     }
     // A peer that claims to be copying holds up a close by right, until it hangs up.
-    victim_home
-        .ring(0)
-        .hazard
-        .around(Default::default(), 0, || ());
-    peer_home
-        .ring(0)
-        .hazard
-        .around(Default::default(), 0, || ());
+    for segment in segments {
+        segment.ring(0).hazard.around(Default::default(), 0, || ());
+    }
 
-    let first_received = victim.poll_express().map(|done| done.id);
+    let first_received = victim.receives.poll().map(|done| done.id);
     for id in 0..4 {
         victim.post(id, Operation::Send, 0, 8 << (4 * id));
     }

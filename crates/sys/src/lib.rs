@@ -20,7 +20,6 @@ pub mod sleep;
 pub mod standard_streams;
 pub mod sync;
 pub mod thread;
-pub mod wheel;
 
 /// Processes that share memory must be of one release, and name theirs when they meet.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -54,7 +54,7 @@ pub struct RemoteMemory {
     file: UnsharedFd,
     /// 0 unless large copies may go by process id.
     process: AtomicI32,
-    witness: u64,
+    check_page: u64,
 }
 
 pub fn piece(address: u64, length: usize) -> iovec {
@@ -87,16 +87,16 @@ impl RemoteMemory {
         Self {
             file,
             process: AtomicI32::new(0),
-            witness: 0,
+            check_page: 0,
         }
     }
 
     /// Lets large copies go by process id, for as long as the kernel allows it.
     ///
-    /// `witness` is a scratch page that the process has mapped at a random address. Each such copy
+    /// `check_page` is a scratch page that the process has mapped at a random address. Each such copy
     /// touches it first, in the same call, so it stops short in a process that has inherited the id.
-    pub fn with_process(mut self, process: i32, witness: u64) -> Self {
-        (self.process, self.witness) = (AtomicI32::new(process), witness);
+    pub fn with_process(mut self, process: i32, check_page: u64) -> Self {
+        (self.process, self.check_page) = (AtomicI32::new(process), check_page);
         self
     }
 
@@ -178,7 +178,7 @@ impl RemoteMemory {
         for (place, &piece) in here[1..=local.len()].iter_mut().zip(local) {
             place.write(piece);
         }
-        let mut there = [piece(self.witness, 1); 3];
+        let mut there = [piece(self.check_page, 1); 3];
         there[1..=remote.len()].copy_from_slice(remote);
         let call = match direction {
             Direction::Read => libc::process_vm_readv,
@@ -209,6 +209,23 @@ impl AsFd for RemoteMemory {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
     }
+}
+
+/// Whether a sibling process may be reached by `process_vm_writev`, as far as can be told alone.
+pub fn copies_by_process() -> bool {
+    let (mut from, mut to) = (0u8, 0u8);
+    let piece = |byte: &mut u8| self::piece(std::ptr::from_mut(byte) as u64, 1);
+    // SAFETY: both pieces are our own bytes.
+    let allowed = unsafe {
+        libc::process_vm_writev(libc::getpid(), &piece(&mut from), 1, &piece(&mut to), 1, 0)
+    } == 1;
+    let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    allowed
+        && match yama.as_deref().map(str::trim) {
+            Ok("1" | "2") => rustix::process::geteuid().is_root(),
+            Ok("3") => false,
+            _ => true,
+        }
 }
 
 fn copy_by_file(
@@ -244,8 +261,8 @@ mod tests {
 
     #[test]
     fn gathered_writes_arrive_whole_by_either_method() {
-        let witness = Buffer::new(1).unwrap();
-        let by_process = own_memory().with_process(std::process::id() as i32, witness.address());
+        let check_page = Buffer::new(1).unwrap();
+        let by_process = own_memory().with_process(std::process::id() as i32, check_page.address());
         let source: Vec<u8> = (0..20_000).map(|index| (index % 251) as u8 + 1).collect();
         for memory in [own_memory(), by_process] {
             for (offset, length, last) in [(0, 1, 0), (5, 9, 1), (3, 600, 2), (1, 20_000, 3)] {
@@ -264,7 +281,7 @@ mod tests {
     }
 
     #[test]
-    fn a_missing_witness_ends_copies_by_process_id() {
+    fn a_missing_check_page_ends_copies_by_process_id() {
         let memory = own_memory().with_process(std::process::id() as i32, 0);
         let (source, target) = (Buffer::new(8192).unwrap(), Buffer::new(8192).unwrap());
         assert_eq!(

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
+use crate::hint::rarely;
+
 /// A freed index rests until this many others have been freed.
 const QUARANTINE: usize = 256;
 
 /// No number is 0, and none has more than `NUMBER_BITS`.
 pub struct Slab<T, const INDEX_BITS: u32, const NUMBER_BITS: u32 = 32> {
+    /// An entry with no value has a number of another index, so no look-up matches it.
     entries: Vec<(u32, Option<T>)>,
     /// The next number of each free index, oldest first.
     free: VecDeque<u32>,
@@ -44,6 +47,7 @@ impl<T, const INDEX_BITS: u32, const NUMBER_BITS: u32> Slab<T, INDEX_BITS, NUMBE
     pub fn remove(&mut self, number: u32) -> Option<T> {
         let (held, value) = self.entries.get_mut(Self::index(number))?;
         let value = value.take_if(|_| *held == number)?;
+        *held = !number;
         let next = (number as usize + Self::CAPACITY) % (1 << NUMBER_BITS);
         self.free
             .push_back(next.max(Self::CAPACITY + Self::index(number)) as u32);
@@ -52,22 +56,63 @@ impl<T, const INDEX_BITS: u32, const NUMBER_BITS: u32> Slab<T, INDEX_BITS, NUMBE
 
     #[inline(always)]
     pub fn get(&self, number: u32) -> Option<&T> {
-        match self.entries.get(Self::index(number)) {
-            Some((held, value)) if *held == number => value.as_ref(),
-            _ => None,
+        if let Some((held, value)) = self.entries.get(Self::index(number))
+            && *held == number
+        {
+            // SAFETY: only an entry with a value has a number of its own index.
+            return Some(unsafe { value.as_ref().unwrap_unchecked() });
         }
+        rarely();
+        None
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, number: u32) -> Option<&mut T> {
-        match self.entries.get_mut(Self::index(number)) {
-            Some((held, value)) if *held == number => value.as_mut(),
-            _ => None,
+        if let Some((held, value)) = self.entries.get_mut(Self::index(number))
+            && *held == number
+        {
+            // SAFETY: as above.
+            return Some(unsafe { value.as_mut().unwrap_unchecked() });
         }
+        rarely();
+        None
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
         (self.entries.iter()).filter_map(|(number, value)| Some((*number, value.as_ref()?)))
+    }
+}
+
+/// More values under the numbers of a [`Slab`], which can be borrowed beside it.
+pub struct SideTable<T, const INDEX_BITS: u32>(Vec<Option<Box<(u32, T)>>>);
+
+impl<T, const INDEX_BITS: u32> Default for SideTable<T, INDEX_BITS> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T, const INDEX_BITS: u32> SideTable<T, INDEX_BITS> {
+    pub fn insert(&mut self, number: u32, value: T) {
+        let index = Slab::<T, INDEX_BITS>::index(number);
+        self.0.resize_with(self.0.len().max(index + 1), || None);
+        self.0[index] = Some(Box::new((number, value)));
+    }
+
+    pub fn remove(&mut self, number: u32) -> Option<T> {
+        let entry = self.0.get_mut(Slab::<T, INDEX_BITS>::index(number))?;
+        Some(entry.take_if(|entry| entry.0 == number)?.1)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, number: u32) -> Option<&mut T> {
+        if let Some(Some(entry)) = self.0.get_mut(Slab::<T, INDEX_BITS>::index(number))
+            && entry.0 == number
+        {
+            return Some(&mut entry.1);
+        }
+        rarely();
+        None
     }
 }
 

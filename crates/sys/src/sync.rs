@@ -33,9 +33,9 @@ fn for_kernel(word: &AtomicU32) -> &std::sync::atomic::AtomicU32 {
 /// Keeps a value clear of its neighbours' cache lines, and of the prefetcher that pairs them.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub struct Line<T>(T);
+pub struct Padded<T>(T);
 
-impl<T> std::ops::Deref for Line<T> {
+impl<T> std::ops::Deref for Padded<T> {
     type Target = T;
 
     fn deref(&self) -> &T {

@@ -54,11 +54,11 @@ impl fabric::Device for Device {
         &self.context.info
     }
 
-    fn create_zone(&self) -> Result<Arc<dyn fabric::Zone>> {
-        self.create_zone_with(&self.context.settings)
+    fn create_domain(&self) -> Result<Arc<dyn fabric::ProtectionDomain>> {
+        self.create_domain_with(&self.context.settings)
     }
 
-    fn create_zone_with(&self, settings: &Settings) -> Result<Arc<dyn fabric::Zone>> {
+    fn create_domain_with(&self, settings: &Settings) -> Result<Arc<dyn fabric::ProtectionDomain>> {
         let domain = Domain::new(&self.context, settings)?;
         Ok(Arc::new(ProtectionDomain(Arc::new(domain))))
     }

@@ -10,7 +10,6 @@ mod context;
 mod device;
 mod directory;
 mod domain;
-mod express;
 mod fork;
 mod handle;
 mod inline;
@@ -38,7 +37,6 @@ mod work;
 
 pub use completion_queue::CompletionQueue;
 pub use device::open;
-pub use express::{Receiver, Sender};
 pub use inventory::Inventory;
 pub use machine::Machine;
 pub use queue_pair::QueuePair;

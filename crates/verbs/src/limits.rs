@@ -26,7 +26,7 @@ pub fn limits(adapter: &Adapter, port: &ibv_port_attr) -> Limits {
         (depth, segments) = try_out(adapter, depth, segments).unwrap_or((depth, segments));
     }
     Limits {
-        zones: count(device.max_pd),
+        domains: count(device.max_pd),
         regions: count(device.max_mr),
         region_bytes: device.max_mr_size,
         windows: if has_windows { count(device.max_mw) } else { 0 },

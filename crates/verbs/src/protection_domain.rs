@@ -13,7 +13,7 @@ use sys::error::Result;
 
 pub struct ProtectionDomain(pub Arc<Domain>);
 
-impl fabric::Zone for ProtectionDomain {
+impl fabric::ProtectionDomain for ProtectionDomain {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn fabric::Region>> {
         Ok(Box::new(Region::new(self.0.clone(), memory, access)?))
     }

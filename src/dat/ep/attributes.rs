@@ -1,10 +1,11 @@
 //! An endpoint's attributes, checked against the IA's limits.
 
-use super::{Parts, WATERMARK_INFINITE};
+use super::parts::Parts;
 use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::transport::Description;
 use dat_abi::*;
 
+pub const WATERMARK_INFINITE: DAT_COUNT = -1;
 const STANDARD_DEPTH: u32 = 16;
 const STANDARD_SEGMENTS: u32 = 4;
 const STANDARD_READS: u8 = 4;

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use super::attributes::{Attributes, Shape};
-use super::post::{Poster, ReceivePoster, RequestPoster};
-use super::{Ep, Parts};
-use crate::dat::adapter::Adapter;
-use crate::dat::evd::{Attachment, Evd, Owner, SharedAttachment, WorkId};
-use crate::dat::refusal::{Outcome, Refusal};
-use crate::dat::srq::Share;
-use crate::dat::usage::Use;
-use crate::transport::express::{AnyReceiver, AnySender};
-use crate::transport::{Endpoint, EndpointConfig};
 use dat_abi::*;
-use fabric::Token;
+use fabric::{QueuePair, Token};
+
+use super::attributes::Shape;
+use super::parts::Parts;
+use super::poster::Poster;
+use crate::dat::adapter::Adapter;
+use crate::dat::evd::{Attachment, Evd, Owner, WorkId};
+use crate::dat::pz::Pz;
+use crate::dat::refusal::{Outcome, Refusal};
+use crate::dat::shared_buffers::Share;
+use crate::dat::srq::SharedAttachment;
+use crate::dat::usage::Use;
+use crate::transport::back_end::WorkQueue;
+use crate::transport::{Endpoint, EndpointConfig};
 
 /// How many requests a transport may have posted for itself on one endpoint.
 const INTERNAL_REQUESTS: u32 = 64;
@@ -32,23 +35,14 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// `None` if there is no PZ to build it in.
     pub(super) fn open(
-        ep: &Arc<Ep>,
+        owner: Owner,
+        pz: &Pz,
         parts: &Parts,
-        attributes: &Attributes,
+        shape: Shape,
         share: &Option<Arc<Share>>,
-    ) -> Outcome<Option<Self>> {
-        let Some(pz) = &parts.pz else { return Ok(None) };
-        let (adapter, shape) = (&ep.ia.adapter, attributes.shape());
-        let token = adapter.router.new_token();
-        let (datagram, counters) = (shape.datagram, ep.counters.clone());
-        let owner = Owner {
-            ep: ep.handle,
-            token,
-            datagram,
-            counters,
-        };
+    ) -> Outcome<Self> {
+        let (adapter, token, datagram) = (&pz.ia.adapter, owner.token, shape.datagram);
         let attach = |evd: Option<&Use<Evd>>, depth, spare| {
             evd.map(|evd| Attachment::new(evd, depth, spare, owner.clone()))
                 .transpose()
@@ -60,12 +54,13 @@ impl Channel {
         )?;
         let own_receive_evd = parts.receive_evd.as_ref().filter(|_| share.is_none());
         let receives = attach(own_receive_evd, shape.receive_depth, 0)?;
-        let depth = |queue: &Option<Attachment>| queue.as_ref().map_or(0, |it| it.ring.depth());
+        let depth =
+            |queue: &Option<Attachment>| queue.as_ref().map_or(0, |it| it.outstanding.depth());
         let queue = |evd: &Option<Use<Evd>>| evd.as_ref()?.queue.clone();
         let config = EndpointConfig {
             token,
             datagram,
-            zone: pz.zone.clone(),
+            domain: pz.domain.clone(),
             request_queue: queue(&parts.request_evd),
             request_queue_token: parts
                 .request_evd
@@ -85,11 +80,15 @@ impl Channel {
         };
         let endpoint = (adapter.transport.create_endpoint(&config))
             .map_err(Refusal::lacking(DAT_RESOURCE_TEP))?;
-        let shared = (share.as_ref().zip(parts.receive_evd.as_ref())).map(|(share, evd)| {
+        let sharing = parts
+            .srq
+            .as_deref()
+            .zip(share.as_ref())
+            .zip(parts.receive_evd.as_ref());
+        let shared = sharing.map(|(share, evd)| {
             SharedAttachment::new(evd, share, endpoint.receive_queue_pair(), owner)
         });
-        adapter.router.add(token, ep);
-        Ok(Some(Self {
+        Ok(Self {
             token,
             is_used: false,
             endpoint: endpoint.into(),
@@ -98,17 +97,22 @@ impl Channel {
             shared,
             shape,
             adapter: adapter.clone(),
-        }))
+        })
     }
 
-    fn poster<E>(&self, queue: &Attachment, segments: u32, express: E) -> Poster<E> {
+    fn poster(
+        &self,
+        queue: &Attachment,
+        segments: u32,
+        queue_pair: Option<Arc<dyn QueuePair>>,
+    ) -> Poster {
         let device = &self.adapter.profile.description.device;
         Poster {
-            express,
+            back_end: WorkQueue::new(&self.endpoint, queue_pair),
             endpoint: self.endpoint.clone(),
-            ring: queue.ring.clone(),
+            outstanding: queue.outstanding.clone(),
             first_id: WorkId::Own {
-                lane: queue.key,
+                queue: queue.key,
                 sequence: 0,
             }
             .into(),
@@ -121,19 +125,19 @@ impl Channel {
         }
     }
 
-    pub fn sender(&self) -> Option<RequestPoster> {
+    pub fn sender(&self) -> Option<Poster> {
         Some(self.poster(
             self.requests.as_ref()?,
             self.shape.request_segments,
-            AnySender::of(self.endpoint.send_pair()),
+            self.endpoint.send_pair(),
         ))
     }
 
-    pub fn receiver(&self) -> Option<ReceivePoster> {
+    pub fn receiver(&self) -> Option<Poster> {
         Some(self.poster(
             self.receives.as_ref()?,
             self.shape.receive_segments,
-            AnyReceiver::of(self.endpoint.receive_pair()),
+            self.endpoint.receive_pair(),
         ))
     }
 
@@ -143,7 +147,12 @@ impl Channel {
 
     /// For receives, and for requests.
     pub fn idle_queues(&self) -> [bool; 2] {
-        let is_idle = |queue: &Attachment| queue.ring.first_owed(queue.ring.end()).is_none();
+        let is_idle = |queue: &Attachment| {
+            queue
+                .outstanding
+                .first_owed(queue.outstanding.end())
+                .is_none()
+        };
         self.queues().map(|queue| queue.is_none_or(is_idle))
     }
 
@@ -152,13 +161,15 @@ impl Channel {
     }
 
     pub fn receives_posted(&self) -> u32 {
-        self.receives.as_ref().map_or(0, |it| it.ring.outstanding())
+        self.receives
+            .as_ref()
+            .map_or(0, |it| it.outstanding.outstanding())
     }
 
     /// Collects the real outcome of each request first: a device forgets a queue pair's completions
     /// when that is destroyed.
     pub fn close(self) {
-        self.adapter.router.remove(self.token);
+        self.adapter.routes.remove(self.token);
         if self.is_used && !self.shape.datagram {
             self.endpoint.disconnect();
             self.receives.iter().for_each(|queue| queue.settle());

@@ -1,20 +1,28 @@
 //! An endpoint's way from unconnected to disconnected.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use super::channel::Channel;
-use super::{Control, Ep, State};
+use super::endpoint::{Control, Ep};
+use super::state::State;
 use crate::dat::address::{self, Source};
-use crate::dat::cr::Cr;
 use crate::dat::event::{Connection, Event};
 use crate::dat::handle::Typed;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::waiting;
-use crate::transport::{CloseReason, Destination, SocketAddress};
+use crate::transport::{CloseReason, Destination, RequestId, SocketAddress};
 use dat_abi::*;
 use fabric::Token;
 use sys::error::ErrorKind;
+
+/// A connection request, as the transport has raised it.
+#[derive(Clone)]
+pub struct Request {
+    pub id: RequestId,
+    pub datagram: bool,
+    pub peer: SocketAddress,
+    pub private_data: Vec<u8>,
+}
 
 pub(super) fn event_number(reason: CloseReason) -> DAT_EVENT_NUMBER {
     match reason {
@@ -43,8 +51,8 @@ impl Control {
     }
 
     fn ready_channel(&mut self) -> Outcome<&mut Channel> {
-        let no_zone = || Refusal::state(DAT_INVALID_STATE_EP_NOTREADY, "the EP has no PZ");
-        self.channel.as_mut().ok_or_else(no_zone)
+        let no_pz = || Refusal::state(DAT_INVALID_STATE_EP_NOTREADY, "the EP has no PZ");
+        self.channel.as_mut().ok_or_else(no_pz)
     }
 
     fn begin_handshake(&mut self, pending: State) {
@@ -131,13 +139,17 @@ impl Ep {
     }
 
     /// After the outer refusal the request can still be answered. After the inner one it is spent.
-    pub(in crate::dat) fn accept(&self, cr: &Cr, private_data: &[u8]) -> Outcome<Outcome> {
+    pub(in crate::dat) fn accept(
+        &self,
+        request: &Request,
+        (qualifier, is_its_own): (DAT_CONN_QUAL, bool),
+        private_data: &[u8],
+    ) -> Outcome<Outcome> {
         let mut control = self.control.lock();
-        if control.attributes.datagram != cr.request.datagram {
+        if control.attributes.datagram != request.datagram {
             let cause = "the EP and the request differ in their service type";
             return Err(Refusal::handle(DAT_INVALID_HANDLE_EP, cause));
         }
-        let is_its_own = cr.ep.as_ref().is_some_and(|ep| ep.handle == self.handle);
         if !(control.may_shake_hands() || is_its_own && control.state.is_promised()) {
             // Two processes that connect to each other at once try this, and then try again.
             return Err(control.state.refusal().routine());
@@ -146,31 +158,17 @@ impl Ep {
         match control
             .ready_channel()?
             .endpoint
-            .accept(cr.request.id, private_data)
+            .accept(request.id, private_data)
         {
             Err(error) if error.kind == ErrorKind::Invalid => Err(refuse(error)),
             Err(error) => Ok(Err(refuse(error))),
             Ok(()) => {
                 control.begin_handshake(State::CompletionPending);
-                control.local_qualifier = cr.qualifier;
-                self.peer.store(&cr.request.peer);
+                control.local_qualifier = qualifier;
+                self.peer.store(&request.peer);
                 Ok(Ok(()))
             }
         }
-    }
-
-    /// Waits for the requests that are outstanding, in the state `Draining`.
-    pub fn disconnect_gracefully(self: &Arc<Self>) -> Outcome {
-        let mut control = self.control.lock();
-        if control.state == State::Connected && !control.attributes.datagram {
-            self.begin_draining(&mut control);
-        }
-        if control.state == State::Draining {
-            self.counters.add(DCNT_EP_DISCONNECT);
-            return Ok(());
-        }
-        drop(control);
-        self.disconnect()
     }
 
     pub fn disconnect(&self) -> Outcome {
@@ -219,14 +217,13 @@ impl Ep {
     }
 
     /// Breaks the connection, if it is still that of `token`.
-    pub(in crate::dat) fn fail(&self, token: Option<Token>, cause: &dyn Display) {
+    pub(in crate::dat) fn fail(&self, token: Token, cause: &dyn Display) {
         let mut control = self.control.lock();
         let is_live = matches!(
             control.state,
             State::ActivePending | State::CompletionPending | State::Connected | State::Draining
         );
-        if is_live && !control.attributes.datagram && token.is_none_or(|it| control.is_current(it))
-        {
+        if is_live && !control.attributes.datagram && control.is_current(token) {
             log::warn!(
                 "the connection of EP {:p} is broken: {cause}",
                 self.handle.raw()

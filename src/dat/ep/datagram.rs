@@ -1,48 +1,14 @@
-//! What a UD endpoint keeps of its handshakes.
-
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+//! The ends of a UD endpoint's handshakes.
 
 use super::connection::event_number;
-use super::{Ep, State};
-use crate::dat::adapter::Adapter;
-use crate::dat::event::{Connection, Event, Exchange, Peer};
+use super::endpoint::Ep;
+use super::state::State;
+use crate::dat::event::{Connection, Event, Exchange};
 use crate::dat::exposed::Exposed;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::transport::{CloseReason, DatagramPeer, ExchangeId, SocketAddress};
+use crate::transport::{CloseReason, DatagramPeer, ExchangeId};
 use dat_abi::*;
 use fabric::Token;
-
-#[derive(Default)]
-pub struct Peers {
-    /// Under way.
-    pub handshakes: usize,
-    /// One address handle for each peer port. They last as long as the endpoint.
-    address_handles: HashMap<SocketAddress, u32>,
-    /// Each finished handshake with its private data, by the context of its event.
-    exchanges: HashMap<u64, (ExchangeId, Exposed)>,
-}
-
-impl Peers {
-    /// `None` if the IA has no room for another address handle.
-    fn learn(&mut self, adapter: &Adapter, peer: DatagramPeer) -> Option<Peer> {
-        let address_handle = match self.address_handles.entry(peer.address) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(adapter.address_handles.write().insert(peer.handle)?),
-        };
-        Some(Peer {
-            address_handle,
-            queue_pair: peer.queue_pair,
-            address: peer.address,
-        })
-    }
-
-    pub(super) fn forget(&mut self, adapter: &Adapter) {
-        for key in std::mem::take(self).address_handles.into_values() {
-            adapter.address_handles.write().remove(key);
-        }
-    }
-}
 
 impl Ep {
     pub(in crate::dat) fn exchanged(
@@ -99,7 +65,7 @@ impl Ep {
         };
         let kept = Exposed::new(adapter.profile.description.private_data_limit, data);
         (connection.private_data, connection.private_data_size) = (kept.address(), data.len());
-        let context = adapter.router.new_token().0;
+        let context = adapter.routes.new_token().0;
         control.peers.exchanges.insert(context, (exchange, kept));
         let peer = outcome.ok();
         control.raise(Event::Exchange(Box::new(Exchange {

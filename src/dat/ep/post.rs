@@ -1,84 +1,17 @@
 //! The data path's way down.
 
-use std::sync::Arc;
+use dat_abi::*;
+use fabric::{Binding, Key, Operation, Request, Segment, Window};
 
 use super::datagram::unknown_address_handle;
-use super::{Ep, State};
+use super::endpoint::Ep;
+use super::poster::{Poster, Ticket};
+use super::state::State;
 use crate::dat::handle::Handle;
-use crate::dat::refusal::{Outcome, Refusal};
-use crate::dat::ring::{Record, Ring};
-use crate::transport::Endpoint;
-use crate::transport::express::{AnyReceiver, AnySender};
-use dat_abi::*;
-use fabric::{Binding, Key, Operation, PostError, Request, Segment, SendFlags, Window};
+use crate::dat::outstanding::Record;
+use crate::dat::refusal::{Outcome, Refusal, too_long};
 
 const ATOMIC_BYTES: u32 = 8;
-
-/// What the consumer gives with every request.
-#[derive(Clone, Copy)]
-pub struct Ticket {
-    pub cookie: u64,
-    pub flags: DAT_COMPLETION_FLAGS,
-}
-
-impl Ticket {
-    #[inline(always)]
-    pub(super) fn is_suppressed(self) -> bool {
-        self.flags & DAT_COMPLETION_SUPPRESS_FLAG != 0
-    }
-
-    #[inline(always)]
-    fn send_flags(self) -> SendFlags {
-        let has = |flag| self.flags & flag != 0;
-        let mut flags = SendFlags::empty();
-        flags.set(SendFlags::SIGNALLED, !self.is_suppressed());
-        flags.set(
-            SendFlags::SOLICITED,
-            has(DAT_COMPLETION_SOLICITED_WAIT_FLAG),
-        );
-        flags.set(SendFlags::FENCE, has(DAT_COMPLETION_BARRIER_FENCE_FLAG));
-        flags
-    }
-}
-
-/// All that a post on one queue needs.
-pub struct Poster<E> {
-    pub express: E,
-    pub endpoint: Arc<dyn Endpoint>,
-    pub ring: Arc<Ring>,
-    /// A request's id is this plus its sequence number.
-    pub first_id: u64,
-    pub segments: u32,
-    pub longest: u32,
-}
-
-pub type RequestPoster = Poster<AnySender>;
-pub type ReceivePoster = Poster<AnyReceiver>;
-
-impl<E> Poster<E> {
-    /// The segments' total length.
-    #[inline]
-    fn measure(&self, segments: &[Segment]) -> Outcome<u64> {
-        if segments.len() > self.segments.max(1) as usize {
-            return Err(too_many_segments(segments.len(), self.segments));
-        }
-        Ok(Segment::total(segments))
-    }
-
-    #[inline(always)]
-    fn submit<T>(
-        &mut self,
-        record: Record,
-        post: impl FnOnce(&mut Self, u64) -> Result<T, PostError>,
-    ) -> Outcome<T> {
-        let sequence = (self.ring.push(record)).ok_or_else(|| refuse_post(PostError::QueueFull))?;
-        let id = self.first_id | u64::from(sequence);
-        post(self, id).map_err(|error| {
-            self.ring.take_back();
-            refuse_post(error)
-        })
-    }
-}
 
 /// An operation's code in its completion, and its counter.
 #[inline(always)]
@@ -97,8 +30,8 @@ fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
 impl Ep {
     #[inline(always)]
     pub fn post(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
-        let mut sender = self.sender.lock();
-        let Some(poster) = &mut *sender else {
+        let sender = self.sender.lock();
+        let Some(poster) = &*sender else {
             drop(sender);
             return Err(self.refuse_request());
         };
@@ -108,7 +41,7 @@ impl Ep {
     #[inline(always)]
     fn post_on(
         &self,
-        poster: &mut RequestPoster,
+        poster: &Poster,
         operation: Operation<'_>,
         segments: &[Segment],
         ticket: Ticket,
@@ -119,17 +52,20 @@ impl Ep {
             return Err(too_long(total, poster.longest));
         }
         let (length, flags) = (total as u32, ticket.send_flags());
-        let record = Record::transfer(ticket.cookie, code, length, ticket.is_suppressed());
-        poster.submit(record, |poster, id| {
-            let request = Request {
-                id,
-                operation,
-                segments,
-                length,
-                flags,
-            };
-            (poster.express.post(&request)).unwrap_or_else(|| poster.endpoint.post_send(&request))
-        })?;
+        let record = Record::transfer(ticket.cookie, code, total, ticket.is_suppressed());
+        poster.submit(
+            record,
+            #[inline(always)]
+            |id| {
+                (poster.back_end).post_send(Request {
+                    id,
+                    operation,
+                    segments,
+                    length,
+                    flags,
+                })
+            },
+        )?;
         match code {
             DAT_IB_DTO_FETCH_ADD | DAT_IB_DTO_CMP_SWAP => self.counters.bump(counter, 1),
             _ => self.counters.bump_with_bytes(counter, total),
@@ -165,7 +101,7 @@ impl Ep {
         segments: &[Segment],
         ticket: Ticket,
     ) -> Outcome {
-        let posted = self.sender.lock().as_mut().map(|poster| {
+        let posted = self.sender.lock().as_ref().map(|poster| {
             let handles = self.ia.adapter.address_handles.read();
             let to = &**handles
                 .get(address_handle)
@@ -182,17 +118,18 @@ impl Ep {
 
     #[inline(always)]
     pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
-        let mut receiver = self.receiver.lock();
-        let Some(poster) = &mut *receiver else {
+        let receiver = self.receiver.lock();
+        let Some(poster) = &*receiver else {
             drop(receiver);
             return Err(self.refuse_receive());
         };
         let total = poster.measure(segments)?;
         let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        poster.submit(record, |poster, id| {
-            (poster.express.post(id, segments))
-                .unwrap_or_else(|| poster.endpoint.post_receive(id, segments))
-        })?;
+        poster.submit(
+            record,
+            #[inline(always)]
+            |id| poster.back_end.post_receive(id, segments),
+        )?;
         self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
         Ok(())
     }
@@ -205,8 +142,8 @@ impl Ep {
         ticket: Ticket,
     ) -> Outcome<Key> {
         let record = Record::bind(ticket.cookie, rmr, ticket.is_suppressed());
-        let posted = self.sender.lock().as_mut().map(|poster| {
-            poster.submit(record, |poster, id| {
+        let posted = self.sender.lock().as_ref().map(|poster| {
+            poster.submit(record, |id| {
                 poster
                     .endpoint
                     .bind(id, ticket.send_flags(), window, binding)
@@ -239,35 +176,4 @@ impl Ep {
         };
         Refusal::state(subtype, cause)
     }
-}
-
-#[cold]
-pub fn refuse_post(error: PostError) -> Refusal {
-    match error {
-        // Programs post until this happens, and then reap.
-        PostError::QueueFull => Refusal::silent(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
-        PostError::TooManySegments => Refusal::argument(2, error),
-        PostError::TooLong => Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, error),
-        PostError::NotConnected => Refusal::state(DAT_INVALID_STATE_EP_UNCONNECTED, error),
-        PostError::Unsupported => Refusal::unsupported(error),
-        PostError::Device(libc::ENOMEM) => Refusal::exhausted(DAT_RESOURCE_MEMORY, error),
-        PostError::Device(libc::EINVAL) => {
-            Refusal::new(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, error)
-        }
-        PostError::Device(_) => Refusal::new(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, error),
-    }
-}
-
-#[cold]
-pub fn too_many_segments(given: usize, limit: u32) -> Refusal {
-    Refusal::argument(
-        2,
-        format_args!("{given} segments, on a queue that was made for {limit}"),
-    )
-}
-
-#[cold]
-fn too_long(length: u64, limit: u32) -> Refusal {
-    let cause = format!("{length} bytes, where the longest transfer is {limit}");
-    Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Evd, State};
+use super::dispatcher::Evd;
+use super::state::{State, Waiter};
 use crate::dat::event::Event;
 use crate::dat::refusal::{Outcome, Refusal, within};
 use crate::dat::waiting::{Deadline, Nap, Step};
@@ -12,41 +13,8 @@ use dat_abi::*;
 /// Long enough for a sleeping peer to wake and answer. Loom cannot follow a clock.
 const SPIN: Duration = Duration::from_micros(if cfg!(loom) { 0 } else { 25 });
 const TURNS_PER_CLOCK_READING: u32 = 32;
-const LONGEST_REST: u32 = 1024;
 
 const UNWAITABLE: Refusal = Refusal::silent(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_UNWAITABLE);
-
-#[derive(Default)]
-pub(super) struct Waiter {
-    /// It needs a system call to wake.
-    pub is_asleep: bool,
-    /// The EVD was made unwaitable, however briefly.
-    is_evicted: bool,
-}
-
-/// Spinning only delays a peer that needs this core, so each vain spin doubles the number of waits
-/// that go without.
-#[derive(Default)]
-pub(super) struct Backoff {
-    rest: u32,
-    rested: u32,
-}
-
-impl Backoff {
-    fn may_spin(&mut self) -> bool {
-        self.rested += 1;
-        self.rested > self.rest
-    }
-
-    fn learn(&mut self, paid_off: bool) {
-        let rest = if paid_off {
-            0
-        } else {
-            (self.rest * 2).clamp(1, LONGEST_REST)
-        };
-        *self = Self { rest, rested: 0 };
-    }
-}
 
 pub struct Delivery {
     /// `None` after a timeout.
@@ -101,7 +69,7 @@ impl EvdWait {
         let is_seated = delivery.is_none();
         state.waiter = is_seated.then(Waiter::default);
         let may_spin = is_seated && state.spinning.may_spin();
-        let changes = evd.bell.changes();
+        let changes = evd.changes.count();
         evd.publish(&state);
         drop(state);
 
@@ -138,7 +106,7 @@ impl EvdWait {
         let start = Instant::now();
         while start.elapsed() < SPIN {
             for _ in 0..TURNS_PER_CLOCK_READING {
-                if self.evd.is_queue_quiet() && self.evd.bell.changes() == changes {
+                if self.evd.is_queue_quiet() && self.evd.changes.count() == changes {
                     std::hint::spin_loop();
                     continue;
                 }
@@ -160,7 +128,7 @@ impl EvdWait {
         let armed = armed.map_err(Refusal::lacking(DAT_RESOURCE_TEVD))?;
         self.is_armed = armed.is_some();
         // Read early: a change since then only cuts the sleep short.
-        let sleep = armed.unwrap_or_else(|| self.evd.bell.sleep());
+        let sleep = armed.unwrap_or_else(|| self.evd.changes.sleep());
         if let Some(delivery) = self.look(|state| state.seat().is_asleep = true)? {
             return Ok(Step::Done(delivery));
         }

@@ -10,11 +10,12 @@ use crate::dat::evd::Evd;
 use crate::dat::ia::Ia;
 use crate::dat::process::{Line, Process};
 use crate::dat::sync::{AtomicBool, Mutex};
-use crate::dat::waiting::Bell;
+use crate::dat::waiting::Changes;
 use crate::transport::{Description, Endpoint, EndpointConfig, Listener, RequestId, Transport};
 use dat_abi::*;
 use fabric::{
-    Completion, CompletionQueue, DeviceInfo, Gid, Limits, LinkLayer, Mtu, Sleep, Token, Zone,
+    Completion, CompletionQueue, DeviceInfo, Gid, Limits, LinkLayer, Mtu, ProtectionDomain, Sleep,
+    Token,
 };
 use sys::error::Result;
 
@@ -25,7 +26,7 @@ pub struct Queue {
     /// The completions, and whether a thread is armed.
     state: Mutex<(VecDeque<Completion>, bool)>,
     filled: AtomicBool,
-    pub bell: Bell,
+    pub changes: Changes,
 }
 
 impl Queue {
@@ -57,7 +58,7 @@ impl CompletionQueue for Queue {
     fn arm(&self) -> Result<Sleep> {
         let mut state = self.state.lock();
         state.1 = true;
-        Ok(self.bell.sleep())
+        Ok(self.changes.sleep())
     }
 
     fn disarm(&self) {
@@ -67,8 +68,8 @@ impl CompletionQueue for Queue {
     fn wake(&self) {
         let state = self.state.lock();
         if state.1 {
-            self.bell.note_change();
-            self.bell.wake_all();
+            self.changes.note_change();
+            self.changes.wake_all();
         }
     }
 
@@ -90,7 +91,7 @@ impl Transport for QueueOnly {
         Vec::new()
     }
 
-    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
+    fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>> {
         unreachable!()
     }
 

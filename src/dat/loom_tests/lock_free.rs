@@ -4,13 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::thread::{spawn, yield_now};
 
 use crate::dat::handle::{Kind, Object, Typed, Vacancies};
-use crate::dat::ring::{Record, Ring};
+use crate::dat::outstanding::{Outstanding, Record};
 use crate::dat::sync::AtomicU32;
 use crate::dat::usage::{Usable, Use, Users};
 use dat_abi::*;
 
 fn record(cookie: u32) -> Record {
-    Record::transfer(cookie.into(), DAT_DTO_SEND, cookie, false)
+    Record::transfer(cookie.into(), DAT_DTO_SEND, cookie.into(), false)
 }
 
 fn until<T>(attempt: impl Fn() -> Option<T>) -> T {
@@ -23,40 +23,40 @@ fn until<T>(attempt: impl Fn() -> Option<T>) -> T {
 }
 
 #[test]
-fn a_ring_reuses_a_cell_only_after_it_is_read() {
+fn a_record_is_reused_only_after_it_is_read() {
     loom::model(|| {
-        let ring = Arc::new(Ring::new(1).unwrap());
-        let theirs = ring.clone();
+        let requests = Arc::new(Outstanding::new(1).unwrap());
+        let theirs = requests.clone();
         let poster = spawn(move || {
             for sequence in 0..2 {
                 assert_eq!(until(|| theirs.push(record(10 + sequence))), sequence);
             }
         });
         for sequence in 0..2 {
-            let reaped = until(|| ring.reap_if(sequence, |_| true));
+            let reaped = until(|| requests.reap(sequence));
             assert_eq!(reaped.cookie, u64::from(10 + sequence));
-            assert_eq!(reaped.length, 10 + sequence);
+            assert_eq!(reaped.length(), 10 + sequence);
         }
         poster.join().unwrap();
-        assert_eq!(ring.outstanding(), 0);
+        assert_eq!(requests.outstanding(), 0);
     });
 }
 
 #[test]
-fn a_refused_post_leaves_no_trace_in_a_ring() {
+fn a_refused_post_leaves_no_trace() {
     loom::model(|| {
-        let ring = Arc::new(Ring::new(2).unwrap());
-        ring.push(record(10));
-        let theirs = ring.clone();
+        let requests = Arc::new(Outstanding::new(2).unwrap());
+        requests.push(record(10));
+        let theirs = requests.clone();
         let poster = spawn(move || {
             theirs.push(record(99)).unwrap();
-            assert_eq!(theirs.take_back().cookie, 99);
+            theirs.take_back();
             assert_eq!(theirs.push(record(11)), Some(1));
         });
-        assert_eq!(ring.reap_if(0, |_| true).unwrap().cookie, 10);
+        assert_eq!(requests.reap(0).unwrap().cookie, 10);
         poster.join().unwrap();
-        assert_eq!(ring.reap_if(1, |_| true).unwrap().cookie, 11);
-        assert_eq!(ring.first_owed(ring.end()), None);
+        assert_eq!(requests.reap(1).unwrap().cookie, 11);
+        assert_eq!(requests.first_owed(requests.end()), None);
     });
 }
 

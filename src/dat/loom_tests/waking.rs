@@ -7,28 +7,28 @@ use crate::dat::cno::{Cno, CnoWait};
 use crate::dat::evd::{Attachment, Evd, EvdWait, Owner, WorkId};
 use crate::dat::event::Event;
 use crate::dat::handle::Handle;
+use crate::dat::outstanding::Record;
 use crate::dat::refusal::Outcome;
-use crate::dat::ring::Record;
-use crate::dat::waiting::{Bell, Nap, Step};
+use crate::dat::waiting::{Changes, Nap, Step};
 use dat_abi::*;
 use fabric::{Completion, Sleep, Status, Token};
 
 const FOREVER: DAT_TIMEOUT = DAT_TIMEOUT::MAX;
 const COOKIE: u64 = 7;
 
-/// An EVD sleeps on its own bell, or on that of its completion queue.
+/// An EVD sleeps on its own changes, or on that of its completion queue.
 const BOTH_KINDS: [DAT_EVD_FLAGS; 2] = [
     DAT_EVD_SOFTWARE_FLAG,
     DAT_EVD_SOFTWARE_FLAG | DAT_EVD_DTO_FLAG,
 ];
 
 /// What the C shim does.
-fn sleep(nap: Nap, bells: &[&Bell]) {
+fn sleep(nap: Nap, all: &[&Changes]) {
     let Sleep::Futex { address, expected } = nap.sleep else {
         unreachable!()
     };
-    let bell = bells.iter().find(|bell| bell.0.address() == address);
-    bell.unwrap().0.wait(expected);
+    let changes = all.iter().find(|changes| changes.0.address() == address);
+    changes.unwrap().0.wait(expected);
 }
 
 fn wait(bench: &Bench, evd: &Arc<Evd>, threshold: DAT_COUNT) -> Outcome<Event> {
@@ -36,19 +36,25 @@ fn wait(bench: &Bench, evd: &Arc<Evd>, threshold: DAT_COUNT) -> Outcome<Event> {
     loop {
         match step {
             Step::Done(delivery) => return Ok(delivery.event.unwrap()),
-            Step::Nap(nap) => sleep(nap, &[&evd.bell, &bench.queue.bell]),
+            Step::Nap(nap) => sleep(nap, &[&evd.changes, &bench.queue.changes]),
         }
         step = wait.resume()?;
     }
 }
 
-fn wait_for_notice(cno: &Arc<Cno>, wait: CnoWait) -> Option<Handle> {
+fn wait_for_cno(cno: &Arc<Cno>, wait: CnoWait) -> Option<Handle> {
     loop {
         match wait.resume().unwrap() {
             Step::Done(evd) => return evd,
-            Step::Nap(nap) => sleep(nap, &[&cno.bell]),
+            Step::Nap(nap) => sleep(nap, &[&cno.changes]),
         }
     }
+}
+
+fn dequeue(evd: &Evd) -> Option<Event> {
+    let mut events = std::collections::VecDeque::new();
+    evd.dequeue(&mut events).unwrap();
+    events.pop_front()
 }
 
 /// A posted send, and the completion that it will have.
@@ -61,8 +67,12 @@ fn post(evd: &Arc<Evd>) -> (Attachment, Completion) {
     };
     let queue = Attachment::new(evd, 1, 0, owner).unwrap();
     let record = Record::transfer(COOKIE, DAT_DTO_SEND, 0, false);
-    let (lane, sequence) = (queue.key, queue.ring.push(record).unwrap());
-    let id = WorkId::Own { lane, sequence }.into();
+    let sequence = queue.outstanding.push(record).unwrap();
+    let id = WorkId::Own {
+        queue: queue.key,
+        sequence,
+    }
+    .into();
     (queue, Completion::plain(id, Status::Success, 0))
 }
 
@@ -131,7 +141,7 @@ fn a_completion_ends_a_wait_whoever_takes_it_from_the_queue() {
         });
         assert!(is_the_send(&wait(&bench, &evd, 1).unwrap()));
         transport.join().unwrap();
-        assert!(evd.dequeue().unwrap().is_none());
+        assert!(dequeue(&evd).is_none());
     });
 }
 
@@ -143,10 +153,10 @@ fn a_dequeue_sees_a_completion_that_another_thread_is_moving() {
         let (_attached, completion) = post(&evd);
         bench.queue.push(completion);
         let theirs = evd.clone();
-        let consumer = spawn(move || theirs.is_queue_quiet() && theirs.is_surely_idle());
+        let consumer = spawn(move || theirs.is_surely_empty());
         evd.complete(&[]);
         assert!(!consumer.join().unwrap());
-        assert!(is_the_send(&evd.dequeue().unwrap().unwrap()));
+        assert!(is_the_send(&dequeue(&evd).unwrap()));
     });
 }
 
@@ -158,7 +168,7 @@ fn an_event_ends_the_wait_on_a_cno() {
         let evd = bench.evd(DAT_EVD_SOFTWARE_FLAG, Some(cno.clone()));
         let theirs = evd.clone();
         let other = spawn(move || theirs.post_software_event(1).unwrap());
-        let notice = wait_for_notice(&cno, CnoWait::begin(cno.clone(), FOREVER));
+        let notice = wait_for_cno(&cno, CnoWait::begin(cno.clone(), FOREVER));
         assert!(notice == Some(evd.handle));
         assert!(!evd.is_surely_idle());
         other.join().unwrap();
@@ -173,7 +183,7 @@ fn freeing_its_last_evd_ends_the_wait_on_a_cno() {
         let evd = bench.evd(DAT_EVD_SOFTWARE_FLAG, Some(cno.clone()));
         let wait = CnoWait::begin(cno.clone(), FOREVER);
         let other = spawn(move || evd.free().unwrap());
-        assert!(wait_for_notice(&cno, wait).is_none());
+        assert!(wait_for_cno(&cno, wait).is_none());
         other.join().unwrap();
     });
 }

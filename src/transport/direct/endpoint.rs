@@ -8,7 +8,7 @@ use super::queues::Queues;
 use super::worker::Shared;
 use crate::transport::seam::{Destination, Endpoint, ExchangeId, RequestId};
 use cm::ConnectionId;
-use fabric::readable::ReadableZone;
+use fabric::readable::ReadableDomain;
 use fabric::{Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Window};
 use sys::error::Result;
 
@@ -100,7 +100,7 @@ impl Endpoint for DirectEndpoint {
             return Err(PostError::Unsupported);
         }
         let binding = binding.map(|binding| Binding {
-            region: ReadableZone::underlying(binding.region),
+            region: ReadableDomain::underlying(binding.region),
             ..binding
         });
         self.queues.send.bind(id, flags, window, binding)

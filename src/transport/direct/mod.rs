@@ -24,9 +24,9 @@ use crate::transport::seam::{
 };
 use cm::ConnectionId;
 use endpoint::DirectEndpoint;
-use fabric::readable::ReadableZone;
+use fabric::readable::ReadableDomain;
 use fabric::settings::Protocol;
-use fabric::{CompletionQueue, Device, Token, Zone};
+use fabric::{CompletionQueue, Device, ProtectionDomain, Token};
 use manager::Manager;
 use on_drop::OnDrop;
 use prober::Prober;
@@ -84,10 +84,10 @@ impl Transport for Direct {
         &self.description
     }
 
-    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
-        let domain = self.shared.device.create_zone()?;
+    fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>> {
+        let domain = self.shared.device.create_domain()?;
         Ok(match self.protocol {
-            Protocol::Mcm => Arc::new(ReadableZone::new(domain)),
+            Protocol::Mcm => Arc::new(ReadableDomain::new(domain)),
             Protocol::Ucm => domain,
         })
     }

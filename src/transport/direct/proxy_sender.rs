@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::transport::seam::{EndpointConfig, Event};
 use cm::{Offer, ProxyRings};
-use fabric::readable::ReadableZone;
+use fabric::readable::ReadableDomain;
 use fabric::{
     Access, Completion, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, Segment,
     SendFlags, Status,
@@ -71,7 +71,7 @@ pub struct ProxySender {
     inbox: Inbox,
     outbox: Outbox,
     staging: Option<Staging>,
-    domain: Arc<ReadableZone>,
+    domain: Arc<ReadableDomain>,
     config: EndpointConfig,
     queue_pair: u32,
     segment_size: u32,
@@ -99,8 +99,8 @@ impl ProxySender {
     ) -> Result<Self> {
         let violation =
             |violation: ProtocolViolation| Error::new(ErrorKind::Failed, violation.to_string());
-        let domain: Arc<dyn Any + Send + Sync> = config.zone.clone();
-        let domain: Arc<ReadableZone> = domain.downcast().expect("only MCM has roles");
+        let domain: Arc<dyn Any + Send + Sync> = config.domain.clone();
+        let domain: Arc<ReadableDomain> = domain.downcast().expect("only MCM has roles");
         let segment_size = segment_size(offer.segment_bits).ok_or_else(|| {
             let cause = format!("the peer's segment size is 2^{}", offer.segment_bits);
             Error::new(ErrorKind::Failed, cause)

@@ -68,7 +68,7 @@ impl Queues {
             send_segments: config.request_segments,
             receive_segments: config.receive_segments,
         };
-        let domain = &config.zone;
+        let domain = &config.domain;
         let (crossed_receive, send) = if config.datagram || protocol == Protocol::Ucm {
             let only = domain.create_queue_pair(&QueuePairConfig {
                 send_queue: config.request_queue.as_ref().unwrap_or(probe_queue).clone(),
@@ -169,7 +169,7 @@ impl Queues {
         if let Some(handle) = handles.get(&route) {
             return Ok(handle.clone());
         }
-        let handle = self.config.zone.create_address_handle(&route)?;
+        let handle = self.config.domain.create_address_handle(&route)?;
         handles.insert(route, handle.clone());
         Ok(handle)
     }

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use super::opening::OwnDevice;
 use super::shared::Shared;
 use fabric::{
-    Access, AddressHandle, Key, Memory, QueuePair, QueuePairConfig, Region, Route, Segment,
-    SharedQueue, Zone,
+    Access, AddressHandle, Key, Memory, ProtectionDomain, QueuePair, QueuePairConfig, Region,
+    Route, Segment, SharedQueue,
 };
 use proxy::link::Window;
 use proxy::mix::{self, Message, Op, Segments};
@@ -31,7 +31,7 @@ type Table = Mutex<BTreeMap<u32, Lent>>;
 pub struct ProxiedDomain {
     shared: Arc<Shared>,
     pub number: u32,
-    pub own: Option<Arc<dyn Zone>>,
+    pub own: Option<Arc<dyn ProtectionDomain>>,
     /// An MFO client's domain in the daemon.
     theirs: Option<mix::Domain>,
     table: Arc<Table>,
@@ -49,7 +49,7 @@ struct ProxiedRegion {
 impl ProxiedDomain {
     pub fn new(shared: &Arc<Shared>) -> Result<Self> {
         let context = shared.new_serial();
-        let own = shared.terms.device().map(|device| device.create_zone());
+        let own = shared.terms.device().map(|device| device.create_domain());
         let request = Message::request(Op::CreateDomain, &mix::Domain { context, handle: 0 });
         let theirs = own.is_none().then(|| shared.daemon.call(&request));
         Ok(Self {
@@ -121,7 +121,7 @@ fn lacking<T>(what: &str) -> Result<T> {
     Err(Error::new(ErrorKind::Unsupported, cause))
 }
 
-impl Zone for ProxiedDomain {
+impl ProtectionDomain for ProxiedDomain {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let (terms, writable) = (&self.shared.terms, access.contains(Access::LOCAL_WRITE));
         if let OwnDevice::Mfo(mappings) = &terms.own_device {

@@ -39,7 +39,7 @@ fn proxied(queue: &Option<Arc<dyn CompletionQueue>>) -> Result<Option<&ProxiedQu
 
 impl ProxiedEndpoint {
     pub fn new(shared: &Arc<Shared>, config: &EndpointConfig) -> Result<Self> {
-        let domain: Arc<dyn std::any::Any + Send + Sync> = config.zone.clone();
+        let domain: Arc<dyn std::any::Any + Send + Sync> = config.domain.clone();
         let domain: Arc<ProxiedDomain> = (domain.downcast().ok().filter(|_| !config.datagram))
             .ok_or_else(|| Error::new(ErrorKind::Unsupported, "mpxyd cannot serve this EP"))?;
         let requests = proxied(&config.request_queue)?;

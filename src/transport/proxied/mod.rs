@@ -27,7 +27,7 @@ use crate::transport::seam::{
 };
 use domain::ProxiedDomain;
 use endpoint::ProxiedEndpoint;
-use fabric::{CompletionQueue, Token, Zone};
+use fabric::{CompletionQueue, ProtectionDomain, Token};
 use proxy::Daemon;
 use proxy::link::Link;
 use proxy::mix::{Listen, Message, Op};
@@ -70,7 +70,7 @@ impl Transport for Proxied {
         &self.shared.terms.description
     }
 
-    fn create_zone(&self) -> Result<Arc<dyn Zone>> {
+    fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>> {
         Ok(Arc::new(ProxiedDomain::new(&self.shared)?))
     }
 

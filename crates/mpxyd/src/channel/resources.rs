@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::work::Work;
 use crate::config::Config;
 use cm::{DAEMON_READ_DEPTH, Message};
-use fabric::{CompletionQueue, Limits, Mtu, QueuePair, QueuePairConfig, Service, Token, Zone};
+use fabric::{
+    CompletionQueue, Limits, Mtu, ProtectionDomain, QueuePair, QueuePairConfig, Service, Token,
+};
 use proxy::{Inbox, Outbox, RingKind, Rings};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -40,7 +42,7 @@ impl Depths {
 
 /// What it takes to make a channel's resources, on any thread.
 pub struct Plan {
-    pub domain: Arc<dyn Zone>,
+    pub domain: Arc<dyn ProtectionDomain>,
     pub completions: Arc<dyn CompletionQueue>,
     pub token: Token,
     pub depths: Depths,

@@ -83,7 +83,7 @@ impl Client {
 fn share_of(device: &DeviceInfo, is_card: bool) -> DeviceInfo {
     let mut share = device.clone();
     let limits = &mut share.limits;
-    limits.zones = limit::DOMAINS as u32;
+    limits.domains = limit::DOMAINS as u32;
     limits.regions = limit::REGIONS as u32;
     if is_card {
         limits.region_bytes = u32::MAX.into();

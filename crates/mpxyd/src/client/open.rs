@@ -16,7 +16,7 @@ use crate::tasks::TaskSender;
 use crate::worker::Workers;
 use cm::Address;
 use fabric::settings::{Role, Settings};
-use fabric::{Access, Device, Mtu, Zone};
+use fabric::{Access, Device, Mtu, ProtectionDomain};
 use proxy::link::{Channel, Pool, Session};
 use proxy::mix::{Flags, Message, Open, PathAttributes, Status};
 use sys::error::{Error, Result};
@@ -36,7 +36,7 @@ pub struct Prepared {
     role: Role,
     send_pool: Pool,
     receive_pool: Pool,
-    domain: Arc<dyn Zone>,
+    domain: Arc<dyn ProtectionDomain>,
 }
 
 impl PendingOpen {
@@ -85,7 +85,7 @@ impl PendingOpen {
 
     pub fn prepare(&self, device: &dyn Device, workers: &Workers) -> Result<Prepared> {
         let open: Open = self.request.body();
-        let domain = device.create_zone_with(&Settings {
+        let domain = device.create_domain_with(&Settings {
             max_inline: Some(workers.config.mcm_ib_inline),
             ..open.attributes.settings()
         })?;

@@ -12,7 +12,7 @@ use crate::counters::Counter;
 use crate::tasks::TaskSender;
 use crate::worker::Workers;
 use cm::{Address, CloseReason, ConnectionId, Offer};
-use fabric::{Advertisement, Mtu, Zone};
+use fabric::{Advertisement, Mtu, ProtectionDomain};
 use proxy::link::Place;
 use proxy::mix::{Message, PathAttributes, Status};
 use sys::error::{Error, ErrorKind, Result};
@@ -84,7 +84,7 @@ pub struct Client {
     pub(super) pairs: BTreeMap<u32, Box<Pair>>,
     pub(super) resources: ClientResources,
     pub(super) completions: Completions,
-    pub(super) domain: Arc<dyn Zone>,
+    pub(super) domain: Arc<dyn ProtectionDomain>,
     pub(super) workers: Workers,
     pub(super) task_sender: TaskSender<Client>,
     pub(super) number: u32,

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use fabric::{Access, RegisteredBuffer, Zone};
+use fabric::{Access, ProtectionDomain, RegisteredBuffer};
 use sys::error::Result;
 
 /// Makes the pools of one session, on any thread.
 pub trait PoolMaker: Send + Sync {
     /// It can take long.
-    fn create(&self, domain: &dyn Zone, length: usize, access: Access) -> Result<Pool>;
+    fn create(&self, domain: &dyn ProtectionDomain, length: usize, access: Access) -> Result<Pool>;
 }
 
 pub struct Pool {

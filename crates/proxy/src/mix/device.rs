@@ -218,7 +218,7 @@ impl DeviceAttributes {
             max_cq: limits.completion_queues.into(),
             max_cqe: limits.completion_depth.into(),
             max_mr: limits.regions.into(),
-            max_pd: limits.zones.into(),
+            max_pd: limits.domains.into(),
             max_qp_rd_atom: limits.reads_in.into(),
             max_res_rd_atom: [all_reads.min(i32::MAX as u64); 2],
             max_qp_init_rd_atom: limits.reads_out.into(),
@@ -263,7 +263,7 @@ impl DeviceAttributes {
         let count = |wide: u64| u32::try_from(wide).unwrap_or(u32::MAX);
         let reads = |wide: u64| u8::try_from(wide).unwrap_or(u8::MAX);
         Limits {
-            zones: count(self.max_pd),
+            domains: count(self.max_pd),
             regions: count(self.max_mr),
             region_bytes: self.max_mr_size,
             windows: count(self.max_mw),

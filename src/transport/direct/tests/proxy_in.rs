@@ -46,11 +46,11 @@ impl ProxyIn {
         let mailbox = Mailbox::open(&*device, &options.mailbox()).unwrap();
         let mut config = options.machine(device.info(), mailbox.number());
         config.address.role = Some(Role::Mfo);
-        let zone = device.create_zone().unwrap();
+        let domain = device.create_domain().unwrap();
         let [queue, reads] =
             [1, 2].map(|n| device.create_completion_queue(2048, Token(n)).unwrap());
         let [receive, send] = [(); 2].map(|()| {
-            let made = zone.create_queue_pair(&QueuePairConfig {
+            let made = domain.create_queue_pair(&QueuePairConfig {
                 service: Service::Reliable,
                 token: Token(3),
                 send_queue: reads.clone(),
@@ -64,7 +64,7 @@ impl ProxyIn {
             made.unwrap()
         });
         (0..slots).for_each(|_| receive.post_receive(0, &[]).unwrap());
-        let inbox = Inbox::new(&*zone, RingKind::Descriptors, slots).unwrap();
+        let inbox = Inbox::new(&*domain, RingKind::Descriptors, slots).unwrap();
         let rings = Rings {
             descriptors: inbox.ring(),
             ..Rings::default()
@@ -84,8 +84,8 @@ impl ProxyIn {
             },
             receiver: proxy::Receiver::new(inbox.ring()),
             inbox,
-            outbox: Outbox::new(&*zone, RingKind::Entries, slots).unwrap(),
-            pool: RegisteredBuffer::new(&*zone, LONGEST, Access::LOCAL_WRITE).unwrap(),
+            outbox: Outbox::new(&*domain, RingKind::Entries, slots).unwrap(),
+            pool: RegisteredBuffer::new(&*domain, LONGEST, Access::LOCAL_WRITE).unwrap(),
             machine: Machine::new(config).unwrap(),
             receive,
             _send: send,
@@ -423,7 +423,7 @@ fn a_peer_that_breaks_the_rules_loses_only_its_connection() {
 fn a_failed_call_on_the_way_to_a_proxy_in_is_clean() {
     let calls = with_each_call_failing(|plan| {
         let (host, mut peer) = (faulty_host(Protocol::Mcm, plan)?, ProxyIn::new(8));
-        let buffer = RegisteredBuffer::new(&*host.zone, 4096, Access::empty())?;
+        let buffer = RegisteredBuffer::new(&*host.domain, 4096, Access::empty())?;
         let endpoint = peer.connect_to(&host)?;
         let part = buffer.segment(0, 200);
         for (id, segments) in [(1, &[part][..]), (2, &[part, part])] {

@@ -19,7 +19,7 @@ fn client_of(proxy: &Proxy, device_name: &str) -> Result<Host> {
 /// Connects two endpoints of one client, and carries a send that is too long to go inline.
 fn converse(host: &Host, port: u16) -> Result<()> {
     let _listener = host.transport.listen(port, Token(9))?;
-    let buffer = RegisteredBuffer::new(&*host.zone, 2000, Access::LOCAL_WRITE)?;
+    let buffer = RegisteredBuffer::new(&*host.domain, 2000, Access::LOCAL_WRITE)?;
     let (active, passive) = (host.try_endpoint(1, false)?, host.try_endpoint(2, false)?);
     let ended = || Error::new(ErrorKind::Failed, "the connection has ended");
     active.connect(host.destination(), port, &[], Some(Duration::from_secs(5)))?;

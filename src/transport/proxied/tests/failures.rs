@@ -24,7 +24,7 @@ fn established(host: &Host) -> Result<()> {
 
 /// Each request that is taken must complete, if only in error.
 fn exchange(ours: (&Host, &dyn Endpoint), theirs: (&Host, &dyn Endpoint)) -> Result<()> {
-    let buffer = RegisteredBuffer::new(&*ours.0.zone, 1000, Access::LOCAL_WRITE)?;
+    let buffer = RegisteredBuffer::new(&*ours.0.domain, 1000, Access::LOCAL_WRITE)?;
     let their_buffer = theirs.0.buffer(1000);
     let (part, their_part) = ([buffer.segment(0, 1000)], [their_buffer.segment(0, 1000)]);
     theirs.1.post_receive(1, &their_part).unwrap();

@@ -140,9 +140,9 @@ fn what_the_proxy_cannot_carry_is_refused_and_not_advertised() {
             (limits.queue_depth, limits.message_bytes),
             (1 << 14, 1 << 31)
         );
-        let shares = client.zone.create_shared_queue(4, 1).is_ok();
+        let shares = client.domain.create_shared_queue(4, 1).is_ok();
         assert_eq!([shares, limits.shared_queues > 0], [role == Role::Mss; 2]);
-        assert!(client.try_endpoint(3, true).is_err() && client.zone.create_window().is_err());
+        assert!(client.try_endpoint(3, true).is_err() && client.domain.create_window().is_err());
 
         let ([active, _passive], buffer) = (join(&client, &server), client.buffer(8));
         let (target, parts) = (buffer.remote(0), [buffer.segment(0, 8); 33]);
@@ -167,7 +167,7 @@ fn a_bad_local_segment_fails_in_its_turn_and_breaks_the_connection() {
         let (client, server) = (proxy.client(Role::Mfo), proxy.client(Role::Mfo));
         let [active, _passive] = join(&client, &server);
         let source = client.buffer(4096);
-        let target = RegisteredBuffer::new(&*server.zone, 8192, Access::all()).unwrap();
+        let target = RegisteredBuffer::new(&*server.domain, 8192, Access::all()).unwrap();
         let good = source.segment(0, 8);
         let key = if has_key { good.key } else { Key(0) };
         let bad = Segment {

@@ -13,7 +13,7 @@ use super::ring::Consumer;
 use crate::link::copies::{Copies, CopyTracker, Failures, Progress, Target};
 use crate::link::ends::{Channel, POSTED_BYTES, Session};
 use crate::link::pool::{Pool, PoolMaker};
-use fabric::{Access, RegisteredBuffer, Segment, Zone};
+use fabric::{Access, ProtectionDomain, RegisteredBuffer, Segment};
 use sys::error::{ErrorKind, Result};
 use sys::last_word;
 
@@ -157,7 +157,7 @@ impl ScifSession {
 struct Pools(Arc<Endpoint>);
 
 impl PoolMaker for Pools {
-    fn create(&self, domain: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
+    fn create(&self, domain: &dyn ProtectionDomain, length: usize, access: Access) -> Result<Pool> {
         let buffer = RegisteredBuffer::new(domain, length, access)?;
         let registration = self.0.register_buffer(&buffer)?;
         Ok(Pool {

@@ -15,7 +15,7 @@ use rustix::process::{Resource, getrlimit};
 use super::layout::CONTROL_BYTES;
 use crate::link::places::Place;
 use crate::link::pool::{Pool, PoolMaker};
-use fabric::{Access, Mapping, RegisteredBuffer, Zone};
+use fabric::{Access, Mapping, ProtectionDomain, RegisteredBuffer};
 use sys::error::{Error, ErrorKind, Result};
 use sys::{hand_over, thread};
 
@@ -130,7 +130,7 @@ impl AsFd for ClientFile {
 }
 
 impl PoolMaker for ClientFile {
-    fn create(&self, domain: &dyn Zone, length: usize, access: Access) -> Result<Pool> {
+    fn create(&self, domain: &dyn ProtectionDomain, length: usize, access: Access) -> Result<Pool> {
         let extent = self.take(length.max(1).next_multiple_of(rustix::param::page_size()) as u64)?;
         let mapping = Mapping::sparse(self.as_fd(), extent.range.start, length)?;
         Ok(Pool {

@@ -9,7 +9,7 @@ use super::sleepers::{Sleeper, Waiters};
 use super::stream::Stream;
 use fabric::Mapping;
 use sys::error::Result;
-use sys::sync::{AtomicU32, Line, WaitFlag};
+use sys::sync::{AtomicU32, Padded, WaitFlag};
 
 /// Where the pools start.
 pub const CONTROL_BYTES: u64 = 256 << 10;
@@ -23,22 +23,22 @@ pub struct Control {
     pub requests: Stream<{ 64 << 10 }>,
     pub replies: Stream<{ 4 << 10 }>,
     /// The daemon sleeps. It is rung on the socket for a request or a finished order.
-    pub daemon_rests: Line<WaitFlag>,
+    pub daemon_rests: Padded<WaitFlag>,
     /// The daemon has more than fits. It is rung on the socket when the client has read.
-    pub daemon_lacks_room: Line<WaitFlag>,
+    pub daemon_lacks_room: Padded<WaitFlag>,
     /// The client is rung on the socket for an event.
-    pub client_rests: Line<WaitFlag>,
+    pub client_rests: Padded<WaitFlag>,
     /// The consumer's threads that wait for a completion.
-    pub waiters: Line<Waiters>,
+    pub waiters: Padded<Waiters>,
     /// Where the daemon last spun, and where the client last polled in vain.
-    pub daemon_core: Line<Core>,
-    pub client_core: Line<Core>,
+    pub daemon_core: Padded<Core>,
+    pub client_core: Padded<Core>,
     /// Set by a poll, and cleared by the daemon when an order has waited for one in vain.
-    pub client_polls: Line<AtomicU32>,
+    pub client_polls: Padded<AtomicU32>,
     /// Set once the daemon has ended the session, and may have put the pools to other uses.
-    pub is_closed: Line<AtomicU32>,
-    pub caller: Line<Sleeper>,
-    pub copier: Line<Sleeper>,
+    pub is_closed: Padded<AtomicU32>,
+    pub caller: Padded<Sleeper>,
+    pub copier: Padded<Sleeper>,
     /// From the client, on EV.
     pub answers: Stream<{ 4 << 10 }>,
     pub events: Stream<{ 64 << 10 }>,

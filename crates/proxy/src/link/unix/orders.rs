@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use sys::last_word;
-use sys::sync::{AtomicU32, AtomicU64, Line, fence};
+use sys::sync::{AtomicU32, AtomicU64, Padded, fence};
 
 pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 256 };
 
@@ -47,9 +47,9 @@ struct Slot {
 
 #[repr(C)]
 pub struct Orders {
-    given: Line<AtomicU64>,
+    given: Padded<AtomicU64>,
     /// Twice the number of finished orders, plus 1 while the next is being carried out.
-    turn: Line<AtomicU64>,
+    turn: Padded<AtomicU64>,
     slots: [Slot; SLOTS as usize],
 }
 
@@ -134,8 +134,8 @@ mod tests {
 
     fn orders() -> loom::sync::Arc<Orders> {
         loom::sync::Arc::new(Orders {
-            given: Line::default(),
-            turn: Line::default(),
+            given: Padded::default(),
+            turn: Padded::default(),
             slots: Default::default(),
         })
     }

@@ -7,13 +7,13 @@ use std::cell::UnsafeCell;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use sys::sync::{AtomicU32, Line};
+use sys::sync::{AtomicU32, Padded};
 
 /// `BYTES` is a power of 2.
 #[repr(C)]
 pub struct Stream<const BYTES: usize> {
-    written: Line<AtomicU32>,
-    read: Line<AtomicU32>,
+    written: Padded<AtomicU32>,
+    read: Padded<AtomicU32>,
     bytes: UnsafeCell<[u8; BYTES]>,
 }
 
@@ -86,8 +86,8 @@ mod tests {
 
     fn stream<const BYTES: usize>() -> Stream<BYTES> {
         Stream {
-            written: Line::default(),
-            read: Line::default(),
+            written: Padded::default(),
+            read: Padded::default(),
             bytes: UnsafeCell::new([0; BYTES]),
         }
     }

@@ -72,10 +72,10 @@ fn is_rung(session: &dyn Session, within: Duration) -> bool {
 
 fn pool_of(session: &dyn Session, length: usize) -> Pool {
     let device = select::open("shm", 1, &Settings::default()).unwrap();
-    let zone = device.create_zone().unwrap();
+    let domain = device.create_domain().unwrap();
     (session
         .pool_maker()
-        .create(&*zone, length, Access::LOCAL_WRITE))
+        .create(&*domain, length, Access::LOCAL_WRITE))
     .unwrap()
 }
 

@@ -1,0 +1,166 @@
+//! How queue pairs end.
+
+use fabric::{Event, Status};
+
+use super::state::Engine;
+use crate::local::news::Due;
+use crate::local::published::PublishedState;
+use crate::local::queues::State;
+use crate::request::Stage;
+use crate::shm::hazard::Guarded;
+use crate::shm::transfer::Transfer;
+
+impl Engine {
+    /// Puts a queue pair in the error state. Messages that their sender saw completed are delivered first.
+    #[cold]
+    pub fn close(&mut self, number: u32) {
+        let receiver = self.local.receivers.known(number);
+        if matches!(receiver.state, State::Unconnected | State::Ready) {
+            let port = receiver.source.port;
+            (self.local.tables.queue(number)).set_state(PublishedState::Closed, number);
+            self.shm.drain_port(port, &mut self.local);
+            self.flush(number, Status::Flushed);
+        }
+    }
+
+    #[cold]
+    pub(super) fn fail(&mut self, number: u32) {
+        self.senders.known(number).has_failed = true;
+        self.close(number);
+    }
+
+    /// Call once no peer copies through it.
+    pub(super) fn remove_queue_pair(&mut self, number: u32) {
+        self.flush_requests(number, Status::Flushed);
+        self.local.remove_receiver(number);
+        if let Some(sender) = self.senders.0.remove(number) {
+            (self.local.completions).detach(sender.completion_queue, sender.waiting.depth());
+            // So that the list of stalled ones does not keep its number for ever.
+            if sender.is_stalled {
+                self.local.news.due |= Due::RETRY;
+            }
+        }
+    }
+
+    /// Acts on what `local` has to say of queue pairs. It follows every delivery.
+    #[inline(always)]
+    pub(super) fn attend_queue_pairs(&mut self) {
+        if self.local.news.due.contains(Due::QUEUE_PAIRS) {
+            self.signal_and_flush();
+        }
+    }
+
+    #[cold]
+    fn signal_and_flush(&mut self) {
+        self.local.news.due.remove(Due::QUEUE_PAIRS);
+        for number in self.local.news.credited.drain(..) {
+            (self.local.receivers.get(number)).inspect(|it| self.shm.signal_retry(it.source));
+        }
+        while let Some(number) = self.local.news.refused.pop() {
+            if let Some(sender) = self.senders.0.get_mut(number) {
+                sender.has_failed = true;
+                self.flush(number, Status::Flushed);
+            }
+        }
+    }
+
+    /// The oldest request that has not had its answer gets `first`.
+    #[cold]
+    fn flush(&mut self, number: u32, first: Status) {
+        let (is_copying, sender) = (
+            self.shm.is_copying(Guarded::Buffers(number)),
+            self.senders.known(number),
+        );
+        sender.connection.is_ready = false;
+        // The peer may be using the buffer of a split copy, which its completion would give back.
+        let newest = sender.waiting.get_mut(sender.issued);
+        if !is_copying || !newest.is_some_and(|(work, _)| matches!(work.stage, Stage::Split { .. }))
+        {
+            self.flush_requests(number, first);
+        }
+        if is_copying {
+            self.local.receivers.known(number).state = State::Closing;
+            self.closing.push(number);
+            self.local.news.due |= Due::TICK;
+        } else {
+            self.local.flush_receives(number);
+        }
+    }
+
+    fn flush_requests(&mut self, number: u32, first: Status) {
+        while !self.senders.known(number).waiting.is_empty() {
+            let status = match self.senders.known(number).is_flushing {
+                true => Status::Flushed,
+                false => self
+                    .with_oldest(number, |it| it.abandon())
+                    .flatten()
+                    .unwrap_or(first),
+            };
+            self.senders
+                .known(number)
+                .complete_oldest(status, &mut self.local);
+        }
+    }
+
+    fn with_oldest<T>(
+        &mut self,
+        number: u32,
+        act: impl FnOnce(&mut Transfer<'_>) -> T,
+    ) -> Option<T> {
+        let sender = self.senders.known(number);
+        let (work, segments) = sender.waiting.get_mut(0)?;
+        // Its link may have gone to another peer.
+        self.shm
+            .links
+            .get_mut(sender.connection.remote.link)
+            .filter(|it| it.port == sender.connection.remote.port)?;
+        Some(act(&mut sender.connection.transfer(
+            (&self.local, &mut self.shm),
+            work,
+            segments,
+        )?))
+    }
+
+    pub(super) fn finish_closing(&mut self) {
+        for number in std::mem::take(&mut self.closing) {
+            if self.senders.0.get_mut(number).is_some() {
+                self.flush(number, Status::Flushed);
+            }
+        }
+    }
+
+    /// Fails all that was connected to the peers that the carrier has lost.
+    pub(super) fn fail_lost_peers(&mut self) {
+        self.attend_queue_pairs();
+        for (port, error) in std::mem::take(&mut self.shm.lost) {
+            let connected = self
+                .local
+                .receivers
+                .iter()
+                .filter(|(_, it)| it.source.port == port);
+            for (number, token) in connected
+                .map(|(number, it)| (number, it.token))
+                .collect::<Vec<_>>()
+            {
+                let sender = self.senders.known(number);
+                // One that has failed is reported too, since its owner may never take the completion.
+                if sender.connection.is_ready || sender.has_failed {
+                    self.local.news.raise(Event::QueuePairFailed(token));
+                }
+                if sender.connection.is_ready {
+                    // A peer that closed its end before it left has only disconnected.
+                    let first =
+                        match self.with_oldest(number, |it| it.remote_is(PublishedState::Closed)) {
+                            Some(true) => Status::Flushed,
+                            _ => Status::Transport,
+                        };
+                    (self.local.tables.queue(number)).set_state(PublishedState::Closed, number);
+                    self.flush(number, first);
+                }
+            }
+            let route = self.shm.port.identity.route_to(port);
+            self.local.news.raise(Event::Unreachable(route, error));
+        }
+        self.shm.remove_ended();
+    }
+}

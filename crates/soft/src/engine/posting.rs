@@ -1,0 +1,318 @@
+//! Posting and polling, and what happens to a request that has to wait.
+
+use fabric::{Access, AddressHandle, PostError, Segment, Service, Status};
+use sys::hint::{rarely, unlikely};
+
+use super::sender::Sender;
+use super::state::Engine;
+use crate::local::delivery::{Caller, MTU};
+use crate::local::news::Due;
+use crate::local::queues::State;
+use crate::request::{LONGEST_TRANSFER, Stage, Wait, Work};
+use crate::shm::patience::{Advice, Patience};
+
+type Posted<T = ()> = Result<T, PostError>;
+
+/// What a post has done with a request that it has not completed.
+#[derive(Clone, Copy)]
+pub enum Tried {
+    /// It is malformed, or must wait for others.
+    Not,
+    Failed(Status),
+    Waits(Wait),
+}
+
+#[inline(always)]
+fn check(sender: &Sender, length: u32, segments: &[Segment]) -> Posted {
+    if unlikely(!sender.waiting.takes(segments)) {
+        return Err(PostError::TooManySegments);
+    }
+    if unlikely(length > LONGEST_TRANSFER || Segment::total(segments) != length.into()) {
+        return Err(PostError::TooLong);
+    }
+    Ok(())
+}
+
+impl Engine {
+    /// Takes a request's first step. Unless that completes it, call `finish_post`.
+    #[inline(always)]
+    pub fn post(&mut self, number: u32, work: &mut Work, segments: &[Segment]) -> Option<Tried> {
+        let sender = self.senders.known(number);
+        if check(sender, work.length, segments).is_err()
+            || unlikely(!sender.connection.is_ready)
+            || unlikely(!sender.waiting.is_empty())
+        {
+            return Some(Tried::Not);
+        }
+        match (sender.connection).step::<true>((&self.local, &mut self.shm), work, segments) {
+            Ok(Status::Success) => sender.complete(work, Status::Success, &mut self.local),
+            Ok(failure) => return Some(Tried::Failed(failure)),
+            Err(wait) => return Some(Tried::Waits(wait)),
+        }
+        None
+    }
+
+    /// Refuses a queue pair that takes no reliable requests, or none yet.
+    pub fn check_connected(&mut self, number: u32) -> Posted {
+        match self.local.receivers.known(number) {
+            receiver if receiver.service != Service::Reliable => Err(PostError::Unsupported),
+            receiver if receiver.state == State::Unconnected => Err(PostError::NotConnected),
+            _ if self.senders.known(number).waiting.is_full() => Err(PostError::QueueFull),
+            _ => Ok(()),
+        }
+    }
+
+    /// True if others should have a turn at the lock, after which it is to be [driven](Self::drive) on.
+    #[inline(always)]
+    pub fn finish_post(
+        &mut self,
+        number: u32,
+        mut work: Work,
+        segments: &[Segment],
+        tried: Tried,
+    ) -> Posted<bool> {
+        let sender = self.senders.known(number);
+        match tried {
+            Tried::Not => {
+                check(sender, work.length, segments).and_then(|()| self.check_connected(number))?
+            }
+            Tried::Failed(failure) => work.stage = Stage::Finished(failure),
+            Tried::Waits(Wait::Nothing) => {
+                match sender
+                    .connection
+                    .resume((&self.local, &mut self.shm), &mut work, segments)
+                {
+                    Ok(Status::Success) => {
+                        sender.complete(&work, Status::Success, &mut self.local);
+                        return Ok(false);
+                    }
+                    Ok(failure) => work.stage = Stage::Finished(failure),
+                    Err(_) => {}
+                }
+            }
+            Tried::Waits(_) => {}
+        }
+        let sender = self.senders.known(number);
+        if !sender.connection.is_ready && sender.waiting.is_empty() {
+            sender.complete(&work, Status::Flushed, &mut self.local);
+            return Ok(false);
+        }
+        sender.push(work, segments);
+        // One that waits for a receive is signalled. Looking for one now would only take the
+        // credit's cache line from the receiver.
+        let is_next = !sender.is_stalled || sender.waiting.len() == sender.issued + 1;
+        Ok(is_next && self.drive(number, Caller::Consumer))
+    }
+
+    #[inline(never)]
+    pub fn post_datagram(
+        &mut self,
+        number: u32,
+        work: Work,
+        segments: &[Segment],
+        to: (&AddressHandle, u32),
+    ) -> Posted {
+        let (receiver, sender) = (
+            self.local.receivers.known(number),
+            self.senders.known(number),
+        );
+        let (Service::Datagram { qkey } | Service::Management { qkey }) = receiver.service else {
+            return Err(PostError::Unsupported);
+        };
+        if !sender.waiting.takes(segments) {
+            return Err(PostError::TooManySegments);
+        }
+        if work.length > MTU.bytes() || Segment::total(segments) < work.length.into() {
+            return Err(PostError::TooLong);
+        }
+        let status = if receiver.state != State::Ready {
+            Status::Flushed
+        } else if (self.local.regions).allows_list(
+            sender.connection.domain,
+            segments,
+            Access::empty(),
+        ) {
+            Status::Success
+        } else {
+            Status::LocalProtection
+        };
+        sender.complete(&work, status, &mut self.local);
+        if status == Status::Success {
+            let (to, bytes) = ((&to.0.route, to.1, qkey), (segments, work.length as usize));
+            // SAFETY: the segments were just checked.
+            unsafe { self.shm.send_datagram(to, bytes, &mut self.local.news) };
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn post_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Posted {
+        match self.local.post_receive(number, id, segments)? {
+            Some(credit) if credit.to.port == 0 => self.local.receive_held_datagram(number),
+            Some(credit) => self.shm.give_credit(credit),
+            None => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn post_shared_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Posted {
+        if self.local.post_shared_receive(number, id, segments)? {
+            rarely();
+            // It finds the senders that have asked for their turn.
+            self.deliver(Caller::Library);
+            self.local.give_turns(number);
+        }
+        Ok(())
+    }
+
+    /// Delivers what has arrived, and tries the stalled requests again if a peer has said so.
+    #[inline(never)]
+    pub fn progress(&mut self, caller: Caller) {
+        self.shm.poll(&mut self.local, caller);
+        if self
+            .local
+            .news
+            .due
+            .intersects(Due::RETRY | Due::QUEUE_PAIRS)
+        {
+            self.retry_stalled(caller);
+        }
+    }
+
+    #[inline(never)]
+    pub fn deliver(&mut self, caller: Caller) {
+        self.shm.poll(&mut self.local, caller);
+        self.attend_queue_pairs();
+    }
+
+    /// Whether the consumer's polls can be left to find new entries.
+    pub fn is_attended(&self) -> bool {
+        self.thread.is_attended && !self.local.completions.any_watched()
+    }
+
+    /// Progress that nobody has asked for. A consumer that polls copies many times faster than the
+    /// library can, so the busy rings are left to it.
+    pub fn progress_unasked(&mut self) {
+        if !self.is_attended() {
+            return self.progress(Caller::Library);
+        }
+        self.shm.poll_beside_consumer(&mut self.local);
+        self.retry_stalled(Caller::Library);
+    }
+
+    #[inline(never)]
+    fn retry_stalled(&mut self, caller: Caller) {
+        self.attend_queue_pairs();
+        if !self.local.news.due.contains(Due::RETRY) {
+            return;
+        }
+        self.local.news.due.remove(Due::RETRY);
+        let mut waiting = std::mem::take(&mut self.stalled[1]);
+        std::mem::swap(&mut waiting, &mut self.stalled[0]);
+        for number in waiting.drain(..) {
+            if let Some(sender) = self.senders.0.get_mut(number) {
+                sender.is_stalled = false;
+                self.drive(number, caller);
+            }
+        }
+        self.stalled[1] = waiting;
+        self.shm.send_backlogs(&mut self.local.news);
+    }
+
+    /// Works through a queue pair's waiting requests. True if they wait only for others to have a
+    /// turn at the lock.
+    pub fn drive(&mut self, number: u32, caller: Caller) -> bool {
+        let Some(wait) = self.advance_while_answered(number, caller) else {
+            return false;
+        };
+        let sender = self.senders.known(number);
+        if !std::mem::replace(&mut sender.is_stalled, true) {
+            self.stalled[0].push(number);
+        }
+        let sent = sender.connection.remote.sent;
+        // A receive may miss a sender that has only just begun to wait, so the thread looks once more.
+        let is_new = wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent);
+        self.thread.has_stalled |= is_new || wait != Wait::Credit;
+        self.thread.must_retry |= is_new;
+        self.local.news.due |= match wait {
+            Wait::Credit if is_new && !self.thread.is_ticking => Due::WAKE_THREAD,
+            Wait::Credit | Wait::Peer => Due::empty(),
+            Wait::Nothing | Wait::Turn => Due::RETRY,
+            Wait::Half | Wait::Time => Due::TICK,
+        };
+        wait == Wait::Turn
+    }
+
+    /// Advances a queue pair, and spins for as long as its peer is about to answer.
+    #[inline(always)]
+    fn advance_while_answered(&mut self, number: u32, caller: Caller) -> Option<Wait> {
+        let (link, mut patience) = (self.senders.known(number).connection.remote.link, None);
+        let mut advice = Advice::Retry;
+        loop {
+            // First, so that whatever the peer does during the turn counts as an answer.
+            let consumed = (self.shm.links.peer(link)).map_or(0, |peer| peer.outbound.refresh());
+            let wait = self.advance(number);
+            let Some(peer) = self.shm.links.peer(link) else {
+                return wait;
+            };
+            if advice == Advice::LastTry {
+                if let (Some(Wait::Peer), Some(patience)) = (wait, patience) {
+                    Patience::give_up(patience, peer);
+                }
+                return wait;
+            }
+            let oldest = self.senders.known(number).waiting.get_mut(0);
+            let is_store = oldest.is_some_and(|(it, _)| {
+                matches!(it.stage, Stage::Unconfirmed(_) | Stage::Fetching(_))
+            });
+            advice = Patience::advise(
+                &mut patience,
+                (wait, consumed),
+                is_store,
+                (&self.shm.port, peer),
+            );
+            match advice {
+                Advice::Stop => return wait,
+                Advice::Retry if !self.shm.port.is_quiet() => self.deliver(caller),
+                _ => {}
+            }
+        }
+    }
+
+    /// Takes a queue pair's waiting requests as far as they go, and returns what the rest wait for.
+    fn advance(&mut self, number: u32) -> Option<Wait> {
+        let sender = self.senders.known(number);
+        // Those that have left need no step, but for the oldest. Later ones may follow them.
+        let (mut nth, mut oldest_wait) = (0, None);
+        while sender.connection.is_ready
+            && let Some((work, segments)) = sender.waiting.get_mut(nth)
+        {
+            let step = sender
+                .connection
+                .resume((&self.local, &mut self.shm), work, segments);
+            match step {
+                Ok(status) if nth == 0 => {
+                    sender.complete_oldest(status, &mut self.local);
+                    if status != Status::Success {
+                        self.fail(number);
+                        return None;
+                    }
+                    continue;
+                }
+                Ok(status) => work.stage = Stage::Finished(status),
+                Err(Wait::Turn) => return Some(Wait::Turn),
+                Err(wait) => oldest_wait = oldest_wait.or(Some(wait)),
+            }
+            if !matches!(
+                work.stage,
+                Stage::Unconfirmed(_) | Stage::Finished(Status::Success)
+            ) {
+                break;
+            }
+            sender.issued = sender.issued.max(nth + 1);
+            nth = sender.issued;
+        }
+        oldest_wait
+    }
+}

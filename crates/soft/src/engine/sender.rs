@@ -1,0 +1,127 @@
+//! The sending side of a queue pair.
+
+use fabric::{Access, Completion, Segment, Status};
+
+use crate::local::completions::QueueId;
+use crate::local::grant::DomainId;
+use crate::local::state::Local;
+use crate::local::work_queue::WorkQueue;
+use crate::request::{Action, Stage, Step, Wait, Work};
+use crate::shm::carrier::Shm;
+use crate::shm::remote::Remote;
+use crate::shm::transfer::Transfer;
+
+pub struct Sender {
+    pub connection: Connection,
+    /// Requests that have had to wait. Most never get here.
+    pub waiting: WorkQueue<Work>,
+    pub completion_queue: QueueId,
+    /// How many of those have all left, or are done, and wait only to complete in their order.
+    pub issued: usize,
+    /// Whether it is on the engine's list of queue pairs to try again.
+    pub is_stalled: bool,
+    /// How many messages it had sent when it last found no credit.
+    pub starved_at: Option<u64>,
+    /// A request or a receive has closed it, which the owner learns only from the completion.
+    pub has_failed: bool,
+    /// A request has completed in error, so all later ones are flushed.
+    pub is_flushing: bool,
+}
+
+/// All that a step needs of its queue pair.
+pub struct Connection {
+    pub number: u32,
+    pub domain: DomainId,
+    pub is_ready: bool,
+    pub remote: Remote,
+    /// How many waiting requests take a receive.
+    pub messages: u32,
+}
+
+impl Connection {
+    /// `None` until the peer has greeted us.
+    #[inline(always)]
+    pub fn transfer<'a, const FIRST_TRY: bool>(
+        &'a mut self,
+        (local, shm): (&'a Local, &'a mut Shm),
+        work: &'a mut Work,
+        segments: &'a [Segment],
+    ) -> Option<Transfer<'a, FIRST_TRY>> {
+        Some(Transfer {
+            port: &shm.port.identity.number,
+            number: self.number,
+            regions: &local.regions,
+            peer: shm.links.peer(self.remote.link)?,
+            remote: &mut self.remote,
+            work,
+            segments,
+            messages_waiting: &self.messages,
+        })
+    }
+
+    /// Checks a request's segments, and lets its carrier take it as far as it can go.
+    #[inline(always)]
+    pub fn step<const FIRST_TRY: bool>(
+        &mut self,
+        (local, shm): (&Local, &mut Shm),
+        work: &mut Work,
+        segments: &[Segment],
+    ) -> Step {
+        let access = match (work.stage, work.action) {
+            // It touches them no more, or must first hear that the peer has stopped touching them.
+            (Stage::Unconfirmed(_) | Stage::Finished(_) | Stage::Split { .. }, _) => None,
+            (_, Action::Read(_) | Action::Atomic(..)) => Some(Access::LOCAL_WRITE),
+            _ => Some(Access::empty()),
+        };
+        if let Some(access) = access
+            && !local.regions.allows_list(self.domain, segments, access)
+        {
+            return Ok(Status::LocalProtection);
+        }
+        let Some(mut transfer) = self.transfer::<FIRST_TRY>((local, shm), work, segments) else {
+            sys::hint::rarely();
+            return Err(Wait::Time);
+        };
+        transfer.step()
+    }
+
+    /// Takes further steps until the request ends or has to wait.
+    #[inline(never)]
+    pub fn resume(
+        &mut self,
+        (local, shm): (&Local, &mut Shm),
+        work: &mut Work,
+        segments: &[Segment],
+    ) -> Step {
+        loop {
+            match self.step::<false>((local, shm), work, segments) {
+                Err(Wait::Nothing) => {}
+                step => return step,
+            }
+        }
+    }
+}
+
+impl Sender {
+    #[inline(always)]
+    pub fn complete(&self, work: &Work, status: Status, local: &mut Local) {
+        if work.signalled || status != Status::Success {
+            let completion = Completion::plain(work.id, status, self.connection.number);
+            (local.completions).push(self.completion_queue, completion, &mut local.news);
+        }
+    }
+
+    pub fn push(&mut self, work: Work, segments: &[Segment]) {
+        self.connection.messages += u32::from(work.takes_receive());
+        self.waiting.push(work, segments);
+    }
+
+    #[inline]
+    pub fn complete_oldest(&mut self, status: Status, local: &mut Local) {
+        let (work, _) = self.waiting.pop().expect("a request waits");
+        self.connection.messages -= u32::from(work.takes_receive());
+        self.issued = self.issued.saturating_sub(1);
+        self.is_flushing |= status != Status::Success;
+        self.complete(&work, status, local);
+    }
+}

@@ -1,0 +1,78 @@
+//! The work of the port's thread: sockets, and the rings when nobody polls.
+//!
+//! While a consumer polls busy rings, senders do not wake the thread. It ticks instead, to notice
+//! when the polling or the traffic has stopped, and then sleeps for good.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use fabric::Event;
+
+use super::state::{Engine, TICK};
+use crate::local::delivery::Caller;
+use crate::local::news::Due;
+
+/// A tick takes the core from a consumer that polls, so ticks grow longer while that goes on.
+const LONGEST_TICK: Duration = Duration::from_millis(8);
+
+impl Engine {
+    pub fn service(&mut self, events: &mut Vec<Event>) -> Option<Duration> {
+        let port = self.shm.port.clone();
+        self.thread.is_awake = true;
+        port.doorbell().thread_wakes();
+        let was_called = self.shm.attend_sockets(&mut self.local);
+        self.fail_lost_peers();
+        if self.thread.last_tick.elapsed() >= self.thread.period {
+            self.tick();
+        }
+        port.doorbell().thread_sleeps(!self.is_attended());
+        match was_called {
+            true => self.progress(Caller::Library),
+            false => self.progress_unasked(),
+        }
+        self.shm.end_violators(&mut self.local);
+        self.fail_lost_peers();
+        self.act_on_news();
+
+        // Completions first: an orderly peer's last datagram comes before the news that it left.
+        events.extend(self.local.news.ready.drain(..).map(Event::CompletionReady));
+        events.append(&mut self.local.news.events);
+        let thread = &mut self.thread;
+        thread.is_ticking = thread.is_attended
+            || thread.is_impatient
+            || thread.must_retry
+            || self.shm.needs_ticks();
+        thread.is_awake = false;
+        if !port.doorbell().is_silent() {
+            return Some(Duration::ZERO);
+        }
+        (thread.is_ticking).then(|| thread.period.saturating_sub(thread.last_tick.elapsed()))
+    }
+
+    fn tick(&mut self) {
+        let (port, thread) = (&self.shm.port, &mut self.thread);
+        let was_polled = port.polled_lately.swap(false, Relaxed);
+        if thread.is_attended && !was_polled {
+            port.doorbell().doubt_polling();
+        }
+        let is_busy = self.shm.deactivate_idle_rings(&mut self.local)
+            | std::mem::take(&mut thread.has_stalled);
+        thread.is_attended = is_busy && was_polled;
+        let only_watches =
+            thread.is_attended && !thread.is_impatient && !self.shm.directory.is_looking();
+        thread.period = if only_watches {
+            LONGEST_TICK.min(2 * thread.period)
+        } else {
+            TICK
+        };
+        thread.last_tick = Instant::now();
+        if std::mem::take(&mut thread.is_impatient) | std::mem::take(&mut thread.must_retry) {
+            self.local.news.due |= Due::RETRY;
+        }
+        self.finish_closing();
+        self.local.take_back_turns();
+        self.local.reclaim_credit();
+        self.shm.tick(&mut self.local);
+        self.fail_lost_peers();
+    }
+}

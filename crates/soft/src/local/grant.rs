@@ -1,0 +1,48 @@
+//! Rights to a range of memory.
+
+use fabric::Access;
+use sys::hint::unlikely;
+
+pub const WRITING: Access = Access::LOCAL_WRITE
+    .union(Access::REMOTE_WRITE)
+    .union(Access::REMOTE_ATOMIC);
+/// Published beside the rights of a region that has no read-only page. Only then may a peer copy
+/// straight into it, since `/proc/PID/mem` writes through such pages.
+pub const ALL_WRITABLE: Access = Access::from_bits_retain(1 << 31);
+
+/// The right to name a key in a request of our own, which the key of a window lacks.
+pub const LOCAL_USE: Access = Access::from_bits_retain(1 << 30);
+
+/// A protection domain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DomainId(pub u32);
+
+/// Rights to a range: those that a key gives, or those that a transfer needs.
+#[derive(Clone, Copy)]
+pub struct Grant {
+    pub domain: DomainId,
+    pub access: Access,
+    pub address: u64,
+    pub length: u64,
+}
+
+impl Grant {
+    #[inline]
+    pub fn of(domain: DomainId, access: Access, address: u64, length: u32) -> Self {
+        Self {
+            domain,
+            access,
+            address,
+            length: length.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn covers(&self, need: &Self) -> bool {
+        let offset = need.address.wrapping_sub(self.address);
+        !(unlikely(self.domain != need.domain)
+            || unlikely(!self.access.contains(need.access))
+            || unlikely(offset > self.length)
+            || unlikely(need.length > self.length - offset))
+    }
+}

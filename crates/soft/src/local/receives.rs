@@ -1,0 +1,176 @@
+//! A receive queue, and the credit that it publishes.
+//!
+//! A message is sent only against a posted receive, so one queue pair never blocks another.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use fabric::{Access, PostError, Segment, Status};
+use sys::hint::{rarely, unlikely};
+
+use super::grant::DomainId;
+use super::published::{PUBLISHED_RECEIVES, QueueRecord};
+use super::regions::Regions;
+use super::work_queue::WorkQueue;
+
+/// A send above this may go straight into its receive.
+pub const DIRECT_ABOVE: u32 = 8 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Receive {
+    pub id: u64,
+    capacity: u32,
+    /// The generation of the regions in which it was found valid, or 0.
+    generation: u64,
+}
+
+impl Receive {
+    /// What becomes of a message of this length.
+    #[inline(always)]
+    pub fn judge(&self, length: usize) -> Status {
+        if length <= self.capacity as usize {
+            return Status::Success;
+        }
+        rarely();
+        if self.generation == 0 {
+            Status::LocalProtection
+        } else {
+            Status::LocalLength
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_still_valid(
+        &self,
+        regions: &Regions,
+        domain: DomainId,
+        segments: &[Segment],
+    ) -> bool {
+        self.generation == regions.generation || {
+            rarely();
+            regions.allows_list(domain, segments, Access::LOCAL_WRITE)
+        }
+    }
+}
+
+/// In this order, `posted` does not lie beside the queue's length. The compiler would raise both in
+/// one wide access, which has to wait for the last narrow store to either.
+#[repr(C)]
+pub struct Receives {
+    pub queue: WorkQueue<Receive>,
+    pub domain: DomainId,
+    /// On a shared queue no sender can know which receive will be its own.
+    is_shared: bool,
+    pub posted: u64,
+    smallest: u32,
+    /// Some receive has been worth publishing.
+    is_varied: bool,
+}
+
+impl Receives {
+    pub fn new(domain: DomainId, depth: u32, segments: u32, is_shared: bool) -> Option<Self> {
+        Some(Self {
+            domain,
+            queue: WorkQueue::new(depth, segments)?,
+            is_shared,
+            posted: 0,
+            smallest: u32::MAX,
+            is_varied: false,
+        })
+    }
+
+    /// Returns whether a sender waits for it.
+    #[inline(always)]
+    pub fn post(
+        &mut self,
+        record: &QueueRecord,
+        regions: &Regions,
+        id: u64,
+        segments: &[Segment],
+    ) -> Result<bool, PostError> {
+        if unlikely(!self.queue.takes(segments)) {
+            return Err(PostError::TooManySegments);
+        }
+        if unlikely(self.queue.is_full()) {
+            return Err(PostError::QueueFull);
+        }
+        // A receive that will fail promises no room, so its sender waits for the verdict.
+        let (capacity, generation) =
+            match regions.allows_list(self.domain, segments, Access::LOCAL_WRITE) {
+                true => (
+                    Segment::total(segments).min(u32::MAX.into()) as u32,
+                    regions.generation,
+                ),
+                false => (0, 0),
+            };
+        let waiting = self.queue.len();
+        self.queue.push(
+            Receive {
+                id,
+                capacity,
+                generation,
+            },
+            segments,
+        );
+        self.posted += 1;
+        if unlikely(capacity != self.smallest) {
+            self.note_capacity(record, capacity);
+        }
+        let is_near = waiting < PUBLISHED_RECEIVES;
+        if unlikely(self.is_varied) && is_near {
+            self.publish(record, waiting);
+        }
+        record.counts.posted.store(self.posted, Release);
+        // A fence would wait for the credit's cache line, which a streaming sender keeps reading.
+        // Without it, a sender that runs dry just now is missed until its thread looks again. That
+        // is rare behind several other receives.
+        let flag = &record.counts.awaits_credit;
+        Ok(unlikely(is_near || flag.is_raised()) && flag.lower())
+    }
+
+    #[inline(never)]
+    fn note_capacity(&mut self, record: &QueueRecord, capacity: u32) {
+        self.is_varied |= !self.is_shared && (capacity > DIRECT_ABOVE || self.smallest != u32::MAX);
+        if capacity < self.smallest {
+            self.smallest = capacity;
+            record.smallest.store(capacity, Relaxed);
+        }
+    }
+
+    /// Publishes a receive if that tells a sender more than `smallest` does.
+    #[inline(never)]
+    fn publish(&mut self, record: &QueueRecord, nth: usize) {
+        let message = self.posted - (self.queue.len() - nth) as u64;
+        if let Some((receive, [first, ..])) = self.queue.get_mut(nth)
+            && receive.capacity > self.smallest.min(DIRECT_ABOVE)
+        {
+            record.publish_receive(message, receive.capacity, *first);
+        }
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, record: &QueueRecord) -> Option<(Receive, &[Segment])> {
+        if unlikely(self.is_varied) && self.queue.len() > PUBLISHED_RECEIVES {
+            self.publish(record, PUBLISHED_RECEIVES);
+        }
+        self.queue.pop()
+    }
+
+    /// Makes every queued receive claimable, given that none of the `claimed` is still owed one.
+    pub fn renew_credit(&mut self, record: &QueueRecord, claimed: u64) {
+        self.posted = claimed.min(self.posted + 1) + self.queue.len() as u64;
+        record.counts.posted.store(self.posted, Release);
+    }
+
+    /// False if what is posted would not fit, or the memory cannot be had.
+    pub fn resize(&mut self, depth: u32) -> bool {
+        let resized = WorkQueue::new(depth, self.queue.stride() as u32);
+        let Some(mut resized) = resized.filter(|_| depth as usize >= self.queue.len()) else {
+            return false;
+        };
+        while let Some((receive, segments)) = self.queue.pop() {
+            resized.push(receive, segments);
+        }
+        self.queue = resized;
+        true
+    }
+}

@@ -1,0 +1,57 @@
+//! Unreliable datagrams. They share the rings, so a disconnect comes after its connection's data.
+//!
+//! A datagram never makes its queue pair wait: one that finds no room is kept for its link.
+
+use fabric::{Event, Route, Segment};
+use sys::error::ErrorKind;
+
+use super::carrier::Shm;
+use super::link::Link;
+use super::ring::{Entry, Kind};
+use crate::local::delivery::MOST_WAITING_DATAGRAMS;
+use crate::local::news::News;
+use crate::local::segments::gather;
+
+impl Shm {
+    /// # Safety
+    /// The segments must be readable, and hold `length` bytes.
+    pub unsafe fn send_datagram(
+        &mut self,
+        (route, queue_pair, qkey): (&Route, u32, u32),
+        (segments, length): (&[Segment], usize),
+        news: &mut News,
+    ) {
+        let number = match self.reach(route, route.management_queue_pair, news) {
+            Ok(number) => number,
+            Err(error) if error.kind == ErrorKind::Unreachable => {
+                return news.raise(Event::Unreachable(*route, error));
+            }
+            // Lost for now. Management sends it again.
+            Err(_) => return,
+        };
+        let entry = Entry {
+            kind: Kind::Datagram,
+            queue_pair,
+            key: qkey,
+            immediate: 0,
+            extent: 0,
+        };
+        let link = self.links.get_mut(number).expect("it was just reached");
+        if link.backlog.is_empty()
+            && let Some(peer) = &mut link.peer
+            && peer.outbound.has_room(length)
+        {
+            // SAFETY: the caller's promise.
+            unsafe { peer.outbound.push(&entry, segments, 0, length) };
+            if !Link::announce_datagram(peer, link.port, &entry) {
+                self.raise_other_protocol(route.management_queue_pair, news);
+            }
+        } else if link.backlog.len() < MOST_WAITING_DATAGRAMS {
+            let mut bytes = vec![0; length];
+            // SAFETY: as above.
+            unsafe { gather(segments, 0, length, bytes.as_mut_ptr()) };
+            link.backlog.push_back((entry, bytes));
+            self.send_backlog(number, news);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Finding the inbound rings that have entries, and delivering those into `local`.
+
+use fabric::{Arrival, Key, RemoteAddress};
+use sys::hint::{rarely, unlikely};
+
+use super::active::ActiveRing;
+use super::carrier::Shm;
+use super::copy;
+use super::link::Link;
+use super::port::Port;
+use super::ring::{Arrived, BATCH, Kind, Ring, SLOTS};
+use crate::local::delivery::{Atomic, Caller, Filled, Message, Violation};
+use crate::local::news::Due;
+use crate::local::state::Local;
+
+impl Shm {
+    /// Delivers the next entry of an active ring. It leaves the rest to later polls, so that a
+    /// completion need not wait in its queue. After a batch, another ring has its turn.
+    #[inline(always)]
+    pub fn deliver_next(&mut self, active: &ActiveRing, local: &mut Local) -> Option<Filled> {
+        let (port, number) = (&*self.port, active.link());
+        let (link, ring) = (self.links.get_mut(number)?, port.segment.ring(number));
+        let filled = link.deliver(ring, port, local, Caller::Consumer)?;
+        active.look_at(ring.stamp(link.next));
+        // With no fence a poll may miss a producer, but that calls our thread, which will not.
+        if unlikely(link.next.is_multiple_of(BATCH) || ring.awaited.is_raised()) {
+            link.end_batch(ring, port);
+        }
+        filled
+    }
+
+    /// Delivers all that has arrived.
+    pub fn poll(&mut self, local: &mut Local, caller: Caller) {
+        let mut nth = 0;
+        while let Some(ring) = self.port.active.in_use().get(nth) {
+            if caller == Caller::Library || ring.has_entry() {
+                self.drain_link(ring.link(), local, caller);
+            }
+            nth += 1;
+        }
+        if !self.port.doorbell().is_silent() {
+            self.answer_doorbell(local, caller);
+        }
+    }
+
+    /// Leaves the active rings to the consumer's polls, unless a producer is waiting.
+    pub fn poll_beside_consumer(&mut self, local: &mut Local) {
+        let port = self.port.clone();
+        for link in port.active.in_use().iter().map(|ring| ring.link()) {
+            if port.segment.ring(link).awaited.is_raised() {
+                self.drain_link(link, local, Caller::Library);
+            }
+        }
+        self.answer_doorbell(local, Caller::Library);
+    }
+
+    #[inline(never)]
+    fn answer_doorbell(&mut self, local: &mut Local, caller: Caller) {
+        let (must_retry, rung) = self.port.doorbell().answer();
+        rung.for_each(|link| self.drain_link(link, local, caller));
+        if must_retry {
+            local.news.due |= Due::RETRY;
+        }
+    }
+
+    pub fn drain_port(&mut self, port: u32, local: &mut Local) {
+        for nth in 0..2 {
+            (self.links.to_port(port, nth))
+                .inspect(|&link| self.drain_link(link, local, Caller::Library));
+        }
+    }
+
+    /// Delivers at least all that was published before the call.
+    pub(super) fn drain_link(&mut self, number: usize, local: &mut Local, caller: Caller) {
+        let (port, ring) = (&*self.port, self.port.segment.ring(number));
+        let Some(link) = self.links.get_mut(number) else {
+            return;
+        };
+        let first = link.next;
+        while link.next - first < SLOTS as u64
+            && let Some(filled) = link.deliver(ring, port, local, caller)
+        {
+            local.enqueue(filled);
+        }
+        let Some(peer) = link.peer.as_ref().filter(|_| !link.cut) else {
+            return port.active.remove(number);
+        };
+        peer.tell_of_room(ring);
+        if let Some(active) = port.active.find(number) {
+            active.look_at(ring.stamp(link.next));
+        } else if link.busy
+            && caller == Caller::Consumer
+            && let Some(active) = port.active.add(number)
+        {
+            active.look_at(ring.stamp(link.next));
+            ring.active.set();
+            local.news.due |= Due::TICK;
+        }
+    }
+
+    /// Stops looking at the rings that have been idle since the last call. Returns whether any ring
+    /// has not.
+    pub fn deactivate_idle_rings(&mut self, local: &mut Local) -> bool {
+        let port = self.port.clone();
+        for number in port.active.in_use().iter().rev().map(|ring| ring.link()) {
+            if self.links.get_mut(number).is_none_or(|link| !link.busy) {
+                port.active.remove(number);
+                port.segment.ring(number).active.clear();
+                self.drain_link(number, local, Caller::Library);
+            }
+        }
+        self.links.take_busy()
+    }
+}
+
+impl Link {
+    /// Delivers one entry. `None` if there is none.
+    #[inline(always)]
+    fn deliver(
+        &mut self,
+        ring: &Ring,
+        port: &Port,
+        local: &mut Local,
+        caller: Caller,
+    ) -> Option<Option<Filled>> {
+        // A peer may send before we have read its greeting, after which the ring is drained.
+        let (Some(peer), false) = (&mut self.peer, self.cut) else {
+            rarely();
+            return None;
+        };
+        let Some(slot) = ring.peek(self.next) else {
+            rarely();
+            return None;
+        };
+        peer.note_arrival();
+        let filled = if let Some(shape) = slot.is(Kind::Send) {
+            let Arrived { entry, payload, .. } = match ring.read(slot, shape) {
+                Ok(arrived) => arrived,
+                Err(violation) => return self.cut_for(violation, local),
+            };
+            (peer.heard, self.busy) = (entry.note(), true);
+            let message = Message {
+                payload: Some(payload),
+                ..entry.message(Arrival::Message, 0)
+            };
+            local.receive(self.port, entry.queue_pair, message, caller)
+        } else {
+            self.deliver_other(ring, port, local, caller).map(|()| None)
+        };
+        let filled = match filled {
+            Ok(filled) => filled,
+            Err(violation) => return self.cut_for(violation, local),
+        };
+        self.next += 1;
+        ring.release(self.next);
+        Some(filled)
+    }
+
+    /// The thread does the rest, since this is the data path.
+    #[inline(always)]
+    fn cut_for<T>(&mut self, violation: Violation, local: &mut Local) -> Option<T> {
+        rarely();
+        (self.cut, self.violation) = (true, Some(violation));
+        local.news.has_violation = true;
+        local.news.due |= Due::WAKE_THREAD;
+        None
+    }
+
+    #[inline(never)]
+    fn deliver_other(
+        &mut self,
+        ring: &Ring,
+        port: &Port,
+        local: &mut Local,
+        caller: Caller,
+    ) -> Result<(), Violation> {
+        let slot = ring.slot(self.next);
+        let Arrived {
+            entry,
+            payload,
+            claim,
+        } = ring.read(slot, slot.shape())?;
+        let (from, number, peer) = (
+            self.port,
+            entry.queue_pair,
+            self.peer.as_mut().expect("it has greeted"),
+        );
+        let at = RemoteAddress {
+            address: entry.extent,
+            key: Key(entry.key),
+        };
+        let is_management = entry.kind == Kind::Datagram && number == port.identity.number;
+        self.busy |= !is_management;
+        // The initiator of a write waits for each, so only sends make a stream.
+        peer.inflow.interrupt();
+        match entry.kind {
+            Kind::Write => local.write(from, number, at, payload, caller),
+            Kind::Send => return Err(Violation("an entry that changed as it was read")),
+            Kind::More => local.receive_more(from, number, payload, caller)?,
+            Kind::Placed => {
+                local.receive_placed(from, number, entry.message(Arrival::Message, 0))?
+            }
+            Kind::Written => local.receive_placed(
+                from,
+                number,
+                entry.message(Arrival::WriteWithImmediate, entry.immediate),
+            )?,
+            Kind::FetchAndAdd | Kind::CompareAndSwap => {
+                let [first, second] = payload.read().ok_or(Violation("a malformed atomic"))?;
+                let atomic = match entry.kind {
+                    Kind::FetchAndAdd => Atomic::FetchAndAdd(first),
+                    _ => Atomic::CompareAndSwap(first, second),
+                };
+                local.apply(from, number, (at, atomic), caller)?;
+            }
+            Kind::SplitWrite | Kind::SplitSend | Kind::SplitRead => {
+                let half = payload.read().ok_or(Violation("a malformed split copy"))?;
+                copy::take_half(
+                    (entry.kind, at, entry.immediate),
+                    (half, claim),
+                    (from, number, peer),
+                    local,
+                    caller,
+                )?;
+            }
+            Kind::Datagram => local.receive_datagram(
+                (!is_management).then_some(number),
+                entry.key,
+                payload,
+                caller,
+            ),
+            Kind::TurnWanted => local.put_in_line(from, number),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn end_batch(&mut self, ring: &Ring, port: &Port) {
+        let peer = self.peer.as_mut().expect("it has greeted");
+        if self.next.is_multiple_of(BATCH) {
+            port.active.rotate();
+            peer.inflow.begin_batch(ring, self.next);
+        }
+        if ring.awaited.is_raised() || ring.slept_on.is_raised() {
+            peer.tell_of_room(ring);
+        }
+    }
+}

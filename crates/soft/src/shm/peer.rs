@@ -1,0 +1,197 @@
+//! What a port has of another: its tables, a ring to it and its memory, and how to get its attention.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
+
+use rustix::net::SendFlags;
+use sys::fork::UnsharedFd;
+use sys::hint::unlikely;
+use sys::remote_memory::RemoteMemory;
+use sys::sync::{sleep_on, wake_all_on};
+
+use super::doorbell::{Doorbell, Wake};
+use super::pacing::Inflow;
+use super::ring::{CreditNote, Producer, Ring};
+use super::segment::Header;
+use crate::local::published::Tables;
+
+/// After this many vain waits in a row, the peer is waited for only once in 2^n times.
+const MOST_MISSES: u32 = 6;
+/// The longest that a post lends its core to the peer's delivery thread.
+const LONGEST_LOAN: Duration = Duration::from_micros(200);
+
+pub struct Peer {
+    pub tables: Tables,
+    pub outbound: Producer,
+    pub memory: RemoteMemory,
+    /// The peer's number for this link.
+    pub our_link: usize,
+    /// How much it had consumed when we gave up waiting for it and woke its thread.
+    stuck: Option<u64>,
+    /// It has hung up, or was cut off, so what it has begun is all that it will do.
+    pub is_lost: bool,
+    /// For our next send to carry.
+    pub note: CreditNote,
+    /// What its last send carried.
+    pub heard: CreditNote,
+    pub inflow: Inflow,
+    socket: Arc<UnsharedFd>,
+    misses: u32,
+    waits_to_skip: u32,
+}
+
+impl Peer {
+    pub fn new(
+        socket: Arc<UnsharedFd>,
+        tables: Tables,
+        outbound: Producer,
+        memory: RemoteMemory,
+        our_link: usize,
+    ) -> Self {
+        Self {
+            tables,
+            outbound,
+            memory,
+            our_link,
+            stuck: None,
+            inflow: Inflow::default(),
+            is_lost: false,
+            note: CreditNote::default(),
+            heard: CreditNote::default(),
+            socket,
+            misses: 0,
+            waits_to_skip: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn doorbell(&self) -> &Doorbell {
+        &Header::beside(&self.tables).doorbell
+    }
+
+    /// Tells a polling peer of a new entry, and wakes nobody.
+    #[inline(always)]
+    pub fn announce_quietly(&self) {
+        self.doorbell()
+            .announce(&self.outbound.ring().active, self.our_link);
+    }
+
+    #[inline(always)]
+    pub fn announce(&self) {
+        let doorbell = self.doorbell();
+        doorbell.announce(&self.outbound.ring().active, self.our_link);
+        if unlikely(doorbell.has_sleeper()) {
+            self.wake_sleeper();
+        }
+    }
+
+    #[inline(never)]
+    fn wake_sleeper(&self) {
+        if let Some(sleeper) = self.doorbell().sleeper() {
+            self.wake(sleeper);
+        }
+    }
+
+    /// Tells the peer to try its stalled requests again.
+    #[inline(never)]
+    pub fn signal_retry(&self) {
+        self.doorbell().signal_retry();
+        self.wake_sleeper();
+    }
+
+    /// Call after giving back entries of `ring`, the one from this peer.
+    pub fn tell_of_room(&self, ring: &Ring) {
+        if ring.awaited.lower() {
+            self.signal_retry();
+        }
+        if ring.slept_on.lower() {
+            wake_all_on(ring.slept_on.word());
+        }
+    }
+
+    pub fn wake_thread(&self) {
+        if let Some(thread) = self.doorbell().sleeping_thread() {
+            self.wake(thread);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wake(&self, sleeper: Wake) {
+        match sleeper {
+            Wake::Waiters => wake_all_on(self.doorbell().futex()),
+            Wake::Thread(seen) => {
+                // A full socket has woken it already, and a closed one is news for our own thread.
+                let _ = rustix::net::send(
+                    &*self.socket,
+                    &[0],
+                    SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+                );
+                self.doorbell().thread_woken(seen);
+            }
+        }
+    }
+
+    /// Has a thread of the peer consume the ring, since its consumer does not. If that thread needs
+    /// our core, it may have that for a moment, while the peer has consumed no more than `sleep_at`.
+    #[cold]
+    pub fn call_for_delivery(&mut self, sleep_at: Option<u64>) {
+        let (doorbell, ring) = (&*self.doorbell().delivery, self.outbound.ring());
+        // SAFETY: it has no preconditions.
+        let cpu = (unsafe { libc::sched_getcpu() } + 1) as u32;
+        let sleeps = sleep_at.is_some() && cpu != 0 && doorbell.thread_cpu.load(Relaxed) == cpu;
+        if sleeps {
+            ring.slept_on.raise();
+        }
+        doorbell.caller_cpu.store(cpu, Relaxed);
+        doorbell.calls.fetch_add(1, Release);
+        match doorbell.is_running.load(Relaxed) {
+            0 => self.wake_thread(),
+            _ => wake_all_on(&doorbell.calls),
+        }
+        if sleeps && ring.slept_on.is_raised() && sleep_at == Some(ring.consumed()) {
+            sleep_on(ring.slept_on.word(), 1, Some(LONGEST_LOAN));
+        }
+    }
+
+    /// Stops waiting for it to consume what follows `consumed`.
+    pub fn give_up_at(&mut self, consumed: u64) {
+        self.stuck = Some(consumed);
+        self.call_for_delivery(None);
+    }
+
+    /// Whether it has consumed nothing since we last gave up on it.
+    pub fn is_stuck(&mut self) -> bool {
+        self.stuck == Some(self.outbound.refresh())
+    }
+
+    /// A target that polls now and then, but waits for writes by watching memory, looks polled and
+    /// consumes nothing. Backing off spares most writes the wait for it.
+    pub fn is_worth_waiting_for(&mut self) -> bool {
+        let is_eager = self.waits_to_skip == 0 && self.doorbell().is_polled();
+        self.waits_to_skip = self.waits_to_skip.saturating_sub(1);
+        is_eager
+    }
+
+    /// Entries have come, so what goes to it is no stream. If any went, neither is what comes.
+    #[inline(always)]
+    pub fn note_arrival(&mut self) {
+        if self.outbound.streak != 0 {
+            self.outbound.streak = 0;
+            self.inflow.interrupt();
+        }
+    }
+
+    /// Its consumer has acted on what we waited for.
+    #[inline(always)]
+    pub fn note_answer(&mut self) {
+        self.misses = 0;
+    }
+
+    pub fn note_miss(&mut self) {
+        self.doorbell().doubt_polling();
+        self.waits_to_skip = (1 << self.misses) - 1;
+        self.misses = (self.misses + 1).min(MOST_MISSES);
+    }
+}

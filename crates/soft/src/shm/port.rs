@@ -1,0 +1,106 @@
+//! What of a port never changes or is atomic, and so needs no lock.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rustix::event::epoll::{self, EventData, EventFlags};
+use sys::error::{Error, Result};
+use sys::event_fd::EventFd;
+use sys::fork::UnsharedFd;
+use sys::remote_memory::RemoteMemory;
+
+use super::active::ActiveRings;
+use super::doorbell::Doorbell;
+use super::identity::Identity;
+use super::segment::SharedSegment;
+
+pub struct Port {
+    pub segment: SharedSegment,
+    pub active: ActiveRings,
+    /// The consumer has polled since the thread's last tick.
+    pub polled_lately: AtomicBool,
+    pub identity: Identity,
+    pub own_memory: Arc<RemoteMemory>,
+    pub epoll: UnsharedFd,
+    /// Wakes our own thread.
+    pub wake_up: EventFd,
+}
+
+/// What a descriptor in the epoll set is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Watched {
+    WakeUp,
+    Listener,
+    Link(usize),
+    Entry(u16),
+    Lookup(u16),
+}
+
+impl Watched {
+    pub fn encode(self) -> EventData {
+        let (kind, which) = match self {
+            Self::WakeUp => (0, 0),
+            Self::Listener => (1, 0),
+            Self::Link(number) => (2, number as u16),
+            Self::Entry(qualifier) => (3, qualifier),
+            Self::Lookup(qualifier) => (4, qualifier),
+        };
+        EventData::new_u64(kind << 16 | u64::from(which))
+    }
+
+    pub fn decode(data: EventData) -> Self {
+        let which = data.u64() as u16;
+        match data.u64() >> 16 {
+            0 => Self::WakeUp,
+            1 => Self::Listener,
+            2 => Self::Link(which.into()),
+            3 => Self::Entry(which),
+            _ => Self::Lookup(which),
+        }
+    }
+}
+
+impl Port {
+    pub fn open() -> Result<Self> {
+        let failed = |error| Error::system("creating the port's wake-up descriptors", error);
+        let port = Self {
+            own_memory: Arc::new(RemoteMemory::own()?),
+            segment: SharedSegment::create()?,
+            polled_lately: AtomicBool::new(false),
+            active: ActiveRings::default(),
+            identity: Identity::new()?,
+            epoll: UnsharedFd::open(|| epoll::create(epoll::CreateFlags::CLOEXEC))
+                .map_err(failed)?,
+            wake_up: EventFd::new()?,
+        };
+        port.watch(&port.wake_up, Watched::WakeUp).map_err(failed)?;
+        port.watch(&port.identity.listener, Watched::Listener)
+            .map_err(failed)?;
+        port.doorbell().thread_sleeps(true);
+        Ok(port)
+    }
+
+    pub fn watch(&self, descriptor: impl AsFd, what: Watched) -> rustix::io::Result<()> {
+        let mut flags = EventFlags::IN;
+        // An eventfd signals an edge at every write, so it need never be read.
+        flags.set(EventFlags::ET, what == Watched::WakeUp);
+        epoll::add(&self.epoll, descriptor, what.encode(), flags)
+    }
+
+    #[inline(always)]
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.segment.header().doorbell
+    }
+
+    #[inline(always)]
+    pub fn note_poll(&self) {
+        self.polled_lately.store(true, Relaxed);
+        self.doorbell().note_poll();
+    }
+
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        !self.active.any_ready() && self.doorbell().is_silent()
+    }
+}

@@ -1,0 +1,84 @@
+//! What a sender knows of the queue pair at the other end.
+
+use std::time::Instant;
+
+use fabric::RemoteAddress;
+
+use super::ring::{CreditNote, Entry, Kind};
+use crate::local::grant::DomainId;
+use crate::request::Sent;
+
+#[derive(Default)]
+pub struct Remote {
+    pub port: u32,
+    pub link: usize,
+    pub number: u32,
+    /// Set once its record is seen to name us.
+    pub domain: Option<DomainId>,
+    pub shared_queue: u32,
+    /// Messages sent, which is also the number of the next.
+    pub sent: u64,
+    /// Messages for which a receive is known to be posted.
+    pub credit: u64,
+    /// The ring position after our last entry that carries data, which no direct copy may overtake.
+    pub data_until: u64,
+    /// The ring position after our last entry that takes a receive.
+    pub messages_until: u64,
+    /// Entries of writes and atomics that were sent. It wraps.
+    pub stores: u32,
+    /// What was last seen of the credit of its shared queue.
+    pub shared_credit: u64,
+    pub closed_since: Option<Instant>,
+}
+
+impl Remote {
+    #[inline(always)]
+    pub fn message(&self, kind: Kind, length: u32) -> Entry {
+        Entry {
+            kind,
+            queue_pair: self.number,
+            key: self.shared_queue,
+            immediate: 0,
+            extent: length.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn aimed(&self, kind: Kind, to: RemoteAddress, immediate: u32) -> Entry {
+        Entry {
+            kind,
+            queue_pair: self.number,
+            key: to.key.0,
+            immediate,
+            extent: to.address,
+        }
+    }
+
+    /// Uses up the peer's latest note, if that is for our queue pair `number`. Call it before any other change
+    /// of the credit: a note holds only half of a count, and so must not grow old.
+    #[inline(always)]
+    pub fn take_note(&mut self, number: u32, note: &mut CreditNote) {
+        if note.queue_pair == number {
+            let gain = note.posted.wrapping_sub(self.credit as u32) as i32;
+            self.credit = self.credit.wrapping_add(gain.max(0) as u64);
+            note.queue_pair = 0;
+        }
+    }
+
+    /// `end` is the ring position after its last entry.
+    #[inline(always)]
+    pub fn count_message(&mut self, end: u64) {
+        self.sent += 1;
+        self.messages_until = end;
+    }
+
+    /// For a request whose last entry has just been sent, and ends at position `end`.
+    #[inline(always)]
+    pub fn progress_at(&self, end: u64) -> Sent {
+        Sent {
+            end,
+            messages: self.sent,
+            stores: self.stores,
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The cases that need a hand on both ports' threads. The C tests cover the rest, on every fabric.
+
+mod checks;
+mod ends;
+mod transfers;

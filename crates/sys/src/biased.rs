@@ -1,0 +1,364 @@
+//! A mutex that costs its busiest thread no atomic instruction.
+//!
+//! A locked instruction waits for all earlier stores, and on the data path those are on their way
+//! to another core. Most queues are used by one thread, so the lock becomes *biased* to a thread
+//! that keeps taking it. That thread then only raises a flag. Any other takes an ordinary mutex,
+//! *revokes* the bias, and pays for both sides' ordering with `membarrier`.
+//!
+//! A thread may raise its flag long after it has seen a bias that is since revoked. So each thread
+//! has a flag of its own, which no other writes. `bias` is written only under the mutex.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use crate::hint::rarely;
+use platform::*;
+
+/// How many turns in a row earn the bias. They save more than one `membarrier` costs, and a thread
+/// that only sets things up seldom takes so many.
+const PRICE: u32 = if cfg!(loom) { 1 } else { 256 };
+/// How many threads can ever have a lock's bias. A flag's index fits below a thread's alignment.
+const FLAGS: usize = 8;
+const NOBODY: usize = 0;
+
+static KERNEL_CAN_FENCE: AtomicBool = AtomicBool::new(cfg!(loom));
+
+/// Lets locks be biased, if the kernel allows. It is quickest before the first thread starts.
+pub fn enable() {
+    let command = rustix::thread::MembarrierCommand::RegisterPrivateExpedited;
+    KERNEL_CAN_FENCE.store(rustix::thread::membarrier(command).is_ok(), Relaxed);
+}
+
+pub struct BiasedMutex<T> {
+    /// The thread that may enter by its flag, plus that flag's index.
+    bias: AtomicUsize,
+    flags: [AtomicU32; FLAGS],
+    value: UnsafeCell<T>,
+    /// Guards `value` too while there is no bias.
+    history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct History {
+    /// Whose each flag is.
+    threads: [usize; FLAGS],
+    last_thread: usize,
+    streak: u32,
+}
+
+// SAFETY: a thread is inside by its flag only while it has the bias, and a holder of the mutex goes
+// on only once the bias is revoked and that flag is down.
+unsafe impl<T: Send> Sync for BiasedMutex<T> {}
+
+pub struct BiasedGuard<'a, T> {
+    mutex: &'a BiasedMutex<T>,
+    /// The flag that it has raised. Without one it holds the mutex.
+    flag: Option<&'a AtomicU32>,
+    stays_in_its_thread: PhantomData<*mut T>,
+}
+
+impl<T: Default> Default for BiasedMutex<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T> BiasedMutex<T> {
+    pub fn new(value: T) -> Self {
+        Self {
+            bias: AtomicUsize::new(NOBODY),
+            flags: Default::default(),
+            value: UnsafeCell::new(value),
+            history: Mutex::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> BiasedGuard<'_, T> {
+        BiasedGuard {
+            mutex: self,
+            flag: self.enter(),
+            stays_in_its_thread: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Option<&AtomicU32> {
+        let bias = self.bias.load(Relaxed);
+        // A flag that is up already means a second lock by one thread, which must not succeed.
+        if let Some(flag) = self.flags.get(bias ^ this_thread())
+            && flag.load(Relaxed) == 0
+        {
+            flag.store(1, Relaxed);
+            light_fence(SeqCst);
+            if self.bias.load(Relaxed) == bias {
+                return Some(flag);
+            }
+            flag.store(0, Release);
+        }
+        rarely();
+        self.lock_mutex()
+    }
+
+    /// Returns the thread's flag, raised, if this turn has earned it the bias.
+    #[cold]
+    #[inline(never)]
+    fn lock_mutex(&self) -> Option<&AtomicU32> {
+        let thread = this_thread();
+        if self.history.is_locked() {
+            // Its holder may be waiting for a flag that we have lowered.
+            wake(&self.flags[0]);
+        }
+        let mut history = self.history.lock();
+        self.revoke();
+        let is_same = std::mem::replace(&mut history.last_thread, thread) == thread;
+        history.streak = if is_same {
+            history.streak.saturating_add(1)
+        } else {
+            1
+        };
+        let is_free = |&owner: &usize| owner == thread || owner == NOBODY;
+        if history.streak >= PRICE
+            && KERNEL_CAN_FENCE.load(Relaxed)
+            && let Some(index) = history.threads.iter().position(is_free)
+        {
+            history.threads[index] = thread;
+            self.flags[index].store(1, Relaxed);
+            self.bias.store(thread + index, Relaxed);
+            return Some(&self.flags[index]);
+        }
+        std::mem::forget(history);
+        None
+    }
+
+    fn revoke(&self) {
+        let bias = self.bias.load(Relaxed);
+        if bias == NOBODY {
+            return;
+        }
+        self.bias.store(NOBODY, Relaxed);
+        if !heavy_fence() {
+            KERNEL_CAN_FENCE.store(false, Relaxed);
+        }
+        let mut looks = 0;
+        while self.flags[bias % FLAGS].load(Acquire) != 0 {
+            pause(&self.flags[0], looks);
+            looks += 1;
+        }
+    }
+
+    /// # Safety
+    /// This thread must hold the mutex.
+    #[cold]
+    #[inline(never)]
+    unsafe fn unlock_mutex(&self, is_fair: bool) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match is_fair {
+                true => self.history.force_unlock_fair(),
+                false => self.history.force_unlock(),
+            }
+        }
+    }
+}
+
+impl<T> BiasedGuard<'_, T> {
+    /// Lets in a thread that waits for the lock.
+    pub fn give_turn(&mut self) {
+        self.leave(true);
+        self.flag = self.mutex.enter();
+    }
+
+    /// The same as a drop, which the compiler does not always inline.
+    #[inline(always)]
+    pub fn unlock(self) {
+        std::mem::ManuallyDrop::new(self).leave(false);
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, is_fair: bool) {
+        match self.flag {
+            Some(flag) => flag.store(0, Release),
+            // SAFETY: a guard with no flag holds the mutex.
+            None => unsafe { self.mutex.unlock_mutex(is_fair) },
+        }
+    }
+}
+
+impl<T> Drop for BiasedGuard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.leave(false);
+    }
+}
+
+impl<T> Deref for BiasedGuard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard's thread is alone inside.
+        unsafe { &*self.mutex.value.get() }
+    }
+}
+
+impl<T> DerefMut for BiasedGuard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above.
+        unsafe { &mut *self.mutex.value.get() }
+    }
+}
+
+#[cfg(not(loom))]
+mod platform {
+    pub use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence as light_fence};
+    use std::time::Duration;
+
+    pub use parking_lot::Mutex;
+    use rustix::thread::{MembarrierCommand, membarrier};
+
+    pub use crate::sync::wake_all_on as wake;
+
+    /// About as long as a post holds the lock.
+    const SPINS: u32 = 64;
+
+    /// Unique among living threads, aligned, and never 0.
+    #[inline(always)]
+    pub fn this_thread() -> usize {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let thread;
+            // SAFETY: the ABI keeps the thread pointer there. It is `pthread_self` without the call.
+            unsafe {
+                std::arch::asm!("mov {}, fs:0", out(reg) thread, options(pure, nomem, nostack, preserves_flags));
+            }
+            thread
+        }
+        // SAFETY: it cannot fail.
+        #[cfg(not(target_arch = "x86_64"))]
+        unsafe {
+            libc::pthread_self() as usize
+        }
+    }
+
+    /// Turns the light fence in every other thread into a real one. False if the kernel no longer
+    /// helps with that, as under a seccomp filter that has come since.
+    pub fn heavy_fence() -> bool {
+        let is_fenced = membarrier(MembarrierCommand::PrivateExpedited).is_ok();
+        if !is_fenced {
+            // No processor holds a store back for this long.
+            crate::cancellation::held_off(|| std::thread::sleep(Duration::from_millis(20)));
+        }
+        is_fenced
+    }
+
+    /// A thread that lowers its flag wakes nobody until it locks again, so the sleeps are short.
+    pub fn pause(word: &AtomicU32, looks: u32) {
+        let Some(sleeps) = looks.checked_sub(SPINS) else {
+            return std::hint::spin_loop();
+        };
+        let seen = word.load(std::sync::atomic::Ordering::Relaxed);
+        crate::sync::sleep_on(word, seen, Some(Duration::from_micros(20 << sleeps.min(7))));
+    }
+}
+
+#[cfg(loom)]
+#[path = "biased_model.rs"]
+mod platform;
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    fn earn_bias<T>(mutex: &BiasedMutex<T>) -> bool {
+        (0..PRICE).for_each(|_| drop(mutex.lock()));
+        mutex.lock().flag.is_some()
+    }
+
+    #[test]
+    fn the_bias_passes_to_a_thread_that_takes_over_for_good() {
+        enable();
+        let mutex = BiasedMutex::new(());
+        assert!(earn_bias(&mutex));
+        assert!(thread::scope(|scope| scope
+            .spawn(|| earn_bias(&mutex))
+            .join()
+            .unwrap()));
+        assert!(mutex.lock().flag.is_none());
+    }
+
+    #[test]
+    fn another_thread_gets_in_after_a_biased_one_that_leaves_for_good() {
+        enable();
+        let mutex = BiasedMutex::new(0);
+        assert!(earn_bias(&mutex));
+        let mut inside = mutex.lock();
+        thread::scope(|scope| {
+            let other = scope.spawn(|| *mutex.lock());
+            while mutex.bias.load(Relaxed) != NOBODY {
+                thread::yield_now();
+            }
+            thread::sleep(std::time::Duration::from_millis(5));
+            *inside = 1;
+            drop(inside);
+            assert_eq!(other.join().unwrap(), 1);
+        });
+    }
+
+    #[test]
+    fn no_turn_is_lost_while_the_bias_comes_and_goes() {
+        enable();
+        let (mutex, is_over) = (BiasedMutex::new(0u64), AtomicBool::new(false));
+        let count = || {
+            let mut turns = mutex.lock();
+            let seen = std::hint::black_box(*turns);
+            std::hint::spin_loop();
+            *turns = seen + 1;
+        };
+        let total = thread::scope(|scope| {
+            let busy = scope.spawn(|| {
+                let turns = (0u64..).take_while(|_| !is_over.load(Relaxed));
+                turns.map(|_| count()).count() as u64
+            });
+            for _ in 0..200 {
+                while mutex.bias.load(Relaxed) == NOBODY {
+                    thread::yield_now();
+                }
+                count();
+            }
+            is_over.store(true, Relaxed);
+            busy.join().unwrap() + 200
+        });
+        assert_eq!(*mutex.lock(), total);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use loom::cell::UnsafeCell;
+    use loom::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn loom_one_thread_is_inside_while_the_bias_passes_to_and_fro() {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(3);
+        model.check(|| {
+            let mutex = Arc::new(BiasedMutex::new(UnsafeCell::new(())));
+            let take_turn = |mutex: &BiasedMutex<UnsafeCell<()>>| mutex.lock().with_mut(|_| ());
+            take_turn(&mutex);
+            assert_ne!(mutex.bias.load(Relaxed), NOBODY);
+            let theirs = mutex.clone();
+            let other = loom::thread::spawn(move || (0..2).for_each(|_| take_turn(&theirs)));
+            take_turn(&mutex);
+            other.join().unwrap();
+        });
+    }
+}

@@ -1,0 +1,354 @@
+//! The calls that make, change and free an endpoint.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use dat_abi::*;
+use parking_lot::{Mutex, MutexGuard};
+use sys::biased::BiasedMutex;
+
+use super::attributes::{Attributes, WATERMARK_INFINITE};
+use super::channel::Channel;
+use super::parts::{Given, Parts};
+use super::peers::Peers;
+use super::poster::Poster;
+use super::state::State;
+use crate::dat::counters::EpCounters;
+use crate::dat::evd::{Evd, Owner};
+use crate::dat::exposed::Exposed;
+use crate::dat::handle::{Handle, Kind, Object, Typed};
+use crate::dat::ia::Ia;
+use crate::dat::refusal::{Outcome, Refusal, count, within};
+use crate::dat::shared_buffers::Share;
+use crate::dat::usage::Use;
+use crate::transport::{Destination, SocketAddress};
+
+pub struct Ep {
+    pub handle: Handle,
+    pub(in crate::dat) ia: Arc<Ia>,
+    pub(in crate::dat) counters: Arc<EpCounters>,
+    /// Present while requests may be posted.
+    pub(super) sender: BiasedMutex<Option<Poster>>,
+    pub(super) receiver: BiasedMutex<Option<Poster>>,
+    pub(super) control: Mutex<Control>,
+    pub(super) peer: Exposed,
+    pub(super) private_data: Exposed,
+}
+
+pub(super) struct Control {
+    pub(super) state: State,
+    pub(super) attributes: Attributes,
+    pub(super) parts: Parts,
+    pub(super) share: Option<Arc<Share>>,
+    /// Absent until there is a PZ.
+    pub(super) channel: Option<Channel>,
+    /// Where the active side went.
+    pub(super) target: Option<(Destination, DAT_CONN_QUAL)>,
+    /// Where the passive side was found.
+    pub(super) local_qualifier: DAT_CONN_QUAL,
+    pub(super) peers: Peers,
+    pub(super) drain: Option<Drain>,
+}
+
+/// The wait of a graceful disconnect.
+pub(super) struct Drain {
+    /// The requests from here on were posted after the call, and are not waited for.
+    pub end: u32,
+    pub needs_marker: bool,
+    /// As last seen, and how long it may stay so.
+    pub outstanding: u32,
+    pub until: Instant,
+}
+
+impl Object for Ep {
+    fn close(&self) {
+        let mut control = self.control.lock();
+        control.state = State::Freed;
+        let parts = std::mem::take(&mut control.parts);
+        control.share = None;
+        control.peers.forget(&self.ia.adapter);
+        self.replace_channel(control, None);
+        drop(parts);
+    }
+}
+
+impl Control {
+    /// Sets the soft watermark, or else the hard one. False if the endpoint has no SRQ.
+    fn set_watermark(&self, is_soft: bool, watermark: Option<u32>) -> bool {
+        let sharing = self.parts.srq.as_ref().zip(self.share.as_ref());
+        sharing
+            .inspect(|(srq, share)| srq.set_high_watermark(share, is_soft, watermark))
+            .is_some()
+    }
+}
+
+impl Typed for Ep {
+    const KIND: Kind = Kind::Ep;
+}
+
+impl Ep {
+    pub fn create(ia: &Arc<Ia>, given: Given, wanted: Option<&DAT_EP_ATTR>) -> Outcome<Handle> {
+        let parts = Parts::new(ia, given)?;
+        let description = &ia.profile().description;
+        let attributes = match wanted {
+            Some(wanted) => Attributes::for_creation(wanted, description, &parts)?,
+            None => Attributes::standard(description),
+        };
+        let ep = Self::adopt(ia, State::Unconnected, attributes, parts)?;
+        if let Err(refusal) = ep.equip() {
+            return ia.release(ep.handle).and(Err(refusal));
+        }
+        ia.counters.own.add(DCNT_IA_EP_CREATE);
+        Ok(ep.handle)
+    }
+
+    /// The endpoint that the provider makes for a request. The consumer gives it a PZ and EVDs.
+    pub(in crate::dat) fn create_tentative(ia: &Arc<Ia>) -> Outcome<Arc<Self>> {
+        let attributes = Attributes::standard(&ia.profile().description);
+        Self::adopt(ia, State::TentativePending, attributes, Parts::default())
+    }
+
+    fn adopt(
+        ia: &Arc<Ia>,
+        state: State,
+        attributes: Attributes,
+        parts: Parts,
+    ) -> Outcome<Arc<Self>> {
+        ia.adopt(|handle| Self {
+            handle,
+            ia: ia.clone(),
+            counters: Arc::default(),
+            sender: BiasedMutex::default(),
+            receiver: BiasedMutex::default(),
+            control: Mutex::new(Control {
+                state,
+                attributes,
+                parts,
+                share: None,
+                channel: None,
+                target: None,
+                local_qualifier: 0,
+                peers: Peers::default(),
+                drain: None,
+            }),
+            peer: Exposed::new(size_of::<SocketAddress>(), &[]),
+            private_data: Exposed::new(ia.profile().description.private_data_limit, &[]),
+        })
+    }
+
+    fn equip(self: &Arc<Self>) -> Outcome {
+        let mut control = self.control.lock();
+        control.share = control
+            .parts
+            .srq
+            .as_ref()
+            .map(|srq| Share::new(&srq.pool, self.handle));
+        if control.set_watermark(true, control.attributes.soft_watermark()) {
+            self.ia.make_room_for_async_errors();
+        }
+        let channel = self.open_channel(&control.parts, &control.attributes, &control.share)?;
+        self.replace_channel(control, channel);
+        Ok(())
+    }
+
+    /// `None` if there is no PZ to build it in.
+    fn open_channel(
+        self: &Arc<Self>,
+        parts: &Parts,
+        attributes: &Attributes,
+        share: &Option<Arc<Share>>,
+    ) -> Outcome<Option<Channel>> {
+        let Some(pz) = &parts.pz else { return Ok(None) };
+        let (token, counters) = (self.ia.adapter.routes.new_token(), self.counters.clone());
+        let owner = Owner {
+            ep: self.handle,
+            token,
+            datagram: attributes.datagram,
+            counters,
+        };
+        let channel = Channel::open(owner, pz, parts, attributes.shape(), share)?;
+        self.ia.adapter.routes.add(token, self);
+        Ok(Some(channel))
+    }
+
+    /// Ends the old channel after it has let go of the lock, as that may wait for the transport.
+    fn replace_channel(&self, mut control: MutexGuard<'_, Control>, channel: Option<Channel>) {
+        let old = std::mem::replace(&mut control.channel, channel);
+        let channel = control.channel.as_ref();
+        *self.receiver.lock() = channel.and_then(Channel::receiver);
+        let is_born_ready = control.attributes.datagram;
+        *self.sender.lock() = channel.filter(|_| is_born_ready).and_then(Channel::sender);
+        drop(control);
+        if let Some(old) = old {
+            old.close();
+        }
+    }
+
+    pub(in crate::dat) fn pz(&self) -> Option<Handle> {
+        self.control.lock().parts.pz.as_ref().map(|pz| pz.handle)
+    }
+
+    pub fn query(&self) -> DAT_EP_PARAM {
+        let control = self.control.lock();
+        let parts = &control.parts;
+        let [pz, receive_evd, request_evd] = parts.foundations().map(Handle::raw_or_null);
+        let address = &self.ia.profile().description.address;
+        let domain = u16::from_ne_bytes([address[0], address[1]]).into();
+        let type_ = if control.attributes.datagram {
+            libc::SOCK_DGRAM
+        } else {
+            libc::SOCK_STREAM
+        };
+        DAT_EP_PARAM {
+            ia_handle: self.ia.public_handle(),
+            ep_state: control.state.codes().0,
+            comm: DAT_COMM {
+                domain,
+                type_,
+                protocol: 0,
+            },
+            local_ia_address_ptr: self.ia.profile().address(),
+            local_port_qual: control.local_qualifier,
+            remote_ia_address_ptr: self.peer.address() as DAT_IA_ADDRESS_PTR,
+            remote_port_qual: control.target.map_or(0, |(_, qualifier)| qualifier),
+            pz_handle: pz,
+            recv_evd_handle: receive_evd,
+            request_evd_handle: request_evd,
+            connect_evd_handle: Handle::raw_or_null(parts.connect_evd.as_ref().map(|it| it.handle)),
+            srq_handle: Handle::raw_or_null(parts.srq.as_ref().map(|srq| srq.handle)),
+            ep_attr: control.attributes.describe(),
+        }
+    }
+
+    /// Takes from `given` and `wanted` what `mask` selects.
+    pub fn modify(self: &Arc<Self>, mask: u64, given: Given, wanted: &DAT_EP_ATTR) -> Outcome {
+        const CHANGEABLE: u64 = DAT_EP_FIELD_PZ_HANDLE
+            | DAT_EP_FIELD_RECV_EVD_HANDLE
+            | DAT_EP_FIELD_REQUEST_EVD_HANDLE
+            | DAT_EP_FIELD_CONNECT_EVD_HANDLE
+            | DAT_EP_FIELD_EP_ATTR_ALL;
+        if mask & !CHANGEABLE != 0 {
+            let cause = format!("the fields {:#x} cannot be changed", mask & !CHANGEABLE);
+            return Err(Refusal::argument(2, cause));
+        }
+        let mut control = self.control.lock();
+        if control.state != State::Unconnected && !control.state.is_promised() {
+            return Err(control.state.refusal());
+        }
+        let old = &control.parts;
+        let evd = |field, new, old: &Option<Use<Evd>>| {
+            if mask & field != 0 {
+                new
+            } else {
+                old.as_deref().cloned()
+            }
+        };
+        let keeps_pz = mask & DAT_EP_FIELD_PZ_HANDLE == 0;
+        let given = Given {
+            pz: if keeps_pz {
+                old.pz.as_deref().cloned()
+            } else {
+                given.pz
+            },
+            receive_evd: evd(
+                DAT_EP_FIELD_RECV_EVD_HANDLE,
+                given.receive_evd,
+                &old.receive_evd,
+            ),
+            request_evd: evd(
+                DAT_EP_FIELD_REQUEST_EVD_HANDLE,
+                given.request_evd,
+                &old.request_evd,
+            ),
+            connect_evd: evd(
+                DAT_EP_FIELD_CONNECT_EVD_HANDLE,
+                given.connect_evd,
+                &old.connect_evd,
+            ),
+            srq: old.srq.as_deref().cloned(),
+        };
+        let parts = Parts::new(&self.ia, given)?;
+        let attributes = control
+            .attributes
+            .with(mask, wanted, &self.ia.profile().description)?;
+        let is_rebuilt = parts.foundations() != old.foundations()
+            || attributes.shape() != control.attributes.shape();
+        if is_rebuilt && !control.channel.as_ref().is_none_or(Channel::is_idle) {
+            let cause = "the queues cannot change while requests are posted on them";
+            return Err(Refusal::state(DAT_INVALID_STATE_EP_NOTREADY, cause));
+        }
+        let open = || self.open_channel(&parts, &attributes, &control.share);
+        let channel = is_rebuilt.then(open).transpose()?;
+        if mask & DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW != 0 {
+            control.set_watermark(true, attributes.soft_watermark());
+        }
+        control.attributes = attributes;
+        let _kept_for_the_old_channel = std::mem::replace(&mut control.parts, parts);
+        if let Some(channel) = channel {
+            self.replace_channel(control, channel);
+        }
+        Ok(())
+    }
+
+    pub fn reset(self: &Arc<Self>) -> Outcome {
+        let mut control = self.control.lock();
+        match control.state {
+            State::Unconnected => return Ok(()),
+            State::Disconnected => {}
+            state => return Err(state.refusal()),
+        }
+        let channel = self.open_channel(&control.parts, &control.attributes, &control.share)?;
+        (control.state, control.target, control.local_qualifier) = (State::Unconnected, None, 0);
+        self.peer.store(&SocketAddress::default());
+        self.replace_channel(control, channel);
+        Ok(())
+    }
+
+    /// The state, and whether the receive and request queues are idle.
+    pub fn status(&self) -> (DAT_EP_STATE, [bool; 2]) {
+        let control = self.control.lock();
+        let idle = control
+            .channel
+            .as_ref()
+            .map_or([true; 2], Channel::idle_queues);
+        (control.state.codes().0, idle)
+    }
+
+    /// The receive buffers that are this endpoint's.
+    pub fn buffers_held(&self) -> DAT_COUNT {
+        let control = self.control.lock();
+        count(match &control.share {
+            Some(share) => share.held(),
+            None => control.channel.as_ref().map_or(0, Channel::receives_posted),
+        })
+    }
+
+    pub fn set_watermarks(&self, soft: DAT_COUNT, hard: DAT_COUNT) -> Outcome {
+        let check = |position, value| {
+            let finite = || within(position, "a watermark", value, 0..=DAT_COUNT::MAX as u32);
+            (value != WATERMARK_INFINITE).then(finite).transpose()
+        };
+        let (soft_limit, hard_limit) = (check(2, soft)?, check(3, hard)?);
+        let mut control = self.control.lock();
+        let has_srq =
+            control.set_watermark(true, soft_limit) && control.set_watermark(false, hard_limit);
+        if !has_srq && soft_limit.or(hard_limit).is_some() {
+            return Err(Refusal::unsupported(
+                "only an EP with an SRQ has watermarks",
+            ));
+        }
+        control.attributes.srq_soft_hw = soft;
+        Ok(())
+    }
+
+    pub fn free(&self) -> Outcome {
+        let mut control = self.control.lock();
+        if control.state.is_promised() {
+            return Err(control.state.refusal());
+        }
+        control.state = State::Freed;
+        drop(control);
+        self.ia.counters.own.add(DCNT_IA_EP_FREE);
+        self.ia.release(self.handle)
+    }
+}

@@ -1,0 +1,231 @@
+//! The work queues that complete on an EVD, and how their completions become events.
+
+use std::sync::{Arc, Weak};
+
+use dat_abi::*;
+use fabric::{Arrival, Completion, Status, Token};
+use foldhash::HashMap;
+use sys::hint::{rarely, unlikely};
+use sys::slab::Slab;
+
+use crate::dat::adapter::Adapter;
+use crate::dat::counters::EpCounters;
+use crate::dat::deferred::{self, Report};
+use crate::dat::event::{Event, Transfer, status_code};
+use crate::dat::handle::Handle;
+use crate::dat::ia::Ia;
+use crate::dat::outstanding::{Outstanding, Record};
+use crate::dat::shared_buffers::{Claim, Pool, Share};
+use crate::transport::PROBE_BIT;
+
+/// What the 64-bit id of a work request stands for.
+#[derive(Clone, Copy)]
+pub enum WorkId {
+    /// A work queue's key has 31 bits, which leaves the top bit for the others.
+    Own { queue: u32, sequence: u32 },
+    /// A request that the transport posts for itself.
+    Internal(Token),
+    /// The empty write that shows when an endpoint's suppressed requests have succeeded.
+    Marker(Token),
+    /// A buffer of a shared queue.
+    Shared(u32),
+}
+
+const INTERNAL: u64 = 0b10 << 62;
+const MARKER: u64 = 0b101 << 61;
+const SHARED: u64 = 0b11 << 62;
+// A probe must read as the transport's own request.
+const _: () = assert!(INTERNAL + PROBE_BIT < MARKER);
+
+impl From<WorkId> for u64 {
+    #[inline(always)]
+    fn from(id: WorkId) -> u64 {
+        match id {
+            WorkId::Own { queue, sequence } => u64::from(queue) << 32 | u64::from(sequence),
+            WorkId::Internal(token) => INTERNAL | token.0,
+            WorkId::Marker(token) => MARKER | token.0,
+            WorkId::Shared(buffer) => SHARED | u64::from(buffer),
+        }
+    }
+}
+
+impl From<u64> for WorkId {
+    #[inline(always)]
+    fn from(id: u64) -> Self {
+        match id {
+            ..INTERNAL => Self::Own {
+                queue: (id >> 32) as u32,
+                sequence: id as u32,
+            },
+            INTERNAL..MARKER => Self::Internal(Token(id - INTERNAL)),
+            MARKER..SHARED => Self::Marker(Token(id - MARKER)),
+            SHARED.. => Self::Shared(id as u32),
+        }
+    }
+}
+
+/// What a completion needs to know of its endpoint.
+#[derive(Clone)]
+pub struct Owner {
+    pub ep: Handle,
+    pub token: Token,
+    pub datagram: bool,
+    pub counters: Arc<EpCounters>,
+}
+
+impl Owner {
+    /// Makes the event of a request or a receive, unless that is a suppressed success.
+    #[inline(always)]
+    fn report(
+        &self,
+        record: Record,
+        completion: Completion,
+        claim: Option<Claim>,
+        ia: &Ia,
+        sink: &mut impl Sink,
+    ) -> bool {
+        if unlikely(completion.status != Status::Success) {
+            report_failure(self.token, completion.status, &ia.adapter);
+            sink.note_deferred();
+        } else if unlikely(record.is_suppressed()) {
+            return false;
+        }
+        if unlikely(record.operation() == DAT_DTO_BIND_MW) {
+            sink.take(Event::Bind {
+                rmr: record.rmr(),
+                cookie: record.cookie,
+                status: status_code(completion.status),
+            });
+        } else {
+            sink.take_transfer(self.transfer(record, completion), claim);
+        }
+        true
+    }
+
+    /// A failure is classed by what was posted, as its completion says nothing else that is valid.
+    #[inline(always)]
+    fn transfer(&self, record: Record, completion: Completion) -> Transfer {
+        let (mut operation, mut length, mut status) =
+            (record.operation(), record.length(), DAT_DTO_SUCCESS);
+        if completion.status != Status::Success {
+            rarely();
+            (length, status) = (0, status_code(completion.status));
+        } else if operation == DAT_DTO_RECEIVE {
+            length = completion.length;
+            let counted = |operation, counter| {
+                self.counters.bump_with_bytes(counter, length.into());
+                operation
+            };
+            operation = match (completion.arrival, unlikely(self.datagram)) {
+                (Arrival::Message, false) => counted(DAT_DTO_RECEIVE, DCNT_EP_RECV),
+                (Arrival::Message, true) => counted(DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
+                (_, true) => counted(DAT_IB_DTO_RECV_UD_IMMED, DCNT_EP_RECV_IMM),
+                (Arrival::MessageWithImmediate, _) => {
+                    counted(DAT_IB_DTO_RECV_MSG_IMMED, DCNT_EP_RECV_IMM)
+                }
+                (Arrival::WriteWithImmediate, _) => {
+                    counted(DAT_IB_DTO_RECV_IMMED, DCNT_EP_RECV_RDMA_IMM)
+                }
+            };
+        }
+        Transfer {
+            ep: self.ep,
+            cookie: record.cookie,
+            status,
+            length,
+            operation,
+            immediate: completion.immediate,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct WorkQueues {
+    pub own: Slab<(Arc<Outstanding>, Owner), 20, 31>,
+    /// The endpoints that receive from a shared queue, by their queue pair.
+    pub shared: HashMap<u32, (Arc<Share>, Owner)>,
+    /// Shared queues with a watermark, which must be checked whether or not the consumer polls.
+    pub marked: Vec<Weak<Pool>>,
+    /// How many completions they can owe at once.
+    pub demand: u64,
+    pub completion_depth: u32,
+}
+
+/// What takes the event of a completion.
+pub trait Sink {
+    /// The event waits in the EVD, and does not go straight to the consumer.
+    const QUEUES: bool = false;
+    fn take(&mut self, event: Event);
+    #[inline(always)]
+    fn take_transfer(&mut self, transfer: Transfer, claim: Option<Claim>) {
+        self.take(Event::Transfer(transfer, claim));
+    }
+    /// A failed request or a watermark has left [`deferred`] work.
+    fn note_deferred(&mut self) {}
+}
+
+impl Sink for std::collections::VecDeque<Event> {
+    const QUEUES: bool = true;
+
+    #[inline(always)]
+    fn take(&mut self, event: Event) {
+        self.push_back(event);
+    }
+}
+
+impl WorkQueues {
+    /// False if the completion makes no event: it is stale, suppressed or the transport's own.
+    #[inline(always)]
+    pub fn reap(&self, completion: Completion, ia: &Ia, sink: &mut impl Sink) -> bool {
+        let WorkId::Own { queue, sequence } = completion.id.into() else {
+            rarely();
+            return self.reap_other(Completion { ..completion }, ia, sink);
+        };
+        if let Some((outstanding, owner)) = self.own.get(queue)
+            && let Some(record) = outstanding.reap(sequence)
+        {
+            return owner.report(record, completion, None, ia, sink);
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn reap_other<S: Sink>(&self, completion: Completion, ia: &Ia, sink: &mut S) -> bool {
+        let WorkId::Shared(buffer) = completion.id.into() else {
+            reap_internal(completion.id, completion.status, &ia.adapter);
+            sink.note_deferred();
+            return false;
+        };
+        if let Some((share, owner)) = self.shared.get(&completion.queue_pair)
+            && let Some((cookie, claim, is_marked)) = share.take(buffer, S::QUEUES)
+        {
+            if is_marked {
+                sink.note_deferred();
+            }
+            let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
+            return owner.report(record, completion, claim, ia, sink);
+        }
+        false
+    }
+}
+
+#[cold]
+fn reap_internal(id: u64, status: Status, adapter: &Adapter) {
+    let (WorkId::Internal(token) | WorkId::Marker(token)) = (id & !PROBE_BIT).into() else {
+        return;
+    };
+    report_failure(token, status, adapter);
+    if let WorkId::Marker(_) = id.into() {
+        deferred::report(&adapter.routes, token, Report::Drained);
+    } else if id & PROBE_BIT != 0 && status == Status::Success {
+        adapter.transport.probe_answered(token);
+    }
+}
+
+/// A failure breaks the connection. A flush only follows from its end.
+#[cold]
+fn report_failure(endpoint: Token, status: Status, adapter: &Adapter) {
+    if !matches!(status, Status::Success | Status::Flushed) {
+        deferred::report(&adapter.routes, endpoint, Report::Failed(status));
+    }
+}

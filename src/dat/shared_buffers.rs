@@ -1,0 +1,182 @@
+//! The account of a shared receive queue's buffers, and its watermarks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use dat_abi::*;
+use fabric::Token;
+use sys::biased::BiasedMutex;
+
+use super::deferred::{self, Report, defer};
+use super::handle::Handle;
+use super::ia::Ia;
+
+/// DAT has reasons for watermarks but no event number, so they come under the most general one.
+const WATERMARK_EVENT: DAT_EVENT_NUMBER = DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR;
+const NO_WATERMARK: u32 = u32::MAX;
+
+/// Unread events may keep it after the queue is freed.
+pub struct Pool {
+    pub srq: Handle,
+    pub ia: Arc<Ia>,
+    pub stock: BiasedMutex<Stock>,
+}
+
+#[derive(Default)]
+pub struct Stock {
+    /// By buffer number.
+    cookies: Vec<Option<u64>>,
+    vacant: Vec<u32>,
+    pub depth: u32,
+    /// Posted, and not yet dequeued by the consumer.
+    pub outstanding: u32,
+    pub low_watermark: u32,
+    /// The low watermark has not yet raised its one event.
+    pub is_armed: bool,
+    has_high_watermarks: bool,
+}
+
+impl Stock {
+    pub fn set_depth(&mut self, depth: u32) -> u32 {
+        self.cookies
+            .reserve((depth as usize).saturating_sub(self.cookies.len()));
+        self.vacant
+            .reserve((depth as usize).saturating_sub(self.vacant.len()));
+        std::mem::replace(&mut self.depth, depth)
+    }
+
+    /// Whether it must be looked after although the consumer does not poll.
+    #[inline(always)]
+    pub fn is_marked(&self) -> bool {
+        self.is_armed | self.has_high_watermarks
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, cookie: u64) -> Option<u32> {
+        if self.outstanding >= self.depth {
+            return None;
+        }
+        self.outstanding += 1;
+        let buffer = self.vacant.pop().unwrap_or_else(|| {
+            self.cookies.push(None);
+            self.cookies.len() as u32 - 1
+        });
+        self.cookies[buffer as usize] = Some(cookie);
+        Some(buffer)
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, buffer: u32) -> Option<u64> {
+        let cookie = self.cookies.get_mut(buffer as usize)?.take()?;
+        self.vacant.push(buffer);
+        Some(cookie)
+    }
+}
+
+impl Pool {
+    pub fn check_low_watermark(&self, stock: &mut Stock) {
+        let available = stock.cookies.len() - stock.vacant.len();
+        if stock.is_armed && available < stock.low_watermark as usize {
+            stock.is_armed = false;
+            self.raise(self.srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+        }
+    }
+
+    fn raise(&self, about: Handle, reason: u32) {
+        let ia = self.ia.clone();
+        defer(move || ia.raise(WATERMARK_EVENT, about.raw(), reason));
+    }
+}
+
+/// One endpoint's part in a shared queue.
+pub struct Share {
+    pub pool: Arc<Pool>,
+    ep: Handle,
+    /// That of the endpoint's present channel.
+    pub token: AtomicU64,
+    /// The buffers that it has filled, and whose events wait in an EVD. Written under the stock's lock.
+    held: AtomicU32,
+    soft_watermark: AtomicU32,
+    hard_watermark: AtomicU32,
+}
+
+/// Counts one buffer as held, until it is dropped.
+pub struct Claim(Arc<Share>);
+
+impl Share {
+    pub fn new(pool: &Arc<Pool>, ep: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            pool: pool.clone(),
+            ep,
+            token: AtomicU64::new(0),
+            held: AtomicU32::new(0),
+            soft_watermark: AtomicU32::new(NO_WATERMARK),
+            hard_watermark: AtomicU32::new(NO_WATERMARK),
+        })
+    }
+
+    pub fn held(&self) -> u32 {
+        self.held.load(Relaxed)
+    }
+
+    /// Sets the soft watermark, or else the hard one.
+    pub fn set_watermark(&self, is_soft: bool, watermark: Option<u32>) {
+        let which = if is_soft {
+            &self.soft_watermark
+        } else {
+            &self.hard_watermark
+        };
+        which.store(watermark.unwrap_or(NO_WATERMARK), Relaxed);
+        self.pool.stock.lock().has_high_watermarks |= watermark.is_some();
+        self.check_high_watermarks(self.held());
+    }
+
+    /// Takes a filled buffer's cookie. It stays claimed if its event `is_queued`. The last of the
+    /// three says that a watermark may have deferred work.
+    #[inline(always)]
+    pub fn take(
+        self: &Arc<Self>,
+        buffer: u32,
+        is_queued: bool,
+    ) -> Option<(u64, Option<Claim>, bool)> {
+        let mut stock = self.pool.stock.lock();
+        let (cookie, is_marked) = (stock.take(buffer)?, stock.is_marked());
+        if is_marked {
+            self.pool.check_low_watermark(&mut stock);
+            self.check_high_watermarks(self.held() + 1);
+        }
+        match is_queued {
+            true => self.held.store(self.held() + 1, Relaxed),
+            false => stock.outstanding -= 1,
+        }
+        Some((cookie, is_queued.then(|| Claim(self.clone())), is_marked))
+    }
+
+    #[cold]
+    fn check_high_watermarks(&self, held: u32) {
+        let spend = |watermark| (held > watermark).then_some(NO_WATERMARK);
+        if self
+            .soft_watermark
+            .fetch_update(Relaxed, Relaxed, spend)
+            .is_ok()
+        {
+            self.pool.raise(self.ep, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+        }
+        if held > self.hard_watermark.load(Relaxed) {
+            let token = Token(self.token.load(Relaxed));
+            deferred::report(
+                &self.pool.ia.adapter.routes,
+                token,
+                Report::AboveHardWatermark,
+            );
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut stock = self.0.pool.stock.lock();
+        self.0.held.store(self.0.held() - 1, Relaxed);
+        stock.outstanding -= 1;
+    }
+}
