@@ -89,8 +89,8 @@ libdat2_cases() {
 
 loads_old_rdma_core() {
     [[ -e $CACHE/rdma-core-28/complete ]] || skip 'it needs x86-64, micromamba and make test-downloads'
-    LD_DEBUG=files run carried build/tests/guest/device --case a_message_is_carried mcm
-    expect_error carried "calling init: $CACHE/rdma-core-28/lib/libibverbs"
+    LD_DEBUG=files LD_DEBUG_OUTPUT=$WORK/loader guest_case device a_message_is_carried mcm
+    grep -q "calling init: $CACHE/rdma-core-28/lib/libibverbs" "$WORK"/loader.*
 }
 
 on_old_rdma_core() {

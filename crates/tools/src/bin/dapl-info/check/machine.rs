@@ -43,7 +43,7 @@ impl Machine {
         let locked_memory_bytes = getrlimit(Resource::Memlock).current;
         if let Some(bytes) = locked_memory_bytes.filter(|&it| it < LOW_LOCKED_MEMORY) {
             let effect = match ports.is_empty() {
-                true => "shm locks none, but Intel MPI wants 32 MiB",
+                true => "shm locks none, but without dapl-run Intel MPI wants 32 MiB",
                 false => "all registered memory counts against it",
             };
             warnings.push(Finding::new(
