@@ -76,7 +76,7 @@ scaled() {
     if [[ $SCALE == small ]]; then echo "$2"; else echo "$1"; fi
 }
 
-# has FEATURE: false for those that LACKS lists (reads, atomics, ud, srq), as through the proxy.
+# has FEATURE: false for those that LACKS lists (reads, atomics, ud, srq), as over SCIF.
 has() {
     [[ " ${LACKS:-} " != *" $1 "* ]]
 }

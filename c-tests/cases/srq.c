@@ -242,3 +242,29 @@ CASE(processes_compete_for_one_queue)
         peer_finish(senders[index]);
     }
 }
+
+CASE_THAT_IS(NOISY, no_receive_is_lost_with_an_endpoint_that_is_freed_in_mid_stream)
+{
+    struct star star = star_new();
+    DAT_EVD_HANDLE arrivals = evd_new(star.hub, DEPTH, DAT_EVD_DTO_FLAG);
+    offer_all(&star, DEPTH);
+    for (size_t round = 0; round < 3 + scaled(20); round++) {
+        struct endpoint *sender = endpoint_new(star.spokes[0].near->adapter, DEPTH);
+        struct endpoint *receiver = endpoint_new_with(star.hub, endpoint_attributes(star.hub, DEPTH), star.srq);
+        OK(dat_ep_modify(receiver->ep, DAT_EP_FIELD_RECV_EVD_HANDLE, &(DAT_EP_PARAM){.recv_evd_handle = arrivals}));
+        connect_endpoints(sender, receiver);
+        for (uint64_t id = 0; id < DEPTH; id++)
+            OK(post_send(sender, whole(star.source), id));
+        sleep_us(mix(round) % 500);
+        endpoint_free(receiver);
+        for (DAT_EVENT event; try_event(arrivals, &event);)
+            OK(offer(&star, completion_of(event).user_cookie.as_64));
+        endpoint_free(sender);
+    }
+    unsigned seen = 0;
+    for (uint64_t id = 0; id < DEPTH; id++) {
+        OK(post_send(star.spokes[0].near, segment(star.source, 0, 8), id));
+        seen |= 1u << completion_of(WAIT_EVENT(star.spokes[0].far->receives)).user_cookie.as_64;
+    }
+    CHECK_EQUAL(seen, (1u << DEPTH) - 1);
+}

@@ -120,11 +120,14 @@ through_the_proxy() {
     local -x PROXY_DEVICE=rxe0
     local CASE_EXCLUDE='mss|mxs|limits'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
-        'mfo:mfo: (dtest -D|unequal ring depths)' 'mfo: (dtestcm -m|dapltest T -V)' \
+        'mfo:mfo: (dtest -D|unequal ring depths)' '(hst:mfo|mfo:hst): reads' \
+        'mfo: (dtestcm -m|dapltest T -V|dtestx -p|dtestsrq by host)' \
         "hst:mfo: another's queue pair"
     # Soft-RoCE's own limit for a message is the one that these cases must exceed.
     CASE_EXCLUDE='' IA_NAMES='mfo hst:mfo mfo:hst' selecting 'mfo:hst' \
         behind long_messages shared_daemon 'buffer_pool_mb 0' for_each_ia limit_cases
+    shared_daemon '' part cases 'hst:mfo mfo:hst' atomics
+    shared_daemon '' part intel-mpi 'mfo hst:mfo' 'hst:mfo: default mode' ' mfo: IMB-RMA'
     check 'mpxyd outlasts another address' own_daemon '' guest_case device 'another_address*' mfo mfo-twin
 }
 

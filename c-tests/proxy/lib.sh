@@ -13,13 +13,13 @@ trap 'rm -rf "$PROXY_FOLDER"' EXIT
 chmod 755 "$PROXY_FOLDER"
 export PROXY_SOCKET=$PROXY_FOLDER/mpxyd.sock
 : "${PROXY_DEVICE:=shm}"
-CANNOT_CARRY='reads atomics ud srq'
+CANNOT_CARRY=ud
 
 # add_roles [OPTION]
 add_roles() {
     local role twin
     for twin in '' -twin; do
-        add_ia hst$twin "$PROXY_DEVICE 1 role=hst read=off"
+        add_ia hst$twin "$PROXY_DEVICE 1 role=hst"
         for role in mss mxs mfo; do add_ia $role$twin "$PROXY_DEVICE 1 role=$role ${1:-}"; done
     done
 }
@@ -29,7 +29,7 @@ add_roles "proxy=$PROXY_SOCKET"
 
 # over_scif COMMAND...: the clients are on node 1, and the daemon is on the host.
 over_scif() {
-    local CASE_PREFIX="$CASE_PREFIX scif"
+    local CASE_PREFIX="$CASE_PREFIX scif" CANNOT_CARRY='reads atomics ud srq'
     local -x DAT_OVERRIDE=$SUITE_FOLDER/scif.conf SCIF_NODE=1 LD_LIBRARY_PATH=$PWD/build/tests/scif
     "$@"
 }
@@ -84,9 +84,10 @@ pairs_of() {
 
 transfer_cases() {
     check transfers proxy_program transfers
+    ! has reads || check reads proxy_program reads
 }
 
-# carries_on PAIR...: the sizes and orders of c-tests/proxy/transfers.c, and dtest's four forms.
+# carries_on PAIR...: the sizes and orders of transfers.c and reads.c, and dtest's four forms.
 carries_on() {
     local IA_NAMES=$*
     for_each_ia transfer_cases

@@ -107,6 +107,19 @@ IA_NAMES=hst:mfo for_each_ia host_cases
 
 IA_NAMES=mfo SCALE=small shared_daemon '' include_suite cases
 
+bad_read_cases() { check 'bad reads' passes build/tests/bad_transfers --together --case 'a_read_*'; }
+between_roles() {
+    only ': (atomics|flushing|ordering|posting|read_only|srq)$' include_suite cases
+    for_each_ia bad_read_cases
+}
+IA_NAMES='hst:mfo mfo:hst mss:mxs mxs:mss' SCALE=small shared_daemon '' between_roles
+
+shared_queue_cases() {
+    check 'senders take turns at an SRQ' passes build/tests/srq_turns
+    check 'a sender dies with a shared receive' passes build/tests/kills --scale 100 --case 'while_it_holds_a_shared_*'
+}
+IA_NAMES=mfo shared_daemon '' for_each_ia shared_queue_cases
+
 # Filling the tables of regions and queues takes over half a million round trips, so PROXY_MATRIX=whole asks for it.
 exhaustion_cases() {
     local some=(--case 'opens_*' --case eps --case 'descriptors_*') CASE_SECONDS=600

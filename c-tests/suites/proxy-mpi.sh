@@ -7,6 +7,7 @@ IA_NAMES='hst:mfo mss:mxs' SCALE=small shared_daemon '' only ': 3 ranks$' includ
 IA_NAMES=mfo SCALE=small over_scif shared_daemon '' only ': 3 ranks$' include_suite mpi-traffic
 
 IA_NAMES=mfo shared_daemon '' only ': (default mode|on-demand connections|sleeping waits)$' include_suite intel-mpi
+IA_NAMES='mfo hst:mfo' SCALE=small shared_daemon '' only ': (rendezvous by read|IMB-RMA)$' include_suite intel-mpi
 
 # The ranks of a job share one IA name, so each has a dat.conf in which that name has its role.
 four_roles_verify() {

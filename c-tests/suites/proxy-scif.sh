@@ -41,3 +41,7 @@ with_mapping() {
 }
 
 IA_NAMES=mfo over_scif for_each_ia card_cases
+
+host_cases() { check 'a card takes no reads' own_daemon '' proxy_program cards; }
+DAT_OVERRIDE=$SUITE_FOLDER/scif.conf add_ia reading-hst 'shm 1 role=hst read=on'
+IA_NAMES=mfo:reading-hst over_scif for_each_ia host_cases

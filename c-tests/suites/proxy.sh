@@ -4,7 +4,7 @@
 
 # shellcheck disable=SC2046
 shared_daemon '' carries_on $(pairs_of hst mss mxs mfo)
-IA_NAMES=mfo SCALE=small shared_daemon '' only ': (dtestcm|dapltest|dtestx -q)' include_suite stock
+IA_NAMES=mfo SCALE=small shared_daemon '' only ': (dtestcm|dapltest|dtestx|dtestsrq)' include_suite stock
 
 # Each daemon's rings have a depth of their own, and a host takes that of its peer.
 unequal_depths() {
@@ -27,6 +27,8 @@ pool_cases() {
             proxy_program staging --case 'two_*'
     done
     check 'eager completion' own_daemon 'mcm_eager_completion 1' proxy_program staging --case 'an_eager_*'
+    check 'reads with eager completion' own_daemon 'mcm_eager_completion 1' proxy_program reads
+    check 'reads with short rings' own_daemon 'proxy_tx_depth 8;proxy_rx_depth 8;buffer_pool_mb 0' proxy_program reads
 }
 IA_NAMES='mfo mfo:hst' for_each_ia pool_cases
 

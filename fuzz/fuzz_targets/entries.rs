@@ -4,7 +4,7 @@
 
 use daplomcm_fuzz::{Result, Unstructured, own_ring, peers_rings, scribble};
 use fabric::SendFlags;
-use proxy::{Entry, Kind, Immediate, Payload, RingKind, Sender, SenderConfig};
+use proxy::{Entry, Immediate, Kind, Payload, RingKind, Sender, SenderConfig};
 use proxy::{Transfer, segment_size};
 
 fn play(input: &mut Unstructured<'_>) -> Result<()> {

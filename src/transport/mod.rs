@@ -3,6 +3,7 @@
 pub mod back_end;
 pub mod direct;
 pub mod proxied;
+mod read_warning;
 mod seam;
 pub mod select;
 #[cfg(test)]

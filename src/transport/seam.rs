@@ -130,6 +130,8 @@ pub trait Endpoint: Send + Sync {
     /// Flushes, cancels a handshake or tells the peer, and ends in one [`Event::Closed`] unless one
     /// was raised already. It is also the answer to a failed completion.
     fn disconnect(&self);
+    /// As [`QueuePair::drain`], for an endpoint on a shared queue. Only the drop may follow.
+    fn drain(&self);
     /// Lets go of a datagram handshake's record. False if it is not this endpoint's.
     fn release_exchange(&self, exchange: ExchangeId) -> bool;
 

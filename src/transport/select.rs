@@ -22,6 +22,7 @@ enum Choice {
     Proxied {
         role: Option<Role>,
         over: Over,
+        advertises_read: bool,
     },
 }
 
@@ -41,9 +42,13 @@ pub fn open(
         Choice::Direct { advertises_read } => {
             direct::open(entry.device()?, &entry.direct(advertises_read), observer)
         }
-        Choice::Proxied { role, over } => {
+        Choice::Proxied {
+            role,
+            over,
+            advertises_read,
+        } => {
             // The device first: an MPI probes for many that are absent.
-            let options = entry.proxied(role, over)?;
+            let options = entry.proxied(role, over, advertises_read)?;
             proxied::open(entry.link(over)?, options, observer)
         }
     }
@@ -57,12 +62,14 @@ pub fn describe(instance: &InstanceData, settings: &Settings) -> Result<Descript
         Choice::Direct { advertises_read } => {
             (entry.direct(advertises_read)).describe(entry.device()?.info(), 0)
         }
-        Choice::Proxied { role, over } => {
-            let options = entry.proxied(role, over)?;
+        Choice::Proxied {
+            role,
+            over,
+            advertises_read,
+        } => {
+            let options = entry.proxied(role, over, advertises_read)?;
             match &options.device {
-                Some(device) => {
-                    proxied::describe_own_device(device.info(), settings, options.extended)
-                }
+                Some(device) => options.describe_own_device(device.info()),
                 None => proxied::describe(entry.link(over)?, options)?,
             }
         }
@@ -75,8 +82,9 @@ fn choose(
     settings: &Settings,
     scif_node: impl FnOnce() -> Option<u16>,
 ) -> Result<Choice> {
+    let reads = |by_default| (instance.read.or(settings.mcm_rdma_read)).unwrap_or(by_default);
     let direct = |by_default| Choice::Direct {
-        advertises_read: (instance.read.or(settings.mcm_rdma_read)).unwrap_or(by_default),
+        advertises_read: reads(by_default),
     };
     if instance.protocol == Protocol::Ucm {
         return match instance.role {
@@ -102,7 +110,11 @@ fn choose(
         true => Over::Scif,
         false => Over::Unix,
     };
-    Ok(Choice::Proxied { role, over })
+    Ok(Choice::Proxied {
+        role,
+        over,
+        advertises_read: over == Over::Unix && reads(node.is_none()),
+    })
 }
 
 /// A dat.conf line, with the defaults that follow from its protocol.
@@ -148,7 +160,12 @@ impl<'a> ConfEntry<'a> {
         }
     }
 
-    fn proxied(&self, role: Option<Role>, over: Over) -> Result<proxied::Options<'_>> {
+    fn proxied(
+        &self,
+        role: Option<Role>,
+        over: Over,
+        advertises_read: bool,
+    ) -> Result<proxied::Options<'_>> {
         let (device, settings) = match role {
             Some(Role::Mfo) => (None, self.given),
             _ => (Some(self.device()?), &self.for_device),
@@ -159,6 +176,7 @@ impl<'a> ConfEntry<'a> {
             role,
             device,
             extended: over == Over::Unix,
+            advertises_read,
             settings,
         })
     }
@@ -205,20 +223,36 @@ mod tests {
 
     #[test]
     fn a_client_asks_for_its_role_on_its_link() {
-        for (line, variables, node, role, over) in [
-            ("mlx4_0 1", "", CARD, None, Scif),
-            ("mlx4_0 1", "MFO=1", CARD, Some(Mfo), Scif),
-            ("qib0 1", "", CARD, Some(Mfo), Scif),
-            ("hfi1_0 1", "", CARD, Some(Mfo), Scif),
-            ("qib0 1 role=mxs", "MFO=1", CARD, Some(Mxs), Scif),
-            ("mlx4_0 1 proxy=/run/other", "", CARD, None, Unix),
-            ("qib0 1", "ALWAYS_PROXY=1 MFO=1", HOST, None, Scif),
-            ("shm 1", "ALWAYS_PROXY=1", NO_SCIF, None, Unix),
-            ("shm 1 role=mss", "", NO_SCIF, Some(Mss), Unix),
-            ("mlx4_0 1 role=mfo read=on", "", HOST, Some(Mfo), Unix),
+        for (line, variables, node, role, over, advertises_read) in [
+            ("mlx4_0 1 read=on", "", CARD, None, Scif, false),
+            ("mlx4_0 1", "MFO=1", CARD, Some(Mfo), Scif, false),
+            ("qib0 1", "", CARD, Some(Mfo), Scif, false),
+            ("hfi1_0 1", "", CARD, Some(Mfo), Scif, false),
+            ("qib0 1 role=mxs", "MFO=1", CARD, Some(Mxs), Scif, false),
+            ("mlx4_0 1 proxy=/run/other", "", CARD, None, Unix, false),
+            ("qib0 1", "ALWAYS_PROXY=1 MFO=1", HOST, None, Scif, false),
+            ("shm 1", "ALWAYS_PROXY=1", NO_SCIF, None, Unix, true),
+            ("shm 1 role=mss", "", NO_SCIF, Some(Mss), Unix, true),
+            (
+                "shm 1 role=mfo",
+                "RDMA_READ=0",
+                NO_SCIF,
+                Some(Mfo),
+                Unix,
+                false,
+            ),
+            ("mlx4_0 1 role=mfo read=on", "", HOST, Some(Mfo), Unix, true),
         ] {
             let choice = chosen(line, variables, node).unwrap();
-            assert_eq!(choice, Choice::Proxied { role, over }, "{line}");
+            assert_eq!(
+                choice,
+                Choice::Proxied {
+                    role,
+                    over,
+                    advertises_read
+                },
+                "{line}"
+            );
         }
     }
 

@@ -127,9 +127,16 @@ pub struct Message {
     pub is_marked: bool,
     /// With the mark: how many RDMA reads each of the sender's MCM queue pairs serves at once.
     pub read_depth: u8,
+    /// With the mark: the sender's proxy-in delivers over SCIF, which has no reads or atomics.
+    pub refuses_reads: bool,
 }
 
 impl Message {
+    /// Whether the sender of an MCM REQ or REP may be sent reads and atomics by way of a daemon.
+    pub fn takes_reads(&self) -> bool {
+        self.is_marked && !self.refuses_reads
+    }
+
     /// How many RDMA reads the sender of an MCM REQ or REP is sure to serve at once. The original's
     /// hosts serve as many as their adapter can, but tell only what the consumer asked for.
     pub fn reads_served(&self) -> u8 {

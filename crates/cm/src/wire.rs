@@ -145,8 +145,10 @@ struct Mark {
 }
 
 impl Mark {
-    fn tag_of(op: Op) -> Option<[u8; 2]> {
+    fn tag_of(op: Op, refuses_reads: bool) -> Option<[u8; 2]> {
         match op {
+            Op::Req if refuses_reads => Some(*b"cQ"),
+            Op::Rep if refuses_reads => Some(*b"cP"),
             Op::Req => Some(*b"rQ"),
             Op::Rep => Some(*b"rP"),
             Op::Withdrawal => Some(*b"rW"),
@@ -155,7 +157,7 @@ impl Mark {
     }
 
     fn new(message: &Message) -> Self {
-        let tag = Self::tag_of(message.op).filter(|_| message.is_marked);
+        let tag = Self::tag_of(message.op, message.refuses_reads).filter(|_| message.is_marked);
         tag.map_or(Self::new_zeroed(), |tag| Self {
             tag,
             read_depth: message.read_depth,
@@ -163,12 +165,15 @@ impl Mark {
     }
 
     fn read_into(&self, mut message: Message) -> Message {
-        if message.op == Op::RejCm && Self::tag_of(Op::Withdrawal) == Some(self.tag) {
+        if message.op == Op::RejCm && Self::tag_of(Op::Withdrawal, false) == Some(self.tag) {
             message.op = Op::Withdrawal;
             message.destination_queue_pair = !message.destination_queue_pair;
         }
-        if Self::tag_of(message.op) == Some(self.tag) {
+        let fits =
+            |refuses_reads: &bool| Self::tag_of(message.op, *refuses_reads) == Some(self.tag);
+        if let Some(refuses_reads) = [false, true].into_iter().find(fits) {
             message.is_marked = true;
+            message.refuses_reads = refuses_reads;
             message.read_depth = self.read_depth;
         }
         message

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use sys::last_word::is_all_writable;
 use sys::memory::Buffer;
 
 use crate::description::Route;
@@ -21,6 +22,7 @@ use sys::error::{Error, ErrorKind, Result};
 
 struct Registration {
     memory: Memory,
+    writable: bool,
     readable_key: Option<Key>,
     second: Option<Box<dyn Region>>,
 }
@@ -81,6 +83,22 @@ impl ReadableDomain {
         unsafe { self.copy(segment, buffer.span(offset, segment.length as usize)) }
     }
 
+    /// Fills `segment` from `offset` in `buffer`, if its region and its pages may be written.
+    pub fn fill(&self, segment: Segment, buffer: &Buffer, offset: usize) -> Result<()> {
+        let (address, length) = (segment.address, segment.length as usize);
+        self.with_region_of(segment, |registration| {
+            if !registration.writable || !is_all_writable(address, length) {
+                return Err(Error::new(
+                    ErrorKind::Invalid,
+                    "a segment may not be written",
+                ));
+            }
+            // SAFETY: the segment lies in lent, writable memory, which the lock keeps registered.
+            unsafe { std::ptr::copy(buffer.span(offset, length), address as *mut u8, length) };
+            Ok(())
+        })
+    }
+
     /// # Safety
     /// `to` must be valid for writing the segment's length.
     unsafe fn copy(&self, segment: Segment, to: *mut u8) -> Result<()> {
@@ -117,6 +135,7 @@ impl ProtectionDomain for ReadableDomain {
         let readable = access.contains(Access::REMOTE_READ);
         let registration = Registration {
             memory,
+            writable: access.contains(Access::LOCAL_WRITE),
             readable_key: readable.then(|| region.remote_key()),
             second: None,
         };

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::counters::{Counter, Counters};
 use fabric::Segment;
+use proxy::Atomic;
 use proxy::link::{self, Channel, POSTED_BYTES, Pool, Progress, Session, Target};
 use proxy::mix::{Completed, Completions, Direction, Message, Op};
 use sys::error::{Error, ErrorKind, Result};
@@ -18,6 +20,12 @@ const MAX_ANSWERS: usize = 2 << 20;
 const BUFFER_BYTES: usize = 4096;
 /// All that the send ring can have held when a request was sent.
 const RING_SLOTS: u32 = 8;
+
+/// A number for [`Target::connection`]. Unlike a channel's id, it is never used again.
+pub fn new_connection_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
 
 /// One of the client's completion queues.
 #[derive(Clone, Copy, Debug)]
@@ -314,6 +322,18 @@ impl ClientLink {
         self.counters.count(Counter::DeliveryStarted);
         copies.deliveries += 1;
         self.session.deliver(&mut copies.link, pool, offset, to);
+    }
+
+    pub fn serve(
+        &mut self,
+        copies: &mut Copies,
+        result: (&Pool, usize),
+        of: Target,
+        atomic: Option<Atomic>,
+    ) {
+        self.counters.count(Counter::FetchStarted);
+        copies.fetches += 1;
+        self.session.serve(&mut copies.link, result, of, atomic);
     }
 
     pub fn copies_so_far(&self) -> Copies {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fabric::{Key, RemoteAddress};
+use fabric::{Access, Key, RemoteAddress};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Region {
@@ -11,7 +11,7 @@ pub struct Region {
     pub length: u64,
     /// Its start, as the link names it.
     pub offset: u64,
-    pub writable: bool,
+    pub rights: Access,
     /// The client's own domain. The original's clients do not tell it.
     pub domain: Option<u32>,
 }
@@ -48,11 +48,17 @@ impl Regions {
         key.and_then(|key| self.by_key.remove(&key)).is_some()
     }
 
-    /// The link's name for the target of a write that arrives in `domain`, if it is allowed.
-    pub fn locate(&self, target: RemoteAddress, length: u32, domain: u32) -> Option<u64> {
+    /// The link's name for the target of a request that arrives in `domain`, if it is allowed.
+    pub fn locate(
+        &self,
+        target: RemoteAddress,
+        length: u32,
+        right: Access,
+        domain: u32,
+    ) -> Option<u64> {
         let region = self.by_key.get(&target.key)?;
         let inside = target.address.checked_sub(region.remote.address)?;
-        let allowed = region.writable
+        let allowed = region.rights.contains(right)
             && region.domain.is_none_or(|own| own == domain)
             && inside.checked_add(length.into())? <= region.length;
         allowed.then(|| region.offset + inside)
@@ -63,6 +69,8 @@ impl Regions {
 mod tests {
     use super::*;
 
+    const WRITE: Access = Access::REMOTE_WRITE;
+
     fn at(address: u64, key: u32) -> RemoteAddress {
         let key = Key(key);
         RemoteAddress { address, key }
@@ -70,17 +78,17 @@ mod tests {
 
     #[test]
     fn a_write_needs_the_key_the_range_the_right_and_the_domain() {
-        let region = |key, writable| Region {
+        let region = |key, rights| Region {
             remote: at(1000, key),
             length: 100,
             offset: 5000,
-            writable,
+            rights,
             domain: Some(3),
         };
         let mut regions = Regions::default();
-        assert!(regions.insert(1, region(7, true)) && regions.insert(2, region(8, false)));
-        assert!(!regions.insert(3, region(7, true)));
-        assert_eq!(regions.locate(at(1090, 7), 10, 3), Some(5090));
+        assert!(regions.insert(1, region(7, WRITE)) && regions.insert(2, region(8, !WRITE)));
+        assert!(!regions.insert(3, region(7, WRITE)));
+        assert_eq!(regions.locate(at(1090, 7), 10, WRITE, 3), Some(5090));
         for (target, length, domain) in [
             (at(1090, 7), 11, 3),
             (at(999, 7), 1, 3),
@@ -89,9 +97,13 @@ mod tests {
             (at(1000, 8), 1, 3),
             (at(1000, 7), 1, 4),
         ] {
-            assert_eq!(regions.locate(target, length, domain), None, "{target:?}");
+            assert_eq!(
+                regions.locate(target, length, WRITE, domain),
+                None,
+                "{target:?}"
+            );
         }
         assert!(regions.remove(1) && !regions.remove(1));
-        assert_eq!(regions.locate(at(1000, 7), 1, 3), None);
+        assert_eq!(regions.locate(at(1000, 7), 1, WRITE, 3), None);
     }
 }

@@ -1,18 +1,16 @@
 //! The descriptor, which asks proxy-in to fetch and deliver one segment.
+//!
+//! For a read or an atomic the bytes go the other way: proxy-in writes them into the one source.
 
 use zerocopy::big_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
 use super::ring::ProtocolViolation;
-use super::transfer::Kind;
+use super::transfer::{Kind, KindFields};
 use fabric::{Key, RemoteAddress};
 
 /// A segment shorter than this travels inside its descriptor.
 pub const INLINE_LIMIT: usize = 96;
-
-const WRITE: u32 = 0;
-const WRITE_WITH_IMMEDIATE: u32 = 1;
-const SEND: u32 = 2;
 
 bitflags::bitflags! {
     /// The flags that a sender may set. The original keeps private state in the other bits.
@@ -79,7 +77,8 @@ struct Wire {
     immediate: U32,
     target_address: U64,
     target_key: U32,
-    _other_operations: [u8; 20],
+    _unused: U32,
+    operands: [U64; 2],
     sources: [WireSource; 4],
     id: U64,
     _context: [u8; 12],
@@ -96,19 +95,22 @@ impl Descriptor {
 
     pub fn decode(bytes: [u8; Self::SIZE]) -> Result<Self, ProtocolViolation> {
         let wire: Wire = transmute!(bytes);
-        let target = RemoteAddress {
-            address: wire.target_address.get(),
-            key: Key(wire.target_key.get()),
+        let fields = KindFields {
+            opcode: wire.opcode.get(),
+            target: RemoteAddress {
+                address: wire.target_address.get(),
+                key: Key(wire.target_key.get()),
+            },
+            immediate: wire.immediate.get(),
+            operands: wire.operands.map(U64::get),
         };
-        let kind = match wire.opcode.get() {
-            WRITE => Kind::Write(target),
-            WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, wire.immediate.get()),
-            SEND => Kind::Send,
-            other => return Err(ProtocolViolation::Opcode(other)),
-        };
+        let kind = fields
+            .kind()
+            .ok_or(ProtocolViolation::Opcode(fields.opcode))?;
         let flags = Flags::from_bits_truncate(wire.flags.get());
         let count = match wire.source_count.get() {
             count @ 5.. => return Err(ProtocolViolation::Sources(count)),
+            count @ 2.. if kind.has_result() => return Err(ProtocolViolation::Sources(count)),
             // The original's host gives the consumer's count, but fills only the first.
             count if flags.contains(Flags::DIRECT) => count.min(1),
             count => count,
@@ -121,7 +123,7 @@ impl Descriptor {
         }
         let length: u64 = sources.iter().map(|part| u64::from(part.length)).sum();
         let mut flags = flags;
-        if length != u64::from(sources[0].length) {
+        if length != u64::from(sources[0].length) || kind.has_result() {
             // The original's daemon puts only the first source in the payload.
             flags.remove(Flags::INLINE);
         }
@@ -129,7 +131,7 @@ impl Descriptor {
             true => INLINE_LIMIT as u64,
             false => u32::MAX.into(),
         };
-        if length > longest {
+        if length > longest || !kind.allows_length(length as u32) {
             return Err(ProtocolViolation::Length(length));
         }
         Ok(Self {
@@ -145,16 +147,13 @@ impl Descriptor {
 
     pub fn encode(&self) -> [u8; Self::SIZE] {
         let mut wire = Wire::new_zeroed();
-        let (opcode, target, immediate) = match self.kind {
-            Kind::Write(target) => (WRITE, target, 0),
-            Kind::WriteWithImmediate(target, value) => (WRITE_WITH_IMMEDIATE, target, value),
-            Kind::Send => (SEND, RemoteAddress::default(), 0),
-        };
-        wire.opcode.set(opcode);
+        let fields = KindFields::of(self.kind);
+        wire.opcode.set(fields.opcode);
         wire.send_flags.set(self.send_flags);
-        wire.immediate.set(immediate);
-        wire.target_address.set(target.address);
-        wire.target_key.set(target.key.0);
+        wire.immediate.set(fields.immediate);
+        wire.target_address.set(fields.target.address);
+        wire.target_key.set(fields.target.key.0);
+        wire.operands = fields.operands.map(U64::new);
         for (to, source) in wire.sources.iter_mut().zip(self.filled_sources()) {
             to.address.set(source.start.address);
             to.length.set(source.length);

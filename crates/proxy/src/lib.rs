@@ -28,4 +28,6 @@ pub use receiver::{Arrived, Receiver};
 pub use ring::{Immediate, Post, ProtocolViolation, Ring, RingKind, Rings};
 pub use sender::{Origin, Payload, Sender, SenderConfig};
 pub use space::{Block, Space};
-pub use transfer::{Cut, Kind, ORIGINALS_LONGEST_SEND, Transfer, parts, segment_size};
+pub use transfer::{
+    Atomic, Cut, Kind, ORIGINALS_LONGEST_SEND, RESULT_BUFFER_BYTES, Transfer, parts, segment_size,
+};

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::descriptor::Descriptor;
 use super::entry::Entry;
 use super::ring::{Immediate, Post, ProtocolViolation, Ring, RingKind};
+use super::transfer::KindFields;
 use fabric::Status;
 
 /// A descriptor that has not been retired, with what its owner keeps about it.
@@ -29,6 +30,7 @@ pub struct Receiver<T> {
     failed: bool,
     /// The next slot has been answered in advance, so no more is taken.
     ended: bool,
+    takes_reads: bool,
 }
 
 impl<T: Default> Receiver<T> {
@@ -44,6 +46,11 @@ impl<T: Default> Receiver<T> {
     pub fn answer_into(&mut self, entries: Ring) -> Result<(), ProtocolViolation> {
         self.entries = Some(entries.checked(RingKind::Entries)?);
         Ok(())
+    }
+
+    /// Until this call, a read or an atomic is a violation.
+    pub fn take_reads(&mut self) {
+        self.takes_reads = true;
     }
 
     pub fn can_answer(&self) -> bool {
@@ -64,6 +71,11 @@ impl<T: Default> Receiver<T> {
             return Err(ProtocolViolation::Overrun);
         }
         let descriptor = Descriptor::decode(bytes)?;
+        if descriptor.kind.has_result() && !self.takes_reads {
+            return Err(ProtocolViolation::Opcode(
+                KindFields::of(descriptor.kind).opcode,
+            ));
+        }
         self.take_credit(descriptor.entries_consumed)?;
         self.queue.push_back(Arrived {
             descriptor,

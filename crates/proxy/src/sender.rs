@@ -46,7 +46,8 @@ impl SenderConfig {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Payload<'a> {
     /// Readable by the peer until the segment is answered, even if it goes inline: the original
-    /// before 2.1.7 always reads, and so does a daemon with `proxy_inline 0`.
+    /// before 2.1.7 always reads, and so does a daemon with `proxy_inline 0`. For a read or an
+    /// atomic, the peer writes the result here.
     pub source: RemoteAddress,
     /// A copy of the bytes. It is used if the sender [`inlines`](Sender::inlines) that many.
     pub bytes: Option<&'a [u8]>,
@@ -124,6 +125,7 @@ impl<T> Sender<T> {
             Origin::Daemon { .. } => cut.last,
         };
         awaited
+            || cut.kind.has_result()
             || u32::from(self.next_slot()).is_multiple_of(self.config.signal_rate)
             || self.room() == 1
     }
@@ -181,6 +183,7 @@ impl<T> Sender<T> {
 
         let mut inline = [0; INLINE_LIMIT];
         if self.inlines(cut.length)
+            && !cut.kind.has_result()
             && let Some(bytes) = payload.bytes.or((cut.length == 0).then_some(&[]))
         {
             inline[..bytes.len()].copy_from_slice(bytes);

@@ -11,24 +11,102 @@ pub fn segment_size(power: u8) -> Option<u32> {
 /// The original stages a send whole, and has no room for a longer one.
 pub const ORIGINALS_LONGEST_SEND: u32 = 8 << 20;
 
-/// What a proxied path can carry.
+/// The results of a connection's reads and atomics arrive in a buffer of its own, so that the peer
+/// is given the right to write nothing else. They are cut so that several segments fit.
+pub const RESULT_BUFFER_BYTES: usize = 512 << 10;
+const LONGEST_RESULT: u32 = RESULT_BUFFER_BYTES as u32 / 4;
+
+const ATOMIC_BYTES: u32 = 8;
+
+/// What a proxied path can carry. The original knows only the first three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Send,
     Write(RemoteAddress),
     WriteWithImmediate(RemoteAddress, u32),
+    Read(RemoteAddress),
+    Atomic(RemoteAddress, Atomic),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    FetchAndAdd(u64),
+    CompareAndSwap { compare: u64, swap: u64 },
+}
+
+/// The numbers of verbs.
+mod opcode {
+    pub const WRITE: u32 = 0;
+    pub const WRITE_WITH_IMMEDIATE: u32 = 1;
+    pub const SEND: u32 = 2;
+    pub const READ: u32 = 4;
+    pub const COMPARE_AND_SWAP: u32 = 5;
+    pub const FETCH_AND_ADD: u32 = 6;
+}
+
+/// A [`Kind`] as descriptors and MIX carry it. The fields that it does not use are 0.
+pub(crate) struct KindFields {
+    pub opcode: u32,
+    pub target: RemoteAddress,
+    pub immediate: u32,
+    pub operands: [u64; 2],
+}
+
+impl KindFields {
+    pub fn of(kind: Kind) -> Self {
+        let (opcode, immediate, operands) = match kind {
+            Kind::Send => (opcode::SEND, 0, [0; 2]),
+            Kind::Write(_) => (opcode::WRITE, 0, [0; 2]),
+            Kind::WriteWithImmediate(_, value) => (opcode::WRITE_WITH_IMMEDIATE, value, [0; 2]),
+            Kind::Read(_) => (opcode::READ, 0, [0; 2]),
+            Kind::Atomic(_, Atomic::FetchAndAdd(add)) => (opcode::FETCH_AND_ADD, 0, [add, 0]),
+            Kind::Atomic(_, Atomic::CompareAndSwap { compare, swap }) => {
+                (opcode::COMPARE_AND_SWAP, 0, [compare, swap])
+            }
+        };
+        Self {
+            opcode,
+            target: kind.target().unwrap_or_default(),
+            immediate,
+            operands,
+        }
+    }
+
+    /// `None` if the opcode is unknown.
+    pub fn kind(&self) -> Option<Kind> {
+        let (target, [first, swap]) = (self.target, self.operands);
+        Some(match self.opcode {
+            opcode::SEND => Kind::Send,
+            opcode::WRITE => Kind::Write(target),
+            opcode::WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, self.immediate),
+            opcode::READ => Kind::Read(target),
+            opcode::FETCH_AND_ADD => Kind::Atomic(target, Atomic::FetchAndAdd(first)),
+            opcode::COMPARE_AND_SWAP => {
+                let compare = first;
+                Kind::Atomic(target, Atomic::CompareAndSwap { compare, swap })
+            }
+            _ => return None,
+        })
+    }
 }
 
 impl Kind {
     pub fn of(operation: Operation<'_>) -> Option<Self> {
-        match operation {
-            Operation::Send => Some(Self::Send),
-            Operation::Write(target) => Some(Self::Write(target)),
-            Operation::WriteWithImmediate(target, value) => {
-                Some(Self::WriteWithImmediate(target, value))
+        Some(match operation {
+            Operation::Send => Self::Send,
+            Operation::Write(target) => Self::Write(target),
+            Operation::WriteWithImmediate(target, value) => Self::WriteWithImmediate(target, value),
+            Operation::Read(target) => Self::Read(target),
+            Operation::FetchAndAdd { target, add } => {
+                Self::Atomic(target, Atomic::FetchAndAdd(add))
             }
-            _ => None,
-        }
+            Operation::CompareAndSwap {
+                target,
+                compare,
+                swap,
+            } => Self::Atomic(target, Atomic::CompareAndSwap { compare, swap }),
+            Operation::Datagram { .. } => return None,
+        })
     }
 
     pub fn operation(self) -> Operation<'static> {
@@ -36,11 +114,46 @@ impl Kind {
             Self::Send => Operation::Send,
             Self::Write(target) => Operation::Write(target),
             Self::WriteWithImmediate(target, value) => Operation::WriteWithImmediate(target, value),
+            Self::Read(target) => Operation::Read(target),
+            Self::Atomic(target, Atomic::FetchAndAdd(add)) => {
+                Operation::FetchAndAdd { target, add }
+            }
+            Self::Atomic(target, Atomic::CompareAndSwap { compare, swap }) => {
+                Operation::CompareAndSwap {
+                    target,
+                    compare,
+                    swap,
+                }
+            }
+        }
+    }
+
+    /// The peer's memory that it names.
+    pub fn target(self) -> Option<RemoteAddress> {
+        match self {
+            Self::Send => None,
+            Self::Write(target)
+            | Self::WriteWithImmediate(target, _)
+            | Self::Read(target)
+            | Self::Atomic(target, _) => Some(target),
         }
     }
 
     pub fn consumes_receive(self) -> bool {
-        !matches!(self, Self::Write(_))
+        matches!(self, Self::Send | Self::WriteWithImmediate(..))
+    }
+
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Write(_) | Self::WriteWithImmediate(..))
+    }
+
+    /// Whether bytes come back to the requester: it is a read or an atomic.
+    pub fn has_result(self) -> bool {
+        matches!(self, Self::Read(_) | Self::Atomic(..))
+    }
+
+    pub fn allows_length(self, length: u32) -> bool {
+        length == ATOMIC_BYTES || !matches!(self, Self::Atomic(..))
     }
 }
 
@@ -62,6 +175,8 @@ pub struct Cut {
     /// The bytes of the transfer that follow it.
     pub after: u32,
     pub last: bool,
+    /// It only tries the range, and its result is dropped.
+    pub is_trial: bool,
 }
 
 impl Transfer {
@@ -69,7 +184,7 @@ impl Transfer {
     /// and once. That word alone may be longer than `longest`.
     pub fn cut_keeping_last_word(&self, offset: u32, longest: u32) -> Cut {
         let last_word = match self.kind {
-            Kind::Send => 0,
+            Kind::Send | Kind::Read(_) | Kind::Atomic(..) => 0,
             Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
                 last_word::length_of(target.address, self.length as usize) as u32
             }
@@ -83,6 +198,21 @@ impl Transfer {
         self.cut(offset, longest)
     }
 
+    /// As [`cut`](Self::cut), for a read or an atomic. A read of several segments begins with a trial
+    /// of its last byte, so that nothing lands of one that leaves its region, as on an adapter.
+    pub fn cut_for_result(&self, offset: u32, longest: u32, is_tried: bool) -> Cut {
+        let cut = self.cut(offset, longest.min(LONGEST_RESULT));
+        if cut.last || is_tried {
+            return cut;
+        }
+        Cut {
+            flags: SendFlags::empty(),
+            last: false,
+            is_trial: true,
+            ..self.cut(self.length - 1, 1)
+        }
+    }
+
     /// The segment of at most `longest` bytes that starts at `offset`.
     pub fn cut(&self, offset: u32, longest: u32) -> Cut {
         let rest = self.length - offset;
@@ -94,7 +224,8 @@ impl Transfer {
             ..target
         };
         let kind = match self.kind {
-            Kind::Send => Kind::Send,
+            Kind::Send | Kind::Atomic(..) => self.kind,
+            Kind::Read(target) => Kind::Read(advanced(target)),
             Kind::WriteWithImmediate(target, value) if last => {
                 Kind::WriteWithImmediate(advanced(target), value)
             }
@@ -110,6 +241,7 @@ impl Transfer {
             length,
             after: rest - length,
             last,
+            is_trial: false,
         }
     }
 }

@@ -175,8 +175,8 @@ impl Channel {
             self.receives.iter().for_each(|queue| queue.settle());
         }
         self.requests.iter().for_each(Attachment::settle);
-        if let Some(pair) = self.shared.as_ref().and(self.endpoint.receive_pair()) {
-            pair.drain();
+        if self.shared.is_some() {
+            self.endpoint.drain();
         }
         let receive_evd = self.receives.as_ref().map(|queue| &queue.evd);
         if let Some(evd) = receive_evd.or(self.shared.as_ref().map(|shared| &shared.evd)) {

@@ -64,6 +64,10 @@ impl Endpoint for DirectEndpoint {
         }
     }
 
+    fn drain(&self) {
+        self.queues.receive().drain();
+    }
+
     fn release_exchange(&self, exchange: ExchangeId) -> bool {
         let id = ConnectionId(exchange.0);
         (self.shared).call(|manager, now| manager.release(now, self.queues.serial, id))

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::proxy_sender::{ProxySender, SLOTS};
 use super::queues::Queues;
 use crate::transport::seam::Event;
-use cm::Offer;
+use cm::{Message, Offer};
 use fabric::{CompletionQueue, Device, Token};
 use sys::error::{Error, Result};
 
@@ -54,7 +54,7 @@ impl ProxyPeers {
         &mut self,
         queues: &Queues,
         offer: &mut Offer,
-        peer_is_ours: bool,
+        peer: &Message,
     ) -> Result<ProxySender> {
         // Endpoints that are gone may have left their flushed receives.
         self.take_entries();
@@ -63,7 +63,7 @@ impl ProxyPeers {
             self.queue.resize(needed.next_power_of_two())?;
             self.depth = needed.next_power_of_two();
         }
-        ProxySender::new(&queues.config, queues.send.number(), offer, peer_is_ours)
+        ProxySender::new(&queues.config, queues.send.number(), offer, peer)
     }
 
     /// Takes over the sends of an endpoint that has just been connected.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::transport::seam::{EndpointConfig, Event};
-use cm::{Offer, ProxyRings};
+use cm::{Message, Offer, ProxyRings};
 use fabric::readable::ReadableDomain;
 use fabric::{
     Access, Completion, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, Segment,
@@ -13,8 +13,8 @@ use fabric::{
 };
 use proxy::{
     Block, Cut, Entry, INLINE_LIMIT, Immediate, Inbox, Kind, ORIGINALS_LONGEST_SEND, Outbox,
-    Payload, Post, ProtocolViolation, RingKind, Rings, Sender, SenderConfig, Space, Transfer,
-    parts, segment_size,
+    Payload, Post, ProtocolViolation, RESULT_BUFFER_BYTES, RingKind, Rings, Sender, SenderConfig,
+    Space, Transfer, parts, segment_size,
 };
 use sys::error::{Error, ErrorKind, Result};
 
@@ -31,6 +31,7 @@ struct Waiting {
     transfer: Transfer,
     segments: Vec<Segment>,
     sent: u32,
+    is_begun: bool,
 }
 
 struct InFlight {
@@ -38,14 +39,32 @@ struct InFlight {
     last: bool,
     signalled: bool,
     staged: bool,
+    /// Where the result of a read or an atomic goes.
+    result: Option<Segment>,
 }
 
-/// Where a send of several segments is gathered for the original, which takes only one.
+/// Memory of ours that proxy-in reaches in place of the consumer's.
 struct Staging {
     buffer: RegisteredBuffer,
     space: Space,
     /// Oldest first.
     in_flight: VecDeque<Block>,
+}
+
+impl Staging {
+    fn new(domain: &ReadableDomain, size: usize, access: Access) -> Result<Self> {
+        Ok(Self {
+            buffer: RegisteredBuffer::new(domain, size, access)?,
+            space: Space::new(size),
+            in_flight: VecDeque::new(),
+        })
+    }
+
+    fn retire_oldest(&mut self) {
+        if let Some(block) = self.in_flight.pop_front() {
+            self.space.give_back(block);
+        }
+    }
 }
 
 /// Why the oldest waiting request is not being sent.
@@ -70,7 +89,11 @@ pub struct ProxySender {
     ring: Sender<InFlight>,
     inbox: Inbox,
     outbox: Outbox,
+    /// Where a send of several segments is gathered for the original, which takes only one.
     staging: Option<Staging>,
+    /// Where proxy-in writes the results of reads and atomics.
+    results: Option<Staging>,
+    peer_takes_reads: bool,
     domain: Arc<ReadableDomain>,
     config: EndpointConfig,
     queue_pair: u32,
@@ -95,7 +118,7 @@ impl ProxySender {
         config: &EndpointConfig,
         queue_pair: u32,
         offer: &mut Offer,
-        peer_is_ours: bool,
+        peer: &Message,
     ) -> Result<Self> {
         let violation =
             |violation: ProtocolViolation| Error::new(ErrorKind::Failed, violation.to_string());
@@ -121,12 +144,14 @@ impl ProxySender {
             ring: Sender::new(
                 descriptors,
                 entries,
-                SenderConfig::host(SLOTS, peer_is_ours),
+                SenderConfig::host(SLOTS, peer.is_marked),
             )
             .map_err(violation)?,
             inbox,
             outbox: Outbox::new(&*domain, RingKind::Descriptors, SLOTS)?,
             staging: None,
+            results: None,
+            peer_takes_reads: peer.takes_reads(),
             domain,
             config: config.clone(),
             queue_pair,
@@ -149,7 +174,9 @@ impl ProxySender {
         queue_pair: &dyn QueuePair,
         request: &Request<'_>,
     ) -> std::result::Result<bool, PostError> {
-        let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
+        let kind =
+            Kind::of(request.operation).filter(|it| self.peer_takes_reads || !it.has_result());
+        let kind = kind.ok_or(PostError::Unsupported)?;
         if request.length > ORIGINALS_LONGEST_SEND && !self.ring.cuts(kind) {
             return Err(PostError::TooLong);
         } else if self.waiting.len() > self.config.request_depth as usize {
@@ -169,6 +196,7 @@ impl ProxySender {
             },
             segments,
             sent: 0,
+            is_begun: false,
         });
         Ok(self.pump(queue_pair) || self.ended)
     }
@@ -202,27 +230,39 @@ impl ProxySender {
         queue_pair: &dyn QueuePair,
         request: &mut Waiting,
     ) -> std::result::Result<(), Halt> {
+        let is_fenced = request.transfer.flags.contains(SendFlags::FENCE) && !request.is_begun;
+        if is_fenced
+            && self
+                .results
+                .as_ref()
+                .is_some_and(|it| !it.in_flight.is_empty())
+        {
+            return Err(Halt::NoRoom);
+        }
         loop {
             if self.ring.room() == 0 {
                 return Err(Halt::NoRoom);
             }
-            let next = parts(&request.segments, request.sent, self.segment_size).next();
-            let longest = match self.ring.cuts(request.transfer.kind) {
-                // One descriptor carries a short request, whatever its segments.
-                true if !self.ring.inlines(request.transfer.length) => {
-                    next.map_or(0, |part| part.length)
-                }
-                _ => u32::MAX,
-            };
-            let cut = request
-                .transfer
-                .cut_keeping_last_word(request.sent, longest);
+            let cut = self.next_cut(request);
             self.send_cut(queue_pair, request, &cut)?;
-            request.sent += cut.length;
+            request.sent += if cut.is_trial { 0 } else { cut.length };
+            request.is_begun = true;
             if cut.last {
                 return Ok(());
             }
         }
+    }
+
+    fn next_cut(&self, request: &Waiting) -> Cut {
+        let Waiting { transfer, sent, .. } = *request;
+        let next = parts(&request.segments, sent, self.segment_size).next();
+        let longest = next.map_or(0, |part| part.length);
+        if transfer.kind.has_result() {
+            return transfer.cut_for_result(sent, longest, request.is_begun);
+        }
+        // One descriptor carries a short request, whatever its segments.
+        let is_cut = self.ring.cuts(transfer.kind) && !self.ring.inlines(transfer.length);
+        transfer.cut_keeping_last_word(sent, if is_cut { longest } else { u32::MAX })
     }
 
     fn send_cut(
@@ -235,8 +275,13 @@ impl ProxySender {
         let mut inline = [0; INLINE_LIMIT];
         let mut payload = Payload::default();
         let mut staged = None;
+        let result = parts().next().filter(|_| cut.kind.has_result());
         match parts().next() {
             None => {}
+            Some(_) if result.is_some() => {
+                let (block, source) = self.room_for_result(cut.length)?;
+                (staged, payload.source) = (Some(block), source);
+            }
             Some(_) if self.ring.inlines(cut.length) => {
                 let mut length = 0;
                 for part in parts() {
@@ -258,7 +303,11 @@ impl ProxySender {
             id: request.id,
             last: cut.last,
             signalled,
-            staged: staged.is_some(),
+            staged: staged.is_some() && result.is_none(),
+            result: result.map(|part| Segment {
+                length: if cut.is_trial { 0 } else { part.length },
+                ..part
+            }),
         };
         let reaps = (self.descriptors_sent + 1).is_multiple_of(SIGNAL_INTERVAL);
         let posted = self.ring.send(cut, payload, tag, |post| {
@@ -269,7 +318,8 @@ impl ProxySender {
                 Post { signalled, ..post },
             )
         });
-        if let Some((staging, block)) = self.staging.as_mut().zip(staged) {
+        let staging = result.map_or(&mut self.staging, |_| &mut self.results);
+        if let Some((staging, block)) = staging.as_mut().zip(staged) {
             match posted {
                 Ok(()) => staging.in_flight.push_back(block),
                 Err(_) => staging.space.give_back(block),
@@ -286,6 +336,30 @@ impl ProxySender {
         Ok(())
     }
 
+    fn room_for_result(
+        &mut self,
+        length: u32,
+    ) -> std::result::Result<(Block, RemoteAddress), Halt> {
+        let results = match &mut self.results {
+            Some(results) => results,
+            none => {
+                let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
+                none.insert(Staging::new(&self.domain, RESULT_BUFFER_BYTES, access)?)
+            }
+        };
+        let block = results.space.take(length).ok_or(Halt::NoRoom)?;
+        let target = results.buffer.remote(block.offset());
+        Ok((block, target))
+    }
+
+    /// Copies the oldest result to the consumer.
+    fn deliver(&mut self, to: Segment) -> Status {
+        let results = self.results.as_mut().expect("the result has its room");
+        let filled = (self.domain).fill(to, &results.buffer, results.in_flight[0].offset());
+        results.retire_oldest();
+        filled.map_or(Status::LocalProtection, |()| Status::Success)
+    }
+
     fn gather(
         &mut self,
         parts: impl Iterator<Item = Segment>,
@@ -295,11 +369,7 @@ impl ProxySender {
             Some(it) if it.space.longest() >= length as usize || !it.in_flight.is_empty() => it,
             outgrown => {
                 let size = (length as usize).next_power_of_two().max(LEAST_STAGING);
-                outgrown.insert(Staging {
-                    buffer: RegisteredBuffer::new(&*self.domain, size, Access::REMOTE_READ)?,
-                    space: Space::new(size),
-                    in_flight: VecDeque::new(),
-                })
+                outgrown.insert(Staging::new(&self.domain, size, Access::REMOTE_READ)?)
             }
         };
         let block = staging.space.take(length).ok_or(Halt::NoRoom)?;
@@ -333,11 +403,12 @@ impl ProxySender {
             log::error!("breaking a connection: {violation}");
             return self.fail(queue_pair, Status::Flushed);
         }
-        while let Some((segment, status)) = self.ring.finished() {
-            if let Some(staging) = self.staging.as_mut().filter(|_| segment.staged)
-                && let Some(block) = staging.in_flight.pop_front()
-            {
-                staging.space.give_back(block);
+        while let Some((segment, mut status)) = self.ring.finished() {
+            if let Some(staging) = self.staging.as_mut().filter(|_| segment.staged) {
+                staging.retire_oldest();
+            }
+            if let (Some(to), Status::Success) = (segment.result, status) {
+                status = self.deliver(to);
             }
             self.awaited -= usize::from(segment.signalled);
             if status != Status::Success {

@@ -1,32 +1,17 @@
-//! Protection domains and regions. A domain checks each posted segment, and gives it the link's name.
+//! Protection domains and regions.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
+use super::lent::{Lent, LentRegions};
 use super::opening::OwnDevice;
 use super::shared::Shared;
+use super::shared_queue::ProxiedSharedQueue;
 use fabric::{
     Access, AddressHandle, Key, Memory, ProtectionDomain, QueuePair, QueuePairConfig, Region,
-    Route, Segment, SharedQueue,
+    Route, SharedQueue,
 };
-use proxy::link::Window;
-use proxy::mix::{self, Message, Op, Segments};
+use proxy::mix::{self, Message, Op};
 use sys::error::{Error, ErrorKind, Result};
-
-/// What a link calls no memory at all. A segment that fails our checks is posted with this address,
-/// so that its request fails in its turn and breaks the connection, as on an adapter.
-const NOWHERE: u64 = 1 << 61;
-
-struct Lent {
-    memory: Memory,
-    writable: bool,
-    window: Window,
-}
-
-/// By local key.
-type Table = Mutex<BTreeMap<u32, Lent>>;
 
 pub struct ProxiedDomain {
     shared: Arc<Shared>,
@@ -34,12 +19,12 @@ pub struct ProxiedDomain {
     pub own: Option<Arc<dyn ProtectionDomain>>,
     /// An MFO client's domain in the daemon.
     theirs: Option<mix::Domain>,
-    table: Arc<Table>,
+    pub regions: Arc<LentRegions>,
 }
 
 struct ProxiedRegion {
     shared: Arc<Shared>,
-    table: Arc<Table>,
+    regions: Arc<LentRegions>,
     keys: [Key; 2],
     /// The daemon's, if it receives for us.
     id: Option<u32>,
@@ -57,36 +42,7 @@ impl ProxiedDomain {
             number: context as u32,
             own: own.transpose()?,
             theirs: theirs.transpose()?.map(|reply| reply.body()),
-            table: Arc::default(),
-        })
-    }
-
-    /// The segments as the link names them. There must be no more than fit.
-    pub fn translate(&self, segments: &[Segment], for_writing: bool) -> Segments {
-        let (table, mut named) = (self.table.lock(), Segments::default());
-        for (named, segment) in named.iter_mut().zip(segments) {
-            let lent = table.get(&{ segment.key.0 });
-            let lent = lent.filter(|lent| lent.writable || !for_writing);
-            let found = lent.and_then(|lent| {
-                let offset = lent
-                    .memory
-                    .offset_of(segment.address, segment.length.into())?;
-                Some(lent.window.start() + offset)
-            });
-            named.address = found.unwrap_or(NOWHERE);
-            named.length = segment.length;
-        }
-        named
-    }
-
-    /// Fills `into`, which is as long as the segments together. False if one fails our checks.
-    pub fn gather(&self, segments: &[Segment], mut into: &mut [u8]) -> bool {
-        let table = self.table.lock();
-        let mut filled = segments.iter().filter(|segment| segment.length > 0);
-        filled.all(|segment| {
-            let part = into.split_off_mut(..segment.length as usize);
-            let source = table.get(&{ segment.key.0 }).zip(part);
-            source.is_some_and(|(lent, part)| lent.memory.read(segment.address, part))
+            regions: Arc::default(),
         })
     }
 
@@ -144,10 +100,10 @@ impl ProtectionDomain for ProxiedDomain {
             None => Some(self.announce(&lent, access, keys.map(|[_, remote]| remote))?),
         };
         let keys = keys.unwrap_or([Key(id.unwrap_or_default()); 2]);
-        self.table.lock().insert(keys[0].0, lent);
+        self.regions.insert(keys[0], lent);
         Ok(Box::new(ProxiedRegion {
             shared: self.shared.clone(),
-            table: self.table.clone(),
+            regions: self.regions.clone(),
             keys,
             id,
             _own: own,
@@ -157,7 +113,11 @@ impl ProtectionDomain for ProxiedDomain {
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
         match self.shared.terms.receiving_device().and(self.own.as_ref()) {
             Some(own) => own.create_shared_queue(depth, segments),
-            None => lacking("shared receive queues, unless it is MSS"),
+            None if self.shared.terms.extended => Ok(Arc::new(ProxiedSharedQueue::new(
+                &self.shared,
+                &self.regions,
+            )?)),
+            None => lacking("shared receive queues over SCIF, unless it is MSS"),
         }
     }
 
@@ -195,7 +155,7 @@ impl Region for ProxiedRegion {
 impl Drop for ProxiedRegion {
     fn drop(&mut self) {
         // The window stays open until the daemon has ended its copies.
-        let _lent = self.table.lock().remove(&self.keys[0].0);
+        let _lent = self.regions.remove(self.keys[0]);
         if let Some(id) = self.id {
             let region = mix::Region {
                 id,

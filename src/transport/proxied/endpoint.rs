@@ -8,12 +8,13 @@ use super::domain::ProxiedDomain;
 use super::queue::ProxiedQueue;
 use super::requests::WorkQueueId;
 use super::shared::{PostResult, Shared};
+use super::shared_queue::ProxiedSharedQueue;
 use super::table::Connection;
 use crate::transport::seam::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
 use cm::Address;
 use fabric::{
     Binding, CompletionQueue, Key, PostError, QueuePair, QueuePairConfig, Request, Segment,
-    SendFlags, Service, Token, Window, own,
+    SendFlags, Service, SharedQueue, Token, Window, own,
 };
 use proxy::mix::{Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
 use proxy::{Kind, Transfer};
@@ -28,8 +29,11 @@ pub struct ProxiedEndpoint {
     own: Option<Arc<dyn QueuePair>>,
     /// A connect, an accept or a disconnect was made. Before that a send would upset the daemon.
     begun: AtomicBool,
+    /// The daemon's queue pair has been freed.
+    is_freed: AtomicBool,
     domain: Arc<ProxiedDomain>,
     /// The daemon's queues must outlive its queue pair.
+    _shared_queue: Option<Arc<dyn SharedQueue>>,
     _queues: [Option<Arc<dyn CompletionQueue>>; 2],
 }
 
@@ -46,6 +50,10 @@ impl ProxiedEndpoint {
         let receives = proxied(&config.receive_queue)?;
         let serial = shared.new_serial();
         let own = own_queue_pair(shared, &domain, config, receives.or(requests), serial)?;
+        let shared_queue = config.shared_queue.as_deref().filter(|_| own.is_none());
+        let shared_queue = shared_queue
+            .map(|it| fabric::own::<ProxiedSharedQueue>(it))
+            .transpose()?;
 
         let side = PairSide {
             kind: Address::RELIABLE,
@@ -63,6 +71,7 @@ impl ProxiedEndpoint {
             receive: PairSide {
                 number: own.as_ref().map_or(0, |own| own.number()),
                 receive_queue: receives.map_or(0, |queue| queue.id),
+                id: shared_queue.map_or(0, |queue| queue.id),
                 ..side
             },
             ..Pair::default()
@@ -90,6 +99,11 @@ impl ProxiedEndpoint {
                     .open(work_queue, queue.buffer.clone(), depth);
             }
         }
+        if let Some(queue) = shared_queue.and(receives) {
+            traffic
+                .requests
+                .open_shared(made.send.id, queue.buffer.clone());
+        }
         drop(traffic);
         let connection = Connection::new(config.token, made.send.id, own.clone(), config.reads_in);
         shared.manage(|connections| connections.add(serial, connection));
@@ -100,7 +114,9 @@ impl ProxiedEndpoint {
             inline_threshold: made.inline_threshold.min(INLINE_BYTES as u32),
             own,
             begun: AtomicBool::new(false),
+            is_freed: AtomicBool::new(false),
             domain,
+            _shared_queue: config.shared_queue.clone(),
             _queues: [config.request_queue.clone(), config.receive_queue.clone()],
         })
     }
@@ -112,19 +128,25 @@ impl ProxiedEndpoint {
             .ok_or(PostError::TooManySegments)
     }
 
-    /// Sends one request, as a [`Post`] for every few segments. `post` is given their names.
-    fn post(&self, op: Op, mut segments: &[Segment], mut post: impl FnMut(&mut [Segment]) -> Post) {
-        loop {
-            let (some, rest) = segments.split_at(segments.len().min(MAX_SEGMENTS));
-            let mut named = self.domain.translate(some, op == Op::Receive);
-            let message = Message::request(op, &post(&mut named[..some.len()]));
-            if rest.is_empty() {
-                return self.shared.daemon.tell(&message);
-            }
-            self.shared
-                .daemon
-                .tell(&message.with_flags(Flags::CONTINUED));
-            segments = rest;
+    /// Refuses what the peer does not take.
+    fn check_peer(&self, kind: Kind, length: u32) -> PostResult<()> {
+        let peer = || self.shared.traffic.lock().requests.peer_of(self.serial);
+        let terms = &self.shared.terms;
+        if kind.has_result() && (!terms.extended || peer().is_some_and(|it| !it.takes_reads)) {
+            return Err(PostError::Unsupported);
+        }
+        let is_long = kind == Kind::Send && length > terms.originals_send_bytes;
+        match is_long && peer().is_some_and(|it| !it.is_ours) {
+            true => Err(PostError::TooLong),
+            false => Ok(()),
+        }
+    }
+
+    /// When it returns, the daemon has let go of all buffers, and its last completions are taken.
+    fn free_pair(&self) {
+        if !self.is_freed.swap(true, Relaxed) {
+            (self.shared.daemon).free(&Message::request(Op::FreePair, &()).with_id(self.pair));
+            (self.shared).with_traffic(|traffic| traffic.read(&self.shared.daemon));
         }
     }
 }
@@ -160,7 +182,7 @@ fn own_queue_pair(
 
 impl Endpoint for ProxiedEndpoint {
     fn receive_queue_pair(&self) -> u32 {
-        self.own.as_ref().map_or(0, |own| own.number())
+        self.own.as_ref().map_or(self.pair, |own| own.number())
     }
 
     fn connect(
@@ -198,6 +220,13 @@ impl Endpoint for ProxiedEndpoint {
         self.own.clone()
     }
 
+    fn drain(&self) {
+        match &self.own {
+            Some(own) => own.drain(),
+            None => self.free_pair(),
+        }
+    }
+
     fn post_send(&self, request: &Request<'_>) -> PostResult<()> {
         let Request {
             segments,
@@ -209,17 +238,8 @@ impl Endpoint for ProxiedEndpoint {
         self.check_count(segments)?;
         if !self.begun.load(Relaxed) {
             return Err(PostError::NotConnected);
-        } else if kind == Kind::Send
-            && length > self.shared.terms.originals_send_bytes
-            && self
-                .shared
-                .traffic
-                .lock()
-                .requests
-                .faces_original(self.serial)
-        {
-            return Err(PostError::TooLong);
         }
+        self.check_peer(kind, length)?;
         let (work_queue, signalled) = (WorkQueueId::requests(self.serial), SendFlags::SIGNALLED);
         let Some(id) = (self.shared).enter(work_queue, request.id, flags.contains(signalled))?
         else {
@@ -230,7 +250,9 @@ impl Endpoint for ProxiedEndpoint {
             flags,
             length,
         };
-        if length <= self.inline_threshold {
+        // The bytes of a fenced request may be the result of a read that is still under way.
+        let is_ready = !kind.has_result() && !flags.contains(SendFlags::FENCE);
+        if length <= self.inline_threshold && is_ready {
             let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
             let post = Post::send(
                 self.pair,
@@ -239,16 +261,18 @@ impl Endpoint for ProxiedEndpoint {
                 &empty[..segments.len().min(MAX_SEGMENTS)],
             );
             let message = Message::inline_send(&post, |room| {
-                gathered = self.domain.gather(segments, room);
+                gathered = self.domain.regions.gather(segments, room);
             });
             if gathered {
                 self.shared.daemon.tell(&message);
                 return Ok(());
             }
         }
-        self.post(Op::Send, segments, |named| {
+        let (regions, daemon) = (&self.domain.regions, &self.shared.daemon);
+        regions.post(daemon, segments, kind.has_result(), |named| {
             let length = Segment::total(named) as u32;
-            Post::send(self.pair, id, Transfer { length, ..transfer }, named)
+            let post = Post::send(self.pair, id, Transfer { length, ..transfer }, named);
+            Message::request(Op::Send, &post)
         });
         Ok(())
     }
@@ -262,19 +286,12 @@ impl Endpoint for ProxiedEndpoint {
             .shared
             .enter(WorkQueueId::receives(self.serial), id, true)?
         {
-            // No message is longer, so a buffer loses nothing by being cut to what a post can say.
-            let mut room = if self.shared.terms.extended {
-                u32::MAX
-            } else {
-                i32::MAX as u32
+            let room = match self.shared.terms.extended {
+                true => u32::MAX,
+                false => i32::MAX as u32,
             };
-            self.post(Op::Receive, segments, |named| {
-                for segment in &mut *named {
-                    segment.length = segment.length.min(room);
-                    room -= segment.length;
-                }
-                Post::receive(self.pair, id, named)
-            });
+            let queue = (self.pair, Flags::empty());
+            (self.domain.regions).post_receive(&self.shared.daemon, queue, id, segments, room);
         }
         Ok(())
     }
@@ -293,10 +310,11 @@ impl Endpoint for ProxiedEndpoint {
 impl Drop for ProxiedEndpoint {
     fn drop(&mut self) {
         (self.shared).manage(|connections| connections.remove(self.serial));
-        (self.shared.daemon).free(&Message::request(Op::FreePair, &()).with_id(self.pair));
-        self.shared.with_traffic(|traffic| {
-            traffic.read(&self.shared.daemon);
-            traffic.requests.forget(self.serial);
-        });
+        self.free_pair();
+        self.shared
+            .traffic
+            .lock()
+            .requests
+            .forget(self.serial, self.pair);
     }
 }

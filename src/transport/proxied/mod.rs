@@ -10,10 +10,12 @@ mod buffer;
 mod connections;
 mod domain;
 mod endpoint;
+mod lent;
 mod opening;
 mod queue;
 mod requests;
 mod shared;
+mod shared_queue;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -35,7 +37,7 @@ use queue::ProxiedQueue;
 use shared::Shared;
 use sys::error::Result;
 
-pub use opening::{Options, describe_own_device};
+pub use opening::Options;
 
 /// What the original's clients ask for. No daemon heeds it.
 const BACKLOG: u16 = 64;

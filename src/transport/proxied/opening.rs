@@ -8,8 +8,8 @@ use cm::{Address, wire};
 use fabric::settings::{Protocol, Role, Settings};
 use fabric::{Device, DeviceInfo, Limits, Route};
 use proxy::mix::{
-    DeviceAttributes, Flags, LONGEST_LIST, MAX_SEGMENTS, Message, Op, Open, PathAttributes,
-    ProviderAttributes, Ring, Status,
+    DeviceAttributes, Flags, LONGEST_LIST, MAX_SEGMENTS, MOST_SHARED_QUEUES, Message, Op, Open,
+    PathAttributes, ProviderAttributes, Ring, Status,
 };
 use proxy::{Daemon, ORIGINALS_LONGEST_SEND};
 use sys::error::{Error, ErrorKind, Result};
@@ -28,6 +28,7 @@ pub struct Options<'a> {
     pub device: Option<Arc<dyn Device>>,
     /// Whether the link is the Unix one, so that the daemon knows our additions to MIX.
     pub extended: bool,
+    pub advertises_read: bool,
     pub settings: &'a Settings,
 }
 
@@ -88,9 +89,6 @@ impl Options<'_> {
                 device.describe(&port, &opened)?
             }
         };
-        if !matches!(own_device, OwnDevice::Mss(_)) {
-            device.limits.shared_queues = 0;
-        }
         // The port that peers know, which on `shm` is the daemon's and not our own.
         (device.lid, device.gid) = (address.lid, address.gid);
         if !self.extended {
@@ -102,6 +100,7 @@ impl Options<'_> {
             limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
             if !matches!(own_device, OwnDevice::Mss(_)) {
                 limits.region_bytes = limits.region_bytes.min(u32::MAX.into());
+                limits.shared_queues = 0;
             }
         }
         log::debug!(
@@ -120,7 +119,7 @@ impl Options<'_> {
         };
         Ok(Terms {
             own_device,
-            description: describe(device, &address, host, self.settings, self.extended),
+            description: self.describe(device, &address, host),
             extended: self.extended,
             mtu_chosen: self.settings.ib_mtu.is_some(),
             originals_send_bytes: self.settings.mcm_msg_max.unwrap_or(ORIGINALS_LONGEST_SEND),
@@ -160,6 +159,54 @@ impl Options<'_> {
         }
         Ok(own_device)
     }
+
+    /// What an MSS or MXS client can say without asking the daemon.
+    pub fn describe_own_device(&self, device: &DeviceInfo) -> Description {
+        let route = Route {
+            lid: device.lid,
+            gid: device.gid,
+            management_queue_pair: 0,
+        };
+        let host = ProxyHost {
+            cpu_family: 0,
+            cpu_model: 0,
+        };
+        let address = Address::of_port(route, None);
+        self.describe(device.clone(), &address, host)
+    }
+
+    fn describe(&self, mut device: DeviceInfo, address: &Address, host: ProxyHost) -> Description {
+        let (own, settings) = (device.limits, self.settings);
+        let (depth, message_bytes, segments) = match self.extended {
+            true => (u32::MAX, u32::MAX, LONGEST_LIST),
+            false => (CARD_QUEUE_DEPTH, ORIGINALS_LONGEST_SEND, MAX_SEGMENTS),
+        };
+        let depth = settings.mcm_wr_max.unwrap_or(depth);
+        let message_bytes = settings.mcm_msg_max.unwrap_or(message_bytes);
+        device.limits = Limits {
+            queue_depth: (own.queue_depth.min(depth)).min(settings.wr_max.unwrap_or(u32::MAX)),
+            message_bytes: own.message_bytes.min(message_bytes),
+            segments: own.segments.min(segments as u32),
+            // An endpoint takes two.
+            queue_pairs: own.queue_pairs / 2,
+            windows: 0,
+            atomics: own.atomics && self.extended,
+            read_segments: own.read_segments.min(segments as u32),
+            shared_queues: own.shared_queues.min(MOST_SHARED_QUEUES),
+            shared_queue_segments: own.shared_queue_segments.min(LONGEST_LIST as u32),
+            ..own
+        };
+        let port = Address::of_port(address.route(address.queue_pair), address.role);
+        Description {
+            address: socket_address(&device, &port),
+            device,
+            protocol: "MCM",
+            private_data_limit: wire::private_data_limit(Protocol::Mcm),
+            advertises_read: self.advertises_read,
+            datagrams: false,
+            proxy: Some(host),
+        }
+    }
 }
 
 /// Without the ring, sends go as requests.
@@ -173,59 +220,4 @@ fn map_send_ring(daemon: &Daemon) -> Result<()> {
         daemon.ask(&request(Op::UnmapRing).with_status(Status::NoMemory))?;
     }
     Ok(())
-}
-
-/// What an MSS or MXS client can say without asking the daemon.
-pub fn describe_own_device(
-    device: &DeviceInfo,
-    settings: &Settings,
-    extended: bool,
-) -> Description {
-    let route = Route {
-        lid: device.lid,
-        gid: device.gid,
-        management_queue_pair: 0,
-    };
-    let host = ProxyHost {
-        cpu_family: 0,
-        cpu_model: 0,
-    };
-    let address = Address::of_port(route, None);
-    describe(device.clone(), &address, host, settings, extended)
-}
-
-fn describe(
-    mut device: DeviceInfo,
-    address: &Address,
-    host: ProxyHost,
-    settings: &Settings,
-    extended: bool,
-) -> Description {
-    let own = device.limits;
-    let (depth, message_bytes, segments) = match extended {
-        true => (u32::MAX, u32::MAX, LONGEST_LIST),
-        false => (CARD_QUEUE_DEPTH, ORIGINALS_LONGEST_SEND, MAX_SEGMENTS),
-    };
-    let depth = settings.mcm_wr_max.unwrap_or(depth);
-    let message_bytes = settings.mcm_msg_max.unwrap_or(message_bytes);
-    device.limits = Limits {
-        queue_depth: (own.queue_depth.min(depth)).min(settings.wr_max.unwrap_or(u32::MAX)),
-        message_bytes: own.message_bytes.min(message_bytes),
-        segments: own.segments.min(segments as u32),
-        // An endpoint takes two.
-        queue_pairs: own.queue_pairs / 2,
-        windows: 0,
-        atomics: false,
-        ..own
-    };
-    let port = Address::of_port(address.route(address.queue_pair), address.role);
-    Description {
-        address: socket_address(&device, &port),
-        device,
-        protocol: "MCM",
-        private_data_limit: wire::private_data_limit(Protocol::Mcm),
-        advertises_read: false,
-        datagrams: false,
-        proxy: Some(host),
-    }
 }

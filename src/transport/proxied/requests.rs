@@ -7,11 +7,14 @@ use std::sync::Arc;
 use super::buffer::CompletionBuffer;
 use fabric::{Completion, PostError, Status, Token};
 use proxy::Outstanding;
-use proxy::mix::MOST_POSTED;
+use proxy::mix::{Completed, MOST_POSTED};
+use sys::slab::Slab;
 
 /// The daemon knows a request by its work queue, above this many bits of its sequence number.
 const SEQUENCE_BITS: u32 = 24;
 const SEQUENCE_MASK: u64 = (1 << SEQUENCE_BITS) - 1;
+/// It knows a receive of a shared queue by this bit, above its number.
+const SHARED: u64 = 1 << 63;
 
 /// One queue of an endpoint, whose serial is never 0.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,17 +44,33 @@ pub struct Posted {
     pub signalled: bool,
 }
 
+/// What an endpoint's peer takes, by its mark.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub is_ours: bool,
+    pub takes_reads: bool,
+}
+
+struct SharedReceive {
+    /// The daemon's id.
+    queue: u32,
+    id: u64,
+}
+
 struct WorkQueue {
     buffer: Arc<CompletionBuffer>,
     posted: Outstanding<Posted>,
     ended: bool,
-    faces_original: bool,
+    peer: Option<Peer>,
 }
 
 #[derive(Default)]
 pub struct OutstandingRequests {
     queues: BTreeMap<WorkQueueId, WorkQueue>,
-    /// The requests of all work queues that have not ended.
+    shared_receives: Slab<SharedReceive, { MOST_POSTED.ilog2() }>,
+    /// Where the queue pairs that receive from a shared queue complete, by the daemon's id.
+    sharers: BTreeMap<u32, Arc<CompletionBuffer>>,
+    /// The shared receives, and the requests of all work queues that have not ended.
     posted: usize,
     /// The watched queues that have got a completion.
     pub ready: Vec<Token>,
@@ -85,12 +104,17 @@ impl OutstandingRequests {
             buffer,
             posted: Outstanding::with_capacity(depth as usize),
             ended: false,
-            faces_original: false,
+            peer: None,
         };
         self.queues.insert(id, work_queue);
     }
 
-    pub fn forget(&mut self, serial: u64) {
+    pub fn open_shared(&mut self, pair: u32, buffer: Arc<CompletionBuffer>) {
+        self.sharers.insert(pair, buffer);
+    }
+
+    pub fn forget(&mut self, serial: u64, pair: u32) {
+        self.sharers.remove(&pair);
         for id in WorkQueueId::both(serial) {
             self.posted -= self
                 .queues
@@ -99,15 +123,34 @@ impl OutstandingRequests {
         }
     }
 
-    /// Notes that an endpoint's peer is the original.
-    pub fn meet_original(&mut self, serial: u64) {
+    pub fn meet(&mut self, serial: u64, peer: Peer) {
         (self.queues.entry(WorkQueueId::requests(serial)))
-            .and_modify(|work_queue| work_queue.faces_original = true);
+            .and_modify(|work_queue| work_queue.peer = Some(peer));
     }
 
-    pub fn faces_original(&self, serial: u64) -> bool {
-        (self.queues.get(&WorkQueueId::requests(serial)))
-            .is_some_and(|work_queue| work_queue.faces_original)
+    pub fn peer_of(&self, serial: u64) -> Option<Peer> {
+        self.queues.get(&WorkQueueId::requests(serial))?.peer
+    }
+
+    /// The daemon's name for a receive of a shared queue.
+    pub fn enter_shared(&mut self, queue: u32, id: u64) -> Result<u64, PostError> {
+        let has_room = self.posted < MOST_POSTED;
+        let number = has_room.then(|| self.shared_receives.insert(SharedReceive { queue, id }));
+        let number = number.flatten().ok_or(PostError::QueueFull)?;
+        self.posted += 1;
+        Ok(SHARED | u64::from(number))
+    }
+
+    /// Drops the receives of a shared queue that has been freed.
+    pub fn forget_shared(&mut self, queue: u32) {
+        let unused = self
+            .shared_receives
+            .iter()
+            .filter(|(_, it)| it.queue == queue);
+        for number in Vec::from_iter(unused.map(|(number, _)| number)) {
+            self.shared_receives.remove(number);
+            self.posted -= 1;
+        }
     }
 
     /// The daemon's name for the request. `None` if the work queue has ended, and it is flushed already.
@@ -127,7 +170,11 @@ impl OutstandingRequests {
     }
 
     /// `None` for a request that is not with the daemon: it is flushed, or its endpoint has gone.
-    pub fn complete(&mut self, completion: Completion) -> Option<()> {
+    pub fn complete(&mut self, completed: &Completed) -> Option<()> {
+        let completion = completed.completion();
+        if completion.id & SHARED != 0 {
+            return self.complete_shared(completion, completed.taker());
+        }
         let queue_id = WorkQueueId(completion.id >> SEQUENCE_BITS);
         let work_queue = self.queues.get_mut(&queue_id)?;
         let count = work_queue.posted.covered_by(completion.id, SEQUENCE_MASK);
@@ -147,6 +194,19 @@ impl OutstandingRequests {
         }
         let id = work_queue.posted.pop()?.id;
         (self.ready).extend(work_queue.buffer.push(Completion { id, ..completion }));
+        Some(())
+    }
+
+    fn complete_shared(&mut self, completion: Completion, queue_pair: u32) -> Option<()> {
+        let id = self.shared_receives.remove(completion.id as u32)?.id;
+        self.posted -= 1;
+        let completion = Completion {
+            id,
+            queue_pair,
+            ..completion
+        };
+        self.ready
+            .extend(self.sharers.get(&queue_pair)?.push(completion));
         Some(())
     }
 

@@ -182,7 +182,7 @@ impl Traffic {
                 let orders = batch.context..batch.context.saturating_add(event.id().into());
                 if orders.is_empty() || daemon.link.finish_orders(orders) {
                     for entry in batch.entries()? {
-                        self.requests.complete(entry.completion());
+                        self.requests.complete(entry);
                     }
                 }
             } else {

@@ -68,6 +68,7 @@ pub struct Offer {
     pub mtu: Mtu,
     pub segment_bits: u8,
     pub rings: ProxyRings,
+    pub refuses_reads: bool,
 }
 
 impl Offer {
@@ -77,5 +78,6 @@ impl Offer {
         message.mtu = Some(self.mtu);
         message.segment_bits = self.segment_bits;
         message.rings = self.rings;
+        message.refuses_reads = self.refuses_reads;
     }
 }

@@ -69,3 +69,18 @@ fn a_peer_serves_the_reads_that_it_is_known_to() {
     assert_eq!(net.first(Op::Req).reads_served(), 9);
     assert_eq!(net.first(Op::Rep).reads_served(), 9);
 }
+
+#[test]
+fn the_mark_tells_whether_its_sender_takes_reads() {
+    let mut net = Net::tuned(Protocol::Mcm, |_| {});
+    net.established();
+    for op in [Op::Req, Op::Rep] {
+        for (is_marked, refuses_reads) in [(true, false), (true, true), (false, false)] {
+            let mut sent = net.first(op).clone();
+            (sent.is_marked, sent.refuses_reads) = (is_marked, refuses_reads);
+            let arrived = wire::decode(Protocol::Mcm, &wire::encode_mcm(&sent)).unwrap();
+            assert_eq!(arrived.is_marked, is_marked);
+            assert_eq!(arrived.takes_reads(), is_marked && !refuses_reads);
+        }
+    }
+}

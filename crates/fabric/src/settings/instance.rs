@@ -103,8 +103,8 @@ pub static OPTIONS: [InstanceOption; 4] = [
         key: "read",
         accepts: "on or off",
         default: "DAPL_MCM_RDMA_READ",
-        meaning: "Whether a host advertises `DAT_IB_RDMA_READ`. Turn it off if a peer is proxied \
-                  or runs the original MCM provider.",
+        meaning: "Whether an IA advertises `DAT_IB_RDMA_READ`. Turn it off if a peer is on a card \
+                  or runs the original MCM provider. A card's own IA never does.",
         set: |data, text| {
             Accepts::Switch
                 .read(text)

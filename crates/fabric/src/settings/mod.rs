@@ -109,7 +109,7 @@ table! {
     "DAPL_MCM_MFO" mcm_mfo: bool = false, Switch,
         "Ask for full offload on a card. Automatic for `qib` and `hfi` devices.";
     "DAPL_MCM_RDMA_READ" mcm_rdma_read: Option<bool> = None => "on; off where SCIF is present", Switch,
-        "Whether a host advertises `DAT_IB_RDMA_READ`. The `read=` option overrides it.";
+        "Whether an IA advertises `DAT_IB_RDMA_READ`. The `read=` option overrides it.";
 
     "DAPL_UCM_RETRY" ucm_retry: u32 = 10, Number(1, 255),
         "How often a connection request or reply is sent. The wait doubles each time.";

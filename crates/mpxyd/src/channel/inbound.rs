@@ -3,33 +3,34 @@
 //! The descriptors that are not yet settled form a pipeline. The first `delivering` are being
 //! copied to the client, the first `admitted` have their space and their receive, and of these the
 //! first `requested` have had their reads posted.
+//!
+//! A peer's read or atomic goes through the same pipeline, with a copy from the client. Its result
+//! is then written to the peer, ahead of the entry.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::segments::{List, SegmentLists};
+use super::receives::Receives;
+use super::segments::SegmentLists;
 use super::shared::{Activity, ClientResources, Failure};
 use super::work::{SEQUENCE_MASK, Work};
-use crate::client_link::{Copies, Queue};
+use crate::client_link::{Copies, Queue, new_connection_number};
 use crate::counters::Counter;
 use crate::staging::{Place, Share};
-use fabric::{Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
+use fabric::{Access, Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
 use proxy::link::{Progress, Target};
 use proxy::mix::Completed;
-use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Outstanding, Receiver, Ring, parts, trim};
+use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Outstanding, Receiver, Ring, Source, parts};
 
-/// Numbers the connections for the link. Unlike a channel's id, a number is never used again.
-static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
-
-struct Receive {
-    id: u64,
-    list: List,
+/// The result of a peer's read or atomic.
+struct Returning {
+    place: Place,
+    to: Source,
 }
 
 /// Why a descriptor cannot be delivered.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("a write names memory that the client has not opened to it")]
+    #[error("a request names memory that the client has not opened to it")]
     Target,
     #[error("a message is longer than the receive that was posted for it")]
     ReceiveTooShort,
@@ -61,10 +62,11 @@ pub struct Inbound {
     /// The states of the descriptors from a refusal on, whose reads and copies may be under way.
     abandoned: Vec<Delivery>,
     pub share: Share,
-    pub lists: SegmentLists,
+    shared_queue: Option<u32>,
+    waits_for_shared: bool,
     /// The first `claimed` are used up by admitted descriptors, and of these the first `filling` by
     /// those that are being delivered. The next of those has `filled` bytes of a continued send.
-    receives: VecDeque<Receive>,
+    receives: Receives,
     claimed: usize,
     filling: usize,
     filled: u32,
@@ -80,6 +82,9 @@ pub struct Inbound {
     written: u32,
     /// The last segment that was settled was of a send that goes on.
     continues: bool,
+    /// The first `results_posted` are being written to the peer.
+    results: VecDeque<Returning>,
+    results_posted: usize,
     entries_in_flight: u32,
     /// Nothing more is admitted.
     closed: bool,
@@ -88,10 +93,17 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(channel: u32, queue: Option<Queue>, domain: u32, descriptors: Ring) -> Self {
+    pub fn new(
+        channel: u32,
+        queue: Option<Queue>,
+        domain: u32,
+        shared_queue: Option<u32>,
+        descriptors: Ring,
+    ) -> Self {
         Self {
             channel,
-            connection: CONNECTIONS.fetch_add(1, Relaxed),
+            connection: new_connection_number(),
+            shared_queue,
             queue,
             domain,
             receiver: Receiver::new(descriptors),
@@ -105,11 +117,36 @@ impl Inbound {
         &mut self.receiver
     }
 
+    /// Where the segments of the next receive go, unless it receives from a shared queue.
+    pub fn lists(&mut self) -> Option<&mut SegmentLists> {
+        self.shared_queue
+            .is_none()
+            .then_some(&mut self.receives.lists)
+    }
+
     /// Takes a receive whose segments are in [`lists`](Self::lists).
     pub fn take(&mut self, id: u64, with: &mut ClientResources) {
         with.backlog += 1;
-        let list = self.lists.close();
-        self.receives.push_back(Receive { id, list });
+        self.receives.push(id);
+    }
+
+    pub fn take_shared(&mut self, posted: &mut Receives) {
+        self.waits_for_shared = false;
+        if !self.closed {
+            posted.pass(&mut self.receives);
+        }
+    }
+
+    /// Whether there is a receive that no admitted descriptor has used up.
+    fn find_receive(&mut self, with: &mut ClientResources) -> bool {
+        if self.claimed == self.receives.len()
+            && !self.waits_for_shared
+            && let Some(queue) = self.shared_queue
+        {
+            with.shared_queues.wait(queue, self.channel);
+            self.waits_for_shared = true;
+        }
+        self.claimed < self.receives.len()
     }
 
     /// Tells the sender that the client has died. False while a delivery is still to be settled.
@@ -144,11 +181,17 @@ impl Inbound {
             true => self.delivering,
             false => self.admitted,
         };
-        under_way == 0 && self.entries_in_flight == 0
+        under_way == 0 && self.results.is_empty() && self.entries_in_flight == 0
     }
 
     pub fn on_entry_written(&mut self) {
         self.entries_in_flight -= 1;
+    }
+
+    pub fn on_result_written(&mut self, with: &mut ClientResources) {
+        self.results_posted -= 1;
+        let place = self.results.pop_front().map(|result| result.place);
+        with.receive_pool.give_back(&mut self.share, place);
     }
 
     pub fn on_read(&mut self, number: u64, with: &ClientResources) {
@@ -206,18 +249,21 @@ impl Inbound {
     }
 
     fn needs_read(arrived: &Arrived<Delivery>, with: &ClientResources) -> bool {
-        arrived.state.place.is_some() && Self::carried(&arrived.descriptor, with).is_none()
+        arrived.state.place.is_some()
+            && !arrived.descriptor.kind.has_result()
+            && Self::carried(&arrived.descriptor, with).is_none()
     }
 
     /// A descriptor takes no space while it has no receive, so a slow client holds none.
     fn admit(&mut self, with: &mut ClientResources) -> bool {
+        let next = self.receiver.pending(self.admitted);
+        let needs_receive = next.is_some_and(|next| next.descriptor.kind.consumes_receive());
+        if self.closed || (needs_receive && !self.find_receive(with)) {
+            return false;
+        }
         let Some(arrived) = self.receiver.pending(self.admitted) else {
             return false;
         };
-        let needs_receive = arrived.descriptor.kind.consumes_receive();
-        if self.closed || (needs_receive && self.claimed == self.receives.len()) {
-            return false;
-        }
         let length = arrived.descriptor.length();
         let carried = Self::carried(&arrived.descriptor, with);
         let staging = &mut with.receive_pool;
@@ -313,21 +359,26 @@ impl Inbound {
         }
         let length = descriptor.length();
         log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.link, self.channel);
-        let (mut received, mut written) = (None, None);
-        match descriptor.kind {
-            Kind::Send => {
+        let (mut received, mut named) = (None, None);
+        match descriptor.kind.target() {
+            None => {
                 let list = self.receives[self.filling].list;
                 if u64::from(list.length) < u64::from(self.filled) + u64::from(length) {
                     state.refusal = Some(Refusal::ReceiveTooShort);
                 }
-                received = Some(parts(self.lists.get(list), self.filled, length));
+                received = Some(parts(self.receives.lists.get(list), self.filled, length));
                 self.filled = self.filled.saturating_add(length);
             }
-            _ if length == 0 => {}
-            Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
-                match with.regions.locate(target, length, self.domain) {
+            Some(_) if length == 0 => {}
+            Some(target) => {
+                let right = match descriptor.kind {
+                    Kind::Read(_) => Access::REMOTE_READ,
+                    Kind::Atomic(..) => Access::REMOTE_ATOMIC,
+                    _ => Access::REMOTE_WRITE,
+                };
+                match with.regions.locate(target, length, right, self.domain) {
                     Some(address) => {
-                        written = Some(Segment {
+                        named = Some(Segment {
                             address,
                             length,
                             ..Segment::default()
@@ -337,19 +388,24 @@ impl Inbound {
                 }
             }
         }
-        let targets = received.into_iter().flatten().chain(written);
+        let targets = received.into_iter().flatten().chain(named);
         if let (None, Some(place)) = (state.refusal, &state.place) {
             let memory = with.receive_pool.memory(&self.share, Some(place));
             let mut offset = place.offset();
             // Consumers poll the last word of a write, but wait for the completion of a receive.
-            let last = descriptor.kind != Kind::Send && descriptor.flags.contains(Flags::LAST);
+            let last = descriptor.kind.is_write() && descriptor.flags.contains(Flags::LAST);
             for segment in targets {
                 let to = Target {
                     segment,
                     connection: self.connection,
                     last,
                 };
-                with.link.deliver(&mut state.copies, memory, offset, to);
+                let (link, copies) = (&mut with.link, &mut state.copies);
+                match descriptor.kind {
+                    Kind::Read(_) => link.serve(copies, (memory, offset), to, None),
+                    Kind::Atomic(_, it) => link.serve(copies, (memory, offset), to, Some(it)),
+                    _ => link.deliver(copies, memory, offset, to),
+                }
                 offset += segment.length as usize;
             }
         } else {
@@ -378,6 +434,9 @@ impl Inbound {
             Progress::Pending if ends_receive && !self.is_sent_ahead && self.domain != 0 => {
                 let success =
                     Completed::receive(self.receives[0].id, Status::Success, kind, written);
+                let success = self
+                    .shared_queue
+                    .map_or(success, |_| success.taken_by(self.channel));
                 self.is_sent_ahead =
                     (with.link).complete_ahead(self.queue, success, &arrived.state.copies);
                 return Ok(false);
@@ -387,7 +446,13 @@ impl Inbound {
             Progress::Failed if with.link.has_died() => Some(Refusal::Death),
             Progress::Failed => Some(Refusal::Copy),
         };
-        (with.receive_pool).give_back(&mut self.share, arrived.state.place.take());
+        match arrived.state.place.take() {
+            Some(place) if kind.has_result() && refusal.is_none() => {
+                let to = arrived.descriptor.sources[0];
+                self.results.push_back(Returning { place, to });
+            }
+            place => with.receive_pool.give_back(&mut self.share, place),
+        }
         if let Some(refusal) = refusal {
             self.refuse(kind, refusal);
             return Err(refusal);
@@ -420,43 +485,94 @@ impl Inbound {
 
     /// Completes the first receive.
     fn complete(&mut self, status: Status, kind: Kind, length: u32, with: &mut ClientResources) {
-        if let Some(Receive { id, list }) = self.receives.pop_front() {
-            self.lists.remove(list);
-            trim(&mut self.receives);
+        if let Some(id) = self.receives.pop() {
             with.backlog -= 1;
             if !std::mem::take(&mut self.is_sent_ahead) || status != Status::Success {
-                (with.link).complete(self.queue, Completed::receive(id, status, kind, length));
+                let outcome = Completed::receive(id, status, kind, length);
+                let outcome = self
+                    .shared_queue
+                    .map_or(outcome, |_| outcome.taken_by(self.channel));
+                with.link.complete(self.queue, outcome);
             }
         }
     }
 
-    pub fn answer(&mut self, queue_pair: &dyn QueuePair, outbox: &Outbox) -> Result<(), Failure> {
-        let id = Work::Entry.id(self.channel);
-        let answered = self.receiver.answer(|post| {
-            outbox.post(queue_pair, id, post)?;
-            self.entries_in_flight += 1;
-            Ok(())
-        });
-        match answered {
+    /// Writes the results and the entries that are due, while the send queue has room.
+    pub fn answer(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+        with: &ClientResources,
+    ) -> Result<(), Failure> {
+        // An entry says that the results before it have arrived.
+        let answered = self.post_results(queue_pair, with);
+        match answered.and_then(|()| self.post_entries(queue_pair, outbox)) {
             Ok(()) | Err(PostError::QueueFull) => Ok(()),
             Err(error) => Err(Failure::Post(error)),
         }
+    }
+
+    fn post_results(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        with: &ClientResources,
+    ) -> Result<(), PostError> {
+        while let Some(Returning { place, to }) = self.results.get(self.results_posted) {
+            let memory = with.receive_pool.memory(&self.share, Some(place));
+            queue_pair.post_send(&Request {
+                id: Work::Result.id(self.channel),
+                operation: Operation::Write(to.start),
+                segments: &[memory.segment(place.offset(), to.length)],
+                length: to.length,
+                flags: SendFlags::SIGNALLED,
+            })?;
+            self.results_posted += 1;
+        }
+        Ok(())
+    }
+
+    fn post_entries(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+    ) -> Result<(), PostError> {
+        let id = Work::Entry.id(self.channel);
+        self.receiver.answer(|post| {
+            outbox.post(queue_pair, id, post)?;
+            self.entries_in_flight += 1;
+            Ok(())
+        })
     }
 
     /// No copy may be under way.
     pub fn flush(&mut self, with: &mut ClientResources) {
         self.cut_off();
         (self.admitted, self.requested, self.delivering) = (0, 0, 0);
-        while !self.receives.is_empty() {
-            let status = self.failure.take().unwrap_or(Status::Flushed);
-            self.complete(status, Kind::Send, 0, with);
+        if let Some(queue) = self.shared_queue {
+            if self.failure.is_some() || self.is_sent_ahead {
+                self.flush_receive(with);
+            }
+            // The client has heard nothing of the others, so they can serve another connection.
+            with.shared_queues
+                .leave(queue, self.channel, &mut self.receives);
         }
+        while !self.receives.is_empty() {
+            self.flush_receive(with);
+        }
+    }
+
+    fn flush_receive(&mut self, with: &mut ClientResources) {
+        let status = self.failure.take().unwrap_or(Status::Flushed);
+        self.complete(status, Kind::Send, 0, with);
     }
 
     /// Gives back all staging space. Neither the device nor the client may still use it.
     pub fn release(&mut self, with: &mut ClientResources) {
         for state in self.receiver.states().chain(&mut self.abandoned) {
             (with.receive_pool).give_back(&mut self.share, state.place.take());
+        }
+        for Returning { place, .. } in self.results.drain(..) {
+            with.receive_pool.give_back(&mut self.share, Some(place));
         }
         with.receive_pool.drop_overflow(&mut self.share);
     }

@@ -2,7 +2,9 @@
 
 mod inbound;
 mod outbound;
+mod receives;
 mod resources;
+mod results;
 mod segments;
 mod shared;
 mod work;
@@ -18,9 +20,12 @@ use fabric::{Arrival, Completion, Mtu, Status};
 use inbound::{Inbound, Refusal};
 use outbound::{Outbound, PeerKind};
 use proxy::{Entry, Immediate, Origin, ProtocolViolation, RingKind, Rings, Sender, SenderConfig};
+use receives::Receives;
+use results::Results;
 use sys::error::{Error, ErrorKind, Result};
 
 pub use outbound::{Data, Order};
+pub use receives::SharedQueues;
 pub use resources::{ChannelResources, Depths, Plan};
 pub use segments::SegmentLists;
 pub use shared::{Activity, ClientResources, Direction, Failure};
@@ -73,13 +78,14 @@ impl Channel {
         resources: ChannelResources,
         queues: [Option<Queue>; 2],
         domain: u32,
+        shared_queue: Option<u32>,
     ) -> Self {
         let [requests, receives] = queues;
         let ring = resources.receiving.as_ref().map(|half| half.inbox.ring());
         Self {
             id,
             outbound: Outbound::new(id, requests),
-            inbound: ring.map(|ring| Inbound::new(id, receives, domain, ring)),
+            inbound: ring.map(|ring| Inbound::new(id, receives, domain, shared_queue, ring)),
             resources: Some(resources),
             phase: Phase::Idle,
             probe: Probe::Idle,
@@ -118,12 +124,36 @@ impl Channel {
     pub fn lists(&mut self, direction: Direction) -> Option<&mut SegmentLists> {
         match direction {
             Direction::Outbound => Some(&mut self.outbound.lists),
-            Direction::Inbound => Some(&mut self.inbound.as_mut()?.lists),
+            Direction::Inbound => self.inbound.as_mut()?.lists(),
         }
     }
 
+    pub fn results(&mut self) -> &mut Results {
+        &mut self.outbound.results
+    }
+
+    /// Ends its wait for a receive of the shared queue.
+    pub fn take_shared(&mut self, posted: &mut Receives) {
+        self.inbound
+            .iter_mut()
+            .for_each(|half| half.take_shared(posted));
+    }
+
     /// Connects to the sender of a REQ or a REP. After a failure it must be stopped.
-    pub fn join(&mut self, peer: &Message, mtu: Mtu, config: &Config) -> Result<()> {
+    pub fn join(
+        &mut self,
+        peer: &Message,
+        mtu: Mtu,
+        takes_reads: bool,
+        config: &Config,
+    ) -> Result<()> {
+        if let Some(inbound) = self
+            .inbound
+            .as_mut()
+            .filter(|_| takes_reads && peer.is_marked)
+        {
+            inbound.receiver().take_reads();
+        }
         self.phase = Phase::Joined;
         self.peer_is_ours = peer.is_marked;
         let resources = self.resources.as_mut().expect("an idle channel has it");
@@ -147,7 +177,7 @@ impl Channel {
                 takes_parts: resources.sending_pair.takes_parts(),
             }
         };
-        self.outbound.open(peer_kind);
+        self.outbound.open(peer_kind, peer.takes_reads());
         resources.join(self.id, peer, mtu)?;
         // An active host describes its ring in the RTU.
         let is_daemon = matches!(
@@ -240,6 +270,7 @@ impl Channel {
             }
             (Work::Read(number), Status::Success, Some(inbound)) => inbound.on_read(number, with),
             (Work::Entry, Status::Success, Some(inbound)) => inbound.on_entry_written(),
+            (Work::Result, Status::Success, Some(inbound)) => inbound.on_result_written(with),
             (Work::Probe, Status::Success, _) => self.probe = Probe::Answered,
             (_, Status::Success, _) => {}
             (_, status, _) => return Err(Failure::Request(status)),
@@ -285,7 +316,7 @@ impl Channel {
         }
         // A receive completes before its sender hears of it.
         with.link.flush();
-        inbound.answer(resources.receiving_pair(), &half.outbox)?;
+        inbound.answer(resources.receiving_pair(), &half.outbox, with)?;
         match delivered {
             Ok(more) => activity = activity.max(more),
             Err(refusal) => {

@@ -1,7 +1,10 @@
 //! Proxy-out: a client's requests are staged in its send pool, and posted in order.
+//!
+//! A read or an atomic is given room for its result instead, and ends when that is with the client.
 
 use std::collections::VecDeque;
 
+use super::results::Results;
 use super::segments::{List, SegmentLists};
 use super::shared::{Activity, ClientResources, Failure};
 use super::work::{SEQUENCE_MASK, Work};
@@ -12,9 +15,10 @@ use fabric::{PostError, QueuePair, Request, SendFlags, Status};
 use proxy::link::Progress;
 use proxy::mix::{Completed, INLINE_BYTES};
 use proxy::{
-    Cut, Entry, INLINE_LIMIT, Kind, Outbox, Outstanding, Payload, Sender, Transfer, parts, trim,
+    Block, Cut, Entry, INLINE_LIMIT, Kind, Outbox, Outstanding, Payload, Sender, Transfer, parts,
+    trim,
 };
-use sys::error::Error;
+use sys::error::{Error, ErrorKind};
 
 /// How many segments are copied from the client ahead of the one that is posted.
 const STAGED_AHEAD: usize = 8;
@@ -34,14 +38,27 @@ pub struct Order {
     pub data: Data,
 }
 
-/// A segment with its place in the pool.
+/// A segment with its room.
 struct Piece {
     /// The number of its request.
     request: u64,
     cut: Cut,
-    place: Option<Place>,
+    room: Room,
     copies: Copies,
     from_message: bool,
+}
+
+enum Room {
+    /// In the send pool. An empty segment needs none.
+    Staged(Option<Place>),
+    Result(Block),
+}
+
+/// A request whose outcome the client may still be told.
+struct Unreported {
+    id: u64,
+    transfer: Transfer,
+    list: List,
 }
 
 #[derive(Default)]
@@ -61,16 +78,18 @@ pub struct Outbound {
     channel: u32,
     queue: Option<Queue>,
     peer_kind: PeerKind,
+    peer_takes_reads: bool,
     pub share: Share,
+    pub results: Results,
     pub lists: SegmentLists,
     /// Requests that are not wholly staged, and how much of the first one is.
     orders: VecDeque<Order>,
     staged_bytes: u32,
+    is_begun: bool,
     staged: VecDeque<Piece>,
     in_flight: Outstanding<Piece>,
-    /// Requests whose outcome the client may still be told, oldest first.
-    unreported: Outstanding<(u64, Transfer)>,
-    /// How many requests have been wholly posted, and how many have finished.
+    unreported: Outstanding<Unreported>,
+    /// How many requests have been wholly posted, and how many the peer has finished.
     posted: u64,
     finished: u64,
     lacks_slot: bool,
@@ -96,13 +115,20 @@ impl Outbound {
         }
     }
 
-    pub fn open(&mut self, peer_kind: PeerKind) {
-        self.peer_kind = peer_kind;
+    pub fn open(&mut self, peer_kind: PeerKind, peer_takes_reads: bool) {
+        (self.peer_kind, self.peer_takes_reads) = (peer_kind, peer_takes_reads);
     }
 
     pub fn take(&mut self, order: Order, with: &mut ClientResources) {
         with.backlog += 1;
-        self.unreported.push((order.id, order.transfer));
+        self.unreported.push(Unreported {
+            id: order.id,
+            transfer: order.transfer,
+            list: match order.data {
+                Data::InClient(list) => list,
+                Data::Inline(_) => List::default(),
+            },
+        });
         self.orders.push_back(order);
     }
 
@@ -119,20 +145,32 @@ impl Outbound {
         self.failure.get_or_insert(status);
     }
 
-    /// Whether everything that we hold a copy of has reached the peer.
+    /// Whether everything that we hold a copy of has reached the peer, or no longer counts.
     pub fn is_drained(&self) -> bool {
         let holds_more = |order: &Order| matches!(order.data, Data::Inline(_));
-        self.finished == self.posted
-            && self.staged.is_empty()
-            && !self.orders.front().is_some_and(holds_more)
+        self.halted
+            || self.finished == self.posted
+                && self.staged.is_empty()
+                && !self.orders.front().is_some_and(holds_more)
     }
 
     pub fn is_copying(&mut self, with: &mut ClientResources) -> bool {
         let mut staged = self.staged.iter_mut();
         staged.any(|piece| with.link.progress(&mut piece.copies) == Progress::Pending)
+            || self.results.is_copying(with)
     }
 
     pub fn pump(
+        &mut self,
+        queue_pair: &dyn QueuePair,
+        outbox: &Outbox,
+        with: &mut ClientResources,
+    ) -> Result<Activity, Failure> {
+        let delivering = self.report_finished(with)?;
+        Ok(delivering.max(self.post_staged(queue_pair, outbox, with)?))
+    }
+
+    fn post_staged(
         &mut self,
         queue_pair: &dyn QueuePair,
         outbox: &Outbox,
@@ -157,7 +195,7 @@ impl Outbound {
                 }
                 Progress::Failed => return self.fail_in_turn(request, Status::LocalProtection),
             }
-            let full = self.room() == 0;
+            let full = self.free_slots() == 0;
             let was_short = std::mem::replace(&mut self.lacks_slot, full);
             if self.lacks_slot {
                 if !was_short {
@@ -175,7 +213,7 @@ impl Outbound {
         Ok(Activity::Ready)
     }
 
-    fn room(&self) -> usize {
+    fn free_slots(&self) -> usize {
         match &self.peer_kind {
             PeerKind::Plain { window, .. } => window - self.in_flight.len(),
             PeerKind::ProxyIn(sender) => sender.room(),
@@ -183,8 +221,26 @@ impl Outbound {
         }
     }
 
-    /// The next segment of `transfer` with its place, unless it must wait for one.
+    /// The next segment of `transfer` with its room, unless it must wait for that.
     fn find_room(
+        &mut self,
+        transfer: Transfer,
+        with: &mut ClientResources,
+    ) -> Result<Option<(Cut, Room)>, Error> {
+        if !transfer.kind.has_result() {
+            let found = self.find_place(transfer, with)?;
+            return Ok(found.map(|(cut, place)| (cut, Room::Staged(place))));
+        } else if !self.peer_takes_reads {
+            let cause = "its peer takes no reads or atomics from a daemon";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
+        let longest = with.config.buffer_segment_size;
+        let cut = transfer.cut_for_result(self.staged_bytes, longest, self.is_begun);
+        let block = self.results.take(self.channel, cut.length, with)?;
+        Ok(block.map(|block| (cut, Room::Result(block))))
+    }
+
+    fn find_place(
         &mut self,
         transfer: Transfer,
         with: &mut ClientResources,
@@ -226,18 +282,51 @@ impl Outbound {
             Data::InClient(_) if self.cut_off => return false,
             Data::InClient(_) => false,
         };
-        let (cut, place) = match self.find_room(order.transfer, with) {
+        let transfer = order.transfer;
+        let is_fenced = transfer.flags.contains(SendFlags::FENCE) && !self.is_begun;
+        if is_fenced && self.results.are_awaited() {
+            return false;
+        }
+        let (cut, room) = match self.find_room(transfer, with) {
             Ok(Some(found)) => found,
             Ok(None) => return false,
             Err(error) => {
                 log::error!("{}: queue pair {}: {error}", with.link, self.channel);
-                self.refusal = Some(Status::LocalLength);
+                self.refusal = Some(match transfer.kind.has_result() {
+                    true => Status::LocalOperation,
+                    false => Status::LocalLength,
+                });
                 return false;
             }
         };
+        let copies = match &room {
+            Room::Staged(place) => self.fetch(&cut, place.as_ref(), with),
+            Room::Result(_) => Copies::default(),
+        };
+        if cut.kind.is_write() && !from_message {
+            with.counters.count(Counter::WriteSegmentStaged);
+        }
+        self.staged.push_back(Piece {
+            request: self.unreported.upcoming() - self.orders.len() as u64,
+            cut,
+            room,
+            copies,
+            from_message,
+        });
+        self.staged_bytes += if cut.is_trial { 0 } else { cut.length };
+        self.is_begun = !cut.last;
+        if cut.last {
+            self.staged_bytes = 0;
+            self.orders.pop_front();
+        }
+        true
+    }
+
+    /// Brings a segment of the first order to its place.
+    fn fetch(&self, cut: &Cut, place: Option<&Place>, with: &mut ClientResources) -> Copies {
         let mut copies = Copies::default();
-        let memory = with.send_pool.memory(&self.share, place.as_ref());
-        let mut offset = place.as_ref().map_or(0, Place::offset);
+        let memory = with.send_pool.memory(&self.share, place);
+        let mut offset = place.map_or(0, Place::offset);
         match &self.orders[0].data {
             Data::Inline(bytes) => {
                 memory.write(offset, &bytes[cut.offset as usize..][..cut.length as usize]);
@@ -252,28 +341,7 @@ impl Outbound {
                 }
             }
         }
-        if cut.kind != Kind::Send && !from_message {
-            with.counters.count(Counter::WriteSegmentStaged);
-        }
-        self.staged.push_back(Piece {
-            request: self.unreported.upcoming() - self.orders.len() as u64,
-            cut,
-            place,
-            copies,
-            from_message,
-        });
-        self.staged_bytes += cut.length;
-        if cut.last {
-            self.remove_order();
-        }
-        true
-    }
-
-    fn remove_order(&mut self) {
-        self.staged_bytes = 0;
-        if let Some(Data::InClient(list)) = self.orders.pop_front().map(|order| order.data) {
-            self.lists.remove(list);
-        }
+        copies
     }
 
     /// Fails a request that was not wholly posted, once those before it have their own outcome.
@@ -295,14 +363,19 @@ impl Outbound {
         let Piece {
             request,
             cut,
-            ref place,
+            ref room,
             from_message,
             ..
         } = self.staged[0];
-        let pool = with.send_pool.memory(&self.share, place.as_ref());
-        let offset = place.as_ref().map_or(0, Place::offset);
+        let (pool, offset) = match room {
+            Room::Staged(place) => (
+                with.send_pool.memory(&self.share, place.as_ref()),
+                place.as_ref().map_or(0, Place::offset),
+            ),
+            Room::Result(block) => (self.results.memory(), block.offset()),
+        };
         // With no successor staged, the pool may be waiting for this very segment's space.
-        let urgent = self.staged.len() == 1 || self.room() == 1;
+        let urgent = self.staged.len() == 1 || self.free_slots() == 1 || cut.kind.has_result();
         match &mut self.peer_kind {
             PeerKind::ProxyIn(sender) => {
                 let mut copy = [0; INLINE_LIMIT];
@@ -345,13 +418,15 @@ impl Outbound {
         with.counters.count(match (cut.kind, inline) {
             (Kind::Send, true) => Counter::InlineSendPosted,
             (Kind::Send, false) => Counter::SendPosted,
+            (Kind::Read(_) | Kind::Atomic(..), _) => Counter::ReadPosted,
             (_, true) => Counter::InlineWritePosted,
             (_, false) => Counter::WritePosted,
         });
         if cut.last {
             self.posted += 1;
-            if with.config.mcm_eager_completion && cut.flags.contains(SendFlags::SIGNALLED) {
-                self.report(request, Status::Success, with);
+            let is_eager = with.config.mcm_eager_completion && !self.results.are_awaited();
+            if is_eager && cut.flags.contains(SendFlags::SIGNALLED) {
+                self.report_before(request + 1, Status::Success, with);
             }
         }
         Ok(())
@@ -393,7 +468,7 @@ impl Outbound {
     /// Ends the oldest segment in flight.
     fn finish(&mut self, status: Status, with: &mut ClientResources) -> Result<(), Failure> {
         let piece = self.in_flight.pop().expect("a segment is in flight");
-        with.send_pool.give_back(&mut self.share, piece.place);
+        let result = self.give_back(piece.room, with);
         if self.halted {
             return Ok(());
         }
@@ -407,60 +482,85 @@ impl Outbound {
                 return Err(Failure::Request(status));
             }
         }
-        if piece.cut.kind != Kind::Send {
+        if let Some(block) = result {
+            with.counters.count(Counter::ReadDone);
+            let place = piece.request.checked_sub(self.unreported.oldest());
+            let Some(place) = place.filter(|_| !self.cut_off) else {
+                // The client has let go of its buffer.
+                self.halted = true;
+                return Ok(());
+            };
+            let list = self.lists.get(self.unreported[place as usize].list);
+            let targets =
+                parts(list, piece.cut.offset, piece.cut.length).filter(|_| !piece.cut.is_trial);
+            self.results.deliver(piece.request, block, targets, with);
+        } else if piece.cut.kind.is_write() {
             with.counters.count(Counter::WriteDone);
         }
-        if piece.cut.last {
-            self.finished += 1;
-            self.report(piece.request, status, with);
-        }
-        Ok(())
+        self.finished += u64::from(piece.cut.last);
+        self.report_finished(with).map(drop)
     }
 
-    /// Gives `request` its outcome, unless it has had one. Those before it are taken as done, as a
-    /// consumer takes unsignalled requests.
-    fn report(&mut self, request: u64, status: Status, with: &mut ClientResources) {
-        let oldest = self.unreported.oldest();
-        let Some(earlier) = request.checked_sub(oldest) else {
-            return;
-        };
-        with.backlog -= earlier as usize + 1;
-        let reported = self.unreported.take(earlier as usize + 1).next_back();
-        let (id, transfer) = reported.expect("the range is not empty");
-        self.unreported.trim();
-        trim(&mut self.orders);
-        if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
-            let completed = Completed::request(id, status, transfer.kind, transfer.length);
-            with.link.complete(self.queue, completed);
+    /// The room of a result is not given back, since it has yet to be delivered.
+    fn give_back(&mut self, room: Room, with: &mut ClientResources) -> Option<Block> {
+        match room {
+            Room::Staged(place) => with.send_pool.give_back(&mut self.share, place),
+            Room::Result(block) => return Some(block),
+        }
+        None
+    }
+
+    /// Reports what has finished, up to the first request whose result is not with the client.
+    fn report_finished(&mut self, with: &mut ClientResources) -> Result<Activity, Failure> {
+        let undelivered = self.results.advance(with);
+        let end = undelivered.map_or(self.finished, |(request, _)| request);
+        self.report_before(end, Status::Success, with);
+        match undelivered {
+            None => Ok(Activity::Waiting),
+            Some((_, Progress::Pending)) => Ok(Activity::Copying),
+            Some(_) => {
+                let status = Status::LocalProtection;
+                (self.finished, self.halted, self.failure) = (end, true, Some(status));
+                // Stopping now would keep the news of a death from the peer.
+                (with.link.has_died().then_some(Activity::Waiting)).ok_or(Failure::Request(status))
+            }
+        }
+    }
+
+    /// Gives this outcome to the requests before `end` that have not had one.
+    fn report_before(&mut self, end: u64, status: Status, with: &mut ClientResources) {
+        while self.unreported.oldest() < end
+            && let Some(Unreported { id, transfer, list }) = self.unreported.pop()
+        {
+            with.backlog -= 1;
+            self.lists.remove(list);
+            self.unreported.trim();
+            trim(&mut self.orders);
+            if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
+                let completed = Completed::request(id, status, transfer.kind, transfer.length);
+                with.link.complete(self.queue, completed);
+            }
         }
     }
 
     /// No copy may be under way.
     pub fn flush(&mut self, with: &mut ClientResources) {
-        while !self.orders.is_empty() {
-            self.remove_order();
+        self.orders.clear();
+        (self.staged_bytes, self.is_begun) = (0, false);
+        // A result that could not be delivered becomes the failure.
+        let _ = self.report_finished(with);
+        if let Some(status) = self.failure.take() {
+            self.report_before(self.finished + 1, status, with);
         }
-        if let Some(status) = self
-            .failure
-            .take()
-            .filter(|_| self.finished < self.unreported.upcoming())
-        {
-            self.report(self.finished, status, with);
-        }
-        for request in self.unreported.oldest()..self.unreported.upcoming() {
-            self.report(request, Status::Flushed, with);
-        }
+        self.report_before(self.unreported.upcoming(), Status::Flushed, with);
     }
 
     /// Gives back all staging space. Neither the device nor the client may still use it.
     pub fn release(&mut self, with: &mut ClientResources) {
-        for piece in self
-            .staged
-            .drain(..)
-            .chain(self.in_flight.take(self.in_flight.len()))
-        {
-            with.send_pool.give_back(&mut self.share, piece.place);
+        while let Some(piece) = self.staged.pop_front().or_else(|| self.in_flight.pop()) {
+            self.give_back(piece.room, with);
         }
+        self.results.release(with);
         with.send_pool.drop_overflow(&mut self.share);
     }
 }

@@ -52,6 +52,14 @@ impl SegmentLists {
         self.segments.range(start..start + list.count)
     }
 
+    /// Moves the oldest list to the end of `other`, where none is arriving.
+    pub fn pass(&mut self, list: List, other: &mut Self) -> List {
+        other.segments.extend(self.get(list));
+        (other.open.count, other.open.length) = (list.count, list.length);
+        self.remove(list);
+        other.close()
+    }
+
     /// `list` is the oldest.
     pub fn remove(&mut self, list: List) {
         self.segments.drain(..list.count);

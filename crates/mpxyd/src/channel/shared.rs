@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::receives::SharedQueues;
 use crate::client_link::ClientLink;
 use crate::config::Config;
 use crate::counters::Counters;
@@ -24,6 +25,9 @@ pub struct ClientResources {
     pub send_pool: Staging,
     pub receive_pool: Staging,
     pub regions: Regions,
+    pub shared_queues: SharedQueues,
+    /// The queue pairs for which a result buffer is to be made.
+    pub wanting_results: Vec<u32>,
     /// `mcm_rr_signal_rate`, kept within what a send queue holds.
     pub read_signal_rate: u32,
     /// The requests and receives that are queued.

@@ -11,7 +11,9 @@ pub enum Work {
     Entry,
     /// A read of proxy-in, with its sequence number.
     Read(u64),
-    /// A send or write to a peer that receives for itself, with its sequence number.
+    /// The write that returns the result of a peer's read or atomic.
+    Result,
+    /// A request to a peer that receives for itself, with its sequence number.
     Plain(u64),
     /// Asks whether the peer is alive.
     Probe,
@@ -25,7 +27,8 @@ impl Work {
             Self::Entry => (2, 0),
             Self::Read(sequence) => (3, sequence),
             Self::Plain(sequence) => (4, sequence),
-            Self::Probe => (5, 0),
+            Self::Result => (5, 0),
+            Self::Probe => (6, 0),
         };
         u64::from(channel) << 32 | kind << 28 | sequence & SEQUENCE_MASK
     }
@@ -42,6 +45,7 @@ impl Work {
             2 => Self::Entry,
             3 => Self::Read(sequence),
             4 => Self::Plain(sequence),
+            5 => Self::Result,
             _ => Self::Probe,
         }
     }

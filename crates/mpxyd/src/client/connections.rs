@@ -283,7 +283,10 @@ impl Client {
     fn join(&mut self, id: u32, theirs: &cm::Message, ours: &cm::Message) -> Result<Offer> {
         let mtu = cm::agree_mtu(self.terms.mtu, theirs.mtu, self.terms.is_mtu_chosen);
         let config = self.resources.config.clone();
-        self.tied_pair(id).channel.join(theirs, mtu, &config)?;
+        let takes_reads = !self.resources.link.is_scif();
+        self.tied_pair(id)
+            .channel
+            .join(theirs, mtu, takes_reads, &config)?;
         Ok(self.offer(id, ours, mtu))
     }
 
@@ -291,6 +294,7 @@ impl Client {
     fn offer(&mut self, id: u32, ours: &cm::Message, mtu: Mtu) -> Offer {
         let (daemon, receiver) = (self.terms.address, self.terms.receiver);
         let segment_bits = self.resources.config.buffer_segment_size.ilog2() as u8;
+        let refuses_reads = daemon.is_proxy_in() && self.resources.link.is_scif();
         let pair = self.tied_pair(id);
         let own_receiver = match pair.own_receiver {
             0 => ours.source.receive.queue_pair,
@@ -310,6 +314,7 @@ impl Client {
             mtu,
             segment_bits,
             rings: ProxyRings(resources.rings().encode()),
+            refuses_reads,
         }
     }
 

@@ -19,7 +19,7 @@ use super::adapter::Adapter;
 use super::channel::Direction;
 use super::counters::Counter;
 use proxy::link::Progress;
-use proxy::mix::{Message, Op, Ring, Status};
+use proxy::mix::{Flags, Message, Op, Ring, Status};
 use state::{Presence, violation};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -65,6 +65,11 @@ impl Client {
         let op = request.op();
         let reply = match op {
             Op::Send => return self.post(request, Direction::Outbound),
+            Op::Receive
+                if request.flags().contains(Flags::SHARED) && !self.resources.link.is_scif() =>
+            {
+                return self.post_shared(request);
+            }
             Op::Receive => return self.post(request, Direction::Inbound),
             Op::Accept | Op::Reply => return self.accept(request, adapter),
             Op::Reject => return self.reject(request, adapter),
@@ -100,12 +105,15 @@ impl Client {
 
     /// The requests whose reply never waits.
     fn answer(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
+        let is_extended = !self.resources.link.is_scif();
         Ok(match request.op() {
             Op::Listen => self.listen(request, adapter)?,
             Op::FreeListener => self.free_listener(request, adapter),
             Op::CreateRegion => self.create_region(request)?,
             Op::CreateQueue => self.create_queue(request)?,
             Op::FreeQueue => self.free_queue(request),
+            Op::CreateSharedQueue if is_extended => self.create_shared_queue(request)?,
+            Op::FreeSharedQueue if is_extended => self.free_shared_queue(request),
             Op::CreateDomain => self.create_domain(request)?,
             Op::FreeDomain => self.free_domain(request),
             Op::Connect => self.connect(request, adapter)?,

@@ -1,5 +1,5 @@
-//! A client's domains, regions and completion queues. They are only records here: the device sees
-//! nothing but the pools.
+//! A client's domains, regions, completion queues and shared receive queues. They are only records
+//! here: the device sees nothing but the pools.
 
 use super::state::{Client, limit, within};
 use crate::client_link::Queue;
@@ -7,7 +7,7 @@ use crate::counters::Counter;
 use crate::regions::Region;
 use fabric::settings::Role;
 use fabric::{Access, Key, RemoteAddress};
-use proxy::mix::{self, Message};
+use proxy::mix::{self, Message, Status};
 use sys::error::{Error, ErrorKind, Result};
 
 /// The original reports no shallower queue.
@@ -51,6 +51,26 @@ impl Client {
         self.freed(request, freed, Counter::QueueFreed)
     }
 
+    pub(super) fn create_shared_queue(&mut self, request: &Message) -> Result<Message> {
+        let queues = &mut self.resources.shared_queues;
+        within(
+            mix::MOST_SHARED_QUEUES as usize,
+            queues.count(),
+            "shared receive queues",
+        )?;
+        let id = self.ids.shared_queues.next(|id| queues.contains(id));
+        queues.insert(id);
+        Ok(request.reply(&()).with_id(id))
+    }
+
+    pub(super) fn free_shared_queue(&mut self, request: &Message) -> Message {
+        let Some(unused_receives) = self.resources.shared_queues.remove(request.id()) else {
+            return request.answer(Status::Invalid);
+        };
+        self.resources.backlog -= unused_receives;
+        request.answer(Status::Success)
+    }
+
     pub(super) fn create_region(&mut self, request: &Message) -> Result<Message> {
         let (asked, regions) = (request.region(), &mut self.resources.regions);
         within(limit::REGIONS, regions.count(), "regions")?;
@@ -61,7 +81,7 @@ impl Client {
             let id = secret_key(|id| regions.contains(id))?;
             (id, id)
         };
-        let rights = Access::from_bits_truncate(asked.rights);
+        let told = Access::from_bits_truncate(asked.rights);
         // Our own clients put the rest of a long region's length where the original has a context.
         let upper_length = request.domain().map_or(0, |_| asked.context << u32::BITS);
         let region = asked.start().map(|offset| Region {
@@ -71,7 +91,7 @@ impl Client {
             },
             length: upper_length | u64::from(asked.length),
             offset,
-            writable: request.domain().is_none() || rights.contains(Access::REMOTE_WRITE),
+            rights: request.domain().map_or(Access::REMOTE_WRITE, |_| told),
             domain: request.domain(),
         });
         if !region.is_some_and(|region| regions.insert(id, region)) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::completions::Completions;
 use super::state::{AllIds, Client, Presence, Terms};
 use crate::adapter::Adapter;
-use crate::channel::{ClientResources, Depths};
+use crate::channel::{ClientResources, Depths, SharedQueues};
 use crate::client_link::ClientLink;
 use crate::counters::Counter;
 use crate::regions::Regions;
@@ -180,6 +180,8 @@ impl PendingOpen {
                 send_pool: Staging::new(prepared.send_pool, Counter::SendPoolStall),
                 receive_pool: Staging::new(prepared.receive_pool, Counter::ReceivePoolStall),
                 regions: Regions::default(),
+                shared_queues: SharedQueues::default(),
+                wanting_results: Vec::new(),
                 read_signal_rate: workers
                     .config
                     .mcm_rr_signal_rate

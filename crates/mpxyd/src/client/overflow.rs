@@ -1,8 +1,9 @@
-//! Overflow buffers are made and freed off the data thread.
+//! Overflow and result buffers are made and freed off the data thread.
 
 use super::state::Client;
 use crate::channel::Direction;
 use fabric::Access;
+use proxy::RESULT_BUFFER_BYTES;
 use proxy::link::Pool;
 use sys::error::Result;
 
@@ -20,6 +21,12 @@ impl Client {
             }
             (relieved.into_iter().flatten()).for_each(|pair| self.schedule(pair));
         }
+        while let Some(pair) = self.resources.wanting_results.pop() {
+            let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
+            self.make_buffer(RESULT_BUFFER_BYTES, access, move |client, made| {
+                client.on_results_made(pair, made);
+            });
+        }
     }
 
     fn make_overflow(&self, pair: u32, direction: Direction, length: usize) {
@@ -27,21 +34,39 @@ impl Client {
             Direction::Outbound => Access::REMOTE_READ,
             Direction::Inbound => Access::LOCAL_WRITE,
         };
+        self.make_buffer(length, access, move |client, made| {
+            let made = made.map_err(|error| error.during("an overflow buffer"));
+            client.on_overflow_made(pair, direction, made);
+        });
+    }
+
+    fn make_buffer(
+        &self,
+        length: usize,
+        access: Access,
+        take: impl FnOnce(&mut Self, Result<Pool>) + Send + 'static,
+    ) {
         // A short one must not wait while a long one is registered.
-        let worker = match length > self.workers.config.buffer_segment_size as usize {
+        let short = RESULT_BUFFER_BYTES.max(self.workers.config.buffer_segment_size as usize);
+        let worker = match length > short {
             true => &self.workers.opener,
             false => &self.workers.builder,
         };
-        let (maker, domain) = (
-            self.resources.link.session.pool_maker(),
-            self.domain.clone(),
-        );
-        let task_sender = self.task_sender.clone();
+        let maker = self.resources.link.session.pool_maker();
+        let (domain, task_sender) = (self.domain.clone(), self.task_sender.clone());
         worker.run(move || {
             let made = maker.create(&*domain, length, access);
-            let made = made.map_err(|error| error.during("an overflow buffer"));
-            task_sender.send(move |client| client.on_overflow_made(pair, direction, made));
+            task_sender.send(move |client| take(client, made));
         });
+    }
+
+    fn on_results_made(&mut self, id: u32, made: Result<Pool>) {
+        let unwanted = match self.pairs.get_mut(&id) {
+            Some(pair) => pair.channel.results().on_made(made),
+            None => made.ok(),
+        };
+        self.resources.send_pool.unwanted.extend(unwanted);
+        self.schedule(id);
     }
 
     fn on_overflow_made(&mut self, id: u32, direction: Direction, made: Result<Pool>) {

@@ -20,6 +20,12 @@ fn check_claim(device: &dyn Device, process: u32, port: &Route, number: u32) -> 
     Err(Error::new(ErrorKind::Invalid, cause))
 }
 
+/// Only our own clients name a domain, and fill this in.
+fn shared_queue_of(request: &Message) -> Option<u32> {
+    let id = request.body::<mix::Pair>().receive.id;
+    request.domain().and(Some(id)).filter(|id| *id != 0)
+}
+
 impl Client {
     pub(super) fn create_pair(&mut self, request: &Message, adapter: &Adapter) -> Option<Message> {
         let begun = self.begin_pair(request, adapter);
@@ -38,6 +44,10 @@ impl Client {
         let queues = [asked.send.send_queue, receive_queue];
         if (queues.iter()).any(|id| *id != 0 && !self.queues.contains_key(id)) {
             let cause = "a queue pair names a completion queue that does not exist";
+            return Err(Error::new(ErrorKind::Invalid, cause));
+        }
+        if shared_queue_of(request).is_some_and(|id| !self.resources.shared_queues.contains(id)) {
+            let cause = "a queue pair names a shared receive queue that does not exist";
             return Err(Error::new(ErrorKind::Invalid, cause));
         }
         let user = self.resources.link.session.user();
@@ -98,7 +108,13 @@ impl Client {
             Some(*queue)
         });
         let pair = Pair {
-            channel: Channel::new(id, resources, reporting, request.domain().unwrap_or(0)),
+            channel: Channel::new(
+                id,
+                resources,
+                reporting,
+                request.domain().unwrap_or(0),
+                shared_queue_of(request),
+            ),
             own_receiver: asked.receive.number,
             connection: None,
             last_event: None,

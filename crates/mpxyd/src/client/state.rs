@@ -62,6 +62,7 @@ pub(super) struct AllIds {
     pub(super) domains: Ids,
     pub(super) regions: Ids,
     pub(super) queues: Ids,
+    pub(super) shared_queues: Ids,
     pub(super) pairs: Ids,
     pub(super) connections: Ids,
 }

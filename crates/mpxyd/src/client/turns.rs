@@ -83,6 +83,7 @@ impl Client {
             }
         }
         self.attend_pools();
+        self.serve_waiting_pairs();
         busy || !self.ready.is_empty()
     }
 

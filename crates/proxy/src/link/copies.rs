@@ -30,7 +30,7 @@ impl Failures {
     }
 }
 
-/// Where a copy to the client goes.
+/// The client's memory that a delivery, or a peer's read or atomic, acts on.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub segment: Segment,

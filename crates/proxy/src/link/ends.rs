@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::copies::{Copies, Progress, Target};
 use super::pool::{Pool, PoolMaker};
 use super::waiting::await_input;
+use crate::transfer::Atomic;
 use fabric::{Memory, Segment, Sleep};
 use sys::error::Result;
 
@@ -137,6 +138,17 @@ pub trait Session: Send {
     fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment);
     /// Starts a copy to the client. Deliveries that overlap land in order.
     fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target);
+    /// Starts a peer's read of the client's memory, or its `atomic`, in order with the deliveries.
+    /// The result goes to `offset` in `pool`. SCIF cannot do it.
+    fn serve(
+        &mut self,
+        copies: &mut Copies,
+        _result: (&Pool, usize),
+        _of: Target,
+        _atomic: Option<Atomic>,
+    ) {
+        copies.add_failure();
+    }
     /// Stands for every copy that has been started. Its outcome is never `Failed`.
     fn all_copies(&self) -> Copies;
     /// The numbers by which the client knows these copies, if it makes them and has been told of all.

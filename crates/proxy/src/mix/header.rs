@@ -24,6 +24,8 @@ bitflags::bitflags! {
         /// Events have it too.
         const REQUEST = 0x01;
         const REPLY = 0x02;
+        /// In [`Op::Receive`]: the [`Post`] names a shared queue, not a queue pair.
+        const SHARED = 0x04;
         /// The [`Post`] only brings segments, for the next one on its queue.
         const CONTINUED = 0x08;
         /// The data follows the [`Post`].
@@ -89,6 +91,10 @@ pub enum Op {
     UnmapRing = 35,
     /// In place of [`Op::Open`]. The reply is a [`Report`], and then the daemon hangs up.
     Report = 64,
+    /// The id in the reply's header is the new queue's.
+    CreateSharedQueue = 65,
+    /// The header's id is the queue's.
+    FreeSharedQueue = 66,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, zerocopy::TryFromBytes, thiserror::Error)]

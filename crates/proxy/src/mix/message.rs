@@ -50,6 +50,7 @@ impl Op {
             (Self::QueryPort, Reply) => size_of::<PortAttributes>(),
             (Self::FreeListener | Self::FreeRegion | Self::FreePair | Self::FreeQueue, _)
             | (Self::ProviderAttributes | Self::QueryDevice | Self::QueryPort | Self::Report, _)
+            | (Self::CreateSharedQueue | Self::FreeSharedQueue, _)
             | (Self::ModifyPair | Self::PollQueue, Request) => 0,
             _ => return None,
         })

@@ -5,7 +5,7 @@
 //! Integers are in host order. Unused fields are sent as zeros and never read.
 //!
 //! Ours adds these, on the Unix link only: [`Flags::IN_DOMAIN`], [`Flags::CONTINUED`], the endings of
-//! a connection beyond the original's two, and the [`Report`].
+//! a connection beyond the original's two, reads, atomics, shared receive queues and the [`Report`].
 
 #[cfg(any(test, feature = "captures"))]
 pub mod captures;
@@ -27,5 +27,6 @@ pub use message::Message;
 pub use objects::{Domain, Pair, PairSide, Queue, Region, Ring};
 pub use report::{ClientReport, PortReport, Report};
 pub use work::{
-    Completed, Completions, INLINE_BYTES, LONGEST_LIST, MAX_SEGMENTS, MOST_POSTED, Post, Segments,
+    Completed, Completions, INLINE_BYTES, LONGEST_LIST, MAX_SEGMENTS, MOST_POSTED,
+    MOST_SHARED_QUEUES, Post, Segments,
 };

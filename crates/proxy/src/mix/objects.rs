@@ -70,7 +70,8 @@ layouts! {
         pub send_segments: u32,
         pub receive_segments: u32,
         pub max_inline: u32,
-        /// In the reply's send side: the id of the whole pair.
+        /// In the reply's send side: the id of the whole pair. In the receive side of a request that
+        /// is in a domain: the shared queue that it receives from, or 0.
         pub id: u32,
         /// Read from the send side. 0 is none.
         pub send_queue: u32,

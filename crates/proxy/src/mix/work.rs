@@ -3,7 +3,7 @@
 use super::header::Malformed;
 use super::layout::layouts;
 use crate::entry::{status_code, status_from_code};
-use crate::transfer::{Kind, Transfer};
+use crate::transfer::{Atomic, Kind, KindFields, Transfer};
 use fabric::{Arrival, Key, RemoteAddress, Segment, SendFlags};
 
 /// The most data that a send carries itself.
@@ -13,29 +13,29 @@ pub const MAX_SEGMENTS: usize = 4;
 pub const LONGEST_LIST: usize = 32;
 /// The requests and receives that a client may have with the daemon, over all queue pairs.
 pub const MOST_POSTED: usize = 1 << 19;
+/// The shared receive queues that the daemon keeps for one client.
+pub const MOST_SHARED_QUEUES: u32 = 1 << 16;
 
 /// Addresses are the link's names for the memory. A key is 0, or on the Unix link the id of the
 /// region. Unused segments are empty.
 pub type Segments = [Segment; MAX_SEGMENTS];
 
-/// The numbers of verbs, but for `RECEIVE`.
-mod posted {
-    pub const WRITE: u32 = 0;
-    pub const WRITE_WITH_IMMEDIATE: u32 = 1;
-    pub const SEND: u32 = 2;
-    pub const RECEIVE: u32 = 7;
-}
+/// The opcode of a receive. Those of requests are the numbers of verbs.
+const RECEIVE: u32 = 7;
 
 mod completed {
     pub const SEND: u32 = 0;
     pub const WRITE: u32 = 1;
+    pub const READ: u32 = 2;
+    pub const COMPARE_AND_SWAP: u32 = 3;
+    pub const FETCH_AND_ADD: u32 = 4;
     pub const RECEIVE: u32 = 128;
     pub const RECEIVE_OF_WRITE: u32 = 129;
     pub const WITH_IMMEDIATE: u32 = 2;
 }
 
 layouts! {
-    /// A send, a write or a receive.
+    /// A request or a receive.
     pub struct Post: 136 {
         pair_context: u64,
         pub pair: u32,
@@ -48,7 +48,8 @@ layouts! {
         immediate: u32,
         remote_address: u64,
         remote_key: u32,
-        unused: [u8; 20],
+        unused: u32,
+        operands: [u64; 2],
         segments: [Part; MAX_SEGMENTS],
     }
 
@@ -82,20 +83,15 @@ layouts! {
 impl Post {
     /// Panics with more than [`MAX_SEGMENTS`].
     pub fn send(pair: u32, id: u64, transfer: Transfer, segments: &[Segment]) -> Self {
-        let (opcode, target, immediate) = match transfer.kind {
-            Kind::Send => (posted::SEND, RemoteAddress::default(), 0),
-            Kind::Write(target) => (posted::WRITE, target, 0),
-            Kind::WriteWithImmediate(target, value) => {
-                (posted::WRITE_WITH_IMMEDIATE, target, value)
-            }
-        };
+        let fields = KindFields::of(transfer.kind);
         Self {
             length: transfer.length,
-            opcode,
+            opcode: fields.opcode,
             flags: transfer.flags.bits(),
-            immediate,
-            remote_address: target.address,
-            remote_key: target.key.0,
+            immediate: fields.immediate,
+            remote_address: fields.target.address,
+            remote_key: fields.target.key.0,
+            operands: fields.operands,
             ..Self::receive(pair, id, segments)
         }
     }
@@ -107,7 +103,7 @@ impl Post {
             length: Segment::total(segments) as u32,
             id,
             segment_count: segments.len() as u32,
-            opcode: posted::RECEIVE,
+            opcode: RECEIVE,
             ..Self::default()
         };
         for (part, segment) in post.segments[..segments.len()].iter_mut().zip(segments) {
@@ -118,17 +114,17 @@ impl Post {
     }
 
     pub fn transfer(&self) -> Result<Transfer, Malformed> {
-        let target = RemoteAddress {
-            address: self.remote_address,
-            key: Key(self.remote_key),
+        let fields = KindFields {
+            opcode: self.opcode,
+            target: RemoteAddress {
+                address: self.remote_address,
+                key: Key(self.remote_key),
+            },
+            immediate: self.immediate,
+            operands: self.operands,
         };
         Ok(Transfer {
-            kind: match self.opcode {
-                posted::SEND => Kind::Send,
-                posted::WRITE => Kind::Write(target),
-                posted::WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, self.immediate),
-                other => return Err(Malformed::Opcode(other)),
-            },
+            kind: fields.kind().ok_or(Malformed::Opcode(self.opcode))?,
             flags: SendFlags::from_bits_truncate(self.flags),
             length: self.length,
         })
@@ -177,12 +173,15 @@ impl Completions {
 }
 
 impl Completed {
-    /// The outcome of a send or a write.
+    /// The outcome of a request.
     pub fn request(id: u64, status: fabric::Status, kind: Kind, length: u32) -> Self {
         let (opcode, flags) = match kind {
             Kind::Send => (completed::SEND, 0),
             Kind::Write(_) => (completed::WRITE, 0),
             Kind::WriteWithImmediate(..) => (completed::WRITE, completed::WITH_IMMEDIATE),
+            Kind::Read(_) => (completed::READ, 0),
+            Kind::Atomic(_, Atomic::CompareAndSwap { .. }) => (completed::COMPARE_AND_SWAP, 0),
+            Kind::Atomic(_, Atomic::FetchAndAdd(_)) => (completed::FETCH_AND_ADD, 0),
         };
         Self {
             id,
@@ -205,6 +204,21 @@ impl Completed {
             immediate,
             ..Self::request(id, status, kind, length)
         }
+    }
+
+    /// Names the queue pair that took a receive from a shared queue.
+    pub fn taken_by(self, pair: u32) -> Self {
+        let queue_pairs = [pair, 0];
+        Self {
+            queue_pairs,
+            ..self
+        }
+    }
+
+    /// See [`taken_by`](Self::taken_by).
+    pub fn taker(&self) -> u32 {
+        let [pair, _] = self.queue_pairs;
+        pair
     }
 
     /// With 0 for the queue pair.

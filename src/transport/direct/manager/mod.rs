@@ -15,10 +15,12 @@ use super::options::Options;
 use super::prober::Prober;
 use super::proxy_peers::ProxyPeers;
 use super::queues::Queues;
+use crate::transport::read_warning;
 use crate::transport::seam::{DatagramPeer, Event, ExchangeId, RequestId};
 use cm::{
     CloseReason, ConnectionId, Driver, Message, Offer, ProxyRings, agree_mtu, probe_interval,
 };
+use fabric::settings::Protocol;
 use fabric::{Device, DeviceInfo};
 use sys::error::Result;
 
@@ -46,6 +48,8 @@ pub struct Manager {
     by_endpoint: BTreeSet<(u64, ConnectionId)>,
     device: DeviceInfo,
     mtu_chosen: bool,
+    /// Under MCM only: the original's UCM advertises reads too.
+    warns_of_reads: bool,
 }
 
 impl Manager {
@@ -63,6 +67,7 @@ impl Manager {
             by_endpoint: BTreeSet::new(),
             device: device.info().clone(),
             mtu_chosen: options.settings.ib_mtu.is_some(),
+            warns_of_reads: options.advertises_read && options.protocol == Protocol::Mcm,
         })
     }
 
@@ -225,13 +230,14 @@ impl Manager {
         if theirs.segment_bits != 0 {
             offer.segment_bits = theirs.segment_bits;
         }
+        if self.warns_of_reads && !queues.config.datagram {
+            read_warning::check(theirs);
+        }
         if queues.config.datagram {
             queues.address_handle(theirs.source_route())?;
         } else if theirs.source.receive.is_proxy_in() {
             queues.make_room_for_proxy(&self.device.limits)?;
-            let sender = self
-                .proxy_peers
-                .prepare(queues, &mut offer, theirs.is_marked)?;
+            let sender = self.proxy_peers.prepare(queues, &mut offer, theirs)?;
             queues.connect(theirs, offer.mtu, &self.device.limits)?;
             self.proxy_peers.begin(queues, sender)?;
         } else {
@@ -247,6 +253,7 @@ impl Manager {
             mtu: self.device.mtu,
             segment_bits: cm::DEFAULT_SEGMENT_BITS,
             rings: ProxyRings::default(),
+            refuses_reads: false,
         }
     }
 

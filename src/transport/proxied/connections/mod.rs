@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
+use super::requests::Peer;
 use super::shared::Shared;
 use super::table::{Connection, Connections, Stage};
 use crate::transport::direct::addressing::sender_address;
+use crate::transport::read_warning;
 use crate::transport::seam::{Event, SocketAddress};
 use cm::{Address, CloseReason, agree_mtu};
 use fabric::Mtu;
@@ -137,8 +139,13 @@ impl<'a> Manager<'a> {
         let terms = &self.shared.terms;
         let device = &terms.description.device;
         let mtu = agree_mtu(device.mtu, theirs.mtu, terms.mtu_chosen);
-        if !theirs.is_marked {
-            (self.shared).with_traffic(|traffic| traffic.requests.meet_original(serial));
+        let peer = Peer {
+            is_ours: theirs.is_marked,
+            takes_reads: theirs.takes_reads() && terms.extended,
+        };
+        (self.shared).with_traffic(|traffic| traffic.requests.meet(serial, peer));
+        if terms.description.advertises_read {
+            read_warning::check(theirs);
         }
         if let Some(own) = &self.connection(serial).own {
             let reads_out = device.limits.reads_out.min(theirs.reads_served());

@@ -6,6 +6,7 @@ use sys::error::{Error, ErrorKind};
 
 fn client_of(proxy: &Proxy, device_name: &str) -> Result<Host> {
     let options = Options {
+        advertises_read: false,
         device_name,
         port: 1,
         role: Some(Role::Mfo),

@@ -80,6 +80,7 @@ fn client_on(
     extended: bool,
 ) -> Result<Host> {
     let options = Options {
+        advertises_read: false,
         device_name: "shm",
         port: 1,
         role: Some(role),
@@ -134,29 +135,39 @@ fn what_the_proxy_cannot_carry_is_refused_and_not_advertised() {
         let described = client.transport.description();
         let limits = described.device.limits;
         assert_eq!(client.address().role, Some(role));
-        assert!(!(described.advertises_read || described.datagrams || limits.atomics));
+        assert!(limits.atomics && !described.datagrams);
         assert_eq!((limits.windows, limits.segments), (0, 32));
         assert_eq!(
             (limits.queue_depth, limits.message_bytes),
             (1 << 14, 1 << 31)
         );
         let shares = client.domain.create_shared_queue(4, 1).is_ok();
-        assert_eq!([shares, limits.shared_queues > 0], [role == Role::Mss; 2]);
+        assert_eq!([shares, limits.shared_queues > 0], [true; 2]);
         assert!(client.try_endpoint(3, true).is_err() && client.domain.create_window().is_err());
 
         let ([active, _passive], buffer) = (join(&client, &server), client.buffer(8));
-        let (target, parts) = (buffer.remote(0), [buffer.segment(0, 8); 33]);
-        let refusal = |operation, parts| active.post_send(&request(1, operation, parts));
-        for operation in [
-            Operation::Read(target),
-            Operation::FetchAndAdd { target, add: 1 },
-        ] {
-            assert_eq!(refusal(operation, &parts[..1]), Err(PostError::Unsupported));
-        }
-        assert_eq!(
-            refusal(Operation::Send, &parts),
-            Err(PostError::TooManySegments)
-        );
+        let parts = [buffer.segment(0, 8); 33];
+        let refusal = active.post_send(&request(1, Operation::Send, &parts));
+        assert_eq!(refusal, Err(PostError::TooManySegments));
+    }
+}
+
+#[test]
+fn a_client_that_speaks_only_the_originals_mix_has_no_reads_atomics_or_shared_queues() {
+    let proxy = Proxy::start();
+    let [client, server] =
+        [(); 2].map(|()| client_on(proxy.link(), Role::Mfo, None, false).unwrap());
+    let limits = client.transport.description().device.limits;
+    assert!(!limits.atomics && limits.shared_queues == 0);
+    assert!(client.domain.create_shared_queue(4, 1).is_err());
+    let ([active, _passive], buffer) = (join(&client, &server), client.buffer(8));
+    let target = buffer.remote(0);
+    for operation in [
+        Operation::Read(target),
+        Operation::FetchAndAdd { target, add: 1 },
+    ] {
+        let refusal = active.post_send(&request(1, operation, &[buffer.segment(0, 8)]));
+        assert_eq!(refusal, Err(PostError::Unsupported));
     }
 }
 

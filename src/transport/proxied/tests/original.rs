@@ -53,7 +53,7 @@ fn an_error_after_an_eager_success_breaks_the_connection() {
 }
 
 #[test]
-fn a_send_above_8_mib_is_refused_to_a_peer_with_no_mark() {
+fn a_read_and_a_send_above_8_mib_are_refused_to_a_peer_with_no_mark() {
     let proxy = Proxy::start();
     for is_marked in [false, true] {
         let (link, tap) = tap::on(proxy.link(), &Arc::default());
@@ -72,6 +72,13 @@ fn a_send_above_8_mib_is_refused_to_a_peer_with_no_mark() {
         assert_eq!(
             send(9 << 20).err(),
             (!is_marked).then_some(PostError::TooLong)
+        );
+        let read = Operation::Read(buffer.remote(0));
+        assert_eq!(
+            passive
+                .post_send(&request(2, read, &[buffer.segment(0, 8)]))
+                .err(),
+            (!is_marked).then_some(PostError::Unsupported)
         );
     }
 }

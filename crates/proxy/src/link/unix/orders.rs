@@ -6,6 +6,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use crate::transfer::Atomic;
 use sys::last_word;
 use sys::sync::{AtomicU32, AtomicU64, Padded, fence};
 
@@ -17,12 +18,16 @@ pub enum CopyKind {
     Deliver,
     /// The last word lands last, and once.
     DeliverLast,
+    /// A fetch for a peer, which fails with the deliveries of its connection.
+    Read,
+    /// The word's old value goes to the pool.
+    Atomic(Atomic),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     pub kind: CopyKind,
-    /// Of a delivery.
+    /// Of all but a `Fetch`.
     pub connection: u64,
     /// In the shared file.
     pub place: u64,
@@ -40,6 +45,7 @@ struct Slot {
     place: AtomicU64,
     name: AtomicU64,
     last_bytes: AtomicU64,
+    operands: [AtomicU64; 2],
     length: AtomicU32,
     kind: AtomicU32,
     failed: AtomicU32,
@@ -66,7 +72,17 @@ impl Orders {
         slot.name.store(order.name, Relaxed);
         (slot.last_bytes).store(u64::from_ne_bytes(order.last_bytes), Relaxed);
         slot.length.store(order.length, Relaxed);
-        slot.kind.store(order.kind as u32, Relaxed);
+        let (kind, operands) = match order.kind {
+            CopyKind::Fetch => (0, [0; 2]),
+            CopyKind::Deliver => (1, [0; 2]),
+            CopyKind::DeliverLast => (2, [0; 2]),
+            CopyKind::Read => (3, [0; 2]),
+            CopyKind::Atomic(Atomic::FetchAndAdd(add)) => (4, [add, 0]),
+            CopyKind::Atomic(Atomic::CompareAndSwap { compare, swap }) => (5, [compare, swap]),
+        };
+        slot.kind.store(kind, Relaxed);
+        slot.operands[0].store(operands[0], Relaxed);
+        slot.operands[1].store(operands[1], Relaxed);
         self.given.store(number + 1, Release);
     }
 
@@ -107,9 +123,19 @@ impl Orders {
 
     fn order(&self, number: u64) -> Order {
         let slot = self.slot(number);
+        let [first, swap] = slot.operands.each_ref().map(|it| it.load(Relaxed));
         Order {
-            kind: [CopyKind::Fetch, CopyKind::Deliver, CopyKind::DeliverLast]
-                [slot.kind.load(Relaxed) as usize % 3],
+            kind: match slot.kind.load(Relaxed) {
+                0 => CopyKind::Fetch,
+                1 => CopyKind::Deliver,
+                2 => CopyKind::DeliverLast,
+                3 => CopyKind::Read,
+                4 => CopyKind::Atomic(Atomic::FetchAndAdd(first)),
+                _ => CopyKind::Atomic(Atomic::CompareAndSwap {
+                    compare: first,
+                    swap,
+                }),
+            },
             connection: slot.connection.load(Relaxed),
             place: slot.place.load(Relaxed),
             name: slot.name.load(Relaxed),

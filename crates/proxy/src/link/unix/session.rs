@@ -17,6 +17,7 @@ use crate::link::copies::{Copies, Progress, Target};
 use crate::link::ends::{Channel, Session};
 use crate::link::pool::{Pool, PoolMaker};
 use crate::link::waiting::gone;
+use crate::transfer::Atomic;
 use fabric::Segment;
 use sys::error::Result;
 
@@ -149,6 +150,17 @@ impl Session for UnixSession {
             CopyKind::Deliver
         };
         self.copy(copies, (pool, offset), (kind, to.segment, to.connection));
+    }
+
+    fn serve(
+        &mut self,
+        copies: &mut Copies,
+        result: (&Pool, usize),
+        of: Target,
+        atomic: Option<Atomic>,
+    ) {
+        let kind = atomic.map_or(CopyKind::Read, CopyKind::Atomic);
+        self.copy(copies, result, (kind, of.segment, of.connection));
     }
 
     fn all_copies(&self) -> Copies {

@@ -4,6 +4,7 @@
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
@@ -11,6 +12,7 @@ use rustix::param::page_size;
 use super::orders::{CopyKind, Order};
 use super::windows::Windows;
 use crate::link::copies::Failures;
+use crate::transfer::Atomic;
 use fabric::Mapping;
 use sys::cache::{LINE, Stores};
 use sys::fork::UnsharedFd;
@@ -64,7 +66,11 @@ impl Stager {
             return false;
         }
         match order.kind {
-            CopyKind::Fetch => is_readable(address, length) && self.fetch(address, length, place),
+            CopyKind::Fetch | CopyKind::Read => {
+                is_readable(address, length) && self.fetch(address, length, place)
+            }
+            CopyKind::Atomic(atomic) => apply(atomic, address, length)
+                .is_some_and(|old| self.fetch(&raw const old as u64, length, place)),
             CopyKind::Deliver => self.deliver(address, length, place),
             CopyKind::DeliverLast => {
                 let count = last_word::length_of(address, length);
@@ -92,7 +98,7 @@ impl Stager {
             let Some(view) = self.view(place - offset as u64) else {
                 return false;
             };
-            // SAFETY: the source lies in an open window, and the target in the view and the file.
+            // SAFETY: the source is ours or in an open window, and the target in the view and the file.
             unsafe {
                 let (from, to) = (address as *const u8, view.add(offset));
                 match offset.is_multiple_of(LINE) {
@@ -132,6 +138,23 @@ impl Stager {
         }
         true
     }
+}
+
+/// Gives the old value of the word, which lies in an open window.
+fn apply(atomic: Atomic, address: u64, length: usize) -> Option<u64> {
+    let is_word = length == size_of::<u64>() && address.is_multiple_of(length as u64);
+    if !is_word || !last_word::is_writable(address) {
+        return None;
+    }
+    // SAFETY: the word is lent and aligned, and its page is writable.
+    let word = unsafe { AtomicU64::from_ptr(address as *mut u64) };
+    Some(match atomic {
+        Atomic::FetchAndAdd(add) => word.fetch_add(add, SeqCst),
+        Atomic::CompareAndSwap { compare, swap } => {
+            let (Ok(old) | Err(old)) = word.compare_exchange(compare, swap, SeqCst, SeqCst);
+            old
+        }
+    })
 }
 
 fn is_readable(address: u64, length: usize) -> bool {
