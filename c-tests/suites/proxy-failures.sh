@@ -88,7 +88,7 @@ fails_in_the_daemon() {
 
 if_scif_fails() {
     check 'a SCIF call fails in a client' own_daemon '' returns_to_its_level fails_in_the_client \
-        {open,bind,accept,register}:{1,2} listen:1 connect:1 {send,recv}:{1,2,5,30}
+        {open,bind,accept,register}:{1,2} listen:1 connect:1 {send,recv}:{1,2,5,30} send:{26..33}
     check 'a SCIF call fails in the daemon' fails_in_the_daemon \
         open:2 accept:1 connect:{1,2} register:{1,2,3} {send,recv}:{1,30} {readfrom,writeto,fence_signal}:1
 }

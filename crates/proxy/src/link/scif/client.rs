@@ -29,7 +29,9 @@ enum SendRing {
 
 struct Client {
     ring: Mutex<SendRing>,
-    channels: [Arc<Endpoint>; 2],
+    /// Gone after a hang-up. It closes with the last call that uses it.
+    operations: Mutex<Option<Arc<Endpoint>>>,
+    events: Arc<Endpoint>,
     sending: [Mutex<()>; 2],
     windows: Arc<Endpoint>,
 }
@@ -59,21 +61,25 @@ impl Client {
         let (events, windows) = (accept()?, accept()?);
         Ok(Self {
             ring: Mutex::new(SendRing::None),
-            channels: [Arc::new(operations), events],
+            operations: Mutex::new(Some(Arc::new(operations))),
+            events,
             sending: Default::default(),
             windows,
         })
     }
 
-    fn endpoint(&self, channel: Channel) -> &Arc<Endpoint> {
-        &self.channels[channel as usize]
+    fn operations(&self) -> Result<Arc<Endpoint>> {
+        self.operations.lock().clone().ok_or_else(|| gone("mpxyd"))
     }
 }
 
 impl Link for Client {
     fn send(&self, channel: Channel, message: &[u8]) -> Result<()> {
         let _turn = self.sending[channel as usize].lock();
-        self.endpoint(channel).send_all(message)
+        match channel {
+            Channel::Operations => self.operations()?.send_all(message),
+            Channel::Events => self.events.send_all(message),
+        }
     }
 
     fn post(&self, message: &[u8]) -> Result<()> {
@@ -81,7 +87,7 @@ impl Link for Client {
             return self.send(Channel::Operations, message);
         };
         while !(0..LOOKS).any(|_| ring.put(message)) {
-            if self.endpoint(Channel::Operations).has_hung_up(PAUSE) {
+            if self.operations()?.has_hung_up(PAUSE) {
                 return Err(gone("mpxyd"));
             }
         }
@@ -89,15 +95,21 @@ impl Link for Client {
     }
 
     fn receive_reply(&self, reply: &mut [u8]) -> Result<()> {
-        self.endpoint(Channel::Operations).receive_all(reply)
+        self.operations()?.receive_all(reply)
     }
 
     fn receive_events(&self, into: &mut [u8]) -> Result<usize> {
-        self.endpoint(Channel::Events).receive_some(into)
+        self.events.receive_some(into)
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
-        self.endpoint(Channel::Events).as_fd()
+        self.events.as_fd()
+    }
+
+    /// SCIF has no shutdown, so OP is closed. Or our peers would wait until the IA is.
+    fn hang_up(&self) {
+        *self.operations.lock() = None;
+        *self.ring.lock() = SendRing::None;
     }
 
     fn register(&self, memory: Memory) -> Result<Window> {
@@ -116,7 +128,7 @@ impl Link for Client {
         let ring @ SendRing::None = &mut *self.ring.lock() else {
             return None;
         };
-        let tail = OwnPage::new(self.endpoint(Channel::Operations)).ok()?;
+        let tail = OwnPage::new(&self.operations().ok()?).ok()?;
         let offset = tail.registration.offset;
         *ring = SendRing::Offered(tail);
         Some(offset)
@@ -124,7 +136,7 @@ impl Link for Client {
 
     fn map_ring(&self, offset: u64) -> bool {
         let mut ring = self.ring.lock();
-        let slots = self.endpoint(Channel::Operations).map_page(offset);
+        let slots = self.operations().and_then(|it| it.map_page(offset));
         *ring = match (std::mem::replace(&mut *ring, SendRing::None), slots) {
             (SendRing::Offered(tail), Ok(slots)) => SendRing::Mapped(Producer::new(slots, tail)),
             (before, _) => before,
