@@ -4,6 +4,7 @@
 
 #![deny(unsafe_code)]
 
+mod collective;
 mod dat;
 #[allow(unsafe_code)]
 mod ffi;

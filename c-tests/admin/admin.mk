@@ -1,6 +1,6 @@
-TEST_PROGRAMS += build/tests/hello build/tests/without_process_vm
+TEST_PROGRAMS += build/tests/hello build/tests/allreduce build/tests/without_process_vm
 
-build/tests/hello: examples/hello.c | build-packages
+build/tests/hello build/tests/allreduce: build/tests/%: examples/%.c | build-packages
 	@mkdir -p $(@D)
 	$(STRICT_CC) -o $@ $< -ldat2
 

@@ -93,6 +93,19 @@ intel_mpi() {
     done
 }
 
+# collectives RANKS: ours and Intel MPI's, in one job on the two cores.
+collectives() {
+    I_MPI_FABRICS=shm I_MPI_PIN_PROCESSOR_LIST=$CPUS taskset -c "$CPUS" c-tests/rig/intel-mpi -n "$1" \
+        build/tests/mpi_collective-times "$IA" "${LOOP_SECONDS:-0.15}" |
+        while read -r work bytes contender time; do record "$work-$1-ranks" "$bytes" "$contender" <<<"us $time"; done
+}
+
+# The most that one rank sends, counted in memory.
+barrier_messages() {
+    cargo test -q --locked --profile quick -p daplomcm-collective --test memory logarithmic -- --nocapture |
+        grep '^barrier-messages' | while read -r work ranks count; do record "$work" "$ranks" ours <<<"messages $count"; done
+}
+
 # empty_dequeue PEERS: the instructions of libdat2 and the provider.
 empty_dequeue() {
     local calls

@@ -45,7 +45,7 @@ CASE(named_attributes)
     check_named(adapter, "DAT_EXTENSION_INTERFACE", "^TRUE$");
     check_named(adapter, DAT_IB_ATTR_IMMED_DATA, "^TRUE$");
     check_named(adapter, DAT_IB_ATTR_COUNTERS, "^TRUE$");
-    check_named(adapter, DAT_IB_COLL_BARRIER, "^(FALSE)?$");
+    check_named(adapter, DAT_IB_COLL_BARRIER, "^TRUE$");
     CHECK_TEXT(named_attribute(&adapter->provider, DAT_IB_ATTR_CMP_AND_SWAP),
                named_attribute(&adapter->provider, DAT_IB_ATTR_FETCH_AND_ADD));
     if (!(adapter_features(adapter) & UCM)) {
@@ -182,12 +182,9 @@ CASE_THAT_IS(ALONE, open_query_starts_no_thread)
     CHECK_EQUAL(count_descriptors(), descriptors);
 }
 
-CASE_THAT_IS(NOISY, collectives_and_unknown_extensions_are_not_implemented)
+CASE_THAT_IS(NOISY, unknown_extensions_are_not_implemented)
 {
     struct adapter *adapter = adapter_open(near_name);
-    DAT_IB_COLLECTIVE_MEMBER member;
-    DAT_UINT32 size;
-    REFUSED(dat_ib_collective_create_member(adapter->ia, NULL, &member, &size), DAT_NOT_IMPLEMENTED);
     REFUSED(dat_extension_op(adapter->ia, 999), DAT_NOT_IMPLEMENTED);
 }
 

@@ -52,6 +52,7 @@ on_roce() {
     part mpi-traffic 'mcm ucm' 'mcm: 3 ranks' 'ucm: --.*'
     part intel-mpi 'mcm ucm' 'mcm: (default mode|UD)' 'ucm: UD with RDMA'
     part cases 'mcm ucm' 'mcm: .*'
+    part collectives mcm 'the example adds up'
     part robustness 'mcm ucm' 'mcm: .*' 'ucm: kills'
 }
 

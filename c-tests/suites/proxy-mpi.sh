@@ -33,3 +33,5 @@ long_messages_verify() {
     expect_quiet job
 }
 check 'Intel MPI with messages longer than the pools' own_daemon '' long_messages_verify
+
+IA_NAMES=mfo shared_daemon '' only 'shorter vectors' include_suite collectives

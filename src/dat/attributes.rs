@@ -29,6 +29,25 @@ const LOW_SOFT_AND_HARD_WATERMARKS: DAT_COUNT = 0x111;
 const OUTSTANDING_COUNT_ONLY: DAT_COUNT = 0x10;
 const BUFFER_COUNT_AND_SPAN: DAT_COUNT = 0x11;
 
+const COLLECTIVES: [&CStr; 16] = [
+    DAT_IB_COLL_BARRIER,
+    DAT_IB_COLL_BROADCAST,
+    DAT_IB_COLL_SCATTER,
+    DAT_IB_COLL_SCATTERV,
+    DAT_IB_COLL_GATHER,
+    DAT_IB_COLL_GATHERV,
+    DAT_IB_COLL_ALLGATHER,
+    DAT_IB_COLL_ALLGATHERV,
+    DAT_IB_COLL_ALLTOALL,
+    DAT_IB_COLL_ALLTOALLV,
+    DAT_IB_COLL_REDUCE,
+    DAT_IB_COLL_ALLREDUCE,
+    DAT_IB_COLL_REDUCE_SCATTER,
+    DAT_IB_COLL_SCAN,
+    DAT_IB_COLL_SET_CLOCK,
+    DAT_IB_COLL_READ_CLOCK,
+];
+
 /// Consumers read their named attributes after they have closed the IA, so the latest lists outlive it.
 const LISTS_KEPT: usize = 64;
 
@@ -221,6 +240,7 @@ fn named(description: &Description) -> Named {
     ];
     let present = features.into_iter().filter(|(_, present)| *present);
     named.extend(present.map(|(name, _)| (name, truth(true))));
+    named.extend(COLLECTIVES.map(|name| (name, truth(true))));
     named
 }
 

@@ -65,6 +65,10 @@ impl Cr {
         Ok(cr)
     }
 
+    pub fn private_data(&self) -> &[u8] {
+        &self.request.private_data
+    }
+
     pub fn query(&self) -> DAT_CR_PARAM {
         DAT_CR_PARAM {
             remote_ia_address_ptr: self.peer.address() as DAT_IA_ADDRESS_PTR,

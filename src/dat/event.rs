@@ -22,6 +22,16 @@ pub enum Event {
     Exchange(Box<Exchange>),
     AsyncError(AsyncError),
     Software(usize),
+    Collective(Collective),
+}
+
+/// The end of an operation on a group.
+pub struct Collective {
+    pub kind: DAT_IB_EXT_TYPE,
+    pub is_good: bool,
+    /// `None` if its creation has failed.
+    pub group: Option<Handle>,
+    pub context: u64,
 }
 
 /// A connection request whose event has yet to be read.

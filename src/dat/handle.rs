@@ -41,6 +41,8 @@ pub fn disown_inherited() {
 /// In the order in which an abrupt close frees them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
+    Group,
+    Member,
     Psp,
     Rsp,
     Cr,
@@ -62,6 +64,8 @@ impl Kind {
     /// Its name, its handle type, and the subtype that says that a handle is not one.
     fn facts(self) -> (&'static str, DAT_HANDLE_TYPE, DAT_RETURN_SUBTYPE) {
         match self {
+            Self::Group => ("group", DAT_IB_HANDLE_TYPE_COLLECTIVE, DAT_NO_SUBTYPE),
+            Self::Member => ("member", DAT_IB_HANDLE_TYPE_EXT, DAT_NO_SUBTYPE),
             Self::Psp => ("PSP", DAT_HANDLE_TYPE_PSP, DAT_INVALID_HANDLE_PSP),
             Self::Rsp => ("RSP", DAT_HANDLE_TYPE_RSP, DAT_INVALID_HANDLE_RSP),
             Self::Cr => ("CR", DAT_HANDLE_TYPE_CR, DAT_INVALID_HANDLE_CR),
@@ -149,7 +153,7 @@ impl Handle {
 
     /// `None` unless the handle is live.
     pub fn kind(self) -> Option<Kind> {
-        let offset = (self.0.tag.load(Acquire)).wrapping_sub(Kind::Psp.tag());
+        let offset = (self.0.tag.load(Acquire)).wrapping_sub(Kind::Group.tag());
         (offset < Kind::COUNT as u64).then(|| Some(self.0.object.lock().as_ref()?.0))?
     }
 

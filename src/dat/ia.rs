@@ -21,6 +21,8 @@ pub struct Ia {
     /// The small number that libdat2 gives the consumer in place of our handle.
     public_handle: OnceLock<usize>,
     pub(super) async_evd: Mutex<Option<(Arc<dyn AsyncEvd>, InUse)>>,
+    /// Its member of collective groups.
+    pub member: Mutex<Option<Handle>>,
     family: Mutex<Family>,
 }
 
@@ -64,8 +66,16 @@ impl Ia {
             vacancies,
             public_handle: OnceLock::new(),
             async_evd: Mutex::default(),
+            member: Mutex::default(),
             family: Mutex::default(),
         }
+    }
+
+    /// Another IA of the same name and address, for the provider's own objects.
+    pub fn sibling(&self) -> Arc<Self> {
+        let ia = Arc::new(Self::new(self.adapter.clone(), self.vacancies, self.table));
+        ia.handle.fill(&ia);
+        ia
     }
 
     pub(super) fn stop_adopting(&self, graceful: bool) -> Outcome<Vec<(Handle, Kind)>> {
@@ -74,7 +84,10 @@ impl Ia {
             return Err(Self::KIND.invalid());
         }
         let mut kinds = family.children.values();
-        if graceful && let Some(kind) = kinds.find(|kind| !matches!(kind, Kind::Cr | Kind::Cno)) {
+        // A group shows in its EVD.
+        let may_stay =
+            |kind: &Kind| matches!(kind, Kind::Cr | Kind::Cno | Kind::Group | Kind::Member);
+        if graceful && let Some(kind) = kinds.find(|kind| !may_stay(kind)) {
             let cause = format!("the IA still has {}s", kind.name());
             return Err(Refusal::state(DAT_INVALID_STATE_IA_IN_USE, cause).routine());
         }
@@ -111,7 +124,7 @@ impl Ia {
     }
 
     /// Gives a new object its handle, if the IA has room for one more of its kind.
-    pub(super) fn adopt<T: Typed>(&self, build: impl FnOnce(Handle) -> T) -> Outcome<Arc<T>> {
+    pub fn adopt<T: Typed>(&self, build: impl FnOnce(Handle) -> T) -> Outcome<Arc<T>> {
         let (limit, resource) = self.limit(T::KIND);
         let mut family = self.family.lock();
         if family.closed {
@@ -143,7 +156,7 @@ impl Ia {
     }
 
     /// Ends an object and its handle, whoever still uses it.
-    pub(super) fn release(&self, handle: Handle) -> Outcome {
+    pub fn release(&self, handle: Handle) -> Outcome {
         let freed = || Refusal::handle(DAT_NO_SUBTYPE, "another thread has freed the object");
         let (kind, object) = handle.vacate().ok_or_else(freed)?;
         object.close();

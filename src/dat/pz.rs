@@ -42,7 +42,7 @@ impl Pz {
         Ok(pz.handle)
     }
 
-    pub(super) fn use_on(self: Arc<Self>, ia: &Ia) -> Outcome<Use<Self>> {
+    pub fn use_on(self: Arc<Self>, ia: &Ia) -> Outcome<Use<Self>> {
         ia.must_be(&self.ia, Self::KIND)?;
         Use::new(self)
     }

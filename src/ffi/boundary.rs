@@ -183,6 +183,13 @@ impl<T: Copy> Input<T> {
         self.optional().ok_or_else(|| null(position))
     }
 
+    /// Of an array that the call says is long enough.
+    pub fn element(&self, index: usize, position: u32) -> Outcome<T> {
+        self.required(position)?;
+        // SAFETY: the type's promise.
+        Ok(unsafe { self.0.add(index).read_unaligned() })
+    }
+
     /// The array whose length is the argument at `position`, just before this one.
     #[inline(always)]
     pub fn list(&self, position: u32, count: DAT_COUNT) -> Outcome<&[T]> {

@@ -4,7 +4,7 @@ use std::mem::{transmute, zeroed};
 
 use super::boundary::Output;
 use crate::dat::evd::Sink;
-use crate::dat::event::{Connection, Event, Exchange, Transfer};
+use crate::dat::event::{Collective, Connection, Event, Exchange, Transfer};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::count;
 use crate::dat::shared_buffers::Claim;
@@ -141,6 +141,25 @@ impl Output<DAT_EVENT> {
         });
     }
 
+    fn put_collective(self, evd: Handle, collective: &Collective) {
+        self.put_plain(
+            evd,
+            DAT_IB_COLLECTIVE_EVENT,
+            [0_u8; size_of::<DAT_EVENT_DATA>()],
+        );
+        self.put_extension(collective.kind, true, |extension| {
+            if !collective.is_good {
+                extension.status = DAT_IB_COLL_COMP_ERR;
+            }
+            extension.detail.coll = DAT_IB_COLLECTIVE_EVENT_DATA {
+                handle: Handle::raw_or_null(collective.group),
+                context: DAT_CONTEXT {
+                    as_64: collective.context,
+                },
+            };
+        });
+    }
+
     #[inline(never)]
     pub fn put_event(self, evd: Handle, event: Event) {
         match event {
@@ -165,6 +184,7 @@ impl Output<DAT_EVENT> {
             Event::Request(cr) => self.put_plain(evd, DAT_CONNECTION_REQUEST_EVENT, cr.arrival()),
             Event::Connection(connection) => self.put_connection(evd, &connection),
             Event::Exchange(exchange) => self.put_exchange(evd, &exchange),
+            Event::Collective(collective) => self.put_collective(evd, &collective),
             Event::AsyncError(error) => {
                 let (dat_handle, reason) = (error.about as DAT_HANDLE, count(error.reason));
                 self.put_plain(

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use super::boundary::{Dispatched, Input, Output, Raw, Triplets, call, call_lightly};
+use super::collective;
 use super::ia::Wanted;
 use super::provider::{Provider, process};
 use super::shim::mcm_arguments;
@@ -73,6 +74,12 @@ pub unsafe extern "C" fn perform(
             let ep = Dispatched::from(handle.slot().ok_or_else(|| Ep::KIND.invalid())?);
             arguments.post(ep.borrow()?, operation)
         }),
+        DAT_IB_COLLECTIVE_CREATE_MEMBER_OP..=DAT_IB_COLLECTIVE_BARRIER_OP => {
+            // SAFETY: the caller's promise.
+            call(CALL, || unsafe {
+                collective::perform(handle, operation, list)
+            })
+        }
         _ => call(CALL, || arguments.manage(handle, operation)),
     }
 }

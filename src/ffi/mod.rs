@@ -3,6 +3,8 @@
 //! Every entry point checks its pointers and handles, calls [`crate::dat`], and converts the result.
 
 mod boundary;
+mod collective;
+mod collective_buffers;
 mod connection;
 mod endpoint;
 mod event;

@@ -77,6 +77,91 @@ void mcm_read_arguments(DAT_EXTENDED_OP operation, va_list given, struct mcm_arg
 	va_end(list);
 }
 
+enum layout { ABSENT, ONE_SIZE, SIZES, SIZES_AND_OFFSETS };
+
+/* The arguments that the data operations have before their context and flags. */
+static const struct {
+	enum layout source, target;
+	_Bool reduces, has_root;
+} shapes[] = {
+	[DAT_IB_COLLECTIVE_SCATTER_OP] = { ONE_SIZE, ONE_SIZE, .has_root = 1 },
+	[DAT_IB_COLLECTIVE_SCATTERV_OP] = { SIZES_AND_OFFSETS, ONE_SIZE, .has_root = 1 },
+	[DAT_IB_COLLECTIVE_GATHER_OP] = { ONE_SIZE, ONE_SIZE, .has_root = 1 },
+	[DAT_IB_COLLECTIVE_GATHERV_OP] = { ONE_SIZE, SIZES_AND_OFFSETS, .has_root = 1 },
+	[DAT_IB_COLLECTIVE_ALLGATHER_OP] = { ONE_SIZE, .target = ONE_SIZE },
+	[DAT_IB_COLLECTIVE_ALLGATHERV_OP] = { ONE_SIZE, .target = SIZES_AND_OFFSETS },
+	[DAT_IB_COLLECTIVE_ALLTOALL_OP] = { ONE_SIZE, .target = ONE_SIZE },
+	[DAT_IB_COLLECTIVE_ALLTOALLV_OP] = { SIZES_AND_OFFSETS, .target = SIZES_AND_OFFSETS },
+	[DAT_IB_COLLECTIVE_REDUCE_OP] = { ONE_SIZE, ONE_SIZE, .reduces = 1, .has_root = 1 },
+	[DAT_IB_COLLECTIVE_ALLREDUCE_OP] = { ONE_SIZE, ONE_SIZE, .reduces = 1 },
+	[DAT_IB_COLLECTIVE_REDUCE_SCATTER_OP] = { ONE_SIZE, SIZES, .reduces = 1 },
+	[DAT_IB_COLLECTIVE_SCAN_OP] = { ONE_SIZE, ONE_SIZE, .reduces = 1 },
+	[DAT_IB_COLLECTIVE_BROADCAST_OP] = { ONE_SIZE, .has_root = 1 },
+	[DAT_IB_COLLECTIVE_BARRIER_OP] = { .source = ABSENT },
+};
+
+static void read_buffer(va_list *list, enum layout layout, struct mcm_buffer *out)
+{
+	if (layout != ABSENT)
+		out->start = va_arg(*list, void *);
+	if (layout == ONE_SIZE)
+		out->size = va_arg(*list, DAT_COUNT);
+	if (layout == SIZES || layout == SIZES_AND_OFFSETS)
+		out->sizes = va_arg(*list, DAT_COUNT *);
+	if (layout == SIZES_AND_OFFSETS)
+		out->offsets = va_arg(*list, DAT_COUNT *);
+}
+
+void mcm_read_collective(DAT_EXTENDED_OP operation, va_list given, struct mcm_collective *out)
+{
+	va_list list;
+
+	va_copy(list, given);
+	switch (operation) {
+	case DAT_IB_COLLECTIVE_CREATE_MEMBER_OP:
+		/* No call blocks, so the progress function is never needed. */
+		(void)va_arg(list, void *);
+		out->members = va_arg(list, DAT_IB_COLLECTIVE_MEMBER *);
+		out->member_size = va_arg(list, DAT_UINT32 *);
+		break;
+	case DAT_IB_COLLECTIVE_FREE_MEMBER_OP:
+		out->member = va_arg(list, DAT_IB_COLLECTIVE_MEMBER);
+		break;
+	case DAT_IB_COLLECTIVE_CREATE_GROUP_OP:
+		out->members = va_arg(list, DAT_IB_COLLECTIVE_MEMBER *);
+		out->count = va_arg(list, DAT_COUNT);
+		out->rank = va_arg(list, DAT_IB_COLLECTIVE_RANK);
+		out->id = va_arg(list, DAT_IB_COLLECTIVE_ID);
+		/* The members' own bytes tell who shares a host. */
+		(void)va_arg(list, DAT_IB_COLLECTIVE_GROUP *);
+		out->pz = va_arg(list, DAT_PZ_HANDLE);
+		out->context = va_arg(list, DAT_CONTEXT).as_64;
+		break;
+	case DAT_IB_COLLECTIVE_FREE_GROUP_OP:
+		break;
+	case DAT_IB_COLLECTIVE_SET_CLOCK_OP:
+		out->clock = va_arg(list, DAT_UINT64);
+		out->context = va_arg(list, DAT_CONTEXT).as_64;
+		break;
+	case DAT_IB_COLLECTIVE_READ_CLOCK_OP:
+		out->reading = va_arg(list, DAT_UINT64 *);
+		break;
+	default:
+		read_buffer(&list, shapes[operation].source, &out->source);
+		read_buffer(&list, shapes[operation].target, &out->target);
+		if (shapes[operation].reduces) {
+			out->operation = va_arg(list, DAT_UINT32);
+			out->data_type = va_arg(list, DAT_UINT32);
+		}
+		if (shapes[operation].has_root)
+			out->rank = va_arg(list, DAT_IB_COLLECTIVE_RANK);
+		out->context = va_arg(list, DAT_CONTEXT).as_64;
+		out->flags = va_arg(list, DAT_UINT32);
+		break;
+	}
+	va_end(list);
+}
+
 static struct mcm_wait_starts wait_starts;
 
 void mcm_set_wait_starts(struct mcm_wait_starts starts)

@@ -36,6 +36,38 @@ struct mcm_arguments {
 
 void mcm_read_arguments(DAT_EXTENDED_OP operation, va_list list, struct mcm_arguments *out);
 
+/* One size, or else a size and perhaps an offset for each rank. */
+struct mcm_buffer {
+	void *start;
+	DAT_COUNT size;
+	const DAT_COUNT *sizes;
+	const DAT_COUNT *offsets;
+};
+
+/* The arguments of a collective operation. Each fills its own. */
+struct mcm_collective {
+	struct mcm_buffer source;
+	struct mcm_buffer target;
+	DAT_UINT32 operation;
+	DAT_UINT32 data_type;
+	/* The root, or the caller's place in a new group. */
+	DAT_UINT32 rank;
+	DAT_UINT32 flags;
+	DAT_UINT64 context;
+
+	DAT_IB_COLLECTIVE_MEMBER member;
+	DAT_IB_COLLECTIVE_MEMBER *members;
+	DAT_UINT32 *member_size;
+	DAT_COUNT count;
+	DAT_UINT32 id;
+	DAT_PZ_HANDLE pz;
+
+	DAT_UINT64 clock;
+	DAT_UINT64 *reading;
+};
+
+void mcm_read_collective(DAT_EXTENDED_OP operation, va_list list, struct mcm_collective *out);
+
 /* A wait in progress. Rust says how to sleep, and keeps its own state here meanwhile. */
 struct mcm_wait {
 	/* Null when the wait is over. */

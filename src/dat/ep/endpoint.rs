@@ -102,6 +102,11 @@ impl Ep {
         Ok(ep.handle)
     }
 
+    /// Those of an endpoint that is given none.
+    pub fn standard_attributes(ia: &Ia) -> DAT_EP_ATTR {
+        Attributes::standard(&ia.profile().description).describe()
+    }
+
     /// The endpoint that the provider makes for a request. The consumer gives it a PZ and EVDs.
     pub(in crate::dat) fn create_tentative(ia: &Arc<Ia>) -> Outcome<Arc<Self>> {
         let attributes = Attributes::standard(&ia.profile().description);

@@ -40,12 +40,28 @@ impl Evd {
             return Ok(false);
         }
         let mut state = self.state.lock();
-        if unlikely(self.eventful.load(Relaxed)) && self.take_queued(&mut state, sink)? {
-            return Ok(true);
+        if unlikely(self.eventful.load(Relaxed)) {
+            if state.progress.is_some() {
+                drop(state);
+                return self.dequeue_with_groups(sink);
+            }
+            if self.take_queued(&mut state, sink)? {
+                return Ok(true);
+            }
         }
         Ok(self
             .poll(&state, sink)
             .unwrap_or_else(|| self.poll_again(&state, sink)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn dequeue_with_groups(&self, sink: &mut impl Sink) -> Outcome<bool> {
+        if self.advance_groups() {
+            sink.note_deferred();
+        }
+        let mut state = self.state.lock();
+        Ok(self.take_queued(&mut state, sink)? || self.poll_again(&state, sink))
     }
 
     /// `None` if a completion has made no event.

@@ -22,7 +22,7 @@ pub struct Evd {
     pub counters: EvdCounters,
     /// What a dequeue returns when there is nothing.
     pub empty_code: DAT_RETURN,
-    pub(in crate::dat) ia: Arc<Ia>,
+    pub ia: Arc<Ia>,
     pub(in crate::dat) queue: Option<Arc<dyn CompletionQueue>>,
     /// What a dequeue polls: `queue`, or else the adapter's serving queue.
     pub(super) polled: Option<Completions>,
@@ -145,7 +145,8 @@ impl Evd {
     }
 
     pub(super) fn publish(&self, state: &State) {
-        let is_plain = state.events.is_empty() && state.waiter.is_none();
+        let is_plain =
+            state.events.is_empty() && state.waiter.is_none() && state.progress.is_none();
         (self.eventful).store(!is_plain || state.health != Health::Sound, Relaxed);
     }
 

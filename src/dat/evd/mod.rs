@@ -5,11 +5,14 @@ mod dequeue;
 mod dispatcher;
 mod object;
 mod state;
+mod subscription;
 mod wait;
 mod work_queues;
 
 pub(super) use attachment::Attachment;
 pub use dispatcher::Evd;
+pub use state::Progress;
+pub use subscription::Subscription;
 pub use wait::{Delivery, EvdWait};
 pub use work_queues::Sink;
 pub(super) use work_queues::{Owner, WorkId};

@@ -1,6 +1,7 @@
 //! What an EVD's lock guards.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use dat_abi::*;
 
@@ -25,6 +26,17 @@ pub(super) struct State {
     pub disabled: bool,
     pub tie: Option<Tie>,
     pub work_queues: WorkQueues,
+    /// The collective groups that report here, and what advances them.
+    pub groups: usize,
+    pub progress: Option<Arc<dyn Progress>>,
+}
+
+/// Work that leads to events, and that the consumer's thread does while it looks for them.
+pub trait Progress: Send + Sync {
+    /// Does what needs no waiting. True if anything has moved.
+    fn advance(&self) -> bool;
+    /// Goes on until `is_over`, or until it is better to sleep.
+    fn drive(&self, is_over: &mut dyn FnMut() -> bool);
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

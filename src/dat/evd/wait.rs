@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::dispatcher::Evd;
-use super::state::{State, Waiter};
+use super::state::{Progress, State, Waiter};
 use crate::dat::event::Event;
 use crate::dat::refusal::{Outcome, Refusal, within};
 use crate::dat::waiting::{Deadline, Nap, Step};
@@ -50,6 +50,11 @@ impl EvdWait {
         threshold: DAT_COUNT,
     ) -> Outcome<(Self, Step<Delivery>)> {
         let mut state = evd.state.lock();
+        if timeout == 0 && state.progress.is_some() {
+            drop(state);
+            evd.advance_groups();
+            state = evd.state.lock();
+        }
         let threshold = within(3, "the threshold", threshold, 1..=state.length)? as usize;
         state.check_health()?;
         if state.unwaitable {
@@ -58,7 +63,7 @@ impl EvdWait {
         state.check_no_waiter()?;
         evd.counters.bump(DCNT_EVD_WAIT);
         let announced = state.events.len();
-        let delivery = evd.deliver(&mut state, threshold, timeout == 0);
+        let mut delivery = evd.deliver(&mut state, threshold, timeout == 0);
         // What this look took from the completion queue came with no waiter, and `attend` will
         // not find it.
         if let (Some(tie), Some(delivery)) = (state.listening_cno(), &delivery)
@@ -68,6 +73,7 @@ impl EvdWait {
         }
         let is_seated = delivery.is_none();
         state.waiter = is_seated.then(Waiter::default);
+        let progress = state.progress.as_ref().filter(|_| is_seated).cloned();
         let may_spin = is_seated && state.spinning.may_spin();
         let changes = evd.changes.count();
         evd.publish(&state);
@@ -81,11 +87,12 @@ impl EvdWait {
             is_seated,
             is_armed: false,
         };
-        let delivery = if may_spin {
-            wait.spin(changes)?
-        } else {
-            delivery
-        };
+        if let Some(progress) = progress {
+            delivery = wait.drive(&*progress, changes)?;
+        }
+        if may_spin && delivery.is_none() {
+            delivery = wait.spin(changes)?;
+        }
         let step = match delivery {
             Some(delivery) => Step::Done(delivery),
             None => wait.prepare_to_sleep()?,
@@ -120,6 +127,19 @@ impl EvdWait {
         }
         self.evd.state.lock().spinning.learn(false);
         Ok(None)
+    }
+
+    #[inline(never)]
+    fn drive(&mut self, progress: &dyn Progress, mut changes: u32) -> Outcome<Option<Delivery>> {
+        let mut found = Ok(None);
+        progress.drive(&mut || {
+            let before = std::mem::replace(&mut changes, self.evd.changes.count());
+            if changes != before || !self.evd.is_queue_quiet() || self.deadline.has_passed() {
+                found = self.look(|_| ());
+            }
+            !matches!(found, Ok(None))
+        });
+        found
     }
 
     /// Arms before the last look, so that whatever comes after that look ends the sleep.

@@ -1,0 +1,116 @@
+//! What ranks send each other.
+//!
+//! A header is a kind and a credit of one byte each, two unused bytes, a 32-bit number and two
+//! 64-bit ones, all little-endian. Operations are counted from 0 in a *sequence* that wraps.
+
+pub const HEADER_BYTES: usize = 24;
+/// The longest message that travels in its frame.
+pub const SHORT_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// Followed by its data, if that is short.
+    Message {
+        sequence: u32,
+        signature: u64,
+        length: u64,
+    },
+    /// Where the next piece of a long message goes.
+    Ready {
+        key: u32,
+        address: u64,
+    },
+    Written,
+    /// It only carries the header's credit.
+    Credit,
+    Question {
+        sequence: u32,
+        signature: u64,
+    },
+    Finished {
+        sequence: u32,
+    },
+    /// At `time`, the rank `origin` set the clock to `reading`.
+    Clock {
+        origin: u32,
+        time: u64,
+        reading: u64,
+    },
+    /// The sender and all below it have that clock.
+    ClockTaken {
+        origin: u32,
+    },
+}
+
+impl Frame {
+    /// `credit` is the number of messages that the sender has consumed since its last frame.
+    pub fn encode(self, credit: u8) -> [u8; HEADER_BYTES] {
+        let (kind, number, first, second) = match self {
+            Self::Message {
+                sequence,
+                signature,
+                length,
+            } => (1, sequence, signature, length),
+            Self::Ready { key, address } => (2, key, address, 0),
+            Self::Written => (3, 0, 0, 0),
+            Self::Credit => (4, 0, 0, 0),
+            Self::Question {
+                sequence,
+                signature,
+            } => (5, sequence, signature, 0),
+            Self::Finished { sequence } => (6, sequence, 0, 0),
+            Self::Clock {
+                origin,
+                time,
+                reading,
+            } => (7, origin, time, reading),
+            Self::ClockTaken { origin } => (8, origin, 0, 0),
+        };
+        let words = [
+            kind | u64::from(credit) << 8 | u64::from(number) << 32,
+            first,
+            second,
+        ];
+        let mut header = [0; HEADER_BYTES];
+        header.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        header
+    }
+
+    pub fn decode(header: &[u8; HEADER_BYTES]) -> Option<(Self, u8)> {
+        let word = |index: usize| u64::from_le_bytes(header.as_chunks().0[index]);
+        let (number, first, second) = ((word(0) >> 32) as u32, word(1), word(2));
+        let frame = match header[0] {
+            1 => Self::Message {
+                sequence: number,
+                signature: first,
+                length: second,
+            },
+            2 => Self::Ready {
+                key: number,
+                address: first,
+            },
+            3 => Self::Written,
+            4 => Self::Credit,
+            5 => Self::Question {
+                sequence: number,
+                signature: first,
+            },
+            6 => Self::Finished { sequence: number },
+            7 => Self::Clock {
+                origin: number,
+                time: first,
+                reading: second,
+            },
+            8 => Self::ClockTaken { origin: number },
+            _ => return None,
+        };
+        Some((frame, header[1]))
+    }
+
+    pub fn payload_bytes(self) -> usize {
+        match self {
+            Self::Message { length, .. } if length <= SHORT_BYTES as u64 => length as usize,
+            _ => 0,
+        }
+    }
+}

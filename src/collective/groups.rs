@@ -1,0 +1,213 @@
+//! All of a member's groups, and how events reach them.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use collective::{Fault, Rank};
+use dat_abi::*;
+use foldhash::HashMap;
+use zerocopy::FromBytes;
+
+use super::address::Greeting;
+use super::links::owner_of;
+use super::membership::Membership;
+use super::site::{Site, next_event};
+use crate::dat::cr::Cr;
+use crate::dat::evd::Evd;
+use crate::dat::event::{Collective, Connection, Event, PendingRequest};
+use crate::dat::handle::Handle;
+
+const FAILURES_REMEMBERED: usize = 1024;
+
+#[derive(Default)]
+pub struct Groups {
+    /// Made for the first group.
+    pub site: Option<Arc<Site>>,
+    by_id: HashMap<u32, Membership>,
+    /// The groups that may have something to do.
+    busy: Vec<u32>,
+    /// Something has happened to one of them since the engines last ran.
+    is_roused: bool,
+    /// The groups whose creation has failed here, so that late callers do not try for ever.
+    failed: VecDeque<u32>,
+    /// Their handles, for the caller to free once it has let go of the lock.
+    pub unborn: Vec<Handle>,
+    pub last_rejection: Option<Instant>,
+}
+
+impl Groups {
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    pub fn has(&self, id: u32) -> bool {
+        self.by_id.contains_key(&id)
+    }
+
+    pub fn add(&mut self, id: u32, membership: Membership) {
+        self.failed.retain(|it| *it != id);
+        self.by_id.insert(id, membership);
+        self.rouse(id);
+    }
+
+    /// The group, which the next `advance` will look at.
+    pub fn rouse(&mut self, id: u32) -> Option<&mut Membership> {
+        let membership = self.by_id.get_mut(&id)?;
+        self.is_roused = true;
+        if !self.busy.contains(&id) {
+            self.busy.push(id);
+        }
+        Some(membership)
+    }
+
+    pub fn remove(&mut self, id: u32, handle: Handle) {
+        if let Some(membership) = self.by_id.get_mut(&id).filter(|it| it.handle == handle) {
+            membership.abandon();
+            self.by_id.remove(&id);
+            self.busy.retain(|it| *it != id);
+        }
+    }
+
+    /// Does all that needs no waiting, short of following a peer that keeps sending. True if
+    /// anything has moved.
+    pub fn advance(&mut self) -> bool {
+        const MOST_TURNS: usize = 4;
+        let mut has_moved = false;
+        for _ in 0..MOST_TURNS {
+            // First, so that a new operation's messages leave at once.
+            self.run_engines();
+            if !self.take_transfers() {
+                return has_moved;
+            }
+            has_moved = true;
+        }
+        self.run_engines();
+        true
+    }
+
+    /// Has the next `advance` look at every busy group, as it must when time has passed.
+    pub fn rouse_all(&mut self) {
+        self.is_roused = true;
+    }
+
+    fn run_engines(&mut self) {
+        if !std::mem::take(&mut self.is_roused) {
+            return;
+        }
+        let mut index = 0;
+        while let Some(&id) = self.busy.get(index) {
+            let membership = self.by_id.get_mut(&id).expect("a busy group exists");
+            membership.advance();
+            if !membership.is_idle() {
+                index += 1;
+                continue;
+            }
+            self.busy.swap_remove(index);
+            if !membership.links.is_formed {
+                self.give_up_creating(id);
+            }
+        }
+    }
+
+    #[cold]
+    fn give_up_creating(&mut self, id: u32) {
+        let Some(membership) = self.by_id.remove(&id) else {
+            return;
+        };
+        self.failed.truncate(FAILURES_REMEMBERED - 1);
+        self.failed.push_front(id);
+        self.unborn.push(membership.handle);
+        membership.evd.raise_last(Collective {
+            kind: DAT_IB_COLLECTIVE_CREATE_DATA,
+            is_good: false,
+            group: None,
+            context: membership.context,
+        });
+    }
+
+    fn take_transfers(&mut self) -> bool {
+        let mut has_taken = false;
+        while let Some(event) = self.site.as_ref().and_then(|it| next_event(&it.transfers)) {
+            has_taken = true;
+            if let Event::Transfer(transfer, _) = event {
+                let (id, rank) = owner_of(transfer.ep);
+                (self.rouse(id).into_iter()).for_each(|it| it.complete(rank, &transfer));
+            }
+        }
+        has_taken
+    }
+
+    /// Has each group that has stalled since the last call ask its peers why.
+    pub fn probe(&mut self) {
+        self.by_id.values_mut().for_each(|it| it.engine.probe());
+    }
+
+    pub fn take_connection_events(&mut self, evd: &Evd) {
+        while let Some(event) = next_event(evd) {
+            match event {
+                Event::Connection(connection) => _ = self.note(&connection),
+                Event::Request(request) => {
+                    let request = (request as Arc<dyn Any + Send + Sync>).downcast::<Cr>();
+                    request.into_iter().for_each(|it| self.answer(&it));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn note(&mut self, connection: &Connection) -> Option<()> {
+        // What came before the connection's end still counts.
+        self.take_transfers();
+        let (id, rank) = owner_of(connection.ep);
+        let membership = self.rouse(id)?;
+        membership.links.find(rank, connection.ep)?;
+        match connection.number {
+            DAT_CONNECTION_EVENT_ESTABLISHED => membership.links.note_established(rank),
+            DAT_CONNECTION_EVENT_PEER_REJECTED => {
+                membership.links.note_rejected(rank);
+                self.last_rejection = Some(Instant::now());
+            }
+            _ => {
+                membership.links.end(rank);
+                membership.engine.lose(rank);
+            }
+        }
+        Some(())
+    }
+
+    /// A rejection of ours means "later". The provider's, of an abandoned request, is final.
+    fn answer(&mut self, request: &Cr) {
+        let greeting = Greeting::read_from_prefix(request.private_data());
+        match greeting.ok().and_then(|it| self.admit(request, &it.0)) {
+            Some(true) => {}
+            Some(false) => _ = request.reject(&[]),
+            None => request.abandon(),
+        }
+    }
+
+    /// Whether it is accepted. `None` if it never will be.
+    fn admit(&mut self, request: &Cr, greeting: &Greeting) -> Option<bool> {
+        let (id, from) = (greeting.group.get(), greeting.from.get() as Rank);
+        let is_forming = greeting.is_formed == 0;
+        let is_to_come = is_forming && !self.failed.contains(&id);
+        let Some(membership) = self.rouse(id) else {
+            return is_to_come.then_some(false);
+        };
+        let links = &mut membership.links;
+        let outcome = match (links.is_meant(greeting), links.is_formed) {
+            // The caller has freed this group, and is making it again.
+            (true, true) if is_forming => Ok(false),
+            _ if membership.has_failed => return None,
+            (true, _) => links.accept(request, from),
+            (false, true) => return None,
+            (false, false) => Err(Fault::Local(format!("rank {from} has given other members"))),
+        };
+        outcome.inspect_err(|fault| membership.fail(fault)).ok()
+    }
+}

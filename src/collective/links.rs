@@ -1,0 +1,219 @@
+//! A group's connections, each made when it is first sent on.
+//!
+//! A member rejects a call that it cannot take yet, and the caller tries again. When two call each
+//! other at once, the call of the lower rank wins.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use collective::{Buffer, Fault, HEADER_BYTES, Rank, Wire};
+use dat_abi::*;
+use fabric::{Key, RemoteAddress};
+use zerocopy::IntoBytes;
+
+use super::address::{Address, Greeting, digest};
+use super::link::{Link, Registered};
+use super::site::Site;
+use crate::dat::cr::Cr;
+use crate::dat::handle::Handle;
+use crate::dat::refusal::Refusal;
+
+const SHORTEST_REST: Duration = Duration::from_millis(1);
+pub const LONGEST_REST: Duration = Duration::from_millis(64);
+
+#[derive(Default)]
+enum Connection {
+    #[default]
+    Absent,
+    /// With the length of the rest after a rejection.
+    Calling(Box<Link>, Duration),
+    Resting(Instant, Duration),
+    /// Accepted, or established.
+    Made(Box<Link>),
+    Ended,
+}
+
+pub struct Links {
+    site: Arc<Site>,
+    group: u32,
+    me: Rank,
+    addresses: Vec<Address>,
+    pub members: u64,
+    pub is_formed: bool,
+    connections: Vec<Connection>,
+    sends_under_way: usize,
+}
+
+/// The group and the rank that an endpoint serves.
+pub fn owner_of(ep: Handle) -> (u32, Rank) {
+    ((ep.context() >> 32) as u32, ep.context() as u32 as Rank)
+}
+
+fn fault(rank: Rank) -> impl Fn(Refusal) -> Fault {
+    move |Refusal { code, cause }| {
+        let cause = cause.map_or(format!("error {code:#x}"), |it| it.1);
+        Fault::Local(format!("on the connection to rank {rank}: {cause}"))
+    }
+}
+
+impl Links {
+    pub fn new(site: Arc<Site>, group: u32, me: Rank, addresses: Vec<Address>) -> Self {
+        Self {
+            site,
+            group,
+            me,
+            members: digest(&addresses),
+            is_formed: false,
+            connections: addresses.iter().map(|_| Connection::Absent).collect(),
+            addresses,
+            sends_under_way: 0,
+        }
+    }
+
+    fn new_link(&self, rank: Rank) -> Result<Box<Link>, Fault> {
+        let context = u64::from(self.group) << 32 | rank as u64;
+        (Link::new(&self.site, context).map(Box::new)).map_err(fault(rank))
+    }
+
+    #[cold]
+    fn call(&mut self, to: Rank) -> Result<(), Fault> {
+        let rest = match self.connections[to] {
+            Connection::Absent => SHORTEST_REST,
+            Connection::Resting(end, rest) if end <= Instant::now() => LONGEST_REST.min(2 * rest),
+            _ => return Ok(()),
+        };
+        let greeting = Greeting {
+            group: self.group.into(),
+            from: (self.me as u32).into(),
+            to: (to as u32).into(),
+            is_formed: u32::from(self.is_formed).into(),
+            members: self.members.into(),
+        };
+        let (link, address) = (self.new_link(to)?, &self.addresses[to]);
+        let qualifier = address.qualifier.get().into();
+        (link.ep.connect(
+            address,
+            qualifier,
+            DAT_TIMEOUT_INFINITE,
+            greeting.as_bytes(),
+        ))
+        .map_err(fault(to))?;
+        self.connections[to] = Connection::Calling(link, rest);
+        Ok(())
+    }
+
+    pub fn is_meant(&self, greeting: &Greeting) -> bool {
+        let (from, to) = (greeting.from.get() as Rank, greeting.to.get() as Rank);
+        greeting.members == self.members
+            && to == self.me
+            && from != to
+            && from < self.addresses.len()
+    }
+
+    /// False if the caller is to try again.
+    pub fn accept(&mut self, request: &Cr, from: Rank) -> Result<bool, Fault> {
+        match self.connections[from] {
+            Connection::Absent | Connection::Resting(..) => {}
+            Connection::Calling(..) if from < self.me => {}
+            _ => return Ok(false),
+        }
+        let link = self.new_link(from)?;
+        (request.accept(Some(link.ep.clone()), &[])).map_err(fault(from))?;
+        self.connections[from] = Connection::Made(link);
+        Ok(true)
+    }
+
+    /// `None` for the late events of an endpoint that is gone.
+    pub fn find(&mut self, rank: Rank, ep: Handle) -> Option<&mut Link> {
+        self.link(rank).filter(|link| link.ep.handle == ep)
+    }
+
+    fn link(&mut self, rank: Rank) -> Option<&mut Link> {
+        match self.connections.get_mut(rank)? {
+            Connection::Calling(link, _) | Connection::Made(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    pub fn note_established(&mut self, rank: Rank) {
+        let connection = &mut self.connections[rank];
+        if let Connection::Calling(mut link, _) | Connection::Made(mut link) =
+            std::mem::take(connection)
+        {
+            link.is_established = true;
+            *connection = Connection::Made(link);
+        }
+    }
+
+    pub fn note_rejected(&mut self, rank: Rank) {
+        if let Connection::Calling(_, rest) = self.connections[rank] {
+            self.connections[rank] = Connection::Resting(Instant::now() + rest, rest);
+        }
+    }
+
+    pub fn note_sent(&mut self, rank: Rank) {
+        self.link(rank).into_iter().for_each(Link::note_sent);
+        self.sends_under_way -= 1;
+    }
+
+    pub fn end(&mut self, rank: Rank) {
+        self.sends_under_way -= self.link(rank).map_or(0, |it| it.sends_under_way());
+        self.connections[rank] = Connection::Ended;
+    }
+
+    pub fn end_all(&mut self) {
+        (0..self.connections.len()).for_each(|rank| self.end(rank));
+    }
+}
+
+impl Wire for Links {
+    fn send(
+        &mut self,
+        to: Rank,
+        header: &[u8; HEADER_BYTES],
+        payload: Buffer,
+    ) -> Result<bool, Fault> {
+        let Some(link) = self.link(to).filter(|it| it.is_established) else {
+            return self.call(to).map(|()| false);
+        };
+        let is_sent = link.send(header, payload).map_err(fault(to))?;
+        self.sends_under_way += usize::from(is_sent);
+        Ok(is_sent)
+    }
+
+    fn expose(&mut self, to: Rank, buffer: Buffer) -> Result<u32, Fault> {
+        let exposed = Registered::new(&self.site, buffer, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+        let (exposed, link) = (exposed.map_err(fault(to))?, self.link(to));
+        Ok(link
+            .ok_or(Fault::Lost(to))?
+            .exposed
+            .insert(exposed)
+            .remote_key)
+    }
+
+    fn conceal(&mut self, from: Rank) {
+        self.link(from).into_iter().for_each(|it| it.exposed = None);
+    }
+
+    fn write(&mut self, to: Rank, buffer: Buffer, address: u64, key: u32) -> Result<bool, Fault> {
+        match &mut self.connections[to] {
+            Connection::Made(link) if link.is_established => {
+                let target = RemoteAddress {
+                    address,
+                    key: Key(key),
+                };
+                link.write(&self.site, buffer, target).map_err(fault(to))?;
+                Ok(true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn is_writing(&self, to: Rank) -> bool {
+        matches!(&self.connections[to], Connection::Made(link) if link.is_writing())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.sends_under_way == 0
+    }
+}

@@ -1,0 +1,22 @@
+//! The collective extension: it gives the engines of `crates/collective` ordinary endpoints.
+//!
+//! An IA's *member* is one listener and one thread, on a second IA that the consumer never sees.
+//! A consumer that dequeues or waits on a group's EVD advances the operations itself. The thread
+//! does so when nobody else does, and makes and ends all connections.
+//!
+//! The member's lock is taken before any lock of `dat`.
+
+mod address;
+mod groups;
+mod handle;
+mod link;
+mod links;
+mod member;
+mod membership;
+mod site;
+mod worker;
+
+pub use address::{ADDRESS_BYTES, Address};
+pub use handle::{Group, MOST_RANKS};
+pub use member::Member;
+pub use membership::Ticket;
