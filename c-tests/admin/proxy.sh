@@ -21,7 +21,9 @@ shows_the_daemon() {
     run text dapl-info proxy mpxyd.sock
     expect_output text "^mpxyd .*process ${PIDS[daemon]},"
     expect_output text "^ +${PIDS[server]} +MFO "
-    expect_output text '^ +MCM_[A-Z_]+ +[1-9]'
+    expect_output text '^ +MCM_CM_REQ_IN +[1-9][0-9]*  connection requests received$'
+    reject_output text 'SCIF|^ +MCM_[A-Z_]+ +[0-9]+ *$'
+    expect_error daemon '^20[0-9-]{8}T[0-9:.]{15}Z mpxyd\[[0-9]+\]: info: accepting clients$'
     run json dapl-info proxy mpxyd.sock --json
     expect_json json "any(.ports[].clients[]; .process_id == ${PIDS[server]})"
 

@@ -40,7 +40,7 @@ check 'the debug log has one line for an open' logs_each_open
 obeys_the_masks() {
     use_conf < <(line bad 'shm 1 cm=scm')
     exits 1 default build/tests/hello bad
-    expect_error default 'libdaplomcm\[[0-9]+\]: error: dat_ia_open: .*cm="scm"'
+    expect_error default '^20[0-9-]{8}T[0-9:.]{15}Z [^ ]+ libdaplomcm\[[0-9]+\]: error: dat_ia_open: .*cm="scm"'
     DAPL_DBG_TYPE=0 DAPL_DBG_LEVEL=1 exits 1 added build/tests/hello bad
     expect_error added 'libdaplomcm.*error'
     DAPL_DBG_TYPE=0 exits 1 masked build/tests/hello bad

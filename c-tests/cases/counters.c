@@ -82,3 +82,41 @@ CASE_THAT_IS(NOISY, they_print_start_and_stop_and_check_their_index)
     REFUSED(dat_ib_query_counters(adapter->ia, -1, &value, 0), DAT_INVALID_PARAMETER);
     REFUSED(dat_ib_query_counters(adapter->pz, 0, &value, 0), DAT_INVALID_HANDLE);
 }
+
+CASE_THAT_IS(ALONE | NOISY, a_variable_logs_the_traffic_with_each_peer_at_the_close)
+{
+    set_variable("DAPL_COUNTERS", "1");
+    struct pair pair = pair_connect(4);
+    struct buffer *near = buffer_new(pair.near->adapter, 100), *far = buffer_new(pair.far->adapter, 100);
+    unsigned features = adapter_features(pair.near->adapter) & adapter_features(pair.far->adapter);
+    bool is_shm = (features & SHM) && (features & DIRECT);
+    OK(post_send(pair.near, segment(near, 0, 10), 0));
+    for (int write = 0; write < 3; write++)
+        OK(post_write(pair.near, whole(near), remote(far), 0));
+    REFUSED(post_send(pair.near, whole(near), 0), DAT_INSUFFICIENT_RESOURCES);
+    OK(post_receive(pair.far, whole(far), 0));
+    WAIT_EVENT(pair.far->receives);
+    for (int request = 0; request < 4; request++)
+        WAIT_EVENT(pair.near->requests);
+    CHECK_TEXT(take_output(), "");
+
+    adapter_close(pair.near->adapter);
+    const char *log = take_output();
+    trying("%s", log);
+    CHECK(strstr(log, " at its close: peers 1, waits for events "));
+    CHECK(strstr(log, ": sends 1 (10 B), receives 0 (0 B), writes 3 (300 B), reads 0 (0 B), atomics 0, waits "));
+    CHECK(strstr(log, is_shm ? "waits 1, retries 1, outstanding 0\n" : ", retries 1, outstanding 0\n"));
+    char process[40];
+    snprintf(process, sizeof process, " with process %d at ", getpid());
+    CHECK(strstr(log, process) || !is_shm);
+    adapter_close(pair.far->adapter);
+    CHECK(strstr(take_output(), ": sends 0 (0 B), receives 1 (10 B), "));
+}
+
+CASE_THAT_IS(ALONE | NOISY, another_logs_it_while_a_send_hangs)
+{
+    set_variable("DAPL_COUNTERS_TIME", "30");
+    struct pair pair = pair_connect(4);
+    OK(post_send(pair.near, whole(buffer_new(pair.near->adapter, 8)), 0));
+    AWAIT(strstr(take_output(), "outstanding 1\n"));
+}

@@ -60,9 +60,33 @@ CASE(a_known_run)
         {"MCM_MX_WRITE", 2},        {"MCM_MX_WRITE_SEG", 4},   {"MCM_QP_READ", 7},
         {"MCM_QP_READ_DONE", 9},    {"MCM_SCIF_READ_FROM", 5}, {"MCM_SCIF_READ_FROM_DONE", 5},
         {"MCM_SCIF_WRITE_TO", 8},   {"MCM_SCIF_WRITE_TO_DONE", 8}, {"MCM_MX_MR_STALL", 0},
+        {"bytes_out", 1036 + 3 * SEGMENT}, {"bytes_in", 1036 + 3 * SEGMENT},
     };
     struct batch *batch = connected_batch();
     for (size_t index = 0; index < COUNT(items); index++)
         batch_add(batch, items[index]);
     check_rises(batch, counts, COUNT(counts));
+}
+
+static int stalled_requests(void)
+{
+    int count;
+    FILE *sum = popen("build/bin/dapl-info proxy \"$PROXY_SOCKET\" --json |"
+                      "jq '[.ports[].clients[].stalled_requests] | add'", "r");
+    CHECK(sum && fscanf(sum, "%d", &count) == 1 && pclose(sum) == 0);
+    return count;
+}
+
+CASE(sends_that_find_no_receive_are_stalled)
+{
+    struct pair pair = pair_connect(4);
+    struct buffer *from = buffer_new(pair.near->adapter, 8), *to = buffer_new(pair.far->adapter, 8);
+    for (int send = 0; send < 3; send++)
+        OK(post_send(pair.near, whole(from), send));
+    AWAIT(stalled_requests() == 3);
+    for (int send = 0; send < 3; send++) {
+        OK(post_receive(pair.far, whole(to), send));
+        EXPECT_TRANSFER(pair.near->requests, send, 8);
+    }
+    CHECK_EQUAL(stalled_requests(), 0);
 }

@@ -55,6 +55,7 @@ counters_are_logged() {
 counter_cases() {
     check 'reads are counted' own_daemon '' proxy_program counters --case 'a_segment_*'
     check 'proxy_inline 0' own_daemon 'proxy_inline 0' proxy_program counters --case 'with_no_inline_*'
+    check 'stalled requests are counted' own_daemon '' proxy_program counters --case 'sends_that_*'
     check 'a known run' counters_are_logged
 }
 IA_NAMES=mfo for_each_ia counter_cases

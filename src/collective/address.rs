@@ -6,7 +6,6 @@ use collective::Digest;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::dat::address::Source;
 use crate::transport::SocketAddress;
 
 /// The last byte is the version of the frames and schedules. It is stored in the machine's own
@@ -20,7 +19,7 @@ pub const ADDRESS_BYTES: usize = size_of::<Address>();
 #[repr(C)]
 pub struct Address {
     mark: [u8; 4],
-    port: SocketAddress,
+    pub(super) port: SocketAddress,
     pub(super) host: U64,
     /// 0 if the member could not listen.
     pub(super) qualifier: U16,
@@ -42,12 +41,6 @@ impl Address {
 
     pub(super) fn is_ours(&self) -> bool {
         self.mark == MARK
-    }
-}
-
-impl Source for Address {
-    fn read<const N: usize>(&self, offset: usize) -> [u8; N] {
-        std::array::from_fn(|index| self.port[offset + index])
     }
 }
 

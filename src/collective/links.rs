@@ -92,7 +92,7 @@ impl Links {
         let (link, address) = (self.new_link(to)?, &self.addresses[to]);
         let qualifier = address.qualifier.get().into();
         (link.ep.connect(
-            address,
+            &address.port,
             qualifier,
             DAT_TIMEOUT_INFINITE,
             greeting.as_bytes(),

@@ -16,9 +16,11 @@ use super::routes::Routes;
 use crate::transport::Transport;
 
 pub struct Adapter {
-    /// Looks after graceful disconnects.
+    /// Looks after graceful disconnects, and logs the traffic.
     pub repeater: Repeater,
     pub disconnect_time: Duration,
+    /// Whether to log an IA's traffic, and how often before its close. 0 is never.
+    pub counters_time: Option<Duration>,
     pub transport: Arc<dyn Transport>,
     /// An empty queue for the dequeues of EVDs that have none. Intel MPI polls only its connection
     /// EVD while it waits for a write.
@@ -46,9 +48,12 @@ impl Adapter {
             // Any start is a right one.
             let _ = rustix::rand::getrandom(&mut start, rustix::rand::GetRandomFlags::NONBLOCK);
         }
+        let settings = Settings::from_env();
         Self {
             repeater: Repeater::default(),
-            disconnect_time: Settings::from_env().disconnect_time,
+            disconnect_time: settings.disconnect_time,
+            counters_time: Some(settings.counters_time)
+                .filter(|it| settings.counters || !it.is_zero()),
             serving_queue: transport.polls_serve_peers().then(serving_queue).flatten(),
             profile,
             transport,

@@ -20,6 +20,12 @@ pub trait Source {
     }
 }
 
+impl Source for SocketAddress {
+    fn read<const N: usize>(&self, offset: usize) -> [u8; N] {
+        std::array::from_fn(|index| self[offset + index])
+    }
+}
+
 pub fn parse(source: &impl Source, device: &DeviceInfo) -> Outcome<Destination> {
     match u16::from_ne_bytes(source.read(0)) {
         // An IA's address has its queue pair where a true `sockaddr_in6` has a flow label of 0.

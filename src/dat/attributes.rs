@@ -100,6 +100,10 @@ impl Profile {
         }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn address(&self) -> DAT_IA_ADDRESS_PTR {
         self.address.address() as DAT_IA_ADDRESS_PTR
     }

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::address;
 use super::cr::Cr;
 use super::dispatch::run_deferred;
 use super::ep::{Ep, Given, Ticket};
@@ -17,7 +16,6 @@ use super::refusal::Outcome;
 use super::rmr::Rmr;
 use super::sp::Psp;
 use super::srq::Srq;
-use crate::transport::SocketAddress;
 use dat_abi::*;
 use devices::faulty::{self, eventually, with_each_call_failing};
 use fabric::{Operation, Segment};
@@ -25,12 +23,6 @@ use fabric::{Operation, Segment};
 /// Only the low 16 bits travel.
 const LISTENED: DAT_CONN_QUAL = 0x1_0050;
 const DIALLED: DAT_CONN_QUAL = 0x50;
-
-impl address::Source for SocketAddress {
-    fn read<const N: usize>(&self, offset: usize) -> [u8; N] {
-        std::array::from_fn(|index| self[offset + index])
-    }
-}
 
 /// A call may be refused for want of resources, with a cause for the log. Then it works.
 #[track_caller]

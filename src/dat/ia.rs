@@ -10,6 +10,7 @@ use super::attributes::Profile;
 use super::counters::IaCounters;
 use super::handle::{Handle, Kind, Object, Typed, Vacancies};
 use super::refusal::{Outcome, Refusal, within};
+use super::traffic::Traffic;
 use dat_abi::*;
 
 pub struct Ia {
@@ -21,6 +22,8 @@ pub struct Ia {
     /// The small number that libdat2 gives the consumer in place of our handle.
     public_handle: OnceLock<usize>,
     pub(super) async_evd: Mutex<Option<(Arc<dyn AsyncEvd>, InUse)>>,
+    /// That of the connections and EVDs that have ended.
+    pub(super) traffic: Option<Mutex<Traffic>>,
     /// Its member of collective groups.
     pub member: Mutex<Option<Handle>>,
     family: Mutex<Family>,
@@ -61,6 +64,7 @@ impl Ia {
         Self {
             handle: vacancies.take(table),
             counters: IaCounters::new(&adapter),
+            traffic: adapter.counters_time.map(|_| Mutex::default()),
             table,
             adapter,
             vacancies,
@@ -93,6 +97,10 @@ impl Ia {
         }
         family.closed = true;
         Ok(family.children.drain().collect())
+    }
+
+    pub(super) fn children(&self) -> Vec<Handle> {
+        self.family.lock().children.keys().copied().collect()
     }
 
     pub fn profile(&self) -> &Profile {

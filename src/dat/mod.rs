@@ -39,5 +39,7 @@ pub mod shared_buffers;
 pub mod sp;
 pub mod srq;
 mod sync;
+mod traffic;
+mod traffic_log;
 pub mod usage;
 pub mod waiting;

@@ -16,6 +16,7 @@ use super::handle::{Handle, Kind, Object, Typed, Vacancies};
 use super::ia::{Ia, is_graceful};
 use super::refusal::{Outcome, Refusal, within};
 use super::routes::Routes;
+use super::traffic_log;
 use super::usage::Use;
 use crate::transport::select;
 
@@ -111,6 +112,9 @@ impl Process {
         *ia.async_evd.lock() = Some((Arc::<Evd>::clone(&async_evd), Box::new(async_evd)));
         ia.handle.fill(&ia);
         (ia.adapter.routes.ias.lock()).insert(ia.handle, Arc::<Ia>::downgrade(&ia));
+        if let Some(period) = ia.adapter.counters_time.filter(|it| !it.is_zero()) {
+            traffic_log::repeat(&ia, period);
+        }
         Ok(ia)
     }
 
@@ -139,6 +143,7 @@ pub fn close(ia: &Ia, flags: DAT_CLOSE_FLAGS) -> Outcome {
         // One child's end may take another with it.
         let _ = ia.release(child);
     }
+    traffic_log::write(ia, "at its close");
     ia.adapter.routes.ias.lock().remove(&ia.handle);
     let async_evd = ia.async_evd_handle().and_then(Handle::get::<Evd>);
     ia.async_evd.lock().take();

@@ -63,6 +63,7 @@ pub struct Outstanding {
     depth: u32,
     posted: AtomicU32,
     reaped: AtomicU32,
+    times_full: std::sync::atomic::AtomicU64,
 }
 
 /// Zeroed by the allocator, so that a deep queue costs only the pages that it reaches.
@@ -84,7 +85,17 @@ impl Outstanding {
             depth,
             posted: AtomicU32::new(0),
             reaped: AtomicU32::new(0),
+            times_full: 0.into(),
         })
+    }
+
+    #[cold]
+    pub fn note_full(&self) {
+        self.times_full.fetch_add(1, Relaxed);
+    }
+
+    pub fn times_full(&self) -> u64 {
+        self.times_full.load(Relaxed)
     }
 
     pub fn depth(&self) -> u32 {

@@ -135,6 +135,11 @@ pub trait Endpoint: Send + Sync {
     /// Lets go of a datagram handshake's record. False if it is not this endpoint's.
     fn release_exchange(&self, exchange: ExchangeId) -> bool;
 
+    /// Ask once it is connected.
+    fn peer(&self) -> fabric::PeerReport {
+        fabric::PeerReport::default()
+    }
+
     /// The queue pair to which `post_send` only passes requests on. Ask once it is connected.
     fn send_pair(&self) -> Option<Arc<dyn QueuePair>> {
         None

@@ -186,6 +186,14 @@ pub struct Path {
     pub reads_out: u8,
 }
 
+/// What is known of the other end of a connection, for the log.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PeerReport {
+    pub process: Option<u32>,
+    /// The messages that have had to wait for it to post a receive.
+    pub waits: u64,
+}
+
 /// A reliable one takes receives at once, and sends after `connect`. A datagram one is born ready.
 ///
 /// As in verbs, a failed request puts the queue pair in the error state, and in that state every
@@ -203,6 +211,9 @@ pub trait QueuePair: Any + Send + Sync {
     /// Enters the error state, and waits until every receive that the queue pair took from a shared queue
     /// is in the completion queue. Poll that before the drop, which forgets them. Hold no lock.
     fn drain(&self) {}
+    fn peer(&self) -> PeerReport {
+        PeerReport::default()
+    }
 
     fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError>;
     /// Whether [`post_part`](Self::post_part) works. An adapter needs a message whole.

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::fmt::Display;
 use std::io::Error;
+use std::time::SystemTime;
 use std::{mem, ptr};
 
 const ERRORS: u64 = 1;
@@ -44,7 +45,8 @@ fn write(kinds: u64, level: &str, message: impl Display) {
         unsafe { libc::syslog(libc::LOG_WARNING, c"%s".as_ptr(), line.as_ptr()) };
     }
     if destinations & TO_STDERR != 0 {
-        write_to_stderr(&(line + "\n"));
+        let now = humantime::format_rfc3339_micros(SystemTime::now().max(SystemTime::UNIX_EPOCH));
+        write_to_stderr(&format!("{now} {line}\n"));
     }
 }
 

@@ -9,6 +9,7 @@ use crate::dat::address::{self, Source};
 use crate::dat::event::{Connection, Event};
 use crate::dat::handle::Typed;
 use crate::dat::refusal::{Outcome, Refusal};
+use crate::dat::traffic::Peer;
 use crate::dat::waiting;
 use crate::transport::{CloseReason, Destination, RequestId, SocketAddress};
 use dat_abi::*;
@@ -199,6 +200,10 @@ impl Ep {
         );
         if is_pending && control.is_current(token) {
             self.peer.store(peer);
+            control.connected_to = Some(Peer {
+                port: address::parse(peer, &self.ia.profile().description.device).ok(),
+                process: (control.channel.as_ref()).and_then(|it| it.endpoint.peer().process),
+            });
             self.open_sender(&mut control, State::Connected);
             control.raise(Event::Connection(
                 self.event(DAT_CONNECTION_EVENT_ESTABLISHED, data),
@@ -224,8 +229,11 @@ impl Ep {
             State::ActivePending | State::CompletionPending | State::Connected | State::Draining
         );
         if is_live && !control.attributes.datagram && control.is_current(token) {
+            let to = control
+                .connected_to
+                .map_or(String::new(), |peer| format!(" to {peer}"));
             log::warn!(
-                "the connection of EP {:p} is broken: {cause}",
+                "the connection of EP {:p}{to} is broken: {cause}",
                 self.handle.raw()
             );
             self.ia.counters.own.add(DCNT_IA_ASYNC_QP_ERROR);

@@ -20,6 +20,7 @@ use crate::dat::handle::{Handle, Kind, Object, Typed};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::dat::shared_buffers::Share;
+use crate::dat::traffic::{Peer, Totals};
 use crate::dat::usage::Use;
 use crate::transport::{Destination, SocketAddress};
 
@@ -46,6 +47,10 @@ pub(super) struct Control {
     pub(super) target: Option<(Destination, DAT_CONN_QUAL)>,
     /// Where the passive side was found.
     pub(super) local_qualifier: DAT_CONN_QUAL,
+    /// Set once a connection is established.
+    pub(super) connected_to: Option<Peer>,
+    /// The counters as the last connection left them, if the IA keeps its traffic.
+    counted: Vec<u64>,
     pub(super) peers: Peers,
     pub(super) drain: Option<Drain>,
 }
@@ -133,6 +138,8 @@ impl Ep {
                 channel: None,
                 target: None,
                 local_qualifier: 0,
+                connected_to: None,
+                counted: Vec::new(),
                 peers: Peers::default(),
                 drain: None,
             }),
@@ -178,6 +185,12 @@ impl Ep {
 
     /// Ends the old channel after it has let go of the lock, as that may wait for the transport.
     fn replace_channel(&self, mut control: MutexGuard<'_, Control>, channel: Option<Channel>) {
+        if let Some(traffic) = &self.ia.traffic {
+            (self.traffic_of(&control).into_iter())
+                .for_each(|it| traffic.lock().add_connection(it));
+            control.counted = self.counters.read(0..DCNT_EP_ALL_COUNTERS as usize, false);
+        }
+        control.connected_to = None;
         let old = std::mem::replace(&mut control.channel, channel);
         let channel = control.channel.as_ref();
         *self.receiver.lock() = channel.and_then(Channel::receiver);
@@ -187,6 +200,26 @@ impl Ep {
         if let Some(old) = old {
             old.close();
         }
+    }
+
+    /// The name of its peer, and what it has moved to and from that.
+    pub(in crate::dat) fn traffic(&self) -> Option<(String, Totals)> {
+        self.traffic_of(&self.control.lock())
+    }
+
+    fn traffic_of(&self, control: &Control) -> Option<(String, Totals)> {
+        let channel = control.channel.as_ref()?;
+        let peer = match control.connected_to {
+            _ if control.attributes.datagram => "all datagram peers".into(),
+            peer => peer?.to_string(),
+        };
+        let mut totals = Totals::since(&self.counters, &control.counted);
+        totals.waits = channel.endpoint.peer().waits;
+        if let Some(requests) = &channel.requests {
+            totals.retries = requests.outstanding.times_full();
+            totals.outstanding = requests.outstanding.outstanding().into();
+        }
+        Some((peer, totals))
     }
 
     pub(in crate::dat) fn pz(&self) -> Option<Handle> {

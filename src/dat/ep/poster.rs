@@ -66,6 +66,7 @@ impl Poster {
         post: impl FnOnce(u64) -> Result<T, PostError>,
     ) -> Outcome<T> {
         let Some(sequence) = self.outstanding.push(record) else {
+            self.outstanding.note_full();
             return Err(refuse_post(PostError::QueueFull));
         };
         post(self.first_id | u64::from(sequence)).map_err(|error| {

@@ -38,6 +38,7 @@ pub struct Evd {
 impl Object for Evd {
     fn close(&self) {
         self.ia.adapter.routes.remove(self.token);
+        (self.ia.traffic.iter()).for_each(|it| it.lock().add_evd(&self.counters));
         let mut state = self.state.lock();
         state.health = Health::Closed;
         state.tie = None;

@@ -73,6 +73,13 @@ impl Endpoint for DirectEndpoint {
         (self.shared).call(|manager, now| manager.release(now, self.queues.serial, id))
     }
 
+    fn peer(&self) -> fabric::PeerReport {
+        // Where a daemon receives for the peer, the queue pair leads to that.
+        let mut report = self.send_pair().map(|it| it.peer()).unwrap_or_default();
+        report.process = report.process.or(self.queues.peer_process.get().copied());
+        report
+    }
+
     fn send_pair(&self) -> Option<Arc<dyn QueuePair>> {
         (self.queues.proxy_sender.get().is_none()).then(|| self.queues.send.clone())
     }

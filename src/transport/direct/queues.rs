@@ -22,6 +22,8 @@ pub struct Queues {
     crossed_receive: Option<Arc<dyn QueuePair>>,
     /// Set while connecting, if the daemon receives for the peer.
     pub proxy_sender: OnceLock<Box<Mutex<ProxySender>>>,
+    /// As the peer's handshake gave it.
+    pub peer_process: OnceLock<u32>,
     /// A datagram endpoint's, shared by its handshakes with one peer.
     handles: Mutex<HashMap<Route, Arc<AddressHandle>>>,
     /// Never used twice, unlike the consumer's token. It is the token of the queue pairs.
@@ -103,6 +105,7 @@ impl Queues {
             send: send.into(),
             crossed_receive: crossed_receive.map(Arc::from),
             proxy_sender: OnceLock::new(),
+            peer_process: OnceLock::new(),
             handles: Mutex::default(),
             serial,
             closed: AtomicBool::new(false),

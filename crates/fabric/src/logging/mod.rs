@@ -6,6 +6,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
 use std::process;
+use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use rustix::net::{SendFlags, SocketAddrUnix};
@@ -14,6 +15,9 @@ pub use repeats::{LeftOut, Repeats};
 
 use crate::settings::Settings;
 use sys::sigpipe;
+
+/// The target of the lines that `DAPL_COUNTERS` asks for, whatever the mask says.
+pub const COUNTERS: &str = "counters";
 
 const ERRORS: u32 = 0x1;
 const WARNINGS: u32 = 0x2;
@@ -63,6 +67,11 @@ pub fn printable(text: impl fmt::Display) -> String {
     line
 }
 
+/// In UTC, so that the logs of several hosts sort together. Local time would take libc's lock.
+pub fn timestamp() -> impl fmt::Display {
+    humantime::format_rfc3339_micros(SystemTime::now().max(SystemTime::UNIX_EPOCH))
+}
+
 pub fn level_name(level: Level) -> &'static str {
     match level {
         Level::Error => "error",
@@ -90,11 +99,18 @@ impl Logger {
             };
             builder.filter_module(module, level);
         }
+        builder.filter_module(COUNTERS, LevelFilter::Info);
         builder.target(env_logger::Target::Pipe(Box::new(Stderr)));
         builder.format(|line, record| {
             let system = rustix::system::uname();
             let host = system.nodename().to_string_lossy();
-            writeln!(line, "{} {}", printable(host), tagged(record))
+            writeln!(
+                line,
+                "{} {} {}",
+                timestamp(),
+                printable(host),
+                tagged(record)
+            )
         });
         Self {
             mask,

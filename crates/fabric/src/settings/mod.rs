@@ -64,6 +64,10 @@ table! {
         "A second mask, added to `DAPL_DBG_TYPE`.";
     "DAPL_DBG_DEST" dbg_dest: u8 = 1, Number(0, 3),
         "Where the log goes: 1 standard error, 2 syslog, 3 both.";
+    "DAPL_COUNTERS" counters: bool = false, Switch,
+        "Log an IA's messages, bytes, waits and retries for each peer, when it is closed.";
+    "DAPL_COUNTERS_TIME" counters_time: Duration = Duration::ZERO, Number(0, HOUR_MS),
+        "Log them at this interval too, in ms. Any value but 0 turns `DAPL_COUNTERS` on.";
     "DAPL_DBG_SYS_MEM" dbg_sys_mem: u8 = 5, Number(0, 100),
         "Accepted, with no effect.";
     "DAPL_LOOPBACK" loopback: bool = false, Switch,

@@ -459,6 +459,9 @@ impl Inbound {
         }
         self.continues = kind == Kind::Send && !ends_receive;
         self.written = written;
+        if !kind.has_result() {
+            with.bytes_in += u64::from(written - before);
+        }
         self.admitted -= 1;
         self.requested -= 1;
         self.delivering -= 1;

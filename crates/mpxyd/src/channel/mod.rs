@@ -11,7 +11,7 @@ mod work;
 
 use std::time::{Duration, Instant};
 
-use super::client_link::Queue;
+use super::client_link::{ClientLink, Queue};
 use super::config::Config;
 use super::staging::Share;
 use cm::{Message, Probe};
@@ -19,6 +19,7 @@ use fabric::settings::Role;
 use fabric::{Arrival, Completion, Mtu, Status};
 use inbound::{Inbound, Refusal};
 use outbound::{Outbound, PeerKind};
+use proxy::mix::Unfinished;
 use proxy::{Entry, Immediate, Origin, ProtocolViolation, RingKind, Rings, Sender, SenderConfig};
 use receives::Receives;
 use results::Results;
@@ -103,6 +104,15 @@ impl Channel {
 
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
+    }
+
+    pub fn unfinished(&self) -> Option<Unfinished> {
+        let requests = self.outbound.unfinished();
+        (self.phase == Phase::Connected && requests > 0).then(|| Unfinished {
+            queue_pair: self.id,
+            requests,
+            segments_finished: self.outbound.segments_finished(),
+        })
     }
 
     pub fn is_broken(&self) -> bool {
@@ -226,7 +236,7 @@ impl Channel {
 
     pub fn on_completion(&mut self, completion: &Completion, with: &mut ClientResources) {
         if let Err(failure) = self.take_completion(completion, with) {
-            self.fail(failure);
+            self.fail(failure, &with.link);
         }
     }
 
@@ -293,7 +303,7 @@ impl Channel {
             return Activity::Waiting;
         }
         self.move_data(with).unwrap_or_else(|failure| {
-            self.fail(failure);
+            self.fail(failure, &with.link);
             Activity::Waiting
         })
     }
@@ -330,13 +340,13 @@ impl Channel {
         Ok(activity)
     }
 
-    pub fn fail(&mut self, failure: Failure) {
+    pub fn fail(&mut self, failure: Failure, client: &ClientLink) {
         let is_fault = !matches!(failure, Failure::Silence);
         if matches!(failure, Failure::Death) {
             self.outbound.blame(Status::Transport);
             self.broken = true;
         } else if is_fault && !std::mem::replace(&mut self.broken, true) {
-            log::warn!("queue pair {}: {failure}", self.id);
+            log::warn!("{client}: queue pair {}: {failure}", self.id);
         }
         if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
             let leaving = matches!(self.phase, Phase::Draining { .. });

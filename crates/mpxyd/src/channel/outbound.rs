@@ -89,6 +89,8 @@ pub struct Outbound {
     staged: VecDeque<Piece>,
     in_flight: Outstanding<Piece>,
     unreported: Outstanding<Unreported>,
+    /// How many requests the client has given.
+    taken: u64,
     /// How many requests have been wholly posted, and how many the peer has finished.
     posted: u64,
     finished: u64,
@@ -121,6 +123,10 @@ impl Outbound {
 
     pub fn take(&mut self, order: Order, with: &mut ClientResources) {
         with.backlog += 1;
+        self.taken += 1;
+        if !order.transfer.kind.has_result() {
+            with.bytes_out += u64::from(order.transfer.length);
+        }
         self.unreported.push(Unreported {
             id: order.id,
             transfer: order.transfer,
@@ -130,6 +136,10 @@ impl Outbound {
             },
         });
         self.orders.push_back(order);
+    }
+
+    pub fn unfinished(&self) -> u64 {
+        self.taken.saturating_sub(self.finished)
     }
 
     pub fn segments_finished(&self) -> u64 {

@@ -32,6 +32,8 @@ pub struct ClientResources {
     pub read_signal_rate: u32,
     /// The requests and receives that are queued.
     pub backlog: usize,
+    pub bytes_out: u64,
+    pub bytes_in: u64,
 }
 
 impl ClientResources {

@@ -75,6 +75,14 @@ impl Client {
             regions: self.resources.regions.count() as u32,
             send_pool_bytes: self.resources.send_pool.used() as u64,
             receive_pool_bytes: self.resources.receive_pool.used() as u64,
+            bytes_out: self.resources.bytes_out,
+            bytes_in: self.resources.bytes_in,
+            unfinished: self
+                .pairs
+                .values()
+                .filter_map(|it| it.channel.unfinished())
+                .collect(),
+            stalled_requests: 0,
         }
     }
 }

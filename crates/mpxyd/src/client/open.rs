@@ -188,6 +188,8 @@ impl PendingOpen {
                     .min(depths.receive / 2)
                     .max(1),
                 backlog: 0,
+                bytes_out: 0,
+                bytes_in: 0,
             },
             completions: Completions::default(),
             domain: prepared.domain,

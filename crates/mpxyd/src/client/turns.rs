@@ -162,7 +162,7 @@ impl Client {
 
     pub fn on_pair_failed(&mut self, id: u32) {
         if let Some(pair) = self.pairs.get_mut(&id) {
-            pair.channel.fail(Failure::Silence);
+            pair.channel.fail(Failure::Silence, &self.resources.link);
             self.schedule(id);
         }
     }

@@ -5,12 +5,11 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::config::{Config, KEYS};
-use fabric::logging::{LeftOut, Repeats, level_name, printable};
+use fabric::logging::{LeftOut, Repeats, level_name, printable, timestamp};
 use sys::error::{Error, Result};
 
 /// The target of lines that are written whatever `log_level` says.
@@ -128,12 +127,9 @@ impl Log for Logger {
             return;
         };
         let line = format!(
-            " {:x}:{}: {}: {text}{left_out}\n",
+            "{} mpxyd[{}]: {}: {text}{left_out}\n",
+            timestamp(),
             rustix::thread::gettid().as_raw_pid(),
-            SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_micros(),
             level_name(record.level()),
         );
         // A full disk must not stop the traffic.

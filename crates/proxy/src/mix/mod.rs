@@ -25,7 +25,7 @@ pub use device::{DeviceAttributes, Open, PathAttributes, PortAttributes, Provide
 pub use header::{Direction, Flags, Malformed, OLDEST_VERSION, Op, Status, VERSION};
 pub use message::Message;
 pub use objects::{Domain, Pair, PairSide, Queue, Region, Ring};
-pub use report::{ClientReport, PortReport, Report};
+pub use report::{ClientReport, PortReport, Report, Unfinished};
 pub use work::{
     Completed, Completions, INLINE_BYTES, LONGEST_LIST, MAX_SEGMENTS, MOST_POSTED,
     MOST_SHARED_QUEUES, Post, Segments,

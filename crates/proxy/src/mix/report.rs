@@ -41,6 +41,21 @@ pub struct ClientReport {
     /// How much of each pool is in use.
     pub send_pool_bytes: u64,
     pub receive_pool_bytes: u64,
+    /// Of the client's sends and writes, and of those that were delivered to it.
+    pub bytes_out: u64,
+    pub bytes_in: u64,
+    pub unfinished: Vec<Unfinished>,
+    /// The daemon leaves it 0. Only two reports can show it.
+    pub stalled_requests: u64,
+}
+
+/// The requests of one queue pair that the peer has not finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfinished {
+    pub queue_pair: u32,
+    pub requests: u64,
+    /// It grows while they move.
+    pub segments_finished: u64,
 }
 
 impl Report {

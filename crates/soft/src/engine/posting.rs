@@ -52,6 +52,16 @@ impl Engine {
         None
     }
 
+    pub fn describe_peer(&mut self, number: u32) -> fabric::PeerReport {
+        let sender = self.senders.known(number);
+        let link = self.shm.links.get_mut(sender.connection.remote.link);
+        let link = link.filter(|it| it.port == sender.connection.remote.port);
+        fabric::PeerReport {
+            process: link.and_then(|it| it.process()),
+            waits: sender.waits,
+        }
+    }
+
     /// Refuses a queue pair that takes no reliable requests, or none yet.
     pub fn check_connected(&mut self, number: u32) -> Posted {
         match self.local.receivers.known(number) {
@@ -233,6 +243,7 @@ impl Engine {
         let sent = sender.connection.remote.sent;
         // A receive may miss a sender that has only just begun to wait, so the thread looks once more.
         let is_new = wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent);
+        sender.waits += u64::from(is_new);
         self.thread.has_stalled |= is_new || wait != Wait::Credit;
         self.thread.must_retry |= is_new;
         self.local.news.due |= match wait {

@@ -22,6 +22,8 @@ pub struct Sender {
     pub is_stalled: bool,
     /// How many messages it had sent when it last found no credit.
     pub starved_at: Option<u64>,
+    /// How many of its messages have found none.
+    pub waits: u64,
     /// A request or a receive has closed it, which the owner learns only from the completion.
     pub has_failed: bool,
     /// A request has completed in error, so all later ones are flushed.

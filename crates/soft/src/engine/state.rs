@@ -109,6 +109,7 @@ impl Engine {
             issued: 0,
             is_stalled: false,
             starved_at: None,
+            waits: 0,
             has_failed: false,
             is_flushing: false,
         };

@@ -93,6 +93,10 @@ impl fabric::QueuePair for QueuePair {
         self.post(request, 0, 0)
     }
 
+    fn peer(&self) -> fabric::PeerReport {
+        self.shared.lock().describe_peer(self.number)
+    }
+
     fn takes_parts(&self) -> bool {
         true
     }

@@ -44,6 +44,16 @@ pub struct Link {
 }
 
 impl Link {
+    /// `None` if the peer is outside our PID namespace.
+    pub fn process(&self) -> Option<u32> {
+        let process = sys::hand_over::credentials(&self.socket).ok()?.pid;
+        (process > 0).then_some(process as u32)
+    }
+
+    pub fn peer_name(&self) -> String {
+        (self.process()).map_or("a peer".into(), |it| format!("process {it}"))
+    }
+
     /// Announces a datagram that has just gone into the ring. False if it is for management, which
     /// will not hear it.
     pub fn announce_datagram(peer: &Peer, port: u32, entry: &Entry) -> bool {

@@ -33,14 +33,13 @@ impl Shm {
             return;
         }
         for number in 0..self.links.span() {
-            let Some(Violation(what)) = self
-                .links
-                .get_mut(number)
-                .and_then(|it| it.violation.take())
+            let link = self.links.get_mut(number);
+            let Some((Violation(what), peer)) =
+                link.and_then(|it| Some((it.violation.take()?, it.peer_name())))
             else {
                 continue;
             };
-            log::error!("a peer on shm sent {what}; its connections are closed");
+            log::error!("{peer} on shm sent {what}; its connections are closed");
             self.lose_peer(number, "broke the rules of its ring", local);
         }
     }
@@ -99,10 +98,11 @@ impl Shm {
             // A wake-up, from a peer whose greeting the kernel has no room for yet.
             Ok((1, _)) => {}
             Ok((length @ 2.., descriptors)) => {
+                let peer = link.peer_name();
                 if let Err(error) =
                     self.read_greeting(number, &message[..length], descriptors, local)
                 {
-                    log::error!("a peer on shm was refused: {error}");
+                    log::error!("{peer} on shm was refused: {error}");
                     self.lose_peer(number, "was refused", local);
                 }
             }

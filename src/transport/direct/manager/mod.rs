@@ -47,6 +47,7 @@ pub struct Manager {
     /// By the endpoint's serial. A reliable one has one at most.
     by_endpoint: BTreeSet<(u64, ConnectionId)>,
     device: DeviceInfo,
+    protocol: Protocol,
     mtu_chosen: bool,
     /// Under MCM only: the original's UCM advertises reads too.
     warns_of_reads: bool,
@@ -61,6 +62,7 @@ impl Manager {
         Ok(Self {
             prober: prober.transpose()?.map(Arc::new),
             cm,
+            protocol: options.protocol,
             proxy_peers: ProxyPeers::new(&**device)?,
             events: Vec::new(),
             connections: HashMap::default(),
@@ -150,6 +152,10 @@ impl Manager {
             return;
         };
         *stage = Stage::Established;
+        // Only in MCM is that id a process's, and there a daemon gives 0.
+        if self.protocol == Protocol::Mcm && theirs.source_id != 0 {
+            queues.peer_process.get_or_init(|| theirs.source_id);
+        }
         let endpoint = queues.config.token;
         let private_data = theirs.private_data.to_vec();
         self.events.push(if queues.config.datagram {

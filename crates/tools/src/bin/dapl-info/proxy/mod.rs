@@ -1,5 +1,8 @@
 //! `dapl-info proxy`: a running daemon's clients and counters.
 
+mod meanings;
+
+use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,7 +11,7 @@ use std::time::Duration;
 
 use fabric::logging::printable;
 use fabric::settings::DEFAULT_PROXY_SOCKET;
-use proxy::mix::{self, PortReport};
+use proxy::mix::{self, ClientReport, PortReport, Unfinished};
 use proxy::{Daemon, link};
 use serde::Serialize;
 use sys::error;
@@ -17,6 +20,8 @@ use crate::error::Result;
 use crate::output::{Finding, Format, HEADING, Report};
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A request is stalled if its queue pair finishes nothing for this long.
+const STALL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,9 +34,31 @@ pub struct Arguments {
 struct Status(mix::Report);
 
 pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    let report =
-        status(&arguments.socket).map_err(|it| format!("{}; {}", it.problem, it.fix))??;
+    let ask = || -> Result<mix::Report> {
+        Ok(status(&arguments.socket).map_err(|it| format!("{}; {}", it.problem, it.fix))??)
+    };
+    let mut report = ask()?;
+    let mut clients = report.ports.iter().flat_map(|port| &port.clients);
+    if clients.any(|client| !client.unfinished.is_empty()) {
+        std::thread::sleep(STALL);
+        let earlier = std::mem::replace(&mut report, ask()?);
+        count_stalls(&mut report, &earlier);
+    }
     format.conclude(&Status(report))
+}
+
+fn count_stalls(report: &mut mix::Report, earlier: &mix::Report) {
+    let place = |client: &ClientReport, it: &Unfinished| {
+        (client.process_id, it.queue_pair, it.segments_finished)
+    };
+    let clients = earlier.ports.iter().flat_map(|port| &port.clients);
+    let before: HashSet<_> = clients
+        .flat_map(|client| client.unfinished.iter().map(|it| place(client, it)))
+        .collect();
+    for client in report.ports.iter_mut().flat_map(|port| &mut port.clients) {
+        let stalled = (client.unfinished.iter()).filter(|it| before.contains(&place(client, it)));
+        client.stalled_requests = stalled.map(|it| it.requests).sum();
+    }
 }
 
 /// The outer error is a daemon that is there and silent, for which a client would wait for ever.
@@ -79,12 +106,13 @@ fn show(port: &PortReport, out: &mut fmt::Formatter<'_>) -> fmt::Result {
     writeln!(out, "\n{HEADING}{device} port {number}{node}{HEADING:#}")?;
     writeln!(
         out,
-        "   PROCESS  ROLE  QUEUE PAIRS  CONNECTIONS  REGIONS  SEND POOL  RECEIVE POOL"
+        "   PROCESS  ROLE  QUEUE PAIRS  CONNECTIONS  REGIONS  SEND POOL  RECEIVE POOL\
+         \x20     BYTES OUT       BYTES IN  STALLED"
     )?;
     for client in &port.clients {
         writeln!(
             out,
-            "{:10}  {:4}{:13}{:13}{:9}{:11}{:14}",
+            "{:10}  {:4}{:13}{:13}{:9}{:11}{:14}{:15}{:15}{:9}",
             client.process_id,
             printable(&client.role),
             client.queue_pairs,
@@ -92,10 +120,20 @@ fn show(port: &PortReport, out: &mut fmt::Formatter<'_>) -> fmt::Result {
             client.regions,
             client.send_pool_bytes,
             client.receive_pool_bytes,
+            client.bytes_out,
+            client.bytes_in,
+            client.stalled_requests,
         )?;
     }
-    let mut counted = port.counters.iter().filter(|(_, count)| *count != 0);
-    counted.try_for_each(|(name, count)| writeln!(out, "  {:32}{count:12}", printable(name)))
+    let applies = |name: &str| port.node.is_some() || !meanings::is_about_cards(name);
+    let mut counted = port
+        .counters
+        .iter()
+        .filter(|(name, count)| *count != 0 && applies(name));
+    counted.try_for_each(|(name, count)| {
+        let meaning = meanings::meaning(name).unwrap_or_default();
+        writeln!(out, "  {:28}{count:12}  {meaning}", printable(name))
+    })
 }
 
 impl Report for Status {}
