@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::dat::adapter::Adapter;
+use crate::dat::attributes::Profile;
 use crate::dat::cno::Cno;
 use crate::dat::evd::Evd;
 use crate::dat::ia::Ia;
-use crate::dat::process::{Line, Process};
+use crate::dat::open::{ConfEntry, Process};
 use crate::dat::sync::{AtomicBool, Mutex};
 use crate::dat::waiting::Changes;
 use crate::transport::{Description, Endpoint, EndpointConfig, Listener, RequestId, Transport};
@@ -148,16 +149,16 @@ pub struct Bench {
 impl Bench {
     pub fn new() -> Self {
         let process: &Process = Box::leak(Box::default());
-        let line = Line {
+        let entry = ConfEntry {
             name: "loom".into(),
-            instance_data: String::new(),
-            ..Line::default()
+            ..ConfEntry::default()
         };
         let queue = Arc::new(Queue::default());
         let transport = Arc::new(QueueOnly(description(), queue.clone()));
-        let adapter = Arc::new(Adapter::new(process, &line, transport, Arc::default()));
-        (process.adapters.lock()).insert(line.table, Arc::downgrade(&adapter));
-        let ia = Ia::open(process, &line, 1, None).unwrap();
+        let profile = Profile::new(&process.named_lists, &entry.name, description());
+        let adapter = Arc::new(Adapter::new(profile, transport, Arc::default()));
+        (process.adapters.lock()).insert(entry.table, Arc::downgrade(&adapter));
+        let ia = process.open(&entry, 1, None).unwrap();
         Self { ia, queue }
     }
 

@@ -170,7 +170,7 @@ fn an_event_ends_the_wait_on_a_cno() {
         let other = spawn(move || theirs.post_software_event(1).unwrap());
         let notice = wait_for_cno(&cno, CnoWait::begin(cno.clone(), FOREVER));
         assert!(notice == Some(evd.handle));
-        assert!(!evd.is_surely_idle());
+        assert!(!evd.is_surely_empty());
         other.join().unwrap();
     });
 }
