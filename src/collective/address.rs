@@ -23,7 +23,8 @@ pub struct Address {
     pub(super) host: U64,
     /// 0 if the member could not listen.
     pub(super) qualifier: U16,
-    unused: [u8; 6],
+    pub(super) processors: U16,
+    unused: [u8; 4],
 }
 
 impl Address {
@@ -35,7 +36,8 @@ impl Address {
             port,
             host: digest(&boot).into(),
             qualifier: qualifier.into(),
-            unused: [0; 6],
+            processors: sys::thread::processors().into(),
+            unused: [0; 4],
         }
     }
 

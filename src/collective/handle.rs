@@ -80,10 +80,8 @@ impl Group {
             ranks: addresses.len(),
             lists: Mutex::default(),
         })?;
-        let (topology, links) = (
-            Topology::new(me, &hosts),
-            Links::new(site, id, me, addresses),
-        );
+        let topology = Topology::new(me, &hosts, addresses[0].processors.get().into());
+        let links = Links::new(site, id, me, addresses);
         let membership = Membership::new(group.handle, id, topology, links, evd, context);
         if member
             .with_groups(|groups| (!groups.has(id)).then(|| groups.add(id, membership)))

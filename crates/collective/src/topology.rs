@@ -20,11 +20,14 @@ pub struct Topology {
     /// The last rank of each run of consecutive ranks on one host.
     run_ends: Vec<Rank>,
     pub(crate) is_one_host: bool,
+    /// That host has fewer processors than ranks.
+    pub(crate) is_crowded: bool,
 }
 
 impl Topology {
     /// `hosts` has a number for each rank, which is the same for the ranks of one host.
-    pub fn new(me: Rank, hosts: &[u64]) -> Self {
+    /// `processors` are those of rank 0's host.
+    pub fn new(me: Rank, hosts: &[u64], processors: usize) -> Self {
         let is_one_host = hosts.iter().all(|it| *it == hosts[0]);
         let (mut numbers, mut leaders) = (HashMap::new(), Vec::new());
         let mut places = Vec::new();
@@ -52,6 +55,7 @@ impl Topology {
             places,
             leaders,
             is_one_host,
+            is_crowded: is_one_host && hosts.len() > processors,
         }
     }
 

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use daplomcm_collective::*;
 use dat_abi::*;
 
+/// A group with more ranks on one host is crowded.
+const PROCESSORS: usize = 7;
 const WORD: usize = size_of::<u64>();
 
 fn lend<T>(items: &mut [T]) -> Buffer {
@@ -85,7 +87,7 @@ impl Job {
         let ranks = hosts.len();
         Self {
             engines: (0..ranks)
-                .map(|me| Engine::new(Topology::new(me, &hosts)))
+                .map(|me| Engine::new(Topology::new(me, &hosts, PROCESSORS)))
                 .collect(),
             network: Network {
                 hosts,
@@ -412,6 +414,7 @@ fn every_placement_root_and_size_is_right_in_small_groups() {
 fn long_vectors_are_right_in_large_groups_and_in_several_pieces() {
     for (ranks, words, placement) in [
         (130, 17_000, 0),
+        (130, 17_000, 1),
         (33, 140_000, 1),
         (65, 70_000, 2),
         (2, 600_000, 0),

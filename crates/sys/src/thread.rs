@@ -43,3 +43,9 @@ pub fn join_if_another(thread: Option<JoinHandle<()>>) {
         let _ = thread.join();
     }
 }
+
+/// Those of the whole host, whatever this process is bound to.
+pub fn processors() -> u16 {
+    // SAFETY: it takes and gives only numbers.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.clamp(1, u16::MAX.into()) as u16
+}

@@ -124,6 +124,11 @@ impl Plan {
         let local = topology.local(0);
         let input = self.combine_up_the_tree(local, input, output);
         match topology.leaders(0) {
+            // Ranks that take turns gain nothing from a ring, and each turn would find a cold cache.
+            Some(leaders) if topology.is_crowded && is_long(input, leaders) => {
+                self.combine_up_the_tree(leaders, input, output);
+                self.down_the_tree(leaders, |_| output);
+            }
             Some(leaders) if is_long(input, leaders) => {
                 let combined = chunks(output, leaders, element_bytes);
                 self.combine_by_ring(leaders, chunks(input, leaders, element_bytes), &combined);
