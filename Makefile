@@ -24,7 +24,7 @@ STRICT_CC = $(CC) -std=gnu11 -Wall -Wextra -Werror -pthread -Iinclude $(CPPFLAGS
 # The IA names that the stock clients open when none is given.
 CLIENT_DEFAULT_NAMES := ofa-v2-mlx4_0-1u ofa-v2-ib0
 
-BUILD_PACKAGES := gcc libc6-dev libclang-dev pkg-config libibverbs-dev librdmacm-dev
+BUILD_PACKAGES := gcc libc6-dev libclang-dev pkg-config libfabric-dev libibverbs-dev librdmacm-dev
 # The C tests link against the system's libdat2, as users' programs did, and run on both.
 DEMO_PACKAGES := dapl2-utils libdapl-dev
 TEST_PACKAGES := $(DEMO_PACKAGES) iproute2 procps shellcheck valgrind

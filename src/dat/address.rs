@@ -45,7 +45,7 @@ pub fn parse(source: &impl Source, device: &DeviceInfo) -> Outcome<Destination> 
             // Only RoCE gives `sin_zero` a meaning. Elsewhere it may be left unset.
             queue_pair: match device.link_layer {
                 LinkLayer::Ethernet => u32::from_be_bytes(source.read(8)),
-                LinkLayer::InfiniBand | LinkLayer::SharedMemory => 0,
+                _ => 0,
             },
         }),
         family => Err(Refusal::new(

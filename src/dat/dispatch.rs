@@ -71,7 +71,11 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
             reason,
             private_data,
         } => {
-            (routes.find::<Ep>(endpoint)?).closed(endpoint, reason, &private_data);
+            let ep = routes.find::<Ep>(endpoint)?;
+            // A peer that has refused a request disconnects at once, and that is no orderly end.
+            ep.reap_requests();
+            run_deferred();
+            ep.closed(endpoint, reason, &private_data);
         }
         Event::Exchanged {
             endpoint,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{direct, proxied};
 use crate::transport::seam::{Description, Observer, Transport};
-use fabric::Device;
 use fabric::settings::{DEFAULT_PROXY_SOCKET, InstanceData, Protocol, Role, Settings};
+use fabric::{Device, DeviceInfo};
 use proxy::link::{self, Link};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -48,7 +48,10 @@ pub fn open(
             advertises_read,
         } => {
             // The device first: an MPI probes for many that are absent.
-            let options = entry.proxied(role, over, advertises_read)?;
+            let device = (role != Some(Role::Mfo))
+                .then(|| entry.device())
+                .transpose()?;
+            let options = entry.proxied(role, over, advertises_read, device);
             proxied::open(entry.link(over)?, options, observer)
         }
     }
@@ -60,17 +63,18 @@ pub fn describe(instance: &InstanceData, settings: &Settings) -> Result<Descript
     let entry = ConfEntry::new(instance, settings);
     Ok(match choose(instance, settings, link::scif::own_node)? {
         Choice::Direct { advertises_read } => {
-            (entry.direct(advertises_read)).describe(entry.device()?.info(), 0)
+            (entry.direct(advertises_read)).describe(&entry.describe_device()?, 0)
         }
         Choice::Proxied {
             role,
             over,
             advertises_read,
         } => {
-            let options = entry.proxied(role, over, advertises_read)?;
-            match &options.device {
-                Some(device) => options.describe_own_device(device.info()),
-                None => proxied::describe(entry.link(over)?, options)?,
+            let options = entry.proxied(role, over, advertises_read, None);
+            // With `ofi=`, asking the daemon would make it open a port to the network.
+            match role == Some(Role::Mfo) && instance.ofi.is_none() {
+                true => proxied::describe(entry.link(over)?, options)?,
+                false => options.describe_own_device(&entry.describe_device()?),
             }
         }
     })
@@ -120,6 +124,7 @@ fn choose(
 /// A dat.conf line, with the defaults that follow from its protocol.
 struct ConfEntry<'a> {
     instance: &'a InstanceData,
+    device_name: String,
     given: &'a Settings,
     for_device: Settings,
 }
@@ -136,13 +141,18 @@ impl<'a> ConfEntry<'a> {
         };
         Self {
             instance,
+            device_name: instance.device_name(),
             given,
             for_device,
         }
     }
 
     fn device(&self) -> Result<Arc<dyn Device>> {
-        devices::open(&self.instance.device, self.instance.port, &self.for_device)
+        devices::open(&self.device_name, self.instance.port, &self.for_device)
+    }
+
+    fn describe_device(&self) -> Result<DeviceInfo> {
+        devices::describe(&self.device_name, self.instance.port, &self.for_device)
     }
 
     fn link(&self, over: Over) -> Result<Box<dyn Link>> {
@@ -165,20 +175,21 @@ impl<'a> ConfEntry<'a> {
         role: Option<Role>,
         over: Over,
         advertises_read: bool,
-    ) -> Result<proxied::Options<'_>> {
-        let (device, settings) = match role {
-            Some(Role::Mfo) => (None, self.given),
-            _ => (Some(self.device()?), &self.for_device),
+        device: Option<Arc<dyn Device>>,
+    ) -> proxied::Options<'_> {
+        let settings = match role {
+            Some(Role::Mfo) => self.given,
+            _ => &self.for_device,
         };
-        Ok(proxied::Options {
-            device_name: &self.instance.device,
+        proxied::Options {
+            device_name: &self.device_name,
             port: self.instance.port,
             role,
             device,
             extended: over == Over::Unix,
             advertises_read,
             settings,
-        })
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::address::Address;
 use fabric::settings::{Protocol, Settings};
-use fabric::{DeviceInfo, LinkLayer, Mtu};
+use fabric::{DeviceInfo, Mtu};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -91,6 +91,6 @@ pub fn agree_mtu(local: Mtu, peer: Option<Mtu>, chosen: bool) -> Mtu {
 /// It follows `DAPL_ACK_TIMER`, as the time does that a probe takes to fail: by default 10 s and 35 s.
 pub fn probe_interval(device: &DeviceInfo, settings: &Settings) -> Option<Duration> {
     let ack_timeout = Duration::from_nanos(4096 << settings.ack_timer);
-    (device.link_layer != LinkLayer::SharedMemory)
+    (!device.link_layer.is_in_software())
         .then(|| (3 * ack_timeout).clamp(Duration::from_secs(1), Duration::from_secs(10)))
 }

@@ -100,7 +100,9 @@ impl Driver {
     /// Gives the machine one thing from the mailbox. False if that is empty.
     pub fn receive(&mut self, now: Instant) -> bool {
         match self.mailbox.poll() {
-            Some(Mail::Datagram(bytes)) => self.machine.handle_datagram(now, bytes),
+            Some(Mail::Datagram(bytes, sender)) => {
+                self.machine.handle_datagram_from(now, bytes, sender)
+            }
             Some(Mail::Undeliverable(route, error)) => self.on_unreachable(now, route, &error),
             None => return false,
         }

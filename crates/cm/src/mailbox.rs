@@ -11,9 +11,9 @@ use foldhash::HashMap;
 
 use crate::wire::MAX_LEN as MESSAGE_LEN;
 use fabric::{
-    Access, AddressHandle, CompletionQueue, Device, GRH_LEN, Operation, ProtectionDomain,
-    QueuePair, QueuePairConfig, RegisteredBuffer, Request, Route, SendFlags, Service, Status,
-    Token,
+    Access, AddressHandle, CompletionQueue, Device, GRH_LEN, GRH_SOURCE, Gid, LinkLayer, Operation,
+    ProtectionDomain, QueuePair, QueuePairConfig, RegisteredBuffer, Request, Route, SendFlags,
+    Service, Status, Token,
 };
 use sys::error::{Error, Result};
 
@@ -40,7 +40,8 @@ pub struct MailboxConfig {
 }
 
 pub enum Mail<'a> {
-    Datagram(&'a [u8]),
+    /// With its sender's GID, where the fabric vouches for that and anyone may send.
+    Datagram(&'a [u8], Option<Gid>),
     /// A datagram could not be sent that way.
     Undeliverable(Route, Error),
 }
@@ -70,6 +71,7 @@ pub struct Mailbox {
     waiting: VecDeque<(Route, Box<[u8]>)>,
     undeliverable: VecDeque<(Route, Error)>,
     arrived: [u8; MESSAGE_LEN],
+    knows_senders: bool,
     pub counters: MailboxCounters,
 }
 
@@ -138,6 +140,7 @@ impl Mailbox {
             free_buffers: (0..depth as usize).rev().collect(),
             waiting: VecDeque::new(),
             undeliverable: VecDeque::new(),
+            knows_senders: device.info().link_layer == LinkLayer::Libfabric,
             arrived: [0; MESSAGE_LEN],
             counters: MailboxCounters::default(),
         };
@@ -200,12 +203,18 @@ impl Mailbox {
             let slot = completion.id as usize;
             let start = slot * RECEIVE_LEN + GRH_LEN;
             self.receive_buffers.read(start, &mut self.arrived);
+            let mut sender = Gid::default();
+            (self.receive_buffers).read(slot * RECEIVE_LEN + GRH_SOURCE, &mut sender.0);
             if let Err(error) = self.post_receive(slot) {
                 log::error!("connection management has lost a receive buffer: {error}");
             }
             if completion.status == Status::Success {
                 let length = (completion.length as usize).saturating_sub(GRH_LEN);
-                return Some(Mail::Datagram(&self.arrived[..length.min(MESSAGE_LEN)]));
+                let sender = Some(sender).filter(|it| self.knows_senders && !it.is_zero());
+                return Some(Mail::Datagram(
+                    &self.arrived[..length.min(MESSAGE_LEN)],
+                    sender,
+                ));
             }
         }
     }

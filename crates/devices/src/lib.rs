@@ -8,18 +8,23 @@ pub mod faulty;
 
 use std::sync::Arc;
 
-use fabric::Device;
-use fabric::settings::Settings;
+use fabric::settings::{Network, Settings};
+use fabric::{Device, DeviceInfo};
 use sys::error::Result;
 use verbs::{Inventory, Machine, choice};
 
+pub use soft::{Interface, interfaces};
 pub use verbs::choice::PortSummary;
 
-/// `device` is `shm`, `auto`, a verbs device, a network interface or a local IPv4 address.
+/// `device` is `shm`, `auto`, a verbs device, a network interface, a local IPv4 address or the name of a
+/// [`Network`].
 pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Device>> {
     #[cfg(feature = "faulty")]
     if let Some(device) = faulty::planned(device, settings) {
         return device;
+    }
+    if let Some(network) = Network::named(device) {
+        return soft::open_network(&network, settings);
     }
     if device.eq_ignore_ascii_case("shm") {
         return soft::open(settings);
@@ -31,6 +36,14 @@ pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Devic
     }
     let (adapter, choice) = choice::choose(&machine, device, port, settings)?;
     verbs::open(adapter, choice, settings)
+}
+
+/// What [`open`] would report. It opens no port to the network, so such a device has no address.
+pub fn describe(device: &str, port: u8, settings: &Settings) -> Result<DeviceInfo> {
+    match Network::named(device) {
+        Some(network) => soft::describe_network(&network, settings),
+        None => Ok(open(device, port, settings)?.info().clone()),
+    }
 }
 
 /// Every verbs device by name, with its ports or the reason why it does not open.

@@ -1,7 +1,7 @@
 //! What a port says about itself, and how another port is reached.
 
 use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Gid(pub [u8; 16]);
@@ -13,6 +13,16 @@ impl Gid {
 
     pub fn ipv4(self) -> Option<Ipv4Addr> {
         Ipv6Addr::from(self.0).to_ipv4_mapped()
+    }
+
+    /// The socket of a port on libfabric, which is how its GID begins.
+    pub fn socket(self) -> Option<SocketAddrV4> {
+        let bits = u128::from_be_bytes(self.0);
+        let socket = SocketAddrV4::new(
+            Ipv4Addr::from_bits((bits >> 96) as u32),
+            (bits >> 80) as u16,
+        );
+        Some(socket).filter(|&it| it.port() != 0 && Route::of_socket(it).gid == self)
     }
 
     pub fn is_zero(self) -> bool {
@@ -55,11 +65,11 @@ impl Mtu {
         Self::ALL.into_iter().find(|mtu| mtu.bytes() == bytes)
     }
 
-    pub fn code(self) -> u8 {
+    pub const fn code(self) -> u8 {
         self as u8
     }
 
-    pub fn bytes(self) -> u32 {
+    pub const fn bytes(self) -> u32 {
         128 << self.code()
     }
 }
@@ -75,16 +85,38 @@ pub struct Route {
     pub management_queue_pair: u32,
 }
 
+impl Route {
+    /// A port on libfabric has its TCP port as its LID, and its IPv4 address as the number of its
+    /// management queue pair. Some consumers keep no more of an address than those two.
+    pub fn of_socket(socket: SocketAddrV4) -> Self {
+        let (lid, ip) = (socket.port(), socket.ip().to_bits());
+        let gid = Gid((u128::from(ip) << 96 | u128::from(lid) << 80).to_be_bytes());
+        Self {
+            lid,
+            gid,
+            management_queue_pair: ip,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkLayer {
     InfiniBand,
     Ethernet,
     SharedMemory,
+    /// libfabric between hosts, and shared memory within one.
+    Libfabric,
+}
+
+impl LinkLayer {
+    pub fn is_in_software(self) -> bool {
+        matches!(self, Self::SharedMemory | Self::Libfabric)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct DeviceInfo {
-    /// The verbs device, the IPoIB interface if that chose the partition, or `shm`.
+    /// The verbs device, the IPoIB interface if that chose the partition, `shm`, or a [`Network`](crate::settings::Network).
     pub name: String,
     pub port: u8,
     pub link_layer: LinkLayer,

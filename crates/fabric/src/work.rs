@@ -10,6 +10,8 @@ use crate::memory::Key;
 
 /// A datagram's payload starts this far into its receive buffer, and its length counts these bytes.
 pub const GRH_LEN: usize = 40;
+/// Where the GID of its sender lies in those bytes.
+pub const GRH_SOURCE: usize = 8;
 
 /// Laid out as `DAT_LMR_TRIPLET` and `ibv_sge` both are, so a consumer's list is posted uncopied.
 /// It is packed because such a list may lie at any address, as Intel MPI's do.

@@ -15,8 +15,8 @@ use super::pace::Pace;
 use super::port::Port;
 use super::tasks::{TaskQueue, TaskSender};
 use super::worker::Workers;
+use fabric::Device;
 use fabric::settings::Settings;
-use fabric::{Device, LinkLayer};
 use proxy::link::unix::most_own_addresses;
 use proxy::link::{MOST_CLIENTS, Place, Places};
 use sys::error::{Error, ErrorKind, Result};
@@ -285,9 +285,9 @@ impl Node {
     fn adopt(&mut self, device: Arc<dyn Device>, user: u32) -> Result<u32> {
         let is_same = |port: &Port| {
             let (old, new) = (port.device().info(), device.info());
-            // Each open of `shm` makes up a GID of its own.
+            // Each open of a port in software makes up a GID of its own.
             (&old.name, old.port) == (&new.name, new.port)
-                && (old.gid == new.gid || new.link_layer == LinkLayer::SharedMemory)
+                && (old.gid == new.gid || new.link_layer.is_in_software())
         };
         if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
             return Ok(number);

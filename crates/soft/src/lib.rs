@@ -4,7 +4,8 @@
 //! |---|---|---|
 //! | `local` | regions and keys, completion queues, receive queues, half-arrived messages | any peer |
 //! | `shm` | the carrier on one host: shared segments, links, rings, the directory | the engine |
-//! | `engine` | those two, the send queues and their order, and the port's thread | how bytes move |
+//! | `ofi` | the carrier between hosts: the endpoints of libfabric, bounce buffers, credit | the engine |
+//! | `engine` | those three, the send queues and their order, and the port's thread | how bytes move |
 //! | `objects` | the types behind the traits of `fabric` | |
 
 mod engine;
@@ -12,6 +13,7 @@ mod local;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod objects;
+mod ofi;
 mod request;
 mod shm;
 #[cfg(any(all(test, not(loom)), feature = "fuzzing"))]
@@ -20,8 +22,9 @@ mod testing;
 mod tests;
 
 pub use objects::completion_queue::CompletionQueue;
-pub use objects::device::{copy_method, open};
+pub use objects::device::{copy_method, describe_network, open, open_network};
 pub use objects::queue_pair::QueuePair;
 pub use objects::shared_queue::SharedQueue;
+pub use ofi::interface::{Interface, list as interfaces};
 #[cfg(feature = "fuzzing")]
 pub use testing::fuzz;

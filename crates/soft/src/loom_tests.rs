@@ -13,9 +13,10 @@ use crate::local::grant::DomainId;
 use crate::local::published::{PublishedState, QueueRecord};
 use crate::local::receives::Receives;
 use crate::local::regions::Regions;
+use crate::request::Guarded;
 use crate::shm::claim::Outcome;
 use crate::shm::doorbell::Doorbell;
-use crate::shm::hazard::{Guarded, Hazard};
+use crate::shm::hazard::Hazard;
 use crate::shm::ring::{Arrived, BATCH, Entry, Kind, Producer, RING_BYTES, Ring};
 
 const PAIR: u32 = 5;

@@ -1,10 +1,22 @@
 //! The seam between the engine and its carriers: one request, and how far it has got.
 
-use fabric::{RemoteAddress, SendFlags, Status};
+use std::time::Duration;
+
+use fabric::{Key, RemoteAddress, SendFlags, Status};
 
 use crate::local::delivery::Atomic;
 
 pub const LONGEST_TRANSFER: u32 = 1 << 31;
+/// A closed peer is about to say so, and then our requests are flushed. This is the wait for that.
+pub const CLOSED_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Memory that must not be given back while a carrier or a peer copies it.
+#[derive(Clone, Copy)]
+pub enum Guarded {
+    Region(Key),
+    /// All that is reached through a queue pair.
+    Buffers(u32),
+}
 
 #[derive(Clone, Copy)]
 pub enum Action {
@@ -43,7 +55,7 @@ pub enum Stage {
 }
 
 /// What its queue pair had sent when a request's last part left.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Sent {
     pub end: u64,
     pub messages: u64,

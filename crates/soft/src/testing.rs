@@ -42,7 +42,7 @@ fn config(
 
 impl End {
     pub fn new() -> Self {
-        let device = Device::open(&Settings::default()).unwrap();
+        let device = Device::open(None, &Settings::default()).unwrap();
         let domain = device.create_domain().unwrap();
         let [sends, receives] =
             [1, 2].map(|token| device.create_completion_queue(64, Token(token)).unwrap());
@@ -67,12 +67,7 @@ impl End {
     }
 
     pub fn route(&self) -> Route {
-        let info = self.device.info();
-        Route {
-            lid: info.lid,
-            gid: info.gid,
-            management_queue_pair: self.device.shared.port.identity.number,
-        }
+        self.device.shared.port.identity.route
     }
 
     pub fn connect(&self, to: &Self) {

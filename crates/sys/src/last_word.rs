@@ -36,6 +36,14 @@ pub fn is_all_writable(address: u64, length: usize) -> bool {
     length == 0 || is_writable(address) && later_pages.step_by(page).all(is_writable)
 }
 
+/// Lets a thread of the library read a consumer's memory, which may have been unmapped.
+pub fn is_all_mapped(address: u64, length: usize) -> bool {
+    let offset = address as usize % rustix::param::page_size();
+    let start = (address as usize - offset) as *mut _;
+    // SAFETY: with this flag the kernel only looks the range up.
+    unsafe { rustix::mm::msync(start, offset + length, rustix::mm::MsyncFlags::ASYNC) }.is_ok()
+}
+
 /// Copies so that the tail lands last, in whole stores, each byte once.
 ///
 /// # Safety

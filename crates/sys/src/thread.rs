@@ -6,18 +6,23 @@ use std::thread::{Builder, JoinHandle};
 use crate::error::{Error, Result};
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    with_signals_blocked(|| Builder::new().name(name.to_owned()).spawn(work))
+        .map_err(|error| Error::system("starting a thread", error))
+}
+
+/// A thread inherits its mask, so those that `work` starts never take a signal.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     let mut all = MaybeUninit::uninit();
     let mut before = MaybeUninit::uninit();
-    // A thread inherits its mask, so blocking around the spawn leaves no gap.
     // SAFETY: `sigfillset` fills `all`, and `pthread_sigmask` fills `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let thread = Builder::new().name(name.to_owned()).spawn(work);
+    let outcome = work();
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread.map_err(|error| Error::system("starting a thread", error))
+    outcome
 }
 
 /// With short time slices, the calling thread takes a core from a busy one as soon as it wakes. It

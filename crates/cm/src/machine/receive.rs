@@ -9,6 +9,7 @@ use crate::message::{Message, Op};
 use crate::table::{ConnectionId, SLOT_BITS};
 use crate::wire;
 use fabric::settings::Protocol;
+use fabric::{Gid, Route};
 
 /// Servers publish their address before they listen, and clients do not retry. So a REQ waits for
 /// its listener: longest in a process that is still starting up.
@@ -20,6 +21,11 @@ pub const MAX_HELD: usize = 1024;
 impl Machine {
     /// Takes any bytes that reached the management queue pair.
     pub fn handle_datagram(&mut self, now: Instant, bytes: &[u8]) {
+        self.handle_datagram_from(now, bytes, None);
+    }
+
+    /// If the fabric knows its `sender`, a message that claims to be of another is dropped.
+    pub fn handle_datagram_from(&mut self, now: Instant, bytes: &[u8], sender: Option<Gid>) {
         let message = match wire::decode(self.config.protocol, bytes) {
             Ok(message) => message,
             Err(malformed) => {
@@ -31,6 +37,9 @@ impl Machine {
         self.counters.received.count(message.op);
         if message.destination_queue_pair != self.config.address.queue_pair
             || !message.source.speaker().names_a_port()
+            || sender.is_some_and(|gid| {
+                gid.socket().map(Route::of_socket) != Some(message.source_route())
+            })
         {
             return self.counters.unmatched += 1;
         }

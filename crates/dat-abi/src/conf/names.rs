@@ -1,10 +1,11 @@
 //! The IA names that our libdat2 gives to our provider when dat.conf does not serve them.
 
 /// The names of this provider and their instance data, in the order for an MPI to try them.
-pub const OWN: [(&str, &str); 3] = [
+pub const OWN: [(&str, &str); 4] = [
     ("ofa-v2-auto", "auto 1"),
     ("ofa-v2-auto-u", "auto 1 cm=ucm"),
     ("ofa-v2-shm", "shm 1"),
+    ("ofa-v2-tcp", "auto 0 ofi=tcp"),
 ];
 
 /// The stock names that follow no rule.

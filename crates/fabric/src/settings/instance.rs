@@ -1,6 +1,7 @@
 //! The instance data of a dat.conf line: `DEVICE [PORT] [key=value ...]`.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use super::value::Accepts;
@@ -69,6 +70,48 @@ pub struct InstanceData {
     pub role: Option<Role>,
     pub read: Option<bool>,
     pub proxy: PathBuf,
+    /// The provider of libfabric.
+    pub ofi: Option<String>,
+    pub ports: Option<RangeInclusive<u16>>,
+}
+
+/// A device on libfabric. Its name is `DEVICE/PROVIDER[/FIRST-LAST]`, which is how a client asks `mpxyd`
+/// for it. No other device has a slash.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Network<'a> {
+    /// An interface, a local address or `auto`.
+    pub device: &'a str,
+    pub provider: &'a str,
+    pub ports: Option<RangeInclusive<u16>>,
+}
+
+impl<'a> Network<'a> {
+    pub fn named(name: &'a str) -> Option<Self> {
+        let (device, rest) = name.split_once('/')?;
+        let (provider, ports) = match rest.split_once('/') {
+            Some((provider, text)) => (provider, Some(port_range(text)?)),
+            None => (rest, None),
+        };
+        Some(Self {
+            device,
+            provider,
+            ports,
+        })
+    }
+}
+
+impl fmt::Display for Network<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.device, self.provider)?;
+        (self.ports.iter())
+            .try_for_each(|ports| write!(formatter, "/{}-{}", ports.start(), ports.end()))
+    }
+}
+
+fn port_range(text: &str) -> Option<RangeInclusive<u16>> {
+    let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
+    let [first, last] = [first, last].map(|it| Accepts::Number(3, u16::MAX.into()).read(it));
+    Some(first? as u16..=last? as u16).filter(|ports| !ports.is_empty())
 }
 
 /// One `key=value` option.
@@ -81,7 +124,7 @@ pub struct InstanceOption {
     set: fn(&mut InstanceData, &str) -> Option<()>,
 }
 
-pub static OPTIONS: [InstanceOption; 4] = [
+pub static OPTIONS: [InstanceOption; 6] = [
     InstanceOption {
         key: "cm",
         accepts: "mcm or ucm",
@@ -118,6 +161,28 @@ pub static OPTIONS: [InstanceOption; 4] = [
         meaning: "The Unix socket of mpxyd.",
         set: |data, text| (!text.is_empty()).then(|| data.proxy = text.into()),
     },
+    InstanceOption {
+        key: "ofi",
+        accepts: "the name of one provider of libfabric, such as tcp",
+        default: "none",
+        meaning: "Reaches other hosts through libfabric, and opens a port to the network. The device \
+                  is then an interface, a local IPv4 address, or `auto` for the interface of the \
+                  default route.",
+        set: |data, text| {
+            let is_name = !text.is_empty()
+                && text
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || it == b'_');
+            is_name.then(|| data.ofi = Some(text.to_ascii_lowercase()))
+        },
+    },
+    InstanceOption {
+        key: "ports",
+        accepts: "a range of ports, such as 50000-50099",
+        default: "any free port, and 20480-28671 for qualifiers",
+        meaning: "The only ports at which `ofi=` listens, for a firewall. All hosts must have the same.",
+        set: |data, text| port_range(text).map(|ports| data.ports = Some(ports)),
+    },
 ];
 
 fn named<T: ToString, const N: usize>(choices: [T; N], text: &str) -> Option<T> {
@@ -144,6 +209,8 @@ impl InstanceData {
             role: None,
             read: None,
             proxy: DEFAULT_PROXY_SOCKET.into(),
+            ofi: None,
+            ports: None,
         };
         let mut seen = Vec::new();
         for word in words {
@@ -165,7 +232,23 @@ impl InstanceData {
             (option.set)(&mut data, value)
                 .ok_or_else(|| invalid(format!("{key}={value:?} is not {accepts}")))?;
         }
+        if data.ports.is_some() && data.ofi.is_none() {
+            return Err(invalid("ports= means nothing without ofi=".into()));
+        }
         Ok(data)
+    }
+
+    /// The name by which its device is opened.
+    pub fn device_name(&self) -> String {
+        match &self.ofi {
+            Some(provider) => Network {
+                device: &self.device,
+                provider,
+                ports: self.ports.clone(),
+            }
+            .to_string(),
+            None => self.device.clone(),
+        }
     }
 }
 
@@ -201,9 +284,33 @@ mod tests {
             role: Some(Role::Mfo),
             read: Some(false),
             proxy: "/Run/a=b".into(),
+            ofi: None,
+            ports: None,
         };
         assert_eq!(data.unwrap(), expected);
         assert_eq!(InstanceData::parse("shm cm=ucm").unwrap().port, 1);
+    }
+
+    #[test]
+    fn a_network_survives_the_trip_through_its_name() {
+        for (text, ports) in [
+            ("", None),
+            (" Ports=0x1000-5000", Some(4096..=5000)),
+            (" ports=7", Some(7..=7)),
+        ] {
+            let name = InstanceData::parse(&format!("eth0 0 OFI=Tcp{text}"))
+                .unwrap()
+                .device_name();
+            assert_eq!(
+                Network::named(&name),
+                Some(Network {
+                    device: "eth0",
+                    provider: "tcp",
+                    ports
+                })
+            );
+        }
+        assert_eq!(Network::named("mlx5_0"), None);
     }
 
     #[test]
@@ -215,6 +322,13 @@ mod tests {
             ("shm 1 ucm", ErrorKind::Invalid, "\"ucm\" is none of"),
             ("shm 1 cm=scm", ErrorKind::Invalid, "not mcm or ucm"),
             ("shm 1 proxy=", ErrorKind::Invalid, "not a path"),
+            ("eth0 0 ofi=", ErrorKind::Invalid, "one provider"),
+            (
+                "eth0 0 ofi=tcp ports=9-8",
+                ErrorKind::Invalid,
+                "not a range",
+            ),
+            ("eth0 0 ports=8-9", ErrorKind::Invalid, "without ofi="),
             ("shm 1 cm=mcm cm=ucm", ErrorKind::Invalid, "twice"),
         ] {
             let error = InstanceData::parse(text).unwrap_err();

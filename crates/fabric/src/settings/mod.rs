@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use instance::{DEFAULT_PROXY_SOCKET, InstanceData, OPTIONS, Protocol, Role};
+pub use instance::{DEFAULT_PROXY_SOCKET, InstanceData, Network, OPTIONS, Protocol, Role};
 use value::Accepts::{self, Mask, Mtu, Number, Switch};
 use value::Numeric;
 
@@ -114,6 +114,10 @@ table! {
         "Ask for full offload on a card. Automatic for `qib` and `hfi` devices.";
     "DAPL_MCM_RDMA_READ" mcm_rdma_read: Option<bool> = None => "on; off where SCIF is present", Switch,
         "Whether an IA advertises `DAT_IB_RDMA_READ`. The `read=` option overrides it.";
+
+    "DAPL_OFI_SHM" ofi_shm: bool = true, Switch,
+        "Whether an IA with `ofi=` reaches the peers on its own host through shared memory. Turn it \
+         off to try libfabric on one machine.";
 
     "DAPL_UCM_RETRY" ucm_retry: u32 = 10, Number(1, 255),
         "How often a connection request or reply is sent. The wait doubles each time.";

@@ -8,11 +8,12 @@ use cm::Address;
 use fabric::settings::Settings;
 use fabric::{DeviceInfo, Limits, LinkLayer, Mtu};
 
-/// The numbers of verbs. Shared memory is its "unspecified".
-const LINK_LAYERS: [LinkLayer; 3] = [
+/// The numbers of verbs. Shared memory is its "unspecified", and the last is ours.
+const LINK_LAYERS: [LinkLayer; 4] = [
     LinkLayer::SharedMemory,
     LinkLayer::InfiniBand,
     LinkLayer::Ethernet,
+    LinkLayer::Libfabric,
 ];
 const PORT_ACTIVE: u8 = 4;
 const LINK_UP: u8 = 5;

@@ -2,12 +2,14 @@
 
 use fabric::{Event, Status};
 
+use super::sender::Carrier;
 use super::state::Engine;
-use crate::local::news::Due;
+use crate::local::news::{Due, Lost};
 use crate::local::published::PublishedState;
 use crate::local::queues::State;
+use crate::request::Guarded;
 use crate::request::Stage;
-use crate::shm::hazard::Guarded;
+use crate::shm::identity::is_port_number;
 use crate::shm::transfer::Transfer;
 
 impl Engine {
@@ -33,6 +35,7 @@ impl Engine {
     pub(super) fn remove_queue_pair(&mut self, number: u32) {
         self.flush_requests(number, Status::Flushed);
         self.local.remove_receiver(number);
+        self.network.iter_mut().for_each(|it| it.ofi.remove(number));
         if let Some(sender) = self.senders.0.remove(number) {
             (self.local.completions).detach(sender.completion_queue, sender.waiting.depth());
             // So that the list of stalled ones does not keep its number for ever.
@@ -53,8 +56,11 @@ impl Engine {
     #[cold]
     fn signal_and_flush(&mut self) {
         self.local.news.due.remove(Due::QUEUE_PAIRS);
-        for number in self.local.news.credited.drain(..) {
-            (self.local.receivers.get(number)).inspect(|it| self.shm.signal_retry(it.source));
+        while let Some(number) = self.local.news.credited.pop() {
+            match self.local.receivers.get(number).map(|it| it.source) {
+                Some(source) if is_port_number(source.port) => self.shm.signal_retry(source),
+                _ => self.give_network_credit(number, true),
+            }
         }
         while let Some(number) = self.local.news.refused.pop() {
             if let Some(sender) = self.senders.0.get_mut(number) {
@@ -67,15 +73,20 @@ impl Engine {
     /// The oldest request that has not had its answer gets `first`.
     #[cold]
     fn flush(&mut self, number: u32, first: Status) {
+        if let Some(network) = self.network.as_deref_mut() {
+            network.ofi.close(number, &self.local);
+            self.note_network_use();
+        }
         let (is_copying, sender) = (
-            self.shm.is_copying(Guarded::Buffers(number)),
+            self.is_copying(Guarded::Buffers(number)),
             self.senders.known(number),
         );
         sender.connection.is_ready = false;
-        // The peer may be using the buffer of a split copy, which its completion would give back.
-        let newest = sender.waiting.get_mut(sender.issued);
-        if !is_copying || !newest.is_some_and(|(work, _)| matches!(work.stage, Stage::Split { .. }))
-        {
+        // A completion would give back a buffer that libfabric holds, or that of a split copy.
+        let is_held = matches!(sender.connection.carrier, Carrier::Ofi)
+            || (sender.waiting.get_mut(sender.issued))
+                .is_some_and(|(work, _)| matches!(work.stage, Stage::Split { .. }));
+        if !(is_copying && is_held) {
             self.flush_requests(number, first);
         }
         if is_copying {
@@ -91,10 +102,7 @@ impl Engine {
         while !self.senders.known(number).waiting.is_empty() {
             let status = match self.senders.known(number).is_flushing {
                 true => Status::Flushed,
-                false => self
-                    .with_oldest(number, |it| it.abandon())
-                    .flatten()
-                    .unwrap_or(first),
+                false => self.outcome_of_oldest(number).unwrap_or(first),
             };
             self.senders
                 .known(number)
@@ -102,23 +110,46 @@ impl Engine {
         }
     }
 
-    fn with_oldest<T>(
-        &mut self,
-        number: u32,
-        act: impl FnOnce(&mut Transfer<'_>) -> T,
-    ) -> Option<T> {
+    pub(super) fn is_copying(&mut self, guarded: Guarded) -> bool {
+        self.shm.is_copying(guarded)
+            || self
+                .network
+                .as_mut()
+                .is_some_and(|it| it.ofi.is_copying(guarded))
+    }
+
+    /// The status of a request that is cut short: it may have succeeded unseen.
+    fn outcome_of_oldest(&mut self, number: u32) -> Option<Status> {
         let sender = self.senders.known(number);
+        match sender.connection.carrier {
+            Carrier::Ofi => {
+                (self.network.as_mut()?.ofi).outcome(number, sender.waiting.get_mut(0)?.0)
+            }
+            Carrier::Shm(_) => self.oldest_on_shm(number)?.abandon(),
+        }
+    }
+
+    fn remote_has_closed(&mut self, number: u32) -> bool {
+        match self.senders.known(number).connection.carrier {
+            Carrier::Ofi => self
+                .network
+                .as_mut()
+                .is_some_and(|it| it.ofi.remote_has_closed(number)),
+            Carrier::Shm(_) => self
+                .oldest_on_shm(number)
+                .is_some_and(|it| it.remote_is(PublishedState::Closed)),
+        }
+    }
+
+    fn oldest_on_shm(&mut self, number: u32) -> Option<Transfer<'_>> {
+        let (sender, source) = (
+            self.senders.known(number),
+            self.local.receivers.known(number).source,
+        );
         let (work, segments) = sender.waiting.get_mut(0)?;
         // Its link may have gone to another peer.
-        self.shm
-            .links
-            .get_mut(sender.connection.remote.link)
-            .filter(|it| it.port == sender.connection.remote.port)?;
-        Some(act(&mut sender.connection.transfer(
-            (&self.local, &mut self.shm),
-            work,
-            segments,
-        )?))
+        (self.shm.links.get_mut(source.link as usize)).filter(|it| it.port == source.port)?;
+        (sender.connection).transfer((&self.local, &mut self.shm), work, segments)
     }
 
     pub(super) fn finish_closing(&mut self) {
@@ -129,10 +160,10 @@ impl Engine {
         }
     }
 
-    /// Fails all that was connected to the peers that the carrier has lost.
+    /// Fails all that was connected to the peers that the carriers have lost.
     pub(super) fn fail_lost_peers(&mut self) {
         self.attend_queue_pairs();
-        for (port, error) in std::mem::take(&mut self.shm.lost) {
+        for Lost { port, route, error } in std::mem::take(&mut self.local.news.lost) {
             let connected = self
                 .local
                 .receivers
@@ -149,16 +180,15 @@ impl Engine {
                 }
                 if sender.connection.is_ready {
                     // A peer that closed its end before it left has only disconnected.
-                    let first =
-                        match self.with_oldest(number, |it| it.remote_is(PublishedState::Closed)) {
-                            Some(true) => Status::Flushed,
-                            _ => Status::Transport,
-                        };
+                    let first = if self.remote_has_closed(number) {
+                        Status::Flushed
+                    } else {
+                        Status::Transport
+                    };
                     (self.local.tables.queue(number)).set_state(PublishedState::Closed, number);
                     self.flush(number, first);
                 }
             }
-            let route = self.shm.port.identity.route_to(port);
             self.local.news.raise(Event::Unreachable(route, error));
         }
         self.shm.remove_ended();

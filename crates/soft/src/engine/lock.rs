@@ -7,16 +7,19 @@ use std::time::Duration;
 
 use fabric::{Key, PostError, Segment};
 use sys::biased::{BiasedGuard, BiasedMutex};
-use sys::error::Result;
+use sys::error::{Error, ErrorKind, Result};
+use sys::random;
 use sys::sync::wake_all_on;
 
 use super::posting::Tried;
 use super::state::{Engine, TICK};
 use crate::local::delivery::Caller;
+use crate::local::key_cipher::KeyCipher;
 use crate::local::news::Due;
+use crate::ofi::carrier::{Config, Ofi};
+use crate::request::Guarded;
 use crate::request::Work;
-use crate::shm::hazard::Guarded;
-use crate::shm::port::Port;
+use crate::shm::port::{Port, Watched};
 
 pub struct Shared {
     pub port: Arc<Port>,
@@ -25,11 +28,42 @@ pub struct Shared {
 
 pub struct Locked<'a>(BiasedGuard<'a, Engine>);
 
+fn open_on_network(config: &Config<'_>) -> Result<(Port, Ofi)> {
+    let key_secret = u64::from(random::number()?) << 32 | u64::from(random::number()?) | 1;
+    let ofi = Ofi::open(config, KeyCipher::new(key_secret))?;
+    let port = Port::open(Some(ofi.address), key_secret)?;
+    (port.watch(ofi.descriptors()[1], Watched::Network))
+        .map_err(|error| Error::system("watching the network", error))?;
+    // So that the thread begins to watch for frames.
+    port.wake_up.signal();
+    Ok((port, ofi))
+}
+
 impl Shared {
-    pub fn new() -> Result<Self> {
-        let port = Arc::new(Port::open()?);
-        let engine = BiasedMutex::new(Engine::new(port.clone())?);
+    pub fn new(network: Option<&Config<'_>>) -> Result<Self> {
+        let (port, ofi) = match network {
+            None => (Port::open(None, 0)?, None),
+            Some(config) => {
+                // Each try has another TCP port, and so another number on shared memory.
+                let opened = (0..8)
+                    .map(|_| open_on_network(config))
+                    .find(|it| !matches!(it, Err(error) if error.kind == ErrorKind::InUse));
+                opened
+                    .unwrap_or_else(|| open_on_network(config))
+                    .map(|(port, ofi)| (port, Some(ofi)))?
+            }
+        };
+        let port = Arc::new(port);
+        let engine = BiasedMutex::new(Engine::new(port.clone(), ofi)?);
         Ok(Self { port, engine })
+    }
+
+    /// What peers call a key.
+    pub fn remote_key(&self, key: Key) -> Key {
+        match self.port.key_secret {
+            0 => key,
+            secret => KeyCipher::new(secret).encode(key),
+        }
     }
 
     #[inline(always)]
@@ -80,10 +114,13 @@ impl Shared {
     fn await_peers(&self, guarded: Guarded) -> Locked<'_> {
         let mut pause = Duration::from_micros(10);
         loop {
-            let engine = self.lock();
-            if !engine.shm.is_copying(guarded) {
+            let mut engine = self.lock();
+            if !engine.is_copying(guarded) {
                 return engine;
             }
+            // The caller may be the thread that would have done that.
+            engine.keep_up_network();
+            engine.poll_network(Caller::Library);
             drop(engine);
             // Unlike libc's, it is no cancellation point.
             let _ = rustix::thread::nanosleep(&pause.try_into().expect("it is short"));

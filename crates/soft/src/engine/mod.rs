@@ -3,6 +3,7 @@
 mod closing;
 pub mod delivery_thread;
 pub mod lock;
+pub mod network;
 pub mod posting;
 pub mod sender;
 mod service;

@@ -1,15 +1,21 @@
 //! Posting and polling, and what happens to a request that has to wait.
 
-use fabric::{Access, AddressHandle, PostError, Segment, Service, Status};
+use std::sync::atomic::Ordering::Relaxed;
+
+use fabric::{Access, AddressHandle, Event, PostError, Segment, Service, Status};
+use sys::error::ErrorKind;
 use sys::hint::{rarely, unlikely};
 
-use super::sender::Sender;
+use super::network::Reached;
+use super::sender::{Carrier, Sender};
 use super::state::Engine;
 use crate::local::delivery::{Caller, MTU};
 use crate::local::news::Due;
 use crate::local::queues::State;
 use crate::request::{LONGEST_TRANSFER, Stage, Wait, Work};
+use crate::shm::identity::{is_port_number, manager_of};
 use crate::shm::patience::{Advice, Patience};
+use crate::shm::remote::Remote;
 
 type Posted<T = ()> = Result<T, PostError>;
 
@@ -44,7 +50,7 @@ impl Engine {
         {
             return Some(Tried::Not);
         }
-        match (sender.connection).step::<true>((&self.local, &mut self.shm), work, segments) {
+        match (sender.connection).step::<true>((&self.local, &mut self.shm, None), work, segments) {
             Ok(Status::Success) => sender.complete(work, Status::Success, &mut self.local),
             Ok(failure) => return Some(Tried::Failed(failure)),
             Err(wait) => return Some(Tried::Waits(wait)),
@@ -53,12 +59,16 @@ impl Engine {
     }
 
     pub fn describe_peer(&mut self, number: u32) -> fabric::PeerReport {
-        let sender = self.senders.known(number);
-        let link = self.shm.links.get_mut(sender.connection.remote.link);
-        let link = link.filter(|it| it.port == sender.connection.remote.port);
+        let source = self.local.receivers.known(number).source;
+        let link =
+            (self.shm.links.get_mut(source.link as usize)).filter(|it| it.port == source.port);
+        let on_network = self
+            .network
+            .as_mut()
+            .map_or(0, |it| it.ofi.waits_for_credit(number));
         fabric::PeerReport {
             process: link.and_then(|it| it.process()),
-            waits: sender.waits,
+            waits: self.senders.known(number).waits + on_network,
         }
     }
 
@@ -88,10 +98,15 @@ impl Engine {
             }
             Tried::Failed(failure) => work.stage = Stage::Finished(failure),
             Tried::Waits(Wait::Nothing) => {
-                match sender
-                    .connection
-                    .resume((&self.local, &mut self.shm), &mut work, segments)
-                {
+                match sender.connection.resume(
+                    (
+                        &self.local,
+                        &mut self.shm,
+                        self.network.as_mut().map(|it| &mut it.ofi),
+                    ),
+                    &mut work,
+                    segments,
+                ) {
                     Ok(Status::Success) => {
                         sender.complete(&work, Status::Success, &mut self.local);
                         return Ok(false);
@@ -108,6 +123,18 @@ impl Engine {
             return Ok(false);
         }
         sender.push(work, segments);
+        if let Carrier::Ofi = sender.connection.carrier {
+            self.drive(number, Caller::Consumer);
+            // Its earlier frames have most likely left, which only a poll shows.
+            if self
+                .network
+                .as_mut()
+                .is_some_and(|it| it.ofi.waits_for_room(number))
+            {
+                self.poll_network(Caller::Consumer);
+            }
+            return Ok(false);
+        }
         // One that waits for a receive is signalled. Looking for one now would only take the
         // credit's cache line from the receiver.
         let is_next = !sender.is_stalled || sender.waiting.len() == sender.issued + 1;
@@ -147,10 +174,31 @@ impl Engine {
             Status::LocalProtection
         };
         sender.complete(&work, status, &mut self.local);
-        if status == Status::Success {
-            let (to, bytes) = ((&to.0.route, to.1, qkey), (segments, work.length as usize));
+        if status != Status::Success {
+            return Ok(());
+        }
+        let queue_pair = Some(to.1).filter(|_| self.local.management != Some(number));
+        let (route, bytes) = (&to.0.route, (segments, work.length as usize));
+        match (
+            self.reach(route, manager_of(route)),
+            self.network.as_deref_mut(),
+        ) {
             // SAFETY: the segments were just checked.
-            unsafe { self.shm.send_datagram(to, bytes, &mut self.local.news) };
+            (Ok(Reached::Shm(link)), _) => unsafe {
+                (self.shm).send_datagram((link, queue_pair, qkey), bytes, &mut self.local.news)
+            },
+            (Ok(Reached::Ofi(link)), Some(network)) => {
+                // SAFETY: as above.
+                if !unsafe { network.ofi.send_datagram((link, queue_pair, qkey), bytes) } {
+                    self.poll_network(Caller::Library);
+                }
+                self.note_network_use();
+            }
+            (Err(error), _) if error.kind == ErrorKind::Unreachable => {
+                self.local.news.raise(Event::Unreachable(*route, error))
+            }
+            // Lost for now. Management sends it again.
+            _ => {}
         }
         Ok(())
     }
@@ -159,6 +207,9 @@ impl Engine {
     pub fn post_receive(&mut self, number: u32, id: u64, segments: &[Segment]) -> Posted {
         match self.local.post_receive(number, id, segments)? {
             Some(credit) if credit.to.port == 0 => self.local.receive_held_datagram(number),
+            Some(credit) if unlikely(!is_port_number(credit.to.port)) => {
+                self.give_network_credit(number, credit.is_awaited)
+            }
             Some(credit) => self.shm.give_credit(credit),
             None => {}
         }
@@ -180,6 +231,9 @@ impl Engine {
     #[inline(never)]
     pub fn progress(&mut self, caller: Caller) {
         self.shm.poll(&mut self.local, caller);
+        if self.shm.port.network_is_active.load(Relaxed) {
+            self.poll_network(caller);
+        }
         if self
             .local
             .news
@@ -194,6 +248,21 @@ impl Engine {
     pub fn deliver(&mut self, caller: Caller) {
         self.shm.poll(&mut self.local, caller);
         self.attend_queue_pairs();
+    }
+
+    /// Delivers what has come over the network, and goes on with the requests that waited for it.
+    /// Returns whether anything had come.
+    pub fn poll_network(&mut self, caller: Caller) -> bool {
+        let has_found = self.deliver_from_network(caller);
+        self.attend_queue_pairs();
+        while let Some(number) =
+            (self.network.as_mut()).and_then(|it| it.ofi.next_runnable(&mut self.local, caller))
+        {
+            self.drive(number, caller);
+        }
+        self.attend_queue_pairs();
+        self.finish_network_poll(caller);
+        has_found
     }
 
     /// Whether the consumer's polls can be left to find new entries.
@@ -233,14 +302,21 @@ impl Engine {
     /// Works through a queue pair's waiting requests. True if they wait only for others to have a
     /// turn at the lock.
     pub fn drive(&mut self, number: u32, caller: Caller) -> bool {
-        let Some(wait) = self.advance_while_answered(number, caller) else {
-            return false;
+        let wait = match &self.senders.known(number).connection.carrier {
+            &Carrier::Shm(Remote { link, .. }) => self.advance_while_answered(number, link, caller),
+            Carrier::Ofi => {
+                // It knows by itself which queue pairs a frame lets go on.
+                let wait = self.advance(number).filter(|&wait| wait == Wait::Time);
+                self.note_network_use();
+                wait
+            }
         };
+        let Some(wait) = wait else { return false };
         let sender = self.senders.known(number);
         if !std::mem::replace(&mut sender.is_stalled, true) {
             self.stalled[0].push(number);
         }
-        let sent = sender.connection.remote.sent;
+        let sent = sender.messages_sent();
         // A receive may miss a sender that has only just begun to wait, so the thread looks once more.
         let is_new = wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent);
         sender.waits += u64::from(is_new);
@@ -257,9 +333,8 @@ impl Engine {
 
     /// Advances a queue pair, and spins for as long as its peer is about to answer.
     #[inline(always)]
-    fn advance_while_answered(&mut self, number: u32, caller: Caller) -> Option<Wait> {
-        let (link, mut patience) = (self.senders.known(number).connection.remote.link, None);
-        let mut advice = Advice::Retry;
+    fn advance_while_answered(&mut self, number: u32, link: usize, caller: Caller) -> Option<Wait> {
+        let (mut patience, mut advice) = (None, Advice::Retry);
         loop {
             // First, so that whatever the peer does during the turn counts as an answer.
             let consumed = (self.shm.links.peer(link)).map_or(0, |peer| peer.outbound.refresh());
@@ -285,7 +360,7 @@ impl Engine {
             );
             match advice {
                 Advice::Stop => return wait,
-                Advice::Retry if !self.shm.port.is_quiet() => self.deliver(caller),
+                Advice::Retry if !self.shm.port.is_quiet_on_shm() => self.deliver(caller),
                 _ => {}
             }
         }
@@ -299,9 +374,15 @@ impl Engine {
         while sender.connection.is_ready
             && let Some((work, segments)) = sender.waiting.get_mut(nth)
         {
-            let step = sender
-                .connection
-                .resume((&self.local, &mut self.shm), work, segments);
+            let step = sender.connection.resume(
+                (
+                    &self.local,
+                    &mut self.shm,
+                    self.network.as_mut().map(|it| &mut it.ofi),
+                ),
+                work,
+                segments,
+            );
             match step {
                 Ok(status) if nth == 0 => {
                     sender.complete_oldest(status, &mut self.local);

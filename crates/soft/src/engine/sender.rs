@@ -6,6 +6,7 @@ use crate::local::completions::QueueId;
 use crate::local::grant::DomainId;
 use crate::local::state::Local;
 use crate::local::work_queue::WorkQueue;
+use crate::ofi::carrier::Ofi;
 use crate::request::{Action, Stage, Step, Wait, Work};
 use crate::shm::carrier::Shm;
 use crate::shm::remote::Remote;
@@ -35,13 +36,22 @@ pub struct Connection {
     pub number: u32,
     pub domain: DomainId,
     pub is_ready: bool,
-    pub remote: Remote,
+    pub carrier: Carrier,
     /// How many waiting requests take a receive.
     pub messages: u32,
 }
 
+pub enum Carrier {
+    Shm(Remote),
+    /// It keeps its own record of the connection.
+    Ofi,
+}
+
+/// What a step may use.
+pub type Means<'a> = (&'a Local, &'a mut Shm, Option<&'a mut Ofi>);
+
 impl Connection {
-    /// `None` until the peer has greeted us.
+    /// `None` unless the peer is on `shm`, and has greeted us.
     #[inline(always)]
     pub fn transfer<'a, const FIRST_TRY: bool>(
         &'a mut self,
@@ -49,12 +59,15 @@ impl Connection {
         work: &'a mut Work,
         segments: &'a [Segment],
     ) -> Option<Transfer<'a, FIRST_TRY>> {
+        let Carrier::Shm(remote) = &mut self.carrier else {
+            return None;
+        };
         Some(Transfer {
             port: &shm.port.identity.number,
             number: self.number,
             regions: &local.regions,
-            peer: shm.links.peer(self.remote.link)?,
-            remote: &mut self.remote,
+            peer: shm.links.peer(remote.link)?,
+            remote,
             work,
             segments,
             messages_waiting: &self.messages,
@@ -65,7 +78,7 @@ impl Connection {
     #[inline(always)]
     pub fn step<const FIRST_TRY: bool>(
         &mut self,
-        (local, shm): (&Local, &mut Shm),
+        (local, shm, ofi): Means<'_>,
         work: &mut Work,
         segments: &[Segment],
     ) -> Step {
@@ -82,7 +95,11 @@ impl Connection {
         }
         let Some(mut transfer) = self.transfer::<FIRST_TRY>((local, shm), work, segments) else {
             sys::hint::rarely();
-            return Err(Wait::Time);
+            return match (&self.carrier, ofi) {
+                (Carrier::Ofi, _) if FIRST_TRY => Err(Wait::Nothing),
+                (Carrier::Ofi, Some(ofi)) => ofi.step(self.number, self.messages, work, segments),
+                _ => Err(Wait::Time),
+            };
         };
         transfer.step()
     }
@@ -91,12 +108,12 @@ impl Connection {
     #[inline(never)]
     pub fn resume(
         &mut self,
-        (local, shm): (&Local, &mut Shm),
+        (local, shm, mut ofi): Means<'_>,
         work: &mut Work,
         segments: &[Segment],
     ) -> Step {
         loop {
-            match self.step::<false>((local, shm), work, segments) {
+            match self.step::<false>((local, shm, ofi.as_deref_mut()), work, segments) {
                 Err(Wait::Nothing) => {}
                 step => return step,
             }
@@ -110,6 +127,14 @@ impl Sender {
         if work.signalled || status != Status::Success {
             let completion = Completion::plain(work.id, status, self.connection.number);
             (local.completions).push(self.completion_queue, completion, &mut local.news);
+        }
+    }
+
+    /// On `shm`.
+    pub fn messages_sent(&self) -> u64 {
+        match &self.connection.carrier {
+            Carrier::Shm(remote) => remote.sent,
+            Carrier::Ofi => 0,
         }
     }
 

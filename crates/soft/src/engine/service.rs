@@ -21,9 +21,11 @@ impl Engine {
         self.thread.is_awake = true;
         port.doorbell().thread_wakes();
         let was_called = self.shm.attend_sockets(&mut self.local);
+        let network_due = self.keep_up_network();
+        let has_found = self.poll_network(Caller::Library);
         self.fail_lost_peers();
         if self.thread.last_tick.elapsed() >= self.thread.period {
-            self.tick();
+            self.tick(has_found);
         }
         port.doorbell().thread_sleeps(!self.is_attended());
         match was_called {
@@ -32,6 +34,7 @@ impl Engine {
         }
         self.shm.end_violators(&mut self.local);
         self.fail_lost_peers();
+        let may_sleep = self.watch_network();
         self.act_on_news();
 
         // Completions first: an orderly peer's last datagram comes before the news that it left.
@@ -41,22 +44,27 @@ impl Engine {
         thread.is_ticking = thread.is_attended
             || thread.is_impatient
             || thread.must_retry
-            || self.shm.needs_ticks();
+            || self.shm.needs_ticks()
+            || port.network_is_active.load(Relaxed);
         thread.is_awake = false;
-        if !port.doorbell().is_silent() {
+        if !port.doorbell().is_silent() || !may_sleep {
             return Some(Duration::ZERO);
         }
-        (thread.is_ticking).then(|| thread.period.saturating_sub(thread.last_tick.elapsed()))
+        let tick_due = thread.is_ticking.then(|| thread.last_tick + thread.period);
+        let due = tick_due.into_iter().chain(network_due).min()?;
+        Some(due.saturating_duration_since(Instant::now()))
     }
 
-    fn tick(&mut self) {
+    fn tick(&mut self, has_found_frame: bool) {
+        let network_is_busy = self.tick_network(has_found_frame);
         let (port, thread) = (&self.shm.port, &mut self.thread);
         let was_polled = port.polled_lately.swap(false, Relaxed);
         if thread.is_attended && !was_polled {
             port.doorbell().doubt_polling();
         }
         let is_busy = self.shm.deactivate_idle_rings(&mut self.local)
-            | std::mem::take(&mut thread.has_stalled);
+            | std::mem::take(&mut thread.has_stalled)
+            | network_is_busy;
         thread.is_attended = is_busy && was_polled;
         let only_watches =
             thread.is_attended && !thread.is_impatient && !self.shm.directory.is_looking();

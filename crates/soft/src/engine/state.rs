@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use fabric::{Path, QueuePairConfig, Service};
+use fabric::{QueuePairConfig, Service};
 use sys::error::Result;
 use sys::slab::SideTable;
 
-use super::sender::{Connection, Sender};
+use super::sender::{Carrier, Connection, Sender};
 use crate::local::completions::QueueId;
 use crate::local::grant::DomainId;
 use crate::local::published::{QUEUE_NUMBER_BITS, Tables};
-use crate::local::queues::Source;
 use crate::local::state::{Local, no_memory};
 use crate::local::work_queue::WorkQueue;
+use crate::ofi::carrier::Ofi;
 use crate::shm::carrier::Shm;
 use crate::shm::port::Port;
 use crate::shm::remote::Remote;
@@ -25,12 +25,25 @@ pub const TICK: Duration = Duration::from_millis(2);
 pub struct Engine {
     pub local: Local,
     pub shm: Shm,
+    pub network: Option<Box<Network>>,
     pub senders: Senders,
     /// Queue pairs with a request that waits, and a second list to swap with while they are tried.
     pub stalled: [Vec<u32>; 2],
     /// Queue pairs that wait for a peer's copy to end.
     pub closing: Vec<u32>,
     pub thread: Thread,
+}
+
+/// The carrier between hosts, and [who polls it](super::network).
+pub struct Network {
+    pub ofi: Ofi,
+    /// Whether a frame wakes the thread.
+    pub is_watched: bool,
+    /// When the consumer last polled it.
+    pub polled_at: Instant,
+    /// How often the consumer has let a frame wait, and for how many ticks the thread watches for that.
+    pub misses: u32,
+    pub distrusted_for: u32,
 }
 
 #[derive(Default)]
@@ -64,10 +77,19 @@ pub struct Thread {
 }
 
 impl Engine {
-    pub fn new(port: Arc<Port>) -> Result<Self> {
+    pub fn new(port: Arc<Port>, ofi: Option<Ofi>) -> Result<Self> {
         Ok(Self {
             local: Local::new(Tables::own(port.segment.file())?, port.own_memory.clone()),
             shm: Shm::new(port),
+            network: ofi.map(|ofi| {
+                Box::new(Network {
+                    ofi,
+                    is_watched: false,
+                    polled_at: Instant::now(),
+                    misses: 0,
+                    distrusted_for: 0,
+                })
+            }),
             senders: Senders::default(),
             stalled: Default::default(),
             closing: Vec::new(),
@@ -101,7 +123,7 @@ impl Engine {
                 number,
                 domain,
                 is_ready: false,
-                remote: Remote::default(),
+                carrier: Carrier::Shm(Remote::default()),
                 messages: 0,
             },
             waiting,
@@ -141,29 +163,6 @@ impl Engine {
             sender.waiting = WorkQueue::new(send_depth, stride).ok_or_else(no_memory)?;
             (self.local.completions).attach(sender.completion_queue, gain, false);
         }
-        Ok(())
-    }
-
-    pub fn connect(&mut self, number: u32, path: &Path) -> Result<()> {
-        let port = self.shm.port.identity.owner_of_pair(&path.route);
-        let link = self.shm.reach(&path.route, port, &mut self.local.news)?;
-        let queue_pair = path.queue_pair;
-        (self.local).connect(
-            number,
-            Source {
-                port,
-                link: link as u32,
-                queue_pair,
-            },
-        )?;
-        let connection = &mut self.senders.known(number).connection;
-        connection.remote = Remote {
-            port,
-            link,
-            number: queue_pair,
-            ..Remote::default()
-        };
-        connection.is_ready = true;
         Ok(())
     }
 }

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use fabric::{Access, Arrival, Completion, GRH_LEN, Mtu, RemoteAddress, Segment, Service, Status};
+use fabric::{
+    Access, Arrival, Completion, GRH_LEN, GRH_SOURCE, Gid, Mtu, RemoteAddress, Segment, Service,
+    Status,
+};
 use sys::hint::{rarely, unlikely};
 use sys::last_word;
 use sys::remote_memory::RemoteMemory;
@@ -20,12 +23,15 @@ use super::published::PublishedState;
 use super::queues::{Partial, State};
 use super::receives::Receive;
 use super::regions::Regions;
-use super::segments::{scatter, with_pieces};
+use super::segments::{piece_at, scatter, with_pieces};
 use super::state::Local;
 
 pub const MTU: Mtu = Mtu::Bytes4096;
 /// The most datagrams that wait for one peer, or for management's receives. More are dropped.
 pub const MOST_WAITING_DATAGRAMS: usize = 1 << 14;
+
+pub const OTHER_PROTOCOL: &str =
+    "the peer speaks the other connection protocol; both ends need the same cm= option";
 
 /// The peer has broken the protocol.
 #[derive(Clone, Copy, Debug)]
@@ -261,13 +267,62 @@ impl Local {
             (&self.regions, partial.domain),
             caller.needs(&self.own_memory),
         );
-        partial.filled += payload.length;
-        if status != Status::Success || partial.filled == partial.length {
-            let (id, length) = (partial.receive.id, partial.length);
-            receiver.partial = None;
-            self.complete_receive(number, id, status, length);
-        }
+        self.count_part(number, payload.length, status);
         Ok(())
+    }
+
+    /// Counts bytes of a send that has arrived in part, now that they are in place.
+    pub fn count_part(&mut self, number: u32, length: usize, status: Status) {
+        let receiver = self.receivers.known(number);
+        let is_over = |partial: &mut Partial| {
+            partial.filled += length;
+            status != Status::Success || partial.filled == partial.length
+        };
+        if let Some(partial) = receiver.partial.take_if(is_over) {
+            self.complete_receive(number, partial.receive.id, status, partial.length);
+        }
+    }
+
+    /// Whether a registered range may be written without the kernel's check.
+    pub fn may_touch(&self, place: &Segment, caller: Caller) -> bool {
+        caller == Caller::Consumer
+            || self.regions.is_ours(place.key)
+            || last_word::is_all_writable(place.address, place.length as usize)
+    }
+
+    /// The place of `length` bytes at `offset` in a list, if that is in one piece and may be written.
+    pub fn place_in(
+        &self,
+        (domain, segments): (DomainId, &[Segment]),
+        (offset, length): (usize, u32),
+        caller: Caller,
+    ) -> Option<Segment> {
+        let place = Segment {
+            length,
+            ..piece_at(segments, offset).filter(|it| it.length >= length)?
+        };
+        (self
+            .regions
+            .allows_list(domain, &[place], Access::LOCAL_WRITE)
+            && self.may_touch(&place, caller))
+        .then_some(place)
+    }
+
+    /// Copies a payload to `offset` in the list of a read or an atomic.
+    pub fn scatter(
+        &self,
+        payload: Payload,
+        (domain, segments): (DomainId, &[Segment]),
+        offset: usize,
+        caller: Caller,
+    ) -> Status {
+        let whole = offset + payload.length;
+        payload.fill(
+            (Receive::unchecked(segments), segments),
+            (offset, whole),
+            (&self.regions, domain),
+            caller.needs(&self.own_memory),
+        )
     }
 
     #[inline(never)]
@@ -285,10 +340,10 @@ impl Local {
         }
     }
 
-    /// Whether the sender has the right to a store. If not, its connection ends. A write is counted
+    /// Whether the sender has the right to a range. If not, its connection ends. A write is counted
     /// here, since the consumer may answer it by closing or exiting.
     #[inline(always)]
-    fn admit(
+    pub fn admit(
         &mut self,
         from: u32,
         number: u32,
@@ -303,7 +358,10 @@ impl Local {
         let is_allowed = self.regions.allows(at.key, &need)
             && (caller == Caller::Consumer
                 || self.regions.is_ours(at.key)
-                || last_word::is_all_writable(at.address, length));
+                || match access {
+                    Access::REMOTE_READ => last_word::is_all_mapped(at.address, length),
+                    _ => last_word::is_all_writable(at.address, length),
+                });
         if !is_allowed {
             rarely();
             self.refuse_and_report(number, PublishedState::Denied);
@@ -365,11 +423,12 @@ impl Local {
     }
 
     /// With no `number` it is for management. One that finds no receive is dropped, unless it is.
+    /// Management also learns the GID of a `sender` that could claim to be another.
     #[inline(never)]
     pub fn receive_datagram(
         &mut self,
         number: Option<u32>,
-        qkey: u32,
+        (qkey, sender): (u32, Option<Gid>),
         payload: Payload,
         caller: Caller,
     ) {
@@ -384,33 +443,42 @@ impl Local {
         if receiver.service == (Service::Datagram { qkey }) {
             let claim = |shared| claims::claim_if(self.tables.queue(shared), &mut 0, || true);
             if receiver.shared_queue.is_none_or(claim) {
-                self.fill_with_datagram(number, payload, caller);
+                self.fill_with_datagram(number, (payload, None), caller);
             }
         } else if receiver.service != (Service::Management { qkey }) {
         } else if !receiver.receives.queue.is_empty() {
             // These receives are the library's own, and cannot have been unmapped.
-            self.fill_with_datagram(number, payload, Caller::Consumer);
+            self.fill_with_datagram(
+                number,
+                (payload, sender.or(Some(Gid::default()))),
+                Caller::Consumer,
+            );
         } else if receiver.held.len() < MOST_WAITING_DATAGRAMS
             && payload.length <= MTU.bytes() as usize
         {
             let mut bytes = vec![0; payload.length];
             // SAFETY: the payload is readable.
             unsafe { payload.start.copy_to(bytes.as_mut_ptr(), bytes.len()) };
-            receiver.held.push_back(bytes);
+            receiver.held.push_back((sender.unwrap_or_default(), bytes));
         }
     }
 
     /// Call when a datagram queue pair has got a receive.
     #[inline(never)]
     pub fn receive_held_datagram(&mut self, number: u32) {
-        if let Some(bytes) = self.receivers.known(number).held.pop_front() {
+        if let Some((sender, bytes)) = self.receivers.known(number).held.pop_front() {
             // SAFETY: the bytes outlive the call.
             let payload = unsafe { Payload::new(bytes.as_ptr(), bytes.len()) };
-            self.fill_with_datagram(number, payload, Caller::Consumer);
+            self.fill_with_datagram(number, (payload, Some(sender)), Caller::Consumer);
         }
     }
 
-    fn fill_with_datagram(&mut self, number: u32, payload: Payload, caller: Caller) {
+    fn fill_with_datagram(
+        &mut self,
+        number: u32,
+        (payload, sender): (Payload, Option<Gid>),
+        caller: Caller,
+    ) {
         let receiver = self.receivers.known(number);
         let (source, length) = (
             receiver.shared_queue.unwrap_or(number),
@@ -421,6 +489,18 @@ impl Local {
         let domain = receives.domain;
         if let Some(taken @ (receive, _)) = receives.take(self.tables.queue(source)) {
             let checked_by = caller.needs(&self.own_memory);
+            if let Some(Gid(gid)) = &sender {
+                let gid = Payload {
+                    start: gid.as_ptr(),
+                    length: gid.len(),
+                };
+                gid.fill(
+                    taken,
+                    (GRH_SOURCE, length),
+                    (&self.regions, domain),
+                    checked_by,
+                );
+            }
             let status = payload.fill(
                 taken,
                 (GRH_LEN, length),

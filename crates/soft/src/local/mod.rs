@@ -5,6 +5,7 @@ pub mod claims;
 pub mod completions;
 pub mod delivery;
 pub mod grant;
+pub mod key_cipher;
 pub mod news;
 pub mod published;
 pub mod queues;

@@ -1,6 +1,7 @@
 //! What the lower modules want of the engine. They leave it here, and call nothing above them.
 
-use fabric::{Event, Token};
+use fabric::{Event, Route, Token};
+use sys::error::Error;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Default)]
@@ -18,8 +19,16 @@ bitflags::bitflags! {
     }
 }
 
+/// A peer that is gone. Its queue pairs must fail.
+pub struct Lost {
+    pub port: u32,
+    pub route: Route,
+    pub error: Error,
+}
+
 #[derive(Default)]
 pub struct News {
+    pub lost: Vec<Lost>,
     pub due: Due,
     /// Queue pairs that have refused what arrived, and must now be flushed.
     pub refused: Vec<u32>,

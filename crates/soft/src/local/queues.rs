@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Release;
 
-use fabric::{Segment, Service, Token};
+use fabric::{Gid, Segment, Service, Status, Token};
 use sys::slab::Slab;
 
 use super::completions::QueueId;
@@ -46,8 +46,8 @@ pub struct Receiver {
     pub is_in_line: bool,
     /// `delivered` at the thread's last look, if receives were set aside for it then.
     pub held_turn_at: Option<u64>,
-    /// Management datagrams that wait for a receive.
-    pub held: VecDeque<Vec<u8>>,
+    /// Management datagrams that wait for a receive, with their senders.
+    pub held: VecDeque<(Gid, Vec<u8>)>,
 }
 
 /// A send that has arrived in part.
@@ -75,6 +75,18 @@ impl Receiver {
     pub fn count_store(&mut self, record: &QueueRecord) {
         self.stored = self.stored.wrapping_add(1);
         record.counts.stored.store(self.stored, Release);
+    }
+
+    /// Where the next bytes of a send that has arrived in part go, if its receive takes them.
+    pub fn rest_of_message(&self, length: usize) -> Option<(DomainId, &[Segment], usize)> {
+        let partial = self
+            .partial
+            .filter(|it| it.receive.judge(it.length) == Status::Success)?;
+        (length <= partial.length - partial.filled).then_some((
+            partial.domain,
+            &self.partial_segments,
+            partial.filled,
+        ))
     }
 
     /// The depth that it adds to its completion queue.

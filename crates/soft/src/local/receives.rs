@@ -24,6 +24,15 @@ pub struct Receive {
 }
 
 impl Receive {
+    /// Stands for a list whose keys are checked when it is filled.
+    pub fn unchecked(segments: &[Segment]) -> Self {
+        Self {
+            id: 0,
+            capacity: Segment::total(segments) as u32,
+            generation: 0,
+        }
+    }
+
     /// What becomes of a message of this length.
     #[inline(always)]
     pub fn judge(&self, length: usize) -> Status {

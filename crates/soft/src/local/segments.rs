@@ -27,6 +27,23 @@ fn visit(
     }
 }
 
+/// The rest of the segment in which the byte at `offset` lies.
+pub fn piece_at(segments: &[Segment], mut offset: usize) -> Option<Segment> {
+    segments.iter().find_map(
+        |&segment| match offset.checked_sub(segment.length as usize) {
+            Some(rest) => {
+                offset = rest;
+                None
+            }
+            None => Some(Segment {
+                address: segment.address + offset as u64,
+                length: segment.length - offset as u32,
+                ..segment
+            }),
+        },
+    )
+}
+
 /// Calls `copy` with `length` bytes of a list, from `offset` on, as the kernel takes them. The list
 /// must hold them.
 #[inline(always)]

@@ -153,6 +153,14 @@ impl Local {
         self.management.take_if(|management| *management == number);
     }
 
+    /// 0 if the port has no connection management.
+    pub fn management_qkey(&mut self) -> u32 {
+        match self.management.map(|it| self.receivers.known(it).service) {
+            Some(Service::Management { qkey }) => qkey,
+            _ => 0,
+        }
+    }
+
     pub fn unconnected(&mut self, number: u32) -> Result<&mut Receiver> {
         (self.receivers.get(number))
             .filter(|receiver| receiver.state == State::Unconnected)

@@ -99,6 +99,7 @@ impl fabric::CompletionQueue for CompletionQueue {
     fn arm(&self) -> Result<Sleep> {
         let (doorbell, mut engine) = (self.port.doorbell(), self.shared.lock());
         engine.local.completions.set_armed(self.id, true);
+        engine.leave_network_to_thread();
         Ok(Sleep::Futex {
             address: ptr::from_ref(doorbell.futex()) as usize,
             expected: doorbell.add_waiter(),
@@ -125,6 +126,7 @@ impl fabric::CompletionQueue for CompletionQueue {
         engine.local.completions.watch(self.id);
         if engine.local.completions.any_watched() && engine.thread.is_attended {
             self.port.doorbell().thread_sleeps(true);
+            engine.leave_network_to_thread();
         }
     }
 }

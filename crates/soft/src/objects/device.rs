@@ -1,15 +1,15 @@
 //! Opening a port, and what it says about itself.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use fabric::settings::Settings;
+use fabric::settings::{Network, Settings};
 use fabric::{Advertisement, DeviceInfo, Event, LinkLayer, Mtu, ProtectionDomain, Route, Token};
 use parking_lot::Mutex;
-use sys::error::Result;
+use sys::error::{Error, Result};
 use sys::page_rights::Mappings;
 
 use super::completion_queue::CompletionQueue;
@@ -19,6 +19,11 @@ use crate::engine::delivery_thread::DeliveryThread;
 use crate::engine::lock::Shared;
 use crate::local::delivery::MTU;
 use crate::local::grant::DomainId;
+use crate::local::news::Due;
+use crate::ofi::carrier::Config;
+use crate::ofi::interface::{self, Interface};
+use crate::shm::directory::is_own_address;
+use crate::shm::identity;
 
 pub struct Device {
     pub shared: Arc<Shared>,
@@ -29,7 +34,75 @@ pub struct Device {
 }
 
 pub fn open(settings: &Settings) -> Result<Arc<dyn fabric::Device>> {
-    Ok(Arc::new(Device::open(settings)?))
+    Ok(Arc::new(Device::open(None, settings)?))
+}
+
+/// A port that also listens on the network.
+pub fn open_network(network: &Network<'_>, settings: &Settings) -> Result<Arc<dyn fabric::Device>> {
+    Ok(Arc::new(Device::open(Some(network), settings)?))
+}
+
+/// What that would report, but for its address.
+pub fn describe_network(network: &Network<'_>, settings: &Settings) -> Result<DeviceInfo> {
+    let (name, config) = choose(network, settings)?;
+    config.check()?;
+    Ok(describe(
+        name,
+        Route::of_socket(SocketAddrV4::new(config.ip, 0)),
+        settings,
+    ))
+}
+
+/// With the device's name, which says what `auto` has meant.
+fn choose<'a>(network: &Network<'a>, settings: &Settings) -> Result<(String, Config<'a>)> {
+    let Interface { name, address } = interface::choose(network.device)?;
+    let device = if network.device == address.to_string() {
+        network.device
+    } else {
+        &name
+    };
+    let config = Config {
+        provider: network.provider,
+        ip: address,
+        ports: network.ports.clone(),
+        prefers_shm: settings.ofi_shm,
+    };
+    Ok((
+        Network {
+            device,
+            ..network.clone()
+        }
+        .to_string(),
+        config,
+    ))
+}
+
+fn describe(name: String, route: Route, settings: &Settings) -> DeviceInfo {
+    let is_on_network = route.lid != identity::LID;
+    DeviceInfo {
+        name,
+        port: 1,
+        link_layer: if is_on_network {
+            LinkLayer::Libfabric
+        } else {
+            LinkLayer::SharedMemory
+        },
+        lid: route.lid,
+        gid: route.gid,
+        routes_by_gid: false,
+        service_level: 0,
+        mtu: settings.ib_mtu.and_then(Mtu::from_bytes).unwrap_or(MTU),
+        node_guid: if is_on_network {
+            route.management_queue_pair.into()
+        } else {
+            route.lid.into()
+        },
+        vendor_id: 0,
+        vendor_part_id: 0,
+        hardware_version: 0,
+        firmware_version: String::new(),
+        limits: LIMITS,
+    }
 }
 
 /// How this machine will make large copies, for `dapl-info`.
@@ -42,26 +115,11 @@ pub fn copy_method() -> &'static str {
 }
 
 impl Device {
-    pub fn open(settings: &Settings) -> Result<Self> {
-        let shared = Arc::new(Shared::new()?);
-        let port = &shared.port;
-        let route = port.identity.route_to(port.identity.number);
-        let info = DeviceInfo {
-            name: "shm".to_owned(),
-            port: 1,
-            link_layer: LinkLayer::SharedMemory,
-            lid: route.lid,
-            gid: route.gid,
-            routes_by_gid: false,
-            service_level: 0,
-            mtu: settings.ib_mtu.and_then(Mtu::from_bytes).unwrap_or(MTU),
-            node_guid: route.lid.into(),
-            vendor_id: 0,
-            vendor_part_id: 0,
-            hardware_version: 0,
-            firmware_version: String::new(),
-            limits: LIMITS,
-        };
+    pub fn open(network: Option<&Network<'_>>, settings: &Settings) -> Result<Self> {
+        let (name, config) = network.map(|it| choose(it, settings)).transpose()?.unzip();
+        let shared = Arc::new(Shared::new(config.as_ref())?);
+        let route = shared.port.identity.route;
+        let info = describe(name.unwrap_or_else(|| "shm".to_owned()), route, settings);
         Ok(Self {
             shared,
             info,
@@ -76,7 +134,12 @@ struct Entry(Arc<Shared>, u16);
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        self.0.lock().shm.directory.entries.remove(&self.1);
+        let engine = &mut *self.0.lock();
+        engine.shm.directory.entries.remove(&self.1);
+        if let Some(network) = &mut engine.network {
+            network.ofi.withdraw(self.1);
+            engine.local.news.due |= Due::WAKE_THREAD;
+        }
     }
 }
 
@@ -106,25 +169,45 @@ impl fabric::Device for Device {
     }
 
     fn advertise(&self, qualifier: u16) -> Option<Advertisement> {
-        let entered = (self.shared.lock().shm.directory).advertise(&self.shared.port, qualifier);
-        entered
-            .inspect_err(|error| {
-                log::debug!(
-                    "qualifier {qualifier} can be reached only by its full address: {error}"
-                )
-            })
-            .ok()?;
-        Some(Box::new(Entry(self.shared.clone(), qualifier)))
+        let engine = &mut *self.shared.lock();
+        let (on_host, on_network) = (
+            engine.shm.directory.advertise(&self.shared.port, qualifier),
+            engine
+                .network
+                .as_mut()
+                .map(|it| it.ofi.advertise(qualifier)),
+        );
+        let outcomes = on_network
+            .into_iter()
+            .chain([on_host.map_err(|error| Error::system("listening on this host", error))]);
+        let mut is_entered = false;
+        for outcome in outcomes {
+            is_entered |= outcome
+                .inspect_err(|error| {
+                    log::debug!(
+                        "qualifier {qualifier} can be reached only by its full address: {error}"
+                    )
+                })
+                .is_ok();
+        }
+        is_entered.then(|| Box::new(Entry(self.shared.clone(), qualifier)) as _)
     }
 
     fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {
-        let engine = &mut *self.shared.lock();
-        (engine.shm.directory).resolve(
-            &self.shared.port,
-            (address, qualifier),
-            token,
-            &mut engine.local.news,
-        )
+        let (engine, listener) = (&mut *self.shared.lock(), (address, qualifier));
+        match &mut engine.network {
+            Some(network) if !is_own_address(address)? => {
+                network.ofi.resolve(listener, token, &mut engine.local);
+                engine.local.news.due |= Due::WAKE_THREAD;
+                Ok(())
+            }
+            _ => (engine.shm.directory).resolve(
+                &self.shared.port,
+                listener,
+                token,
+                &mut engine.local.news,
+            ),
+        }
     }
 
     fn is_queue_pair_of(&self, process: u32, route: &Route, _number: u32) -> Result<bool> {

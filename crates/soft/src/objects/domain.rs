@@ -12,9 +12,11 @@ use super::queue_pair::QueuePair;
 use super::region::{Region, Window};
 use super::shared_queue::SharedQueue;
 use crate::engine::lock::Shared;
+use crate::engine::network::Reached;
 use crate::local::grant::{DomainId, Grant};
 use crate::local::regions::Origin;
 use crate::local::state::exhausted;
+use crate::shm::identity::manager_of;
 
 pub struct Domain {
     pub shared: Arc<Shared>,
@@ -103,9 +105,23 @@ impl ProtectionDomain for Domain {
     fn create_address_handle(&self, route: &Route) -> Result<Arc<AddressHandle>> {
         let engine = &mut *self.shared.lock();
         // An absent peer is reported when a datagram is sent, but a want of descriptors at once.
-        match (engine.shm).reach(route, route.management_queue_pair, &mut engine.local.news) {
-            Err(error) if error.kind != ErrorKind::Unreachable => Err(error),
-            _ => Ok(Arc::new(AddressHandle::new(*route))),
+        match (
+            engine.reach(route, manager_of(route)),
+            engine.network.as_mut(),
+        ) {
+            (Err(error), _) if error.kind != ErrorKind::Unreachable => return Err(error),
+            (Ok(Reached::Ofi(link)), Some(network)) => {
+                // That of connection management answers strangers too.
+                let management = engine
+                    .local
+                    .management
+                    .map(|it| engine.local.receivers.known(it).domain());
+                if management != Some(self.id) {
+                    network.ofi.accept_datagrams(link, self.id);
+                }
+            }
+            _ => {}
         }
+        Ok(Arc::new(AddressHandle::new(*route)))
     }
 }

@@ -35,6 +35,6 @@ pub fn within(what: &str, asked: u32, limit: u32) -> Result<()> {
     }
     Err(Error::new(
         ErrorKind::Invalid,
-        format!("{what} of {asked} is above shm's limit of {limit}"),
+        format!("{what} of {asked} is above the limit of {limit}"),
     ))
 }

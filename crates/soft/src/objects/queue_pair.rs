@@ -70,7 +70,7 @@ impl QueuePair {
 impl fabric::QueuePair for QueuePair {
     fn number(&self) -> u32 {
         match self.config.service {
-            Service::Management { .. } => self.shared.port.identity.number,
+            Service::Management { .. } => self.shared.port.identity.route.management_queue_pair,
             _ => self.number,
         }
     }
@@ -128,7 +128,9 @@ impl fabric::QueuePair for QueuePair {
             .as_ref()
             .and_then(|it| own::<Region>(it.region).ok()?.bind(self.domain, it));
         let (key, mut status) = (
-            fresh.as_ref().map_or(Key(0), |fresh| fresh.key),
+            fresh
+                .as_ref()
+                .map_or(Key(0), |fresh| self.shared.remote_key(fresh.key)),
             Status::BindFailed,
         );
         if window.domain == self.domain && fresh.is_some() == binding.is_some() {

@@ -54,7 +54,7 @@ impl fabric::Region for Region {
     }
 
     fn remote_key(&self) -> Key {
-        self.key
+        self.shared.remote_key(self.key)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use fabric::Event;
+use fabric::{Event, Route};
 use sys::error::{Error, ErrorKind};
 
-use super::directory::{Directory, OTHER_PROTOCOL};
+use super::directory::Directory;
 use super::link::Links;
 use super::port::{Port, Watched};
 use super::ring::CreditNote;
+use crate::local::delivery::OTHER_PROTOCOL;
 use crate::local::news::News;
 use crate::local::queues::Source;
 use crate::local::state::Credit;
@@ -17,8 +18,7 @@ pub struct Shm {
     pub port: Arc<Port>,
     pub links: Links,
     pub directory: Directory,
-    /// Ports that are gone, with the cause. Fail their queue pairs, and then call `remove_ended`.
-    pub lost: Vec<(u32, Error)>,
+    /// Links whose peer has hung up. Fail the queue pairs of the lost, and then call `remove_ended`.
     pub(super) ended: Vec<usize>,
     /// Whether the kernel had no room for some link's call or greeting.
     pub(super) handshakes_wait: bool,
@@ -35,7 +35,6 @@ impl Shm {
             port,
             links: Links::default(),
             directory: Directory::default(),
-            lost: Vec::new(),
             ended: Vec::new(),
             handshakes_wait: false,
             backlogged: false,
@@ -66,10 +65,10 @@ impl Shm {
 
     pub(super) fn send_backlog(&mut self, number: usize, news: &mut News) {
         if let Some(link) = self.links.get_mut(number) {
-            let (is_heard, port) = (link.send_backlog(), link.port);
+            let is_heard = link.send_backlog();
             self.backlogged |= link.peer.is_some() && !link.backlog.is_empty();
             if !is_heard {
-                self.raise_other_protocol(port, news);
+                Self::raise_other_protocol(link.route, news);
             }
         }
     }
@@ -81,8 +80,8 @@ impl Shm {
     }
 
     #[cold]
-    pub(super) fn raise_other_protocol(&self, port: u32, news: &mut News) {
+    pub(super) fn raise_other_protocol(route: Route, news: &mut News) {
         let error = Error::new(ErrorKind::Unreachable, OTHER_PROTOCOL);
-        news.raise(Event::Unreachable(self.port.identity.route_to(port), error));
+        news.raise(Event::Unreachable(route, error));
     }
 }

@@ -2,8 +2,7 @@
 //!
 //! A datagram never makes its queue pair wait: one that finds no room is kept for its link.
 
-use fabric::{Event, Route, Segment};
-use sys::error::ErrorKind;
+use fabric::Segment;
 
 use super::carrier::Shm;
 use super::link::Link;
@@ -13,22 +12,18 @@ use crate::local::news::News;
 use crate::local::segments::gather;
 
 impl Shm {
+    /// With no queue pair it is for management.
+    ///
     /// # Safety
     /// The segments must be readable, and hold `length` bytes.
     pub unsafe fn send_datagram(
         &mut self,
-        (route, queue_pair, qkey): (&Route, u32, u32),
+        (number, queue_pair, qkey): (usize, Option<u32>, u32),
         (segments, length): (&[Segment], usize),
         news: &mut News,
     ) {
-        let number = match self.reach(route, route.management_queue_pair, news) {
-            Ok(number) => number,
-            Err(error) if error.kind == ErrorKind::Unreachable => {
-                return news.raise(Event::Unreachable(*route, error));
-            }
-            // Lost for now. Management sends it again.
-            Err(_) => return,
-        };
+        let link = self.links.get_mut(number).expect("it was just reached");
+        let queue_pair = queue_pair.unwrap_or(link.port);
         let entry = Entry {
             kind: Kind::Datagram,
             queue_pair,
@@ -36,7 +31,6 @@ impl Shm {
             immediate: 0,
             extent: 0,
         };
-        let link = self.links.get_mut(number).expect("it was just reached");
         if link.backlog.is_empty()
             && let Some(peer) = &mut link.peer
             && peer.outbound.has_room(length)
@@ -44,7 +38,7 @@ impl Shm {
             // SAFETY: the caller's promise.
             unsafe { peer.outbound.push(&entry, segments, 0, length) };
             if !Link::announce_datagram(peer, link.port, &entry) {
-                self.raise_other_protocol(route.management_queue_pair, news);
+                Self::raise_other_protocol(link.route, news);
             }
         } else if link.backlog.len() < MOST_WAITING_DATAGRAMS {
             let mut bytes = vec![0; length];

@@ -14,14 +14,12 @@ use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::identity::{self, UNMAPPED_USER};
 use super::port::{Port, Watched};
+use crate::local::delivery::OTHER_PROTOCOL;
 use crate::local::news::{Due, News};
-use fabric::{Event, MCM_QKEY, Route, Token, UCM_QKEY};
+use fabric::{Event, Gid, MCM_QKEY, Route, Token, UCM_QKEY};
 use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
 use sys::standard_streams;
-
-pub const OTHER_PROTOCOL: &str =
-    "the peer speaks the other connection protocol; both ends need the same cm= option";
 
 /// Names for each qualifier, so that a second listener, or a squatter, hides nobody.
 const NAMES: u32 = 4;
@@ -52,7 +50,7 @@ fn names(qkey: u32, qualifier: u16) -> impl Iterator<Item = String> {
 }
 
 /// A bind is no test of that, since `ip_nonlocal_bind` lets any address be bound.
-fn is_own_address(address: Ipv4Addr) -> Result<bool> {
+pub fn is_own_address(address: Ipv4Addr) -> Result<bool> {
     if address.is_loopback() || address.is_unspecified() {
         return Ok(true);
     }
@@ -103,8 +101,8 @@ impl Directory {
         let caller = port
             .identity
             .answer(self.entries.get(&qualifier).ok_or(Errno::AGAIN)?)?;
-        let number = port.identity.number.to_ne_bytes();
-        let _ = rustix::net::send(&caller, &number, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        let gid = port.identity.route.gid;
+        let _ = rustix::net::send(&caller, &gid.0, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
         Ok(())
     }
 
@@ -118,7 +116,7 @@ impl Directory {
         let refusal = if !is_own_address(address)? {
             Some(format!(
                 "{address} is another host, and this IA uses shm, which joins processes on one host only; \
-                 between hosts it needs a verbs device"
+                 between hosts use ofa-v2-tcp or a verbs device"
             ))
         } else {
             (port.identity.is_unmapped()).then(|| UNMAPPED_USER.to_owned())
@@ -160,14 +158,14 @@ impl Directory {
             lookup.socket =
                 socket.filter(|socket| port.watch(socket, Watched::Lookup(qualifier)).is_ok());
         }
-        let mut answer = [0; 4];
+        let mut answer = [0; 16];
         match lookup
             .socket
             .as_ref()
             .map(|socket| rustix::net::recv(socket, &mut answer, RecvFlags::DONTWAIT))
         {
-            Some(Ok((4, _))) => {
-                let route = port.identity.route_to(u32::from_ne_bytes(answer));
+            Some(Ok((16, _))) => {
+                let route = identity::route_of(Gid(answer));
                 return self.end_lookup(qualifier, Ok(route), news);
             }
             Some(Err(Errno::AGAIN)) => {}

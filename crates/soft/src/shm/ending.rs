@@ -5,8 +5,9 @@ use rustix::net::Shutdown;
 use sys::error::{Error, ErrorKind};
 
 use super::carrier::Shm;
-use super::hazard::Guarded;
+use crate::local::news::Lost;
 use crate::local::state::Local;
+use crate::request::Guarded;
 
 impl Shm {
     /// Looks for a hang-up itself, since the caller may be the thread that would have seen it.
@@ -21,7 +22,11 @@ impl Shm {
 
     /// Stops hearing the peer of a link, and tells it so.
     pub(super) fn lose_peer(&mut self, number: usize, cause: &str, local: &mut Local) {
-        let Some(port) = self.links.get_mut(number).map(|link| link.port) else {
+        let Some((port, route)) = self
+            .links
+            .get_mut(number)
+            .map(|link| (link.port, link.route))
+        else {
             return;
         };
         let mut links = vec![number];
@@ -29,8 +34,11 @@ impl Shm {
             self.drain_port(port, local);
             links = self.links.forget(port);
             let cause = format!("shm port {port:#x} {cause}");
-            self.lost
-                .push((port, Error::new(ErrorKind::Unreachable, cause)));
+            local.news.lost.push(Lost {
+                port,
+                route,
+                error: Error::new(ErrorKind::Unreachable, cause),
+            });
         }
         for number in links {
             if let Some(link) = self.links.get_mut(number) {

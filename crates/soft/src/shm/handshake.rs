@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::carrier::Shm;
+use super::directory::is_own_address;
 use super::doorbell::MOST_LINKS;
 use super::identity::{self, LID, UNMAPPED_USER, name_of};
 use super::link::Greeting;
@@ -17,9 +18,10 @@ use super::peer::Peer;
 use super::port::Watched;
 use super::segment;
 use crate::local::delivery::Caller;
+use crate::local::key_cipher::KeyCipher;
 use crate::local::news::{Due, News};
 use crate::local::state::{Local, exhausted};
-use fabric::Route;
+use fabric::{Gid, Route};
 use sys::RELEASE;
 use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
@@ -27,7 +29,7 @@ use sys::hand_over;
 use sys::remote_memory::RemoteMemory;
 
 const ONE_HOST_ONLY: &str = "is on another host or in another network namespace, and this IA uses \
-    shm, which joins processes on one host only; between hosts it needs a verbs device";
+    shm, which joins processes on one host only; between hosts use ofa-v2-tcp or a verbs device";
 
 /// The first message each way.
 #[derive(FromBytes, Immutable, IntoBytes)]
@@ -39,6 +41,9 @@ struct Hello {
     /// The ring that the sender keeps for the receiver.
     link: u32,
     check_page: u64,
+    gid: [u8; 16],
+    /// That of its key cipher, or 0.
+    key_secret: u64,
 }
 
 impl Hello {
@@ -61,7 +66,7 @@ impl Hello {
             return Err(Error::new(ErrorKind::Invalid, cause));
         }
         (Self::read_from_bytes(message).ok())
-            .filter(|hello| hello.link < MOST_LINKS as u32 && hello.port != 0)
+            .filter(|hello| hello.link < MOST_LINKS as u32 && identity::is_port_number(hello.port))
             .ok_or_else(malformed)
     }
 }
@@ -78,14 +83,24 @@ impl Shm {
     /// The link on which to send to a port, made now if there is none.
     #[inline]
     pub fn reach(&mut self, route: &Route, port: u32, news: &mut News) -> Result<usize> {
-        self.links
-            .to_port(port, 0)
-            .map_or_else(|| self.call_port(route, port, news), Ok)
+        let Some(number) = self.links.to_port(port, 0) else {
+            return self.call_port(route, port, news);
+        };
+        // A port on another host may have drawn the same number.
+        match self
+            .links
+            .get_mut(number)
+            .is_some_and(|link| link.route.gid.socket() == identity::socket_of(route))
+        {
+            true => Ok(number),
+            false => Err(unreachable(format!("the peer {ONE_HOST_ONLY}"))),
+        }
     }
 
     #[cold]
     fn call_port(&mut self, route: &Route, port: u32, news: &mut News) -> Result<usize> {
-        if route.lid != LID {
+        let socket = identity::socket_of(route);
+        if !socket.map_or(Ok(route.lid == LID), |socket| is_own_address(*socket.ip()))? {
             // Release 0.1.0 made its LID from the boot id, so it never gets to a greeting.
             let cause = format!(
                 "the peer (LID {:#x}) {ONE_HOST_ONLY}; or its library is of release 0.1.0, and \
@@ -94,6 +109,7 @@ impl Shm {
             );
             return Err(unreachable(cause));
         }
+        let route = socket.map_or(identity::route_to(port), Route::of_socket);
         // The greeting will bring two descriptors. Better to refuse now than to stall then.
         // No socket is copied for that, or a fork just now would keep it open.
         let spare = || rustix::io::fcntl_dupfd_cloexec(&self.port.wake_up, 0);
@@ -101,7 +117,7 @@ impl Shm {
             .and_then(|socket| spare().and_then(|_first| spare()).map(|_| socket))
             .map_err(|error| Error::system("calling a peer on shm", error))?;
         let number = self.add_link(socket, Greeting::Calling)?;
-        self.links.identify(number, port);
+        self.links.identify(number, port, route);
         self.greet(number, news).map(|()| number).inspect_err(|_| {
             self.links.forget(port);
             self.links.remove(number);
@@ -155,6 +171,8 @@ impl Shm {
                 port: identity.number,
                 link: number as u32,
                 check_page: identity.check_page.0,
+                gid: identity.route.gid.0,
+                key_secret: port.key_secret,
                 ..Hello::bare()
             };
             let descriptors = [port.segment.file(), port.own_memory.as_fd()];
@@ -210,7 +228,7 @@ impl Shm {
             }
         })?;
         let [file, memory] = <[OwnedFd; 2]>::try_from(descriptors).map_err(|_| malformed())?;
-        if !was_called && hello.port != link.port {
+        if !was_called && (hello.port, hello.gid) != (link.port, link.route.gid.0) {
             return Err(malformed());
         }
         let (tables, outbound) = segment::map_peer(file.as_fd(), hello.link as usize)?;
@@ -222,7 +240,8 @@ impl Shm {
             };
             number = kept;
         }
-        self.links.identify(number, hello.port);
+        self.links
+            .identify(number, hello.port, identity::route_of(Gid(hello.gid)));
         let link = self.links.get_mut(number).expect("it was just chosen");
         let socket = link.socket.clone();
         link.peer = Some(Peer::new(
@@ -231,6 +250,7 @@ impl Shm {
             outbound,
             memory,
             hello.link as usize,
+            (hello.key_secret != 0).then(|| KeyCipher::new(hello.key_secret)),
         ));
         if was_called {
             link.greeting = Greeting::Owed;

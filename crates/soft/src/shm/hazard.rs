@@ -5,17 +5,12 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use fabric::Key;
 use sys::sync::{AtomicU64, fence};
 
+use crate::request::Guarded;
+
 /// What a peer is copying into or out of: a key, and the queue pair through which it does so.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Hazard(AtomicU64);
-
-#[derive(Clone, Copy)]
-pub enum Guarded {
-    Region(Key),
-    /// All that is reached through a queue pair.
-    Buffers(u32),
-}
 
 impl Hazard {
     /// `copy` checks the key and the queue pair itself, now that the owner can see it coming.

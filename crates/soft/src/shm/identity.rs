@@ -1,12 +1,14 @@
 //! Who a port is, and whom it lets call.
 
+use std::net::SocketAddrV4;
+
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::doorbell::MOST_LINKS;
 use fabric::{Gid, Route};
-use sys::error::{Error, Result};
+use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
 use sys::hand_over;
 use sys::random;
@@ -15,8 +17,65 @@ const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// That of every port. Nothing that names the host can be read in every sandbox, so a port is known
 /// by its random number alone.
 pub const LID: u16 = 2;
+/// The numbers from here on are those of ports that are also on the network.
+const ON_NETWORK: u32 = 3 << 30;
 pub const UNMAPPED_USER: &str = "this process has the user id that stands for all unmapped users, \
     so shm cannot tell its own user from others; map the user in its user namespace to another id";
+
+/// The way to a port that is on shared memory alone.
+pub fn route_to(port: u32) -> Route {
+    Route {
+        lid: LID,
+        gid: Gid((0xfe80 << 112 | u128::from(port)).to_be_bytes()),
+        management_queue_pair: port,
+    }
+}
+
+/// The way to any port that has that GID.
+pub fn route_of(gid: Gid) -> Route {
+    gid.socket().map_or_else(
+        || route_to(u128::from_be_bytes(gid.0) as u32),
+        Route::of_socket,
+    )
+}
+
+/// The socket of a port that is also on the network. A GID, where it is given, outranks the rest: a
+/// client of the proxy may own a queue pair whose connection the daemon manages.
+pub fn socket_of(route: &Route) -> Option<SocketAddrV4> {
+    let ip = route.management_queue_pair;
+    match route.gid.is_zero() {
+        true => {
+            (route.lid > LID && is_port_number(ip)).then(|| SocketAddrV4::new(ip.into(), route.lid))
+        }
+        false => route.gid.socket(),
+    }
+}
+
+/// That of a port on the network follows from its socket, which is all that its address holds.
+fn number_at(socket: SocketAddrV4) -> u32 {
+    let digest = socket.ip().to_bits().wrapping_mul(0x9e37_79b1) >> 18;
+    ON_NETWORK | digest << 16 | u32::from(socket.port())
+}
+
+/// The port whose connection management a route leads to.
+pub fn manager_of(route: &Route) -> u32 {
+    socket_of(route).map_or(route.management_queue_pair, number_at)
+}
+
+/// The port that has the queue pairs of a route.
+pub fn owner_of(route: &Route) -> u32 {
+    let port = u128::from_be_bytes(route.gid.0) as u32;
+    if route.gid == route_to(port).gid {
+        port
+    } else {
+        manager_of(route)
+    }
+}
+
+/// Its top byte is not 0, so verbs refuses it at once, and no link of libfabric has it.
+pub fn is_port_number(number: u32) -> bool {
+    number >> 24 != 0
+}
 
 pub fn socket() -> rustix::io::Result<UnsharedFd> {
     UnsharedFd::open(|| net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None))
@@ -64,26 +123,35 @@ impl Drop for CheckPage {
 }
 
 pub struct Identity {
-    /// Also the management queue pair's number. Its top byte is not 0, so verbs refuses it at once.
     pub number: u32,
+    pub route: Route,
     pub listener: UnsharedFd,
     pub check_page: CheckPage,
     overflow_user: Option<u32>,
 }
 
 impl Identity {
-    pub fn new() -> Result<Self> {
+    /// With a `socket`, it fails as `InUse` if that one's number is taken.
+    pub fn new(socket: Option<SocketAddrV4>) -> Result<Self> {
         let check_page = CheckPage::new()?;
         loop {
-            let number = random::number()?;
-            match (number >> 24 != 0).then(|| listen(&name_of(number))) {
+            let number = socket.map_or(random::number()? % ON_NETWORK, number_at);
+            match is_port_number(number).then(|| listen(&name_of(number))) {
                 Some(Ok(listener)) => {
+                    let route = socket.map_or(route_to(number), Route::of_socket);
                     return Ok(Self {
                         number,
+                        route,
                         listener,
                         check_page,
                         overflow_user: hand_over::overflow_user(),
                     });
+                }
+                Some(Err(Errno::ADDRINUSE)) if socket.is_some() => {
+                    return Err(Error::new(
+                        ErrorKind::InUse,
+                        format!("another process has shm port {number:#x}"),
+                    ));
                 }
                 Some(Err(Errno::ADDRINUSE)) | None => {}
                 Some(Err(error)) => return Err(Error::system("binding the port's socket", error)),
@@ -121,30 +189,11 @@ impl Identity {
             .ok_or(Errno::PERM)
     }
 
-    pub fn route_to(&self, port: u32) -> Route {
-        Route {
-            lid: LID,
-            gid: Gid((0xfe80 << 112 | u128::from(port)).to_be_bytes()),
-            management_queue_pair: port,
-        }
-    }
-
     /// The process that owns another port, and so all of that port's queue pairs.
     pub fn process_at(&self, route: &Route) -> Option<u32> {
-        let port = Some(self.owner_of_pair(route)).filter(|&port| port != self.number)?;
+        let port = Some(owner_of(route)).filter(|&port| port != self.number)?;
         let socket = self.call(&name_of(port)).ok()?;
         let process = hand_over::credentials(&socket).ok()?.pid;
         process.try_into().ok().filter(|&process| process != 0)
-    }
-
-    /// A GID, where it is given, outranks the management queue pair: a client of the proxy may own
-    /// a queue pair whose connection the daemon manages.
-    pub fn owner_of_pair(&self, route: &Route) -> u32 {
-        let port = u128::from_be_bytes(route.gid.0) as u32;
-        if route.gid == self.route_to(port).gid {
-            port
-        } else {
-            route.management_queue_pair
-        }
     }
 }

@@ -225,7 +225,7 @@ impl Link {
             }
             Kind::Datagram => local.receive_datagram(
                 (!is_management).then_some(number),
-                entry.key,
+                (entry.key, None),
                 payload,
                 caller,
             ),

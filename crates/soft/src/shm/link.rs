@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use fabric::Route;
 use foldhash::HashMap;
 use sys::fork::UnsharedFd;
 
@@ -28,6 +29,7 @@ pub struct Link {
     pub socket: Arc<UnsharedFd>,
     /// 0 until the peer that called us has said who it is.
     pub port: u32,
+    pub route: Route,
     pub greeting: Greeting,
     /// `None` until the peer's greeting has come.
     pub peer: Option<Peer>,
@@ -106,6 +108,7 @@ impl Links {
         self.slots[number] = Some(Link {
             socket: Arc::new(socket),
             port: 0,
+            route: Route::default(),
             greeting,
             peer: None,
             cut: false,
@@ -116,9 +119,9 @@ impl Links {
         });
     }
 
-    pub fn identify(&mut self, number: usize, port: u32) {
+    pub fn identify(&mut self, number: usize, port: u32, route: Route) {
         if let Some(link) = self.get_mut(number).filter(|link| link.port == 0) {
-            link.port = port;
+            (link.port, link.route) = (port, route);
             self.by_port.entry(port).or_default().push(number);
         }
     }

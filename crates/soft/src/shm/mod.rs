@@ -17,7 +17,7 @@ pub mod carrier;
 pub mod claim;
 mod copy;
 mod datagram;
-mod directory;
+pub mod directory;
 pub mod doorbell;
 mod ending;
 mod handshake;

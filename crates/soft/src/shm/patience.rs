@@ -105,7 +105,7 @@ impl Patience {
             if peer.outbound.refresh() != self.consumed {
                 return true;
             }
-            if !port.is_quiet() {
+            if !port.is_quiet_on_shm() {
                 break;
             }
             std::hint::spin_loop();

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
+use crate::local::key_cipher::KeyCipher;
+use fabric::RemoteAddress;
 use rustix::net::SendFlags;
 use sys::fork::UnsharedFd;
 use sys::hint::unlikely;
@@ -27,6 +29,8 @@ pub struct Peer {
     pub memory: RemoteMemory,
     /// The peer's number for this link.
     pub our_link: usize,
+    /// That of its remote keys, if it is on the network.
+    key_cipher: Option<Box<KeyCipher>>,
     /// How much it had consumed when we gave up waiting for it and woke its thread.
     stuck: Option<u64>,
     /// It has hung up, or was cut off, so what it has begun is all that it will do.
@@ -48,12 +52,14 @@ impl Peer {
         outbound: Producer,
         memory: RemoteMemory,
         our_link: usize,
+        key_cipher: Option<KeyCipher>,
     ) -> Self {
         Self {
             tables,
             outbound,
             memory,
             our_link,
+            key_cipher: key_cipher.map(Box::new),
             stuck: None,
             inflow: Inflow::default(),
             is_lost: false,
@@ -68,6 +74,19 @@ impl Peer {
     #[inline(always)]
     pub fn doorbell(&self) -> &Doorbell {
         &Header::beside(&self.tables).doorbell
+    }
+
+    /// The same place, under the key by which the peer's tables know it.
+    #[inline(always)]
+    pub fn decode(&self, at: RemoteAddress) -> RemoteAddress {
+        let Some(cipher) = &self.key_cipher else {
+            return at;
+        };
+        sys::hint::rarely();
+        RemoteAddress {
+            key: cipher.decode(at.key),
+            ..at
+        }
     }
 
     /// Tells a polling peer of a new entry, and wakes nobody.

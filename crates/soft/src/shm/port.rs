@@ -1,5 +1,6 @@
 //! What of a port never changes or is atomic, and so needs no lock.
 
+use std::net::SocketAddrV4;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,6 +21,10 @@ pub struct Port {
     pub active: ActiveRings,
     /// The consumer has polled since the thread's last tick.
     pub polled_lately: AtomicBool,
+    /// A poll must also look at the network, which has been busy lately.
+    pub network_is_active: AtomicBool,
+    /// That of the cipher for our remote keys, or 0.
+    pub key_secret: u64,
     pub identity: Identity,
     pub own_memory: Arc<RemoteMemory>,
     pub epoll: UnsharedFd,
@@ -35,6 +40,8 @@ pub enum Watched {
     Link(usize),
     Entry(u16),
     Lookup(u16),
+    /// A descriptor of the other carrier.
+    Network,
 }
 
 impl Watched {
@@ -45,6 +52,7 @@ impl Watched {
             Self::Link(number) => (2, number as u16),
             Self::Entry(qualifier) => (3, qualifier),
             Self::Lookup(qualifier) => (4, qualifier),
+            Self::Network => (5, 0),
         };
         EventData::new_u64(kind << 16 | u64::from(which))
     }
@@ -56,20 +64,24 @@ impl Watched {
             1 => Self::Listener,
             2 => Self::Link(which.into()),
             3 => Self::Entry(which),
-            _ => Self::Lookup(which),
+            4 => Self::Lookup(which),
+            _ => Self::Network,
         }
     }
 }
 
 impl Port {
-    pub fn open() -> Result<Self> {
+    /// `socket` is that at which it also listens on the network.
+    pub fn open(socket: Option<SocketAddrV4>, key_secret: u64) -> Result<Self> {
         let failed = |error| Error::system("creating the port's wake-up descriptors", error);
         let port = Self {
             own_memory: Arc::new(RemoteMemory::own()?),
             segment: SharedSegment::create()?,
             polled_lately: AtomicBool::new(false),
+            network_is_active: AtomicBool::new(false),
+            key_secret,
             active: ActiveRings::default(),
-            identity: Identity::new()?,
+            identity: Identity::new(socket)?,
             epoll: UnsharedFd::open(|| epoll::create(epoll::CreateFlags::CLOEXEC))
                 .map_err(failed)?,
             wake_up: EventFd::new()?,
@@ -84,7 +96,11 @@ impl Port {
     pub fn watch(&self, descriptor: impl AsFd, what: Watched) -> rustix::io::Result<()> {
         let mut flags = EventFlags::IN;
         // An eventfd signals an edge at every write, so it need never be read.
-        flags.set(EventFlags::ET, what == Watched::WakeUp);
+        // And a listener of libfabric stays readable while no descriptor is left.
+        flags.set(
+            EventFlags::ET,
+            matches!(what, Watched::WakeUp | Watched::Network),
+        );
         epoll::add(&self.epoll, descriptor, what.encode(), flags)
     }
 
@@ -101,6 +117,11 @@ impl Port {
 
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
+        self.is_quiet_on_shm() && !self.network_is_active.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn is_quiet_on_shm(&self) -> bool {
         !self.active.any_ready() && self.doorbell().is_silent()
     }
 }

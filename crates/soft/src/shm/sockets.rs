@@ -58,7 +58,7 @@ impl Shm {
 
     fn attend(&mut self, source: Watched, local: &mut Local) {
         match source {
-            Watched::WakeUp => {}
+            Watched::WakeUp | Watched::Network => {}
             Watched::Listener => match (self.port.identity).answer(&self.port.identity.listener) {
                 Ok(socket) => {
                     if let Err(error) = self.add_link(socket, Greeting::Listening) {
@@ -138,7 +138,7 @@ impl Shm {
             Watched::Listener => Some(&self.port.identity.listener),
             Watched::Link(number) => self.links.get_mut(number).map(|link| &*link.socket),
             Watched::Entry(qualifier) => self.directory.entries.get(&qualifier),
-            Watched::WakeUp | Watched::Lookup(_) => None,
+            Watched::WakeUp | Watched::Network | Watched::Lookup(_) => None,
         };
         if let Some(socket) = socket {
             let _ = epoll::modify(&self.port.epoll, socket, source.encode(), flags);

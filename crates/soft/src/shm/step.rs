@@ -32,9 +32,13 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         }
         match self.work.action {
             Action::Send => self.send(),
-            Action::Write(to, immediate) => self.write(to, immediate),
-            Action::Read(from) => self.at_leisure(|it| it.copy(from, Access::REMOTE_READ)),
-            Action::Atomic(at, atomic) => self.at_leisure(|it| it.atomic(at, atomic)),
+            Action::Write(to, immediate) => self.write(self.peer.decode(to), immediate),
+            Action::Read(from) => {
+                self.at_leisure(|it| it.copy(it.peer.decode(from), Access::REMOTE_READ))
+            }
+            Action::Atomic(at, atomic) => {
+                self.at_leisure(|it| it.atomic(it.peer.decode(at), atomic))
+            }
             Action::Complete(status) => Ok(status),
         }
     }

@@ -1,7 +1,7 @@
 //! One request on its way to a peer, and what its steps have in common.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fabric::{Access, Segment, Status};
 
@@ -11,10 +11,7 @@ use super::ring::Entry;
 use crate::local::grant::{DomainId, Grant};
 use crate::local::published::{PublishedState, QueueRecord};
 use crate::local::regions::Regions;
-use crate::request::{Sent, Stage, Step, Wait, Work};
-
-/// A closed peer is about to say so, and then our requests are flushed. This is the wait for that.
-const CLOSED_PATIENCE: Duration = Duration::from_secs(10);
+use crate::request::{CLOSED_PATIENCE, Sent, Stage, Step, Wait, Work};
 
 /// A `FIRST_TRY` is part of the post itself.
 pub struct Transfer<'a, const FIRST_TRY: bool = false> {

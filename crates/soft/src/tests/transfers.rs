@@ -11,6 +11,7 @@ use rustix::mm::{MprotectFlags, mprotect};
 use sys::last_word;
 
 use super::ends::{fill, holds, next};
+use crate::engine::sender::Carrier;
 use crate::request::{Action, Stage, Work};
 use crate::shm::identity::name_of;
 use crate::shm::ring::{LONGEST_PAYLOAD, SLOTS};
@@ -113,7 +114,14 @@ fn a_note_gives_no_credit_two_billion_sends_later() {
     second.post(0, Operation::Send, 0, 8);
     second.sends.poll().unwrap();
     let mut engine = second.device.shared.lock();
-    let remote = &mut engine.senders.known(second.pair.number()).connection.remote;
+    let Carrier::Shm(remote) = &mut engine
+        .senders
+        .known(second.pair.number())
+        .connection
+        .carrier
+    else {
+        unreachable!()
+    };
     (remote.sent, remote.credit) = (3 << 30, 3 << 30);
     drop(engine);
     second.post(1, Operation::Send, 0, 8);

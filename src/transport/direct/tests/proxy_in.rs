@@ -99,7 +99,7 @@ impl ProxyIn {
 
     fn try_event(&mut self) -> Option<cm::Event> {
         self.device.service(&mut Vec::new());
-        while let Some(Mail::Datagram(bytes)) = self.mailbox.poll() {
+        while let Some(Mail::Datagram(bytes, _)) = self.mailbox.poll() {
             self.machine.handle_datagram(Instant::now(), bytes);
         }
         while let Some(transmit) = self.machine.poll_transmit() {

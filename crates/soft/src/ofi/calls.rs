@@ -1,0 +1,295 @@
+//! How links begin: our calls, and those of others.
+//!
+//! Anyone may call. Until the consumer accepts it, a caller can send datagrams to connection management
+//! and nothing more, and only so many such callers are kept.
+
+use std::ffi::c_int;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use fabric::Token;
+use foldhash::HashSet;
+use rustix::process::{Resource, getrlimit};
+use sys::error::Result;
+use zerocopy::IntoBytes;
+
+use super::carrier::{MOST_LINKS_OFF_TCP, Ofi};
+use super::greeting::{Greeting, Misfit, Purpose};
+use super::library;
+use super::link::{LINK_BITS, Phase};
+use super::provider::{Called, Event, Request};
+use super::socket::{Found, Socket};
+use super::wire::Wire;
+use crate::local::delivery::Caller;
+use crate::local::state::{Local, exhausted};
+
+/// A caller that the consumer has not accepted keeps its place at least this long.
+pub const STRANGER_PATIENCE: Duration = Duration::from_secs(5);
+const CALL_AGAIN_AFTER: Duration = Duration::from_millis(200);
+const MOST_CALLS: u32 = 200;
+/// Each takes a descriptor. Further qualifiers are reached only by the IA's own address.
+const MOST_LISTENERS: usize = 64;
+
+/// Of each of the two kinds: the sockets that have said nothing, and the links that are not accepted.
+pub fn most_strangers() -> usize {
+    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8).min(256) as usize
+}
+
+impl Ofi {
+    /// Begins a link to a port that has none.
+    pub fn call(&mut self, address: SocketAddrV4) -> Result<u32> {
+        let number = self.add_link(address, false)?;
+        self.dial(number).map(|()| number).map_err(|code| {
+            self.links.remove(number);
+            library::call_failed(address, code)
+        })
+    }
+
+    fn add_link(&mut self, address: SocketAddrV4, was_called: bool) -> Result<u32> {
+        let most = if self.provider.is_on_tcp {
+            1 << LINK_BITS
+        } else {
+            MOST_LINKS_OFF_TCP
+        };
+        let number =
+            (self.links.by_address.len() < most).then(|| self.links.insert(address, was_called));
+        self.watch_hosts_soon();
+        number
+            .flatten()
+            .ok_or_else(|| exhausted(most, "links to other hosts"))
+    }
+
+    pub(super) fn watch_hosts_soon(&mut self) {
+        self.watch_due
+            .get_or_insert_with(|| Instant::now() + Duration::from_secs(4));
+    }
+
+    fn open_wire(&mut self, number: u32, request: Option<&Request>) -> Called<Wire> {
+        sys::standard_streams::reserve();
+        self.endpoints_opened = self.endpoints_opened.wrapping_add(1);
+        Wire::open(
+            &self.provider,
+            request,
+            u64::from(number) << 16 | u64::from(self.endpoints_opened),
+        )
+    }
+
+    /// The TCP sockets of the process that are not those of links.
+    pub(super) fn other_sockets(&mut self) -> impl Iterator<Item = Found> {
+        let sockets = self
+            .links
+            .table
+            .iter()
+            .filter_map(|(_, link)| link.wire.as_ref()?.socket.as_ref());
+        let known: HashSet<RawFd> = sockets.map(Socket::number).collect();
+        self.descriptors
+            .sockets(move |number| known.contains(&number))
+    }
+
+    fn adopt_socket(&mut self, wire: &mut Wire, remote: Option<SocketAddrV4>) -> Called {
+        if self.provider.is_on_tcp {
+            let local = wire.endpoint.local_address()?;
+            let is_it = |it: &Found| {
+                it.local == local && remote.is_none_or(|remote| it.remote == Some(remote))
+            };
+            let found = self.other_sockets().find(is_it).ok_or(libc::ENOTCONN)?;
+            // SAFETY: it is the endpoint's, which is dropped after it.
+            wire.socket = Some(unsafe { Socket::adopt(&found) });
+        }
+        Ok(())
+    }
+
+    pub(super) fn dial(&mut self, number: u32) -> Called {
+        let (mut wire, link) = (self.open_wire(number, None)?, self.links.known(number));
+        let (address, mut greeting) = (
+            link.peer.address,
+            Greeting::new(Purpose::Call, self.address),
+        );
+        (greeting.wanted, link.calls) = (u32::from(address.port()).into(), link.calls + 1);
+        wire.endpoint.connect(address, greeting.as_bytes())?;
+        self.adopt_socket(&mut wire, None)?;
+        self.links.set_wire(number, Some(wire), Phase::Calling);
+        Ok(())
+    }
+
+    pub(super) fn take_event(&mut self, event: Event, local: &mut Local) {
+        match event {
+            Event::Request(request, data) => {
+                let refusal = match Greeting::parse(&data) {
+                    Ok((greeting, sender)) => self.answer(&request, &greeting, sender, local),
+                    Err(_) => Some(Purpose::NotHere),
+                };
+                if let (Some(purpose), Some(listener)) =
+                    (refusal, self.listeners.find(request.listener))
+                {
+                    listener.reject(request, Greeting::new(purpose, self.address).as_bytes());
+                }
+            }
+            Event::Connected(endpoint) => match self.links.by_endpoint.get(&endpoint) {
+                Some(&number) => {
+                    self.links.known(number).phase = Phase::Open;
+                    self.links.list(number);
+                    self.is_busy = true;
+                }
+                None => self.directory.hear(endpoint, 0, &[]),
+            },
+            Event::Ended(endpoint, code, reason) => {
+                match self.links.by_endpoint.get(&endpoint).copied() {
+                    Some(number) if self.links.known(number).phase == Phase::Calling => {
+                        self.take_refusal(number, code, &reason, local)
+                    }
+                    Some(number) => {
+                        // Its last frames first.
+                        self.poll(local, Caller::Library, false);
+                        self.lose_to_hang_up(number, local);
+                    }
+                    None => self.directory.hear(endpoint, code, &reason),
+                }
+            }
+        }
+    }
+
+    /// `None` if the request needs no rejection.
+    fn answer(
+        &mut self,
+        request: &Request,
+        greeting: &Greeting,
+        sender: SocketAddrV4,
+        local: &mut Local,
+    ) -> Option<Purpose> {
+        match greeting.purpose {
+            Purpose::LookUp
+                if self
+                    .directory
+                    .entries
+                    .contains_key(&greeting.qualifier.get()) =>
+            {
+                return Some(if local.management_qkey() == greeting.wanted.get() {
+                    Purpose::Found
+                } else {
+                    Purpose::OtherProtocol
+                });
+            }
+            Purpose::Call if greeting.wanted == u32::from(self.address.port()) => {}
+            _ => return Some(Purpose::NotHere),
+        }
+        // Or it could take the place of a peer on another host.
+        if request.from.is_none_or(|from| from.ip() != sender.ip()) {
+            return Some(Purpose::Translated);
+        }
+        let existing = self.link_to(&sender);
+        let number = match existing.map(|number| (number, self.links.known(number).phase)) {
+            // Of two calls that cross, that of the lower address stays.
+            Some((number, Phase::Calling)) if sender < self.address => number,
+            Some((number, Phase::Resting(_))) => number,
+            None if self.make_room_for_stranger(local)
+                && let Ok(number) = self.add_link(sender, true) =>
+            {
+                number
+            }
+            _ => return Some(Purpose::Later),
+        };
+        let answered = self.open_wire(number, Some(request)).and_then(|mut wire| {
+            self.adopt_socket(&mut wire, request.from)?;
+            wire.endpoint.accept().map(|()| wire)
+        });
+        match answered {
+            Ok(wire) => self.links.set_wire(number, Some(wire), Phase::Answering),
+            // The endpoint has taken the request with it, so the caller sees a hang-up and calls again.
+            Err(code) => {
+                log::debug!("{}", library::error(&format!("answering {sender}"), code));
+                existing.is_none().then(|| self.links.remove(number));
+            }
+        }
+        None
+    }
+
+    fn make_room_for_stranger(&mut self, local: &mut Local) -> bool {
+        let strangers = self
+            .links
+            .table
+            .iter()
+            .filter(|(_, link)| link.was_called && !link.peer.is_accepted);
+        let strangers: Vec<_> = strangers
+            .map(|(number, link)| (link.since, number))
+            .collect();
+        let oldest = strangers
+            .iter()
+            .min()
+            .filter(|(since, _)| since.elapsed() > STRANGER_PATIENCE);
+        strangers.len() < most_strangers()
+            || oldest
+                .map(|&(_, number)| self.lose(number, "has made no connection", local))
+                .is_some()
+    }
+
+    fn take_refusal(&mut self, number: u32, code: c_int, reason: &[u8], local: &mut Local) {
+        let cause = match Greeting::parse(reason).map(|(greeting, _)| greeting.purpose) {
+            Ok(Purpose::Later) => None,
+            Ok(Purpose::Translated) => Some(
+                "sees our call come from another IP address; ofi= does not work through NAT".into(),
+            ),
+            Ok(_) => Some("has ended".into()),
+            Err(Misfit::Release(cause)) => Some(cause),
+            Err(_) => matches!(
+                code,
+                libc::ECONNREFUSED | libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ETIMEDOUT
+            )
+            .then(|| {
+                format!(
+                    "was not reached: {}",
+                    std::io::Error::from_raw_os_error(code)
+                )
+            }),
+        };
+        let is_weary = self.links.known(number).calls >= MOST_CALLS;
+        match cause.or_else(|| is_weary.then(|| "takes none of our calls".into())) {
+            Some(cause) => self.lose(number, &cause, local),
+            None => {
+                self.links.set_wire(
+                    number,
+                    None,
+                    Phase::Resting(Instant::now() + CALL_AGAIN_AFTER),
+                );
+                self.resting.push(number);
+            }
+        }
+    }
+
+    /// Lets our IPv4 address and `qualifier` find this port.
+    pub fn advertise(&mut self, qualifier: u16) -> Result<()> {
+        sys::standard_streams::reserve();
+        let port = match self
+            .directory
+            .ports_for(qualifier)
+            .find(|&port| self.listeners.has_port(port))
+        {
+            Some(port) => port,
+            None if self.listeners.count() > MOST_LISTENERS => {
+                return Err(exhausted(MOST_LISTENERS, "ports for qualifiers"));
+            }
+            None => (self.listeners)
+                .listen(
+                    self.directory.ports_for(qualifier),
+                    &self.provider,
+                    &mut self.descriptors,
+                )
+                .map_err(|code| library::error("listening for its callers", code))?,
+        };
+        self.directory.entries.insert(qualifier, port);
+        Ok(())
+    }
+
+    /// Its port is closed at the next search for strangers.
+    pub fn withdraw(&mut self, qualifier: u16) {
+        self.directory.entries.remove(&qualifier);
+        self.search_due = Some(Instant::now());
+    }
+
+    pub fn resolve(&mut self, listener: (Ipv4Addr, u16), token: Token, local: &mut Local) {
+        sys::standard_streams::reserve();
+        self.directory
+            .resolve(listener, (self.address, local.management_qkey()), token);
+    }
+}

@@ -1,0 +1,185 @@
+//! Finding a listener on another host from its IPv4 address and its qualifier.
+//!
+//! A qualifier stands for a few neighbouring ports. Its listener takes the first of them that is free,
+//! and a caller asks at each in turn. The answer is the rejection of that call, and names the port.
+
+use std::ffi::c_int;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use fabric::{Event, Route, Token};
+use foldhash::HashMap;
+use sys::error::{Error, ErrorKind, Result};
+use zerocopy::IntoBytes;
+
+use super::greeting::{Greeting, Misfit, Purpose};
+use super::library;
+use super::provider::{Endpoint, Provider};
+use crate::local::delivery::OTHER_PROTOCOL;
+use crate::local::news::News;
+
+/// Unless `ports=` names others. They lie below those that the kernel hands out.
+const PORTS: RangeInclusive<u16> = 20480..=28671;
+const PORTS_FOR_EACH: u32 = 8;
+/// Servers publish their address before they listen.
+const RETRY_FOR: Duration = Duration::from_secs(1);
+/// For a listener that is there but stopped, and for a host that does not answer.
+const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+/// Between two rounds, and before the next port is asked beside one that is slow.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Directory {
+    ports: RangeInclusive<u16>,
+    /// Our qualifiers, each with the port at which it is found.
+    pub entries: HashMap<u16, u16>,
+    /// One for each, however many connects wait for it.
+    lookups: HashMap<(Ipv4Addr, u16), Lookup>,
+}
+
+struct Lookup {
+    tokens: Vec<Token>,
+    /// When the latest of them asked.
+    since: Instant,
+    question: Greeting,
+    /// How many ports it has come to, and when the next is due.
+    turns: u32,
+    due: Instant,
+    asked: Vec<(u16, Endpoint)>,
+    outcome: Option<Result<Route>>,
+    has_other_protocol: bool,
+}
+
+fn ports_for(all: &RangeInclusive<u16>, qualifier: u16) -> impl Iterator<Item = u16> + use<> {
+    let (first, count) = (*all.start(), all.len() as u32);
+    // Qualifiers often follow each other, and should not share their ports.
+    let start = u32::from(qualifier) * 11;
+    (0..PORTS_FOR_EACH.min(count)).map(move |nth| first + ((start + nth) % count) as u16)
+}
+
+impl Directory {
+    pub fn new(ports: Option<RangeInclusive<u16>>) -> Self {
+        Self {
+            ports: ports.unwrap_or(PORTS),
+            entries: HashMap::default(),
+            lookups: HashMap::default(),
+        }
+    }
+
+    pub fn ports_for(&self, qualifier: u16) -> impl Iterator<Item = u16> + use<> {
+        ports_for(&self.ports, qualifier)
+    }
+
+    pub fn resolve(
+        &mut self,
+        (ip, qualifier): (Ipv4Addr, u16),
+        (own, qkey): (SocketAddrV4, u32),
+        token: Token,
+    ) {
+        let (now, mut question) = (Instant::now(), Greeting::new(Purpose::LookUp, own));
+        (question.qualifier, question.wanted) = (qualifier.into(), qkey.into());
+        let fresh = Lookup {
+            tokens: Vec::new(),
+            since: now,
+            question,
+            turns: 0,
+            due: now,
+            asked: Vec::new(),
+            outcome: None,
+            has_other_protocol: false,
+        };
+        let lookup = self.lookups.entry((ip, qualifier)).or_insert(fresh);
+        lookup.tokens.push(token);
+        lookup.since = now;
+    }
+
+    /// Takes what has become of an endpoint, if that is one of ours.
+    pub fn hear(&mut self, endpoint: usize, code: c_int, answer: &[u8]) {
+        for (&(ip, _), lookup) in &mut self.lookups {
+            let Some(nth) = lookup.asked.iter().position(|(_, it)| it.id() == endpoint) else {
+                continue;
+            };
+            lookup.asked.swap_remove(nth);
+            let unreachable = |cause: String| Some(Err(Error::new(ErrorKind::Unreachable, cause)));
+            match Greeting::parse(answer) {
+                Ok((it, sender)) if it.purpose == Purpose::Found && *sender.ip() == ip => {
+                    lookup.outcome = Some(Ok(Route::of_socket(sender)))
+                }
+                Ok((it, _)) => lookup.has_other_protocol |= it.purpose == Purpose::OtherProtocol,
+                Err(Misfit::Release(cause)) => {
+                    lookup.outcome = unreachable(format!("the peer at {ip} {cause}"))
+                }
+                Err(_) if matches!(code, libc::EHOSTUNREACH | libc::ENETUNREACH) => {
+                    lookup.outcome =
+                        unreachable(library::error(&format!("calling {ip}"), code).to_string());
+                }
+                Err(_) => {}
+            }
+            if !lookup.turns.is_multiple_of(PORTS_FOR_EACH) || lookup.outcome.is_some() {
+                lookup.due = Instant::now();
+            }
+        }
+    }
+
+    /// Asks and gives up as is due. Returns when to call it again.
+    pub fn continue_lookups(
+        &mut self,
+        provider: &Provider,
+        now: Instant,
+        news: &mut News,
+    ) -> Option<Instant> {
+        self.lookups.retain(|&(ip, qualifier), lookup| {
+            while lookup.outcome.is_none() && lookup.due <= now {
+                lookup.outcome = lookup.give_up(ip, qualifier, now).map(Err);
+                let port =
+                    ports_for(&self.ports, qualifier).nth((lookup.turns % PORTS_FOR_EACH) as usize);
+                lookup.turns += 1;
+                let port = port.filter(|port| {
+                    lookup.outcome.is_none() && lookup.asked.iter().all(|it| it.0 != *port)
+                });
+                if port.is_some_and(|port| lookup.ask(SocketAddrV4::new(ip, port), provider))
+                    || lookup.turns.is_multiple_of(PORTS_FOR_EACH)
+                {
+                    lookup.due = now + PAUSE;
+                }
+            }
+            let Some(outcome) = &lookup.outcome else {
+                return true;
+            };
+            (lookup.tokens.iter())
+                .for_each(|&token| news.raise(Event::Resolved(token, outcome.clone())));
+            false
+        });
+        self.lookups.values().map(|lookup| lookup.due).min()
+    }
+}
+
+impl Lookup {
+    /// False if the call has ended already.
+    fn ask(&mut self, at: SocketAddrV4, provider: &Provider) -> bool {
+        let endpoint = provider.endpoint(None);
+        match endpoint.and_then(|it| it.connect(at, self.question.as_bytes()).map(|()| it)) {
+            Ok(endpoint) => self.asked.push((at.port(), endpoint)),
+            Err(libc::ECONNREFUSED) => return false,
+            Err(code) => self.outcome = Some(Err(library::call_failed(at, code))),
+        }
+        true
+    }
+
+    fn give_up(&self, ip: Ipv4Addr, qualifier: u16, now: Instant) -> Option<Error> {
+        let is_round_over = self.turns > 0 && self.turns.is_multiple_of(PORTS_FOR_EACH);
+        let patience = if self.asked.is_empty() {
+            RETRY_FOR
+        } else {
+            ANSWER_WITHIN
+        };
+        (is_round_over && now - self.since > patience).then(|| match self.asked.first() {
+            _ if self.has_other_protocol => Error::new(ErrorKind::Unreachable, OTHER_PROTOCOL),
+            Some((port, _)) => Error::timed_out(format!("{ip} does not answer at port {port}; a firewall must let ports= through")),
+            None => Error::new(
+                ErrorKind::BadAddress,
+                format!("no process at {ip} listens on qualifier {qualifier}, with the same ofi= and ports= as this IA"),
+            ),
+        })
+    }
+}

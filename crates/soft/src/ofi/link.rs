@@ -1,0 +1,179 @@
+//! The links to other ports.
+
+use std::time::Instant;
+
+use fabric::{Key, Segment};
+use foldhash::HashMap;
+use sys::slab::Slab;
+
+use super::connection::Connections;
+use super::frame::{Header, State};
+use super::peer::{Peer, Urgency};
+use super::wire::{Part, Wire};
+use std::net::SocketAddrV4;
+
+pub const LINK_BITS: u32 = 14;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Calling,
+    /// The peer has had no room for our call, or its own has crossed it. We call again then.
+    Resting(Instant),
+    Answering,
+    Open,
+}
+
+pub struct Link {
+    pub peer: Peer,
+    pub phase: Phase,
+    /// `None` while it rests.
+    pub wire: Option<Wire>,
+    pub since: Instant,
+    pub calls: u32,
+    /// How many of the queue pairs that wait for room may try now.
+    pub turns: usize,
+    /// The peer has called us, and so may be anyone.
+    pub was_called: bool,
+    /// Whether it is on the list of those that need attention.
+    pub is_listed: bool,
+    /// Its socket may hold bytes that are not acknowledged, so keep-alive does not watch it.
+    pub has_sent: bool,
+}
+
+impl Link {
+    /// Its wire, if a frame of a request could go now.
+    pub fn open_wire(&self) -> Option<&Wire> {
+        (self.wire.as_ref()).filter(|wire| {
+            self.phase == Phase::Open && wire.has_room() && self.peer.backlog.is_empty()
+        })
+    }
+
+    /// Sends a frame, with a note if one is owed. There must be room.
+    ///
+    /// # Safety
+    /// As for [`Wire::send`].
+    pub unsafe fn send(
+        &mut self,
+        mut header: Header,
+        part: Part<'_>,
+        request: Option<u64>,
+        connections: &mut Connections,
+    ) {
+        // The backlog may hold an older note, which this one must not overtake.
+        if header.note.state == State::Unknown && self.peer.backlog.is_empty() {
+            header.note = (self.peer.next_note(connections, Urgency::Later)).unwrap_or_default();
+        }
+        self.has_sent = true;
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.wire
+                .as_mut()
+                .expect("it has room")
+                .send(header, part, request)
+        };
+    }
+
+    /// The same with a short payload of ours.
+    pub fn send_bytes(&mut self, header: Header, bytes: &[u8], connections: &mut Connections) {
+        let whole = [Segment {
+            address: bytes.as_ptr() as u64,
+            length: bytes.len() as u32,
+            key: Key(0),
+        }];
+        // SAFETY: the segment is the slice, and is copied.
+        unsafe { self.send(header, Part::new(&whole, 0, bytes.len()), None, connections) };
+    }
+
+    /// Sends what there is room for of the backlog, and of the notes down to `least`.
+    pub fn send_owed(&mut self, least: Option<Urgency>, connections: &mut Connections) {
+        while let Some(wire) = self
+            .wire
+            .as_ref()
+            .filter(|it| self.phase == Phase::Open && it.has_room())
+        {
+            let must_tell = wire.must_tell();
+            if let Some((header, bytes)) = self.peer.backlog.pop_front() {
+                self.send_bytes(header, &bytes, connections);
+            } else if let Some(note) =
+                least.and_then(|least| self.peer.next_note(connections, least))
+            {
+                self.send_bytes(
+                    Header {
+                        note,
+                        ..Header::default()
+                    },
+                    &[],
+                    connections,
+                );
+            } else if must_tell {
+                self.send_bytes(Header::default(), &[], connections);
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+/// The number of a link is below those of the ports on `shm`, so `local` can tell all peers apart.
+#[derive(Default)]
+pub struct Links {
+    pub table: Slab<Link, LINK_BITS, 24>,
+    pub by_address: HashMap<SocketAddrV4, u32>,
+    pub by_endpoint: HashMap<usize, u32>,
+    /// Those with a backlog, a note or a queue pair that waits for room.
+    pub listed: Vec<u32>,
+}
+
+impl Links {
+    pub fn insert(&mut self, address: SocketAddrV4, was_called: bool) -> Option<u32> {
+        let since = Instant::now();
+        let link = Link {
+            peer: Peer::new(0, address),
+            phase: Phase::Resting(since),
+            wire: None,
+            since,
+            calls: 0,
+            turns: 0,
+            was_called,
+            is_listed: false,
+            has_sent: false,
+        };
+        let number = self.table.insert(link)?;
+        self.known(number).peer.link = number;
+        self.by_address.insert(address, number);
+        Some(number)
+    }
+
+    /// One that was just found.
+    pub fn known(&mut self, number: u32) -> &mut Link {
+        self.table.get_mut(number).expect("the link exists")
+    }
+
+    /// Closes the link's endpoint, if it has one, and gives it another.
+    pub fn set_wire(&mut self, number: u32, wire: Option<Wire>, phase: Phase) {
+        let (id, link) = (wire.as_ref().map(|it| it.endpoint.id()), self.known(number));
+        (link.phase, link.has_sent) = (phase, true);
+        if let Some(old) = std::mem::replace(&mut link.wire, wire) {
+            self.by_endpoint.remove(&old.endpoint.id());
+        }
+        self.by_endpoint.extend(id.map(|id| (id, number)));
+    }
+
+    pub fn remove(&mut self, number: u32) -> Option<Link> {
+        let link = self.table.remove(number)?;
+        self.by_address.remove(&link.peer.address);
+        link.wire
+            .as_ref()
+            .inspect(|wire| _ = self.by_endpoint.remove(&wire.endpoint.id()));
+        Some(link)
+    }
+
+    /// Call after anything that may have left a link something to send.
+    pub fn list(&mut self, number: u32) {
+        if let Some(link) = self.table.get_mut(number)
+            && !std::mem::replace(&mut link.is_listed, true)
+        {
+            self.listed.push(number);
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! The carrier's part of the work of the port's thread: links that begin and end, strangers, and hosts
+//! that have gone silent.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::calls::{STRANGER_PATIENCE, most_strangers};
+use super::carrier::Ofi;
+use super::library;
+use super::link::Phase;
+use super::provider::Queue;
+use super::socket::LONGEST_SILENCE;
+use crate::local::state::Local;
+
+/// Each may let in one more socket, so this is also how often strangers are searched for in a flood.
+const MOST_STIRS: u32 = 32;
+const SOON: Duration = Duration::from_millis(1);
+/// How long a close waits for its last frames to be acknowledged.
+const LINGER: Duration = Duration::from_secs(1);
+
+impl Ofi {
+    /// Returns when to call it again, unless the descriptor of events becomes readable first.
+    pub fn keep_up(&mut self, local: &mut Local) -> Option<Instant> {
+        let (now, mut stirs) = (Instant::now(), 0);
+        if self.is_busy {
+            self.watch_hosts_soon();
+        }
+        self.call_again(now, local);
+        while stirs < MOST_STIRS && self.has_stirred() {
+            stirs += 1;
+            while let Some(event) = self.provider.next_event() {
+                self.take_event(event, local);
+            }
+        }
+        self.stirs += stirs;
+        if self.search_due.take_if(|due| *due <= now).is_some() || self.stirs >= MOST_STIRS {
+            self.turn_away_strangers(now);
+        } else if stirs > 0 {
+            self.search_due.get_or_insert(now + STRANGER_PATIENCE);
+        }
+        if self.watch_due.take_if(|due| *due <= now).is_some() {
+            self.watch_hosts(now, local);
+        }
+        let lookups = self
+            .directory
+            .continue_lookups(&self.provider, now, &mut local.news);
+        let rests =
+            self.resting
+                .iter()
+                .filter_map(|&number| match self.links.table.get(number)?.phase {
+                    Phase::Resting(until) => Some(until),
+                    _ => None,
+                });
+        let more = (stirs == MOST_STIRS).then_some(now + SOON);
+        [lookups, self.search_due, self.watch_due, more]
+            .into_iter()
+            .flatten()
+            .chain(rests)
+            .min()
+    }
+
+    fn has_stirred(&self) -> bool {
+        let descriptor = self.provider.descriptor(Queue::Events);
+        let was_readable = poll(
+            &mut [PollFd::new(&descriptor, PollFlags::IN)],
+            Some(&Timespec::default()),
+        ) == Ok(1);
+        // In any case, since only that resets the descriptor.
+        !self.provider.may_sleep(Queue::Events) || was_readable
+    }
+
+    fn call_again(&mut self, now: Instant, local: &mut Local) {
+        for number in std::mem::take(&mut self.resting) {
+            match self.links.table.get(number).map(|link| link.phase) {
+                Some(Phase::Resting(until)) if until > now => self.resting.push(number),
+                Some(Phase::Resting(_)) => {
+                    if let Err(code) = self.dial(number) {
+                        self.lose(
+                            number,
+                            &format!("was not reached: {}", library::error("calling it", code)),
+                            local,
+                        );
+                    }
+                    self.watch_hosts_soon();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// libfabric keeps a socket that says nothing for ever, and does not tell us of it.
+    fn turn_away_strangers(&mut self, now: Instant) {
+        let sockets: Vec<_> = self.other_sockets().collect();
+        let callers = sockets
+            .iter()
+            .filter(|it| self.provider.is_on_tcp && self.listeners.has(it.local));
+        let dated =
+            callers.filter_map(|it| Some((*self.strangers.get(&it.remote?).unwrap_or(&now), it)));
+        let mut newest_first: Vec<_> = dated.collect();
+        newest_first.sort_by_key(|&(since, _)| now - since);
+        let (most, mut strangers) = (most_strangers(), HashMap::default());
+        for (nth, &(since, socket)) in newest_first.iter().enumerate() {
+            if nth >= most || now - since >= STRANGER_PATIENCE {
+                socket.shut_down();
+            }
+            strangers.extend(socket.remote.map(|remote| (remote, since)));
+        }
+        // libfabric's record of such a socket points to its listener.
+        let is_called = |port| newest_first.iter().any(|(_, it)| it.local.port() == port);
+        (self.listeners)
+            .keep(|port| is_called(port) || self.directory.entries.values().any(|&it| it == port));
+        self.search_due = (!strangers.is_empty()).then_some(now + STRANGER_PATIENCE);
+        (self.strangers, self.stirs) = (strangers, 0);
+    }
+
+    /// Keep-alive watches the idle sockets, and this the others.
+    fn watch_hosts(&mut self, now: Instant, local: &mut Local) {
+        let watched = self.links.table.iter().filter(|(_, link)| {
+            link.has_sent || link.wire.as_ref().is_some_and(|it| it.failure.is_some())
+        });
+        for number in watched.map(|(number, _)| number).collect::<Vec<_>>() {
+            let link = self.links.known(number);
+            let Some(wire) = &mut link.wire else { continue };
+            if let Some(code) = wire.failure {
+                self.lose(
+                    number,
+                    &format!("was lost: {}", library::error("libfabric", code)),
+                    local,
+                );
+            } else if let Some(socket) = &mut wire.socket {
+                if link.phase == Phase::Open && socket.unacknowledged() == 0 {
+                    socket.forget_segments();
+                    link.has_sent = false;
+                } else if socket.silence(now) > LONGEST_SILENCE {
+                    self.lose(
+                        number,
+                        &format!(
+                            "is on a host that has not answered for {} s",
+                            LONGEST_SILENCE.as_secs()
+                        ),
+                        local,
+                    );
+                } else {
+                    self.watch_hosts_soon();
+                }
+            }
+        }
+    }
+
+    /// Whether every frame has reached its peer's host.
+    fn has_flushed(&mut self) -> bool {
+        self.send_all_notes();
+        for (context, outcome) in self.provider.poll() {
+            if let Some(wire) = self
+                .links
+                .table
+                .get_mut((context >> 32) as u32)
+                .and_then(|it| it.wire.as_mut())
+            {
+                wire.failure = wire.finish(context).and(outcome.err()).or(wire.failure);
+            }
+        }
+        let open = self
+            .links
+            .table
+            .iter()
+            .filter(|(_, link)| link.phase == Phase::Open);
+        let mut wires = open
+            .filter_map(|(_, link)| link.wire.as_ref())
+            .filter(|wire| wire.failure.is_none());
+        wires.all(|wire| {
+            wire.is_drained()
+                && wire
+                    .socket
+                    .as_ref()
+                    .is_none_or(|socket| socket.is_flushed())
+        })
+    }
+}
+
+impl Drop for Ofi {
+    /// A socket that is closed while its peer still sends is reset, and loses what it has not delivered.
+    fn drop(&mut self) {
+        let start = Instant::now();
+        while !self.has_flushed() && start.elapsed() < LINGER {
+            // Unlike libc's, it is no cancellation point.
+            let _ = rustix::thread::nanosleep(&Timespec {
+                tv_sec: 0,
+                tv_nsec: 200_000,
+            });
+        }
+        // libfabric would leave their sockets open.
+        let sockets: Vec<_> = self.other_sockets().collect();
+        let callers = sockets.iter().filter(|it| {
+            self.provider.is_on_tcp && self.listeners.has(it.local) && it.remote.is_some()
+        });
+        for socket in callers {
+            socket.shut_down();
+            while self.provider.next_event().is_some() {}
+        }
+    }
+}

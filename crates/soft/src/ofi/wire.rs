@@ -1,0 +1,283 @@
+//! One endpoint of libfabric, with its bounce buffers.
+//!
+//! A short payload is copied into its frame. A long one goes from the consumer's memory into the
+//! consumer's memory, as the message after its header. libfabric cannot give such a buffer back half-way,
+//! so this is done only with as much as the socket takes at once. Then neither end has to wait for a
+//! peer that is stopped before it can free a region or flush a request.
+
+use std::ffi::{c_int, c_void};
+
+use fabric::{Key, Segment};
+use sys::memory::Buffer;
+use zerocopy::IntoBytes;
+
+use super::frame::{Header, LONGEST_FOLLOWING, LONGEST_FRAME, LONGEST_PAYLOAD};
+use super::provider::{Called, Endpoint, Provider, Registration, Request};
+use super::socket::Socket;
+use crate::local::segments::{gather, piece_at};
+use crate::request::Guarded;
+
+const SENDS: usize = 8;
+/// Where a message must find a receive, as on iWARP, so many are posted and no more frames are sent.
+const RECEIVES: usize = 32;
+pub const MOST_OWED: usize = SENDS + RECEIVES;
+/// In a context: the slot is that of a receive.
+const RECEIVING: u64 = 1 << 8;
+
+/// Memory of the consumer that libfabric holds.
+#[derive(Clone, Copy)]
+pub struct Pin {
+    pub key: Key,
+    pub queue_pair: u32,
+    /// The request whose buffer it is, if it is one's.
+    pub request: Option<u64>,
+}
+
+/// A payload that follows its header, and where it goes if not into the bounce buffer.
+#[derive(Clone, Copy)]
+pub struct Landing {
+    pub header: Header,
+    pub place: Option<Segment>,
+}
+
+/// The next part of a list of segments.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    segments: &'a [Segment],
+    offset: usize,
+    length: usize,
+}
+
+impl<'a> Part<'a> {
+    /// Above `LONGEST_PAYLOAD` it must be no longer than [`Wire::longest_part`] allows.
+    pub const fn new(segments: &'a [Segment], offset: usize, length: usize) -> Self {
+        Self {
+            segments,
+            offset,
+            length,
+        }
+    }
+}
+
+pub struct Wire {
+    // In this order, each is dropped before what it needs.
+    pub socket: Option<Socket>,
+    pub endpoint: Endpoint,
+    registration: Option<Registration>,
+    buffer: Buffer,
+    /// What the contexts of its requests begin with.
+    context: u64,
+    is_on_tcp: bool,
+    /// A bit for each send's slot.
+    busy: u8,
+    pins: [Option<Pin>; SENDS],
+    pub landing: Option<Landing>,
+    /// Frames: those sent, and taken by the peer; those that we have taken, and told it of. They wrap.
+    sent: u16,
+    pub taken_by_peer: u16,
+    taken: u16,
+    told: u16,
+    pub failure: Option<c_int>,
+}
+
+pub enum Finished {
+    Send(Option<Pin>),
+    /// The slot of a receive.
+    Receive(usize),
+}
+
+impl Wire {
+    /// Its completions will carry `tag` in the upper 48 bits of their context.
+    pub fn open(provider: &Provider, request: Option<&Request>, tag: u64) -> Called<Self> {
+        let is_on_tcp = provider.is_on_tcp;
+        // On TCP one receive is posted at a time, so that the next can be the consumer's.
+        let (receives, inbound) = if is_on_tcp {
+            (1, LONGEST_FOLLOWING)
+        } else {
+            (RECEIVES, RECEIVES * LONGEST_FRAME)
+        };
+        let buffer = Buffer::new(SENDS * LONGEST_FRAME + inbound).or(Err(libc::ENOMEM))?;
+        let registration = provider.register(&buffer)?;
+        let mut wire = Self {
+            socket: None,
+            endpoint: provider.endpoint(request)?,
+            registration,
+            buffer,
+            context: tag << 16,
+            is_on_tcp,
+            busy: 0,
+            pins: [None; SENDS],
+            landing: None,
+            sent: 0,
+            taken_by_peer: 0,
+            taken: 0,
+            told: 0,
+            failure: None,
+        };
+        (0..receives).for_each(|slot| wire.post_receive(slot));
+        wire.failure.map_or(Ok(wire), Err)
+    }
+
+    fn descriptor(&self) -> *mut c_void {
+        (self.registration.as_ref()).map_or(std::ptr::null_mut(), Registration::local_descriptor)
+    }
+
+    fn window(&self) -> u16 {
+        if self.is_on_tcp {
+            1 << 15
+        } else {
+            RECEIVES as u16
+        }
+    }
+
+    /// `None` if the completion is of an earlier endpoint.
+    pub fn finish(&mut self, context: u64) -> Option<Finished> {
+        let slot = context as u8 as usize;
+        if context >> 16 != self.context >> 16 {
+            return None;
+        }
+        if context & RECEIVING != 0 {
+            return Some(Finished::Receive(slot));
+        }
+        self.busy &= !(1 << slot);
+        Some(Finished::Send(self.pins[slot].take()))
+    }
+
+    /// What has come into a slot. It is ours until the slot is posted again.
+    pub fn received(&self, slot: usize, length: usize) -> &[u8] {
+        let start = self.buffer.span((SENDS + slot) * LONGEST_FRAME, length);
+        // SAFETY: the span is checked, and libfabric has given it back.
+        unsafe { std::slice::from_raw_parts(start, length) }
+    }
+
+    /// Counts a frame, and readies its slot for the next one or for the payload that follows it.
+    pub fn take(&mut self, slot: usize, landing: Option<Landing>) {
+        self.taken = self.taken.wrapping_add(landing.is_none().into());
+        self.landing = landing;
+        self.post_receive(slot);
+    }
+
+    fn post_receive(&mut self, slot: usize) {
+        let length = (self.landing).map_or(LONGEST_FRAME, |it| it.header.following.get() as usize);
+        let start = match self.landing.and_then(|it| it.place) {
+            Some(place) => place.address as *mut u8,
+            None => self.buffer.span((SENDS + slot) * LONGEST_FRAME, length),
+        };
+        // SAFETY: the buffer is ours, and a place has been checked and is pinned by `landing`.
+        let posted = unsafe {
+            (self.endpoint).receive(
+                (start, length),
+                self.descriptor(),
+                self.context | RECEIVING | slot as u64,
+            )
+        };
+        self.failure = self.failure.or(posted.err());
+    }
+
+    pub fn is_uncopied(length: usize) -> bool {
+        length > LONGEST_PAYLOAD
+    }
+
+    pub fn takes_following(&self) -> bool {
+        self.is_on_tcp
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.busy == 0
+    }
+
+    /// The last frame of the window is kept for saying that we have taken the peer's.
+    pub fn has_room(&self) -> bool {
+        let window = self.window() - u16::from(!self.must_tell());
+        self.busy != u8::MAX
+            && self.sent.wrapping_sub(self.taken_by_peer) < window
+            && self.failure.is_none()
+    }
+
+    /// Whether the peer needs to hear of the frames that we have taken.
+    pub fn must_tell(&self) -> bool {
+        self.taken.wrapping_sub(self.told) >= self.window() / 2
+    }
+
+    /// How much of the `left` bytes from `offset` on the next frame can take. `None` if a long payload
+    /// must wait for earlier sends, whose bytes may not have reached the socket yet.
+    pub fn longest_part(&self, segments: &[Segment], offset: usize, left: usize) -> Option<usize> {
+        let in_one_piece =
+            piece_at(segments, offset).map_or(0, |piece| left.min(piece.length as usize));
+        match &self.socket {
+            Some(socket) if Self::is_uncopied(in_one_piece) => (self.is_drained())
+                .then(|| in_one_piece.min(socket.room().clamp(LONGEST_PAYLOAD, LONGEST_FOLLOWING))),
+            _ => Some(left.min(LONGEST_PAYLOAD)),
+        }
+    }
+
+    /// There must be room.
+    ///
+    /// # Safety
+    /// The part must be readable, and if it is long stay so while [`pins`](Self::pins) names it.
+    pub unsafe fn send(&mut self, mut header: Header, part: Part<'_>, request: Option<u64>) {
+        let following =
+            piece_at(part.segments, part.offset).filter(|_| Self::is_uncopied(part.length));
+        let copied = if following.is_some() { 0 } else { part.length };
+        (header.following, header.taken) =
+            (((part.length - copied) as u32).into(), self.taken.into());
+        (self.told, self.sent) = (self.taken, self.sent.wrapping_add(1));
+        let (offset, length) = (
+            self.busy.trailing_ones() as usize * LONGEST_FRAME,
+            size_of::<Header>() + copied,
+        );
+        self.buffer.write(offset, header.as_bytes());
+        let frame = self.buffer.span(offset, length);
+        // SAFETY: the caller's promise, and the slot is free.
+        unsafe {
+            gather(
+                part.segments,
+                part.offset,
+                copied,
+                frame.add(size_of::<Header>()),
+            );
+            self.post_send((frame, length), None);
+            if let Some(piece) = following {
+                assert!(part.length <= piece.length as usize);
+                let pin = Pin {
+                    key: piece.key,
+                    queue_pair: header.from.get(),
+                    request,
+                };
+                self.post_send((piece.address as *const u8, part.length), Some(pin));
+            }
+        }
+    }
+
+    unsafe fn post_send(&mut self, bytes: (*const u8, usize), pin: Option<Pin>) {
+        let slot = self.busy.trailing_ones() as usize;
+        if self.failure.is_none() {
+            (self.busy, self.pins[slot]) = (self.busy | 1 << slot, pin);
+            // SAFETY: the caller's promise.
+            self.failure = unsafe {
+                (self.endpoint).send(bytes, self.descriptor(), self.context | slot as u64)
+            }
+            .err();
+        }
+    }
+
+    pub fn pins(&self) -> impl Iterator<Item = Pin> {
+        let landing = (self.landing).and_then(|it| {
+            Some(Pin {
+                key: it.place?.key,
+                queue_pair: it.header.to.get(),
+                request: None,
+            })
+        });
+        self.pins.into_iter().flatten().chain(landing)
+    }
+}
+
+impl Pin {
+    pub fn holds(&self, guarded: Guarded) -> bool {
+        match guarded {
+            Guarded::Region(key) => self.key == key,
+            Guarded::Buffers(queue_pair) => self.queue_pair == queue_pair,
+        }
+    }
+}
