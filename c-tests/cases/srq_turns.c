@@ -84,3 +84,27 @@ CASE_THAT_IS(NOISY | FULL_SCALE, a_stopped_sender_loses_its_turn_and_gets_it_bac
     CHECK_EQUAL(receive(&hub, DEPTH), DEPTH);
     hub_finish(&hub);
 }
+
+CASE(a_sender_keeps_no_receive_that_it_has_no_message_for)
+{
+    REQUIRE(SHARED_QUEUES);
+    enum { EACH = 3, SENDERS = 2 };
+    struct adapter *near = adapter_open(near_name), *far = adapter_open(far_name);
+    struct buffer *out = buffer_new(near, 8), *in = buffer_new(far, 8);
+    DAT_SRQ_ATTR attributes = {.max_recv_dtos = SENDERS * EACH, .max_recv_iov = 1};
+    DAT_SRQ_HANDLE srq;
+    DAT_LMR_TRIPLET into = whole(in);
+    OK(dat_srq_create(far->ia, far->pz, &attributes, &srq));
+    for (int posted = 0; posted < SENDERS * EACH; posted++)
+        OK(dat_srq_post_recv(srq, 1, &into, cookie(0)));
+    for (int turn = 0; turn < SENDERS; turn++) {
+        struct endpoint *sender = endpoint_new(near, 8);
+        struct endpoint *receiver = endpoint_new_with(far, endpoint_attributes(far, 8), srq);
+        connect_endpoints(sender, receiver);
+        /* The first sends may be on their way when the later ones ask for receives. */
+        for (int sent = 0; sent < EACH; sent++)
+            OK(post_send(sender, whole(out), 0));
+        for (int taken = 0; taken < EACH; taken++)
+            EXPECT_TRANSFER(receiver->receives, 0, 8);
+    }
+}

@@ -48,7 +48,7 @@ pub enum Stage {
     },
     /// All of it has left, and later requests may follow.
     Unconfirmed(Sent),
-    /// An atomic has left. Its answer must be read before another may follow.
+    /// An atomic has left, or a read over the network. Its answer must be read before another may follow.
     Fetching(Sent),
     /// It waits only for the requests before it.
     Finished(Status),
@@ -76,8 +76,11 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn takes_receive(&self) -> bool {
-        matches!(self.action, Action::Send | Action::Write(_, Some(_))) && self.after == 0
+    /// Whether it has yet to take a receive.
+    pub fn needs_receive(&self) -> bool {
+        matches!(self.action, Action::Send | Action::Write(_, Some(_)))
+            && self.after == 0
+            && !matches!(self.stage, Stage::Unconfirmed(_) | Stage::Finished(_))
     }
 
     #[inline(always)]

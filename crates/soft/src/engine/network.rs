@@ -39,7 +39,9 @@ impl Engine {
         else {
             return shm.reach(route, port, news).map(Reached::Shm);
         };
-        if let Some(link) = network.ofi.link_to(&address) {
+        let link = network.ofi.link_to(&address);
+        // A caller from this host may have claimed the address before its true owner had it.
+        if let Some(link) = link.filter(|&link| !network.ofi.is_local_stranger(link)) {
             return Ok(Reached::Ofi(link));
         }
         if network.ofi.prefers_shm
@@ -52,7 +54,8 @@ impl Engine {
             }
         }
         news.due |= Due::WAKE_THREAD;
-        network.ofi.call(address).map(Reached::Ofi)
+        link.map_or_else(|| network.ofi.call(address, &mut self.local), Ok)
+            .map(Reached::Ofi)
     }
 
     pub fn connect(&mut self, number: u32, path: &Path) -> Result<()> {

@@ -374,6 +374,7 @@ impl Engine {
         while sender.connection.is_ready
             && let Some((work, segments)) = sender.waiting.get_mut(nth)
         {
+            let needed_receive = work.needs_receive();
             let step = sender.connection.resume(
                 (
                     &self.local,
@@ -383,6 +384,10 @@ impl Engine {
                 work,
                 segments,
             );
+            if let Ok(status) = step {
+                work.stage = Stage::Finished(status);
+            }
+            sender.connection.messages -= u32::from(needed_receive && !work.needs_receive());
             match step {
                 Ok(status) if nth == 0 => {
                     sender.complete_oldest(status, &mut self.local);
@@ -392,7 +397,7 @@ impl Engine {
                     }
                     continue;
                 }
-                Ok(status) => work.stage = Stage::Finished(status),
+                Ok(_) => {}
                 Err(Wait::Turn) => return Some(Wait::Turn),
                 Err(wait) => oldest_wait = oldest_wait.or(Some(wait)),
             }

@@ -37,7 +37,7 @@ pub struct Connection {
     pub domain: DomainId,
     pub is_ready: bool,
     pub carrier: Carrier,
-    /// How many waiting requests take a receive.
+    /// How many waiting requests have yet to take a receive.
     pub messages: u32,
 }
 
@@ -91,7 +91,11 @@ impl Connection {
         if let Some(access) = access
             && !local.regions.allows_list(self.domain, segments, access)
         {
-            return Ok(Status::LocalProtection);
+            if let Carrier::Shm(_) = self.carrier {
+                return Ok(Status::LocalProtection);
+            }
+            // libfabric may still hold another of its segments.
+            work.stage = Stage::Finished(Status::LocalProtection);
         }
         let Some(mut transfer) = self.transfer::<FIRST_TRY>((local, shm), work, segments) else {
             sys::hint::rarely();
@@ -139,14 +143,14 @@ impl Sender {
     }
 
     pub fn push(&mut self, work: Work, segments: &[Segment]) {
-        self.connection.messages += u32::from(work.takes_receive());
+        self.connection.messages += u32::from(work.needs_receive());
         self.waiting.push(work, segments);
     }
 
     #[inline]
     pub fn complete_oldest(&mut self, status: Status, local: &mut Local) {
         let (work, _) = self.waiting.pop().expect("a request waits");
-        self.connection.messages -= u32::from(work.takes_receive());
+        self.connection.messages -= u32::from(work.needs_receive());
         self.issued = self.issued.saturating_sub(1);
         self.is_flushing |= status != Status::Success;
         self.complete(&work, status, local);

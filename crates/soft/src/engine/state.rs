@@ -29,7 +29,7 @@ pub struct Engine {
     pub senders: Senders,
     /// Queue pairs with a request that waits, and a second list to swap with while they are tried.
     pub stalled: [Vec<u32>; 2],
-    /// Queue pairs that wait for a peer's copy to end.
+    /// Queue pairs that wait for a copy to end, by a peer or by libfabric.
     pub closing: Vec<u32>,
     pub thread: Thread,
 }

@@ -23,8 +23,9 @@ pub enum State {
 /// The other end of a connection, in a carrier's terms. Only that end's messages are heard.
 #[derive(Clone, Copy, Default)]
 pub struct Source {
-    /// Never 0 for a peer.
+    /// Its port on `shm`, or the number of its link on libfabric. Never 0 for a peer.
     pub port: u32,
+    /// Its link on `shm`, or else `u32::MAX`.
     pub link: u32,
     pub queue_pair: u32,
 }

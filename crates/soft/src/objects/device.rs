@@ -66,6 +66,9 @@ fn choose<'a>(network: &Network<'a>, settings: &Settings) -> Result<(String, Con
         ip: address,
         ports: network.ports.clone(),
         prefers_shm: settings.ofi_shm,
+        is_on_shm: |socket| {
+            is_own_address(*socket.ip()).unwrap_or(false) && identity::is_own_users(socket)
+        },
     };
     Ok((
         Network {

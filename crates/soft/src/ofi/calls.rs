@@ -38,8 +38,15 @@ pub fn most_strangers() -> usize {
 
 impl Ofi {
     /// Begins a link to a port that has none.
-    pub fn call(&mut self, address: SocketAddrV4) -> Result<u32> {
-        let number = self.add_link(address, false)?;
+    pub fn call(&mut self, address: SocketAddrV4, local: &mut Local) -> Result<u32> {
+        let is_stranger = self.departed.contains(&address);
+        if is_stranger && !self.make_room_for_stranger(local) {
+            return Err(exhausted(
+                most_strangers(),
+                "links to callers that are not accepted",
+            ));
+        }
+        let number = self.add_link(address, is_stranger)?;
         self.dial(number).map(|()| number).map_err(|code| {
             self.links.remove(number);
             library::call_failed(address, code)
@@ -55,9 +62,14 @@ impl Ofi {
         let number =
             (self.links.by_address.len() < most).then(|| self.links.insert(address, was_called));
         self.watch_hosts_soon();
-        number
+        let number = number
             .flatten()
-            .ok_or_else(|| exhausted(most, "links to other hosts"))
+            .ok_or_else(|| exhausted(most, "links to other hosts"))?;
+        if let Some(domains) = self.datagram_peers.get(&address) {
+            let peer = &mut self.links.known(number).peer;
+            (peer.is_accepted, peer.domains) = (true, domains.clone());
+        }
+        Ok(number)
     }
 
     pub(super) fn watch_hosts_soon(&mut self) {
@@ -178,6 +190,10 @@ impl Ofi {
         if request.from.is_none_or(|from| from.ip() != sender.ip()) {
             return Some(Purpose::Translated);
         }
+        // The same for a peer on this host, where shared memory checks the user.
+        if sender == self.address || self.prefers_shm && (self.is_on_shm)(sender) {
+            return Some(Purpose::UseSharedMemory);
+        }
         let existing = self.link_to(&sender);
         let number = match existing.map(|number| (number, self.links.known(number).phase)) {
             // Of two calls that cross, that of the lower address stays.
@@ -230,6 +246,7 @@ impl Ofi {
             Ok(Purpose::Translated) => Some(
                 "sees our call come from another IP address; ofi= does not work through NAT".into(),
             ),
+            Ok(Purpose::UseSharedMemory) => Some("takes this host's callers only on shared memory; both ends need the same DAPL_OFI_SHM".into()),
             Ok(_) => Some("has ended".into()),
             Err(Misfit::Release(cause)) => Some(cause),
             Err(_) => matches!(
@@ -243,8 +260,8 @@ impl Ofi {
                 )
             }),
         };
-        let is_weary = self.links.known(number).calls >= MOST_CALLS;
-        match cause.or_else(|| is_weary.then(|| "takes none of our calls".into())) {
+        let has_tried_enough = self.links.known(number).calls >= MOST_CALLS;
+        match cause.or_else(|| has_tried_enough.then(|| "takes none of our calls".into())) {
             Some(cause) => self.lose(number, &cause, local),
             None => {
                 self.links.set_wire(

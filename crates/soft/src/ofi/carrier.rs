@@ -1,5 +1,6 @@
 //! The carrier's state, and how its connections begin and end.
 
+use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::RangeInclusive;
 use std::os::fd::BorrowedFd;
@@ -13,11 +14,11 @@ use super::connection::{Connection, Connections};
 use super::directory::Directory;
 use super::frame::{Header, State};
 use super::library;
-use super::link::Links;
+use super::link::{Link, Links};
 use super::listeners::Listeners;
 use super::peer::Urgency;
 use super::provider::{Provider, Queue};
-use super::socket::Descriptors;
+use super::socket::{Descriptors, LONGEST_SILENCE};
 use super::wire::{MOST_OWED, Wire};
 use crate::local::grant::DomainId;
 use crate::local::key_cipher::KeyCipher;
@@ -40,6 +41,10 @@ pub struct Ofi {
     /// Tells an endpoint's completions from those of an earlier one.
     pub(super) endpoints_opened: u16,
     pub(super) resting: Vec<u32>,
+    /// Who hears the datagrams of each peer. An address handle outlasts a link.
+    pub(super) datagram_peers: HashMap<SocketAddrV4, Vec<DomainId>>,
+    /// The latest callers that have left unaccepted. A link that we make to answer one is a stranger's too.
+    pub(super) departed: VecDeque<SocketAddrV4>,
     /// The sockets that have called and not yet said who they are, and since when.
     pub(super) strangers: HashMap<SocketAddrV4, Instant>,
     /// How often the queue of events has stirred since the last search for those.
@@ -49,6 +54,7 @@ pub struct Ofi {
     pub(super) watch_due: Option<Instant>,
     pub address: SocketAddrV4,
     pub prefers_shm: bool,
+    pub(super) is_on_shm: fn(SocketAddrV4) -> bool,
     pub(super) descriptors: Descriptors,
     // In this order, each is dropped before what it needs.
     pub(super) links: Links,
@@ -64,6 +70,8 @@ pub struct Config<'a> {
     pub ports: Option<RangeInclusive<u16>>,
     /// Peers on this host are left to the other carrier.
     pub prefers_shm: bool,
+    /// Whether that carrier reaches the port with such an address.
+    pub is_on_shm: fn(SocketAddrV4) -> bool,
 }
 
 impl Config<'_> {
@@ -105,12 +113,15 @@ impl Ofi {
             is_busy: false,
             endpoints_opened: 0,
             resting: Vec::new(),
+            datagram_peers: HashMap::default(),
+            departed: VecDeque::new(),
             strangers: HashMap::default(),
             stirs: 0,
             search_due: None,
             watch_due: None,
             address: SocketAddrV4::new(config.ip, port),
             prefers_shm: config.prefers_shm,
+            is_on_shm: config.is_on_shm,
             descriptors,
             links: Links::default(),
             directory: Directory::new(config.ports.clone()),
@@ -133,12 +144,21 @@ impl Ofi {
         self.links.by_address.get(address).copied()
     }
 
+    /// Whether the other end of a link is yet to be accepted, and has our own IP address.
+    pub fn is_local_stranger(&self, link: u32) -> bool {
+        (self.links.table.get(link)).is_some_and(|it| {
+            it.was_called && !it.peer.is_accepted && it.peer.address.ip() == self.address.ip()
+        })
+    }
+
     /// Lets the datagram queue pairs of a domain hear a peer.
     pub fn accept_datagrams(&mut self, link: u32, domain: DomainId) {
         let peer = &mut self.links.known(link).peer;
         peer.is_accepted = true;
         if !peer.domains.contains(&domain) {
             peer.domains.push(domain);
+            self.datagram_peers
+                .insert(peer.address, peer.domains.clone());
         }
     }
 
@@ -225,23 +245,35 @@ impl Ofi {
         }
     }
 
-    /// Whether libfabric holds any such memory.
+    /// Whether libfabric holds any such memory. A link that keeps the caller waiting for too long is ended.
     pub fn is_copying(&mut self, guarded: Guarded) -> bool {
         let holds = |wire: &Wire| wire.pins().any(|pin| pin.holds(guarded));
-        match guarded {
-            Guarded::Region(_) => self
-                .links
-                .table
-                .iter()
-                .any(|(_, link)| link.wire.as_ref().is_some_and(holds)),
-            Guarded::Buffers(number) => {
-                let link = self
-                    .connections
-                    .get_mut(number)
-                    .and_then(|it| self.links.table.get(it.link));
-                link.and_then(|link| link.wire.as_ref()).is_some_and(holds)
-            }
+        let is_holder = |&(_, link): &(u32, &Link)| link.wire.as_ref().is_some_and(holds);
+        let holder = match guarded {
+            Guarded::Region(_) => self.links.table.iter().find(is_holder),
+            Guarded::Buffers(number) => (self.connections.get_mut(number))
+                .and_then(|it| Some((it.link, self.links.table.get(it.link)?)))
+                .filter(is_holder),
+        };
+        let Some((number, _)) = holder else {
+            return false;
+        };
+        let wire = self
+            .links
+            .known(number)
+            .wire
+            .as_mut()
+            .expect("it holds a pin");
+        if wire
+            .awaited_since
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            > LONGEST_SILENCE
+        {
+            wire.failure = Some(libc::ETIMEDOUT);
+            self.watch_due = Some(Instant::now());
         }
+        true
     }
 
     /// Sends the urgent notes that are due by then, or all of them.
@@ -265,6 +297,9 @@ impl Ofi {
     /// Sends every note, and returns whether a frame has come or gone since the last call.
     pub fn tick(&mut self) -> bool {
         self.send_all_notes();
+        if self.is_busy {
+            self.watch_hosts_soon();
+        }
         std::mem::take(&mut self.is_busy)
     }
 

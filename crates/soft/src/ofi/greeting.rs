@@ -22,6 +22,8 @@ pub enum Purpose {
     Later,
     /// The call came from another IP address than its sender's.
     Translated,
+    /// Its sender is on this host, and of this user.
+    UseSharedMemory,
 }
 
 /// It fits the 56 bytes that the most frugal provider carries.

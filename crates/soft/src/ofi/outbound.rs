@@ -33,7 +33,9 @@ impl Ofi {
         let mut pins = (self.links.table.get(link).and_then(|it| it.wire.as_ref()))
             .into_iter()
             .flat_map(Wire::pins);
-        match pins.any(|pin| pin.queue_pair == number && pin.request == Some(work.id)) {
+        match pins.any(|pin| {
+            pin.queue_pair == number && (pin.is_fetching || pin.request == Some(work.id))
+        }) {
             true => Err(Wait::Peer),
             false => Ok(status),
         }

@@ -16,6 +16,7 @@ use crate::local::state::Local;
 
 /// So that a busy peer cannot keep the lock for ever.
 const MOST_ROUNDS: usize = 64;
+const MOST_DEPARTED: usize = 4096;
 
 impl Ofi {
     /// Delivers what has arrived. A caller that `comes_back` is spared the look that finds nothing.
@@ -169,6 +170,10 @@ impl Ofi {
     pub(super) fn lose(&mut self, number: u32, cause: &str, local: &mut Local) {
         if let Some(link) = self.links.remove(number) {
             let address = link.peer.address;
+            if link.was_called && !link.peer.is_accepted {
+                self.departed.truncate(MOST_DEPARTED);
+                self.departed.push_front(address);
+            }
             let error = Error::new(
                 ErrorKind::Unreachable,
                 format!("the port at {address} {cause}"),

@@ -3,15 +3,17 @@
 //! A short payload is copied into its frame. A long one goes from the consumer's memory into the
 //! consumer's memory, as the message after its header. libfabric cannot give such a buffer back half-way,
 //! so this is done only with as much as the socket takes at once. Then neither end has to wait for a
-//! peer that is stopped before it can free a region or flush a request.
+//! peer that is stopped before it can free a region or flush a request, unless that peer has stopped just
+//! between the two messages.
 
 use std::ffi::{c_int, c_void};
+use std::time::Instant;
 
 use fabric::{Key, Segment};
 use sys::memory::Buffer;
 use zerocopy::IntoBytes;
 
-use super::frame::{Header, LONGEST_FOLLOWING, LONGEST_FRAME, LONGEST_PAYLOAD};
+use super::frame::{Header, Kind, LONGEST_FOLLOWING, LONGEST_FRAME, LONGEST_PAYLOAD};
 use super::provider::{Called, Endpoint, Provider, Registration, Request};
 use super::socket::Socket;
 use crate::local::segments::{gather, piece_at};
@@ -29,8 +31,10 @@ const RECEIVING: u64 = 1 << 8;
 pub struct Pin {
     pub key: Key,
     pub queue_pair: u32,
-    /// The request whose buffer it is, if it is one's.
+    /// The request whose buffer is being sent, if it is one's.
     pub request: Option<u64>,
+    /// It is the buffer of the queue pair's read.
+    pub is_fetching: bool,
 }
 
 /// A payload that follows its header, and where it goes if not into the bounce buffer.
@@ -72,6 +76,8 @@ pub struct Wire {
     busy: u8,
     pins: [Option<Pin>; SENDS],
     pub landing: Option<Landing>,
+    /// Since when a free or a flush has waited for a pin, with no completion.
+    pub awaited_since: Option<Instant>,
     /// Frames: those sent, and taken by the peer; those that we have taken, and told it of. They wrap.
     sent: u16,
     pub taken_by_peer: u16,
@@ -108,6 +114,7 @@ impl Wire {
             busy: 0,
             pins: [None; SENDS],
             landing: None,
+            awaited_since: None,
             sent: 0,
             taken_by_peer: 0,
             taken: 0,
@@ -136,6 +143,8 @@ impl Wire {
         if context >> 16 != self.context >> 16 {
             return None;
         }
+        self.awaited_since
+            .take_if(|_| context & RECEIVING != 0 || self.pins[slot].is_some());
         if context & RECEIVING != 0 {
             return Some(Finished::Receive(slot));
         }
@@ -243,6 +252,7 @@ impl Wire {
                     key: piece.key,
                     queue_pair: header.from.get(),
                     request,
+                    is_fetching: false,
                 };
                 self.post_send((piece.address as *const u8, part.length), Some(pin));
             }
@@ -267,6 +277,7 @@ impl Wire {
                 key: it.place?.key,
                 queue_pair: it.header.to.get(),
                 request: None,
+                is_fetching: it.header.kind == Kind::Response,
             })
         });
         self.pins.into_iter().flatten().chain(landing)

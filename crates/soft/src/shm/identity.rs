@@ -57,6 +57,19 @@ fn number_at(socket: SocketAddrV4) -> u32 {
     ON_NETWORK | digest << 16 | u32::from(socket.port())
 }
 
+/// Whether a process of this user, on this host, has the port with that socket.
+pub fn is_own_users(address: SocketAddrV4) -> bool {
+    let name = abstract_name(&name_of(number_at(address)));
+    let called = socket().and_then(|socket| {
+        net::connect(&socket, &name?).and_then(|()| hand_over::credentials(&socket))
+    });
+    // A full queue of callers does not tell whose it is.
+    called.map_or_else(
+        |error| error == Errno::AGAIN,
+        |it| it.uid == rustix::process::geteuid().as_raw(),
+    )
+}
+
 /// The port whose connection management a route leads to.
 pub fn manager_of(route: &Route) -> u32 {
     socket_of(route).map_or(route.management_queue_pair, number_at)

@@ -24,7 +24,7 @@ pub struct Transfer<'a, const FIRST_TRY: bool = false> {
     pub work: &'a mut Work,
     /// They have been checked, and for a read or an atomic also that they are writable.
     pub segments: &'a [Segment],
-    /// How many requests in its send queue take a receive.
+    /// How many requests in its send queue have yet to take a receive.
     pub messages_waiting: &'a u32,
 }
 
