@@ -4,7 +4,8 @@
 prints_lines_that_open() {
     use_conf < <(dapl-info conf)
     run info dapl-info --json
-    expect_json info 'any(.lines[]; .name == "ofa-v2-auto") and .lines[-1].name == "ofa-v2-shm" and .lines[-1].opens'
+    # An MPI takes the first line that opens, so it never comes to the one that listens on the network.
+    expect_json info 'any(.lines[]; .name == "ofa-v2-auto") and [.lines[-2:][].name] == ["ofa-v2-shm", "ofa-v2-tcp"] and .lines[-2].opens'
 }
 check 'conf prints lines that open' prints_lines_that_open
 

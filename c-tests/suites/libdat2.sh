@@ -40,7 +40,7 @@ check "another provider is loaded, called and unloaded as by Debian's" does_as_d
 
 needs_no_file() {
     use_conf </dev/null
-    printf '%s\n' ofa-v2-auto ofa-v2-auto-u ofa-v2-shm | opens
+    printf '%s\n' ofa-v2-{auto,auto-u,shm,tcp} | opens
     opens ofa-v2-{shm,shm-1u,absent0-1,ib99,typo} <<'OPENED'
 ofa-v2-shm: MCM on shm
 ofa-v2-shm-1u: UCM on shm
