@@ -5,14 +5,15 @@ use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use fabric::{Status, Token};
+use fabric::Token;
 
 use super::routes::Routes;
 
 /// What an EVD or an SRQ has found out about an endpoint, for its caller to act on.
 #[derive(Clone, Copy)]
 pub enum Report {
-    Failed(Status),
+    /// Its status is among the failures of the routes.
+    Failed,
     /// The marker of a graceful disconnect has completed.
     Drained,
     AboveHardWatermark,

@@ -4,6 +4,7 @@ use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dat_abi::*;
+use fabric::Token;
 
 use super::deferred::{self, Report};
 use super::ep::{Ep, Request};
@@ -15,20 +16,24 @@ use crate::transport::Event;
 
 /// Runs at the end of every call and of every transport event.
 pub fn run_deferred() {
-    deferred::run(|routes, token, report| {
-        let Some(ep) = routes.find::<Ep>(token) else {
-            return;
-        };
-        match report {
-            Report::Failed(status) => {
-                ep.fail(token, &format_args!("a transfer ended as {status:?}"))
-            }
-            Report::AboveHardWatermark => {
+    deferred::run(
+        |routes, token, report| match (report, routes.find::<Ep>(token)) {
+            (Report::Failed, _) => act_on_failure(routes, token),
+            (Report::AboveHardWatermark, Some(ep)) => {
                 ep.fail(token, &"it holds more buffers than its hard watermark")
             }
-            Report::Drained => ep.drained(token),
-        }
-    });
+            (Report::Drained, Some(ep)) => ep.drained(token),
+            (_, None) => {}
+        },
+    );
+}
+
+fn act_on_failure(routes: &Routes, token: Token) {
+    let status = routes.failures.lock().get(&token).copied();
+    if let (Some(status), Some(ep)) = (status, routes.find::<Ep>(token)) {
+        ep.fail(token, &format_args!("a transfer ended as {status:?}"));
+    }
+    routes.failures.lock().remove(&token);
 }
 
 pub fn dispatch(routes: &Routes, event: Event) {
@@ -74,6 +79,7 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
             let ep = routes.find::<Ep>(endpoint)?;
             // A peer that has refused a request disconnects at once, and that is no orderly end.
             ep.reap_requests();
+            act_on_failure(routes, endpoint);
             run_deferred();
             ep.closed(endpoint, reason, &private_data);
         }

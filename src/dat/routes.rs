@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use fabric::Token;
+use fabric::{Status, Token};
 use foldhash::HashMap;
 use parking_lot::{Mutex, ReentrantMutex};
 
@@ -25,6 +25,8 @@ pub struct Routes {
     /// Held while a graceful disconnect has objects in hand.
     pub draining: ReentrantMutex<()>,
     pub has_failed: AtomicBool,
+    /// The endpoints with a failed transfer that some thread has taken, and is yet to act on.
+    pub failures: Mutex<HashMap<Token, Status>>,
 }
 
 impl Routes {

@@ -226,6 +226,12 @@ fn reap_internal(id: u64, status: Status, adapter: &Adapter) {
 #[cold]
 fn report_failure(endpoint: Token, status: Status, adapter: &Adapter) {
     if !matches!(status, Status::Success | Status::Flushed) {
-        deferred::report(&adapter.routes, endpoint, Report::Failed(status));
+        adapter
+            .routes
+            .failures
+            .lock()
+            .entry(endpoint)
+            .or_insert(status);
+        deferred::report(&adapter.routes, endpoint, Report::Failed);
     }
 }
