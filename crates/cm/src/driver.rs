@@ -35,8 +35,8 @@ pub struct Driver {
     pub device: Arc<dyn Device>,
     /// This port, with its management queue pair.
     pub address: Address,
-    /// The owner's other drivers on this port: its number for each, by management queue pair.
-    pub neighbours: Arc<Mutex<HashMap<u32, u32>>>,
+    /// The owner's other drivers on this port: its number for each, by LID and management queue pair.
+    pub neighbours: Arc<Mutex<HashMap<(u16, u32), u32>>>,
     /// Datagrams for those need no device. The owner hands them over.
     pub local_mail: VecDeque<(u32, wire::Encoded)>,
     /// Says in the log whose connect has failed.
@@ -88,11 +88,10 @@ impl Driver {
     }
 
     fn neighbour_at(&self, to: Route) -> Option<u32> {
-        let own = &self.address;
-        let is_this_port = to.lid == own.lid && (to.lid != 0 || to.gid == own.gid);
+        let is_this_port = to.lid != 0 || to.gid == self.address.gid;
         let neighbours = self.neighbours.lock();
         neighbours
-            .get(&to.management_queue_pair)
+            .get(&(to.lid, to.management_queue_pair))
             .copied()
             .filter(|_| is_this_port)
     }

@@ -67,8 +67,10 @@ impl Adapter {
             completion_depth: config.mcm_depth,
             send_burst: SEND_BURST,
         };
+        // On libfabric the LID tells one open from another, and the GID leads to the data.
+        let lid = management.info().lid;
         let route = |management_queue_pair| Route {
-            lid: device.info().lid,
+            lid,
             gid: device.info().gid,
             management_queue_pair,
         };

@@ -69,7 +69,8 @@ impl Adapters {
             .map_err(|error| Error::system("epoll_ctl", error))?;
         adapter.counters = self.shared.counters.clone();
         adapter.cm.neighbours = self.shared.cm.neighbours.clone();
-        (adapter.cm.neighbours.lock()).insert(adapter.cm.address.queue_pair, client);
+        let own = adapter.cm.address;
+        (adapter.cm.neighbours.lock()).insert((own.lid, own.queue_pair), client);
         self.own.insert(client, adapter);
         Ok(())
     }
@@ -111,7 +112,8 @@ impl Adapters {
         let adapter = self.own.remove(&self.lingering.swap_remove(place).1)?;
         // It was added, so this cannot fail.
         let _ = epoll::delete(&self.epoll, adapter.cm.device.descriptor());
-        (adapter.cm.neighbours.lock()).remove(&adapter.cm.address.queue_pair);
+        let own = adapter.cm.address;
+        (adapter.cm.neighbours.lock()).remove(&(own.lid, own.queue_pair));
         for (name, value) in adapter.cm.daemon_counters() {
             *self.counted.entry(name).or_default() += value;
         }

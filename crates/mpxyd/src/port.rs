@@ -115,7 +115,8 @@ impl Port {
     }
 
     pub fn service(&mut self) {
-        for number in self.adapters.ready().into_iter().chain([SHARED]) {
+        // The data first: on libfabric, a disconnect could overtake the news that requests have succeeded.
+        for number in [SHARED].into_iter().chain(self.adapters.ready()) {
             self.service_adapter(number);
         }
     }

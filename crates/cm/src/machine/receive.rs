@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::events::{CloseReason, Event};
-use super::record::{Identity, Key, Record, Refusal, State};
+use super::record::{Identity, Key, Peer, Record, Refusal, State};
 use super::state::{Machine, Summary};
 use crate::message::{Message, Op};
 use crate::table::{ConnectionId, SLOT_BITS};
@@ -17,6 +17,14 @@ pub const HOLD: Duration = Duration::from_millis(250);
 pub const FIRST_HOLD: Duration = Duration::from_millis(750);
 /// Further requests with no listener are refused at once.
 pub const MAX_HELD: usize = 1024;
+
+/// Whether the port with that GID manages the connections of `route`. The queue pairs may be at another
+/// port of its host, as with a client of the proxy.
+fn speaks_for(sender: Gid, route: Route) -> bool {
+    (sender.socket().zip(route.gid.socket())).is_some_and(|(manager, owner)| {
+        Peer::at(Route::of_socket(manager)) == Peer::at(route) && manager.ip() == owner.ip()
+    })
+}
 
 impl Machine {
     /// Takes any bytes that reached the management queue pair.
@@ -37,9 +45,7 @@ impl Machine {
         self.counters.received.count(message.op);
         if message.destination_queue_pair != self.config.address.queue_pair
             || !message.source.speaker().names_a_port()
-            || sender.is_some_and(|gid| {
-                gid.socket().map(Route::of_socket) != Some(message.source_route())
-            })
+            || sender.is_some_and(|gid| !speaks_for(gid, message.source_route()))
         {
             return self.counters.unmatched += 1;
         }

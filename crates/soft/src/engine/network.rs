@@ -32,7 +32,7 @@ pub enum Reached {
 
 impl Engine {
     /// The link to a port, made now if there is none. Shared memory serves whom it can.
-    pub fn reach(&mut self, route: &Route, port: u32) -> Result<Reached> {
+    fn reach(&mut self, route: &Route, port: u32) -> Result<Reached> {
         let (shm, news) = (&mut self.shm, &mut self.local.news);
         let (Some(network), Some(address)) =
             (self.network.as_deref_mut(), identity::socket_of(route))
@@ -56,6 +56,12 @@ impl Engine {
         news.due |= Due::WAKE_THREAD;
         link.map_or_else(|| network.ofi.call(address, &mut self.local), Ok)
             .map(Reached::Ofi)
+    }
+
+    /// The same for the port that takes a route's datagrams.
+    pub fn reach_manager(&mut self, route: &Route) -> Result<Reached> {
+        let (route, port) = identity::manager_of(route);
+        self.reach(&route, port)
     }
 
     pub fn connect(&mut self, number: u32, path: &Path) -> Result<()> {

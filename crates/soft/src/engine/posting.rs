@@ -13,7 +13,7 @@ use crate::local::delivery::{Caller, MTU};
 use crate::local::news::Due;
 use crate::local::queues::State;
 use crate::request::{LONGEST_TRANSFER, Stage, Wait, Work};
-use crate::shm::identity::{is_port_number, manager_of};
+use crate::shm::identity::is_port_number;
 use crate::shm::patience::{Advice, Patience};
 use crate::shm::remote::Remote;
 
@@ -179,10 +179,7 @@ impl Engine {
         }
         let queue_pair = Some(to.1).filter(|_| self.local.management != Some(number));
         let (route, bytes) = (&to.0.route, (segments, work.length as usize));
-        match (
-            self.reach(route, manager_of(route)),
-            self.network.as_deref_mut(),
-        ) {
+        match (self.reach_manager(route), self.network.as_deref_mut()) {
             // SAFETY: the segments were just checked.
             (Ok(Reached::Shm(link)), _) => unsafe {
                 (self.shm).send_datagram((link, queue_pair, qkey), bytes, &mut self.local.news)

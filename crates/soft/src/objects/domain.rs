@@ -16,7 +16,6 @@ use crate::engine::network::Reached;
 use crate::local::grant::{DomainId, Grant};
 use crate::local::regions::Origin;
 use crate::local::state::exhausted;
-use crate::shm::identity::manager_of;
 
 pub struct Domain {
     pub shared: Arc<Shared>,
@@ -105,10 +104,7 @@ impl ProtectionDomain for Domain {
     fn create_address_handle(&self, route: &Route) -> Result<Arc<AddressHandle>> {
         let engine = &mut *self.shared.lock();
         // An absent peer is reported when a datagram is sent, but a want of descriptors at once.
-        match (
-            engine.reach(route, manager_of(route)),
-            engine.network.as_mut(),
-        ) {
+        match (engine.reach_manager(route), engine.network.as_mut()) {
             (Err(error), _) if error.kind != ErrorKind::Unreachable => return Err(error),
             (Ok(Reached::Ofi(link)), Some(network)) => {
                 // That of connection management answers strangers too.

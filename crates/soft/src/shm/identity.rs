@@ -39,16 +39,18 @@ pub fn route_of(gid: Gid) -> Route {
     )
 }
 
-/// The socket of a port that is also on the network. A GID, where it is given, outranks the rest: a
-/// client of the proxy may own a queue pair whose connection the daemon manages.
+/// The socket of the port that has the queue pairs of a route, if that is on the network. A GID, where it
+/// is given, outranks the rest: a client of the proxy has its connections managed at another port.
 pub fn socket_of(route: &Route) -> Option<SocketAddrV4> {
-    let ip = route.management_queue_pair;
     match route.gid.is_zero() {
-        true => {
-            (route.lid > LID && is_port_number(ip)).then(|| SocketAddrV4::new(ip.into(), route.lid))
-        }
+        true => managing_socket_of(route),
         false => route.gid.socket(),
     }
+}
+
+fn managing_socket_of(route: &Route) -> Option<SocketAddrV4> {
+    let ip = route.management_queue_pair;
+    (route.lid > LID && is_port_number(ip)).then(|| SocketAddrV4::new(ip.into(), route.lid))
 }
 
 /// That of a port on the network follows from its socket, which is all that its address holds.
@@ -70,9 +72,11 @@ pub fn is_own_users(address: SocketAddrV4) -> bool {
     )
 }
 
-/// The port whose connection management a route leads to.
-pub fn manager_of(route: &Route) -> u32 {
-    socket_of(route).map_or(route.management_queue_pair, number_at)
+/// The way to the port whose connection management a route leads to, and that port's number.
+pub fn manager_of(route: &Route) -> (Route, u32) {
+    managing_socket_of(route).map_or((*route, route.management_queue_pair), |socket| {
+        (Route::of_socket(socket), number_at(socket))
+    })
 }
 
 /// The port that has the queue pairs of a route.
@@ -81,7 +85,7 @@ pub fn owner_of(route: &Route) -> u32 {
     if route.gid == route_to(port).gid {
         port
     } else {
-        manager_of(route)
+        socket_of(route).map_or(route.management_queue_pair, number_at)
     }
 }
 
