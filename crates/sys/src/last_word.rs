@@ -33,7 +33,17 @@ pub fn is_writable(address: u64) -> bool {
 pub fn is_all_writable(address: u64, length: usize) -> bool {
     let (page, end) = (rustix::param::page_size(), address + length as u64);
     let later_pages = (address + 1).next_multiple_of(page as u64)..end;
-    length == 0 || is_writable(address) && later_pages.step_by(page).all(is_writable)
+    let offset = address as usize % page;
+    let (start, advice) = (
+        (address as usize - offset) as *mut _,
+        rustix::mm::Advice::LinuxPopulateWrite,
+    );
+    // One call for all pages, since Linux 5.14. Where it fails, for whatever reason, each page decides.
+    // SAFETY: it faults pages in as a store would, and no byte changes.
+    let populate = || unsafe { rustix::mm::madvise(start, offset + length, advice) }.is_ok();
+    length == 0
+        || !later_pages.is_empty() && populate()
+        || is_writable(address) && later_pages.step_by(page).all(is_writable)
 }
 
 /// Lets a thread of the library read a consumer's memory, which may have been unmapped.

@@ -264,6 +264,7 @@ impl Ofi {
             .wire
             .as_mut()
             .expect("it holds a pin");
+        wire.cancel_landing(guarded);
         if wire
             .awaited_since
             .get_or_insert_with(Instant::now)

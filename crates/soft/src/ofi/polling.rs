@@ -88,6 +88,8 @@ impl Ofi {
             (None, _) => {}
             // The queue of events will say why.
             (_, Err(_)) if link.phase == Phase::Calling => {}
+            (Some(Finished::Receive(slot)), Err(libc::ECANCELED))
+                if link.wire.as_mut().is_some_and(|it| it.land_elsewhere(slot)) => {}
             (_, Err(libc::ECANCELED | libc::ENOTCONN)) => self.lose_to_hang_up(number, local),
             (_, Err(code)) => self.lose(
                 number,

@@ -478,6 +478,13 @@ impl Endpoint {
         unsafe { call!((*self.0).cm, accept(self.0, null(), 0)) }.map(drop)
     }
 
+    /// A receive that has not begun then completes with `ECANCELED`.
+    pub fn cancel(&self, context: u64) {
+        let context = ptr::without_provenance_mut(context as usize);
+        // SAFETY: it is open.
+        let _ = unsafe { call!((*self.0).ops, cancel(self.fid(), context)) };
+    }
+
     pub fn local_address(&self) -> Called<SocketAddrV4> {
         // SAFETY: the table is its own.
         unsafe { self.name((*self.0).cm) }

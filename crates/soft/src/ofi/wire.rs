@@ -3,8 +3,8 @@
 //! A short payload is copied into its frame. A long one goes from the consumer's memory into the
 //! consumer's memory, as the message after its header. libfabric cannot give such a buffer back half-way,
 //! so this is done only with as much as the socket takes at once. Then neither end has to wait for a
-//! peer that is stopped before it can free a region or flush a request, unless that peer has stopped just
-//! between the two messages.
+//! peer that is stopped before it can free a region or flush a request. If that peer has stopped just
+//! between the two messages, the receive is cancelled, and its payload goes to the bounce buffer.
 
 use std::ffi::{c_int, c_void};
 use std::time::Instant;
@@ -76,6 +76,8 @@ pub struct Wire {
     busy: u8,
     pins: [Option<Pin>; SENDS],
     pub landing: Option<Landing>,
+    /// Whether its receive has been asked back.
+    is_cancelling: bool,
     /// Since when a free or a flush has waited for a pin, with no completion.
     pub awaited_since: Option<Instant>,
     /// Frames: those sent, and taken by the peer; those that we have taken, and told it of. They wrap.
@@ -114,6 +116,7 @@ impl Wire {
             busy: 0,
             pins: [None; SENDS],
             landing: None,
+            is_cancelling: false,
             awaited_since: None,
             sent: 0,
             taken_by_peer: 0,
@@ -162,8 +165,25 @@ impl Wire {
     /// Counts a frame, and readies its slot for the next one or for the payload that follows it.
     pub fn take(&mut self, slot: usize, landing: Option<Landing>) {
         self.taken = self.taken.wrapping_add(landing.is_none().into());
-        self.landing = landing;
+        (self.landing, self.is_cancelling) = (landing, false);
         self.post_receive(slot);
+    }
+
+    /// Asks back the receive of a payload that is to land in such memory.
+    pub fn cancel_landing(&mut self, guarded: Guarded) {
+        if self.landing_pin().is_some_and(|pin| pin.holds(guarded))
+            && !std::mem::replace(&mut self.is_cancelling, true)
+        {
+            self.endpoint.cancel(self.context | RECEIVING);
+        }
+    }
+
+    /// Takes a receive that was cancelled. False if that was not our doing.
+    pub fn land_elsewhere(&mut self, slot: usize) -> bool {
+        let landing = self.landing.filter(|_| self.is_cancelling);
+        landing
+            .map(|it| self.take(slot, Some(Landing { place: None, ..it })))
+            .is_some()
     }
 
     fn post_receive(&mut self, slot: usize) {
@@ -272,15 +292,18 @@ impl Wire {
     }
 
     pub fn pins(&self) -> impl Iterator<Item = Pin> {
-        let landing = (self.landing).and_then(|it| {
+        self.pins.into_iter().flatten().chain(self.landing_pin())
+    }
+
+    fn landing_pin(&self) -> Option<Pin> {
+        (self.landing).and_then(|it| {
             Some(Pin {
                 key: it.place?.key,
                 queue_pair: it.header.to.get(),
                 request: None,
                 is_fetching: it.header.kind == Kind::Response,
             })
-        });
-        self.pins.into_iter().flatten().chain(landing)
+        })
     }
 }
 
