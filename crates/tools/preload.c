@@ -40,32 +40,38 @@ char *strtok(char *restrict text, const char *restrict separators)
 
 #define FROM(library, name) ((typeof(&name))dlsym(library, #name))
 
-static bool opens_on_shm(void *libdat2, char *name)
+/* On libfabric a device is named INTERFACE/PROVIDER, perhaps with its ports behind that. */
+static bool is_shm_or_tcp(const char *device)
+{
+    return strcmp(device, "shm") == 0 || strstr(device, "/tcp");
+}
+
+static bool opens_in_software(void *libdat2, char *name)
 {
     DAT_EVD_HANDLE errors = DAT_HANDLE_NULL;
     DAT_IA_HANDLE ia;
     if (FROM(libdat2, dat_ia_openv)(name, 1, &errors, &ia, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_FALSE) != DAT_SUCCESS)
         return false;
     DAT_PROVIDER_ATTR provider;
-    bool is_shm = false;
+    bool is_software = false;
     if (FROM(libdat2, dat_ia_query)(ia, &errors, 0, NULL, DAT_PROVIDER_FIELD_ALL, &provider) == DAT_SUCCESS) {
         for (DAT_COUNT nth = 0; nth < provider.num_provider_specific_attr; nth++) {
             const DAT_NAMED_ATTR *attribute = &provider.provider_specific_attr[nth];
-            is_shm |= strcmp(attribute->name, "DAT_IB_DEVICE_NAME") == 0 && strcmp(attribute->value, "shm") == 0;
+            is_software |= strcmp(attribute->name, "DAT_IB_DEVICE_NAME") == 0 && is_shm_or_tcp(attribute->value);
         }
     }
     FROM(libdat2, dat_ia_close)(ia, DAT_CLOSE_ABRUPT_FLAG);
-    return is_shm;
+    return is_software;
 }
 
 /* The variable is a list with commas. False if it is unset. */
-static bool names_only_shm(const char *variable)
+static bool names_only_software(const char *variable)
 {
     char names[4 * DAT_NAME_MAX_LENGTH], *rest;
     snprintf(names, sizeof names, "%s", getenv(variable) ?: "");
     char *name = strtok_r(names, ", ", &rest);
     void *libdat2 = name ? dlopen("libdat2.so.2", RTLD_NOW | RTLD_GLOBAL) : NULL;
-    while (libdat2 && name && opens_on_shm(libdat2, name))
+    while (libdat2 && name && opens_in_software(libdat2, name))
         name = strtok_r(NULL, ", ", &rest);
     return libdat2 && !name;
 }
@@ -75,9 +81,9 @@ static bool fabric_locks_nothing(void)
 {
     if (access("/dev/infiniband", F_OK) != 0)
         return true;
-    if (getenv("I_MPI_DAPL_UD") && !names_only_shm("I_MPI_DAPL_UD_PROVIDER"))
+    if (getenv("I_MPI_DAPL_UD") && !names_only_software("I_MPI_DAPL_UD_PROVIDER"))
         return false;
-    return names_only_shm(getenv("I_MPI_DAPL_PROVIDER_LIST") ? "I_MPI_DAPL_PROVIDER_LIST" : "I_MPI_DAPL_PROVIDER");
+    return names_only_software(getenv("I_MPI_DAPL_PROVIDER_LIST") ? "I_MPI_DAPL_PROVIDER_LIST" : "I_MPI_DAPL_PROVIDER");
 }
 
 /* Changes only what is reported. The kernel's limit holds. */

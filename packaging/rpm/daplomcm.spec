@@ -8,7 +8,7 @@
 Name: daplomcm
 Version: %{release_version}
 Release: 1
-Summary: MCM provider of uDAPL for InfiniBand, RoCE and shared memory
+Summary: MCM provider of uDAPL for InfiniBand, RoCE, TCP and shared memory
 License: MIT OR Apache-2.0
 Source0: archive.tar.gz
 Prefix: /opt/daplomcm
@@ -19,6 +19,7 @@ Requires: libc.so.6(GLIBC_2.17)(64bit), libgcc_s.so.1()(64bit)
 %description
 The provider libdaplomcm.so.2, a libdat2 with its headers, the launcher
 dapl-run, the diagnostic tool dapl-info and the proxy daemon mpxyd.
+For ofa-v2-tcp, which joins hosts with no RDMA device, install libfabric too.
 
 %install
 mkdir -p %{buildroot}/opt/daplomcm

@@ -13,7 +13,7 @@ use fabric::{Device, DeviceInfo};
 use sys::error::Result;
 use verbs::{Inventory, Machine, choice};
 
-pub use soft::{Interface, interfaces};
+pub use soft::{Interface, choose_interface, interfaces, libfabric_version};
 pub use verbs::choice::PortSummary;
 
 /// `device` is `shm`, `auto`, a verbs device, a network interface, a local IPv4 address or the name of a

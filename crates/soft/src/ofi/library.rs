@@ -31,6 +31,7 @@ pub struct Functions {
     pub fabric:
         unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+    version: unsafe extern "C" fn() -> u32,
 }
 
 pub fn load() -> Result<&'static Functions> {
@@ -48,6 +49,7 @@ pub fn load() -> Result<&'static Functions> {
                 freeinfo: *library.get(b"fi_freeinfo")?,
                 fabric: *library.get(b"fi_fabric")?,
                 strerror: *library.get(b"fi_strerror")?,
+                version: *library.get(b"fi_version")?,
             })
         }
     });
@@ -57,6 +59,13 @@ pub fn load() -> Result<&'static Functions> {
             format!("ofi= needs libfabric, which does not load: {error}"),
         )
     })
+}
+
+/// Loads it, and gives its version.
+pub fn version() -> Result<String> {
+    // SAFETY: it only returns a constant.
+    let version = unsafe { (load()?.version)() };
+    Ok(format!("{}.{}", version >> 16, version & 0xffff))
 }
 
 /// libfabric's own codes begin above those of the system.

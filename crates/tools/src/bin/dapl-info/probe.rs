@@ -16,14 +16,15 @@ use crate::ffi::{self, Adapter, Failure};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Errors and calls: a missing device is logged only as a call, since MPI probes for those.
-const LOG_MASK: &str = "0x101";
-const OPEN_FAILED: &str = ": dat_ia_open: ";
+const LOG: [(&str, &str); 2] = [("DAPL_DBG_TYPE", "0x101"), ("DAPL_DBG_DEST", "1")];
+const OPEN_FAILED: [&str; 2] = [": dat_ia_open: ", ": dat_extension_op: "];
 
 #[derive(clap::Subcommand)]
 pub enum Question {
     Libdat2,
     Load { library: PathBuf },
     Open { name: String },
+    Query { name: String },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,8 +53,12 @@ pub fn load(library: &str) -> Answer<PathBuf> {
 
 /// The named attributes of the IA `name`.
 pub fn open(name: &str) -> Answer<BTreeMap<String, String>> {
-    let log = [("DAPL_DBG_TYPE", LOG_MASK), ("DAPL_DBG_DEST", "1")];
-    ask(&["open", "--", name], &log)
+    ask(&["open", "--", name], &LOG)
+}
+
+/// The same by an open-query.
+pub fn query(name: &str) -> Answer<BTreeMap<String, String>> {
+    ask(&["query", "--", name], &LOG)
 }
 
 impl Question {
@@ -69,6 +74,7 @@ impl Question {
             Self::Open { name } => {
                 reply(Adapter::open(&name).and_then(|it| Ok(it.describe()?.attributes)))
             }
+            Self::Query { name } => reply(Adapter::query(&name)),
         }
     }
 }
@@ -100,7 +106,7 @@ fn ask<T: DeserializeOwned>(question: &[&str], variables: &[(&str, &str)]) -> An
     let logged = output
         .lines()
         .rev()
-        .find_map(|line| line.split_once(OPEN_FAILED));
+        .find_map(|line| OPEN_FAILED.iter().find_map(|call| line.split_once(call)));
     answer.map_err(|refusal| Refusal {
         cause: logged.map_or(refusal.cause, |(_, cause)| cause.into()),
         ..refusal

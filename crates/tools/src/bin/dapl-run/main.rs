@@ -24,6 +24,7 @@ const EXAMPLES: &str = "\
 Examples:
   dapl-run mpiexec -n 4 ./application
   dapl-run --provider ofa-v2-mlx5_0-1 mpiexec -n 64 -f hosts ./application
+  dapl-run --provider ofa-v2-tcp mpiexec -n 8 -f hosts ./application
   dapl-run --print >dapl.sh";
 
 /// Starts a DAT program, or an MPI job, on this installation.

@@ -38,7 +38,7 @@ pub struct Verdict {
 }
 
 enum Failure {
-    Absent(String),
+    Absent(Finding),
     Other(Finding),
 }
 
@@ -64,7 +64,7 @@ pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verd
             Ok(_) if is_redundant(&lines, line, &mut loader) => continue,
             Ok(entry) => open(&lines, line, entry, &mut loader, file),
         };
-        let mut verdict = Verdict::new(line, outcome, file);
+        let mut verdict = Verdict::new(line, outcome);
         verdict.fails_as_above = verdicts
             .last()
             .is_some_and(|it| it.failure == verdict.failure);
@@ -135,6 +135,9 @@ fn open(
         // Any other trouble with the daemon fails the open, which says more.
         let _ = proxy::status(&instance.proxy).map_err(Failure::Other)?;
     }
+    if instance.ofi.is_some() {
+        return query_network(&line.name);
+    }
     probe::open(&line.name).map_err(|Refusal { kind, cause }| {
         let fix = match kind {
             _ if cause.contains("start mpxyd") => {
@@ -144,7 +147,8 @@ fn open(
                 "check role= and proxy= in the line, and the log of the daemon"
             }
             Some(DAT_PROVIDER_NOT_FOUND) if cause.contains(&instance.device) => {
-                return Failure::Absent(instance.device);
+                let problem = format!("this machine has no RDMA device {}", instance.device);
+                return Failure::Absent(Finding::new(problem, how_to_get_lines(file)));
             }
             Some(DAT_INVALID_ADDRESS) => {
                 "use an ACTIVE port from the list above, or bring this one up"
@@ -157,18 +161,27 @@ fn open(
     })
 }
 
+/// An open would open a port to the network, which only the user's own programs should.
+fn query_network(name: &str) -> Result<Attributes, Failure> {
+    probe::query(name).map_err(|Refusal { kind, cause }| match kind {
+        Some(DAT_PROVIDER_NOT_FOUND | DAT_INVALID_ADDRESS) => Failure::Absent(Finding::new(
+            cause,
+            "install libfabric, and name an interface from the list above",
+        )),
+        _ => Failure::Other(Finding::new(
+            cause,
+            "correct ofi= in the line; ofi=tcp works on any network",
+        )),
+    })
+}
+
 impl Verdict {
-    fn new(line: &Line, outcome: Result<Attributes, Failure>, file: &Path) -> Self {
+    fn new(line: &Line, outcome: Result<Attributes, Failure>) -> Self {
         let is_absent = matches!(outcome, Err(Failure::Absent(_)));
         let (attributes, failure) = match outcome {
             Ok(attributes) => (attributes, None),
-            Err(Failure::Other(finding)) => (Attributes::new(), Some(finding)),
-            Err(Failure::Absent(device)) => {
-                let problem = format!("this machine has no RDMA device {device}");
-                (
-                    Attributes::new(),
-                    Some(Finding::new(problem, how_to_get_lines(file))),
-                )
+            Err(Failure::Other(finding) | Failure::Absent(finding)) => {
+                (Attributes::new(), Some(finding))
             }
         };
         Self {

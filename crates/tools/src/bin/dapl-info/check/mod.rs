@@ -2,6 +2,7 @@
 
 mod lines;
 mod machine;
+mod network;
 
 use std::fmt::{self, Display};
 use std::io::ErrorKind;
@@ -16,6 +17,7 @@ use crate::probe::Libdat2;
 use crate::variables;
 use lines::{Verdict, how_to_get_lines};
 use machine::Machine;
+use network::Network;
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -25,6 +27,7 @@ pub struct Overview {
     is_overridden: bool,
     #[serde(flatten)]
     machine: Machine,
+    network: Network,
     lines: Vec<Verdict>,
     warnings: Vec<Finding>,
 }
@@ -60,6 +63,7 @@ pub fn run() -> Overview {
         }
     };
     let machine = Machine::survey(&mut warnings);
+    let network = Network::survey(&mut warnings);
     warnings.extend(variables::list().warnings);
     Overview {
         version: env!("CARGO_PKG_VERSION"),
@@ -67,6 +71,7 @@ pub fn run() -> Overview {
         dat_conf: file.display().to_string(),
         is_overridden,
         machine,
+        network,
         lines,
         warnings,
     }
@@ -93,7 +98,7 @@ impl Display for Overview {
             )?;
         }
         writeln!(out, "dat.conf: {}{origin}", printable(&self.dat_conf))?;
-        writeln!(out, "{}", self.machine)?;
+        writeln!(out, "{}\n{}", self.machine, self.network)?;
         if !self.lines.is_empty() {
             writeln!(out, "{HEADING}Lines that name this provider{HEADING:#}")?;
             self.lines.iter().try_for_each(|it| it.fmt(out))?;

@@ -65,13 +65,56 @@ pub struct Description {
     pub attributes: BTreeMap<String, String>,
 }
 
+fn ia_name(name: &str) -> Result<CString> {
+    if name.len() >= DAT_NAME_MAX_LENGTH as usize {
+        return Err(format!("an IA name has at most {} bytes", DAT_NAME_MAX_LENGTH - 1).into());
+    }
+    Ok(CString::new(name)?)
+}
+
+/// # Safety
+/// The provider must have filled it, for an IA or a query that is still open.
+unsafe fn named_attributes(provider: &DAT_PROVIDER_ATTR) -> BTreeMap<String, String> {
+    // SAFETY: the caller's promise.
+    let named = |index| unsafe {
+        let attribute = *provider.provider_specific_attr.add(index);
+        (text(attribute.name), text(attribute.value))
+    };
+    (0..provider.num_provider_specific_attr as usize)
+        .map(named)
+        .collect()
+}
+
 impl Adapter {
+    /// The named attributes that an open would give.
+    pub fn query(name: &str) -> Result<BTreeMap<String, String>> {
+        libdat::load()?;
+        let (name, mut query): (_, DAT_HANDLE) = (ia_name(name)?, ptr::null_mut());
+        // SAFETY: these are the macros `dat_ib_open_query` and `dat_ib_close_query`.
+        unsafe {
+            let (mut ia, mut provider): (DAT_IA_ATTR, DAT_PROVIDER_ATTR) = mem::zeroed();
+            dat!(dat_extension_op(
+                ptr::null_mut(),
+                DAT_IB_OPEN_QUERY_OP as DAT_EXTENDED_OP,
+                name.as_ptr(),
+                &raw mut query,
+                DAT_IA_FIELD_ALL,
+                &raw mut ia,
+                DAT_PROVIDER_FIELD_ALL,
+                &raw mut provider
+            ))?;
+            let attributes = named_attributes(&provider);
+            dat!(dat_extension_op(
+                query,
+                DAT_IB_CLOSE_QUERY_OP as DAT_EXTENDED_OP
+            ))?;
+            Ok(attributes)
+        }
+    }
+
     pub fn open(name: &str) -> Result<Self> {
         libdat::load()?;
-        if name.len() >= DAT_NAME_MAX_LENGTH as usize {
-            return Err(format!("an IA name has at most {} bytes", DAT_NAME_MAX_LENGTH - 1).into());
-        }
-        let name = CString::new(name)?;
+        let name = ia_name(name)?;
         let (mut ia, mut errors, zone) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
         // SAFETY: the name is a C string and the rest is written. This is the `dat_ia_open` macro.
         unsafe {
@@ -105,11 +148,9 @@ impl Adapter {
                 &mut provider
             ))?;
             let length = Address::length(*ia.ia_address_ptr.cast());
-            let named = (0..provider.num_provider_specific_attr as usize)
-                .map(|index| *provider.provider_specific_attr.add(index));
             Ok(Description {
                 address: Address::from_bytes(&copy(ia.ia_address_ptr.cast(), length as DAT_COUNT)),
-                attributes: named.map(|it| (text(it.name), text(it.value))).collect(),
+                attributes: named_attributes(&provider),
             })
         }
     }

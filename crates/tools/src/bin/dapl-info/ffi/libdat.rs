@@ -19,6 +19,9 @@ type ListFunction = Option<
 type ExplainFunction =
     Option<unsafe extern "C" fn(DAT_RETURN, *mut *const c_char, *mut *const c_char) -> DAT_RETURN>;
 
+type ExtensionFunction =
+    Option<unsafe extern "C" fn(DAT_HANDLE, DAT_EXTENDED_OP, ...) -> DAT_RETURN>;
+
 macro_rules! functions {
     ($($name:ident: $type:ty,)*) => {
         /// Every field is `Some`. A call has the type of its slot in the provider's table.
@@ -40,6 +43,7 @@ macro_rules! functions {
 functions! {
     dat_strerror: ExplainFunction,
     dat_registry_list_providers: ListFunction,
+    dat_extension_op: ExtensionFunction,
     dat_ia_openv: DAT_IA_OPENV_FUNC,
     dat_ia_query: DAT_IA_QUERY_FUNC,
     dat_ia_close: DAT_IA_CLOSE_FUNC,
