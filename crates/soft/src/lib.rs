@@ -9,6 +9,8 @@
 //! | `objects` | the types behind the traits of `fabric` | |
 
 mod engine;
+#[cfg(any(all(test, not(loom)), feature = "fuzzing"))]
+mod frame_testing;
 mod local;
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -21,10 +23,13 @@ mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
+#[cfg(feature = "fuzzing")]
+pub use frame_testing::fuzz_frames;
 pub use objects::completion_queue::CompletionQueue;
 pub use objects::device::{copy_method, describe_network, open, open_network};
 pub use objects::queue_pair::QueuePair;
 pub use objects::shared_queue::SharedQueue;
-pub use ofi::interface::{Interface, list as interfaces};
+pub use ofi::interface::{Interface, choose as choose_interface, list as interfaces};
+pub use ofi::library::version as libfabric_version;
 #[cfg(feature = "fuzzing")]
 pub use testing::fuzz;

@@ -4,13 +4,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use fabric::{
-    Access, Binding, Device, Event, Key, Memory, Operation, QueuePairConfig, RegisteredBuffer,
-    RemoteAddress, Request, Segment, SendFlags, Service, Status, Token,
+    Access, Binding, Event, Key, Memory, Operation, QueuePairConfig, RemoteAddress, Request,
+    Segment, SendFlags, Service, Status, Token,
 };
 use rustix::mm::{MprotectFlags, mprotect};
 use zerocopy::IntoBytes;
 
 use super::ends::{fill, holds, next};
+use super::forbidden::Forbidden;
 use crate::local::published::PublishedState;
 use crate::shm::claim::{Claim, Outcome};
 use crate::shm::ring::{Entry, Kind};
@@ -18,81 +19,6 @@ use crate::testing::{End, connected};
 
 /// Long enough to be copied straight into the peer.
 const LONG: usize = 256 << 10;
-
-/// A region that nothing may touch, and a segment that tries to.
-struct Forbidden {
-    why: &'static str,
-    memory: RegisteredBuffer,
-    segment: Segment,
-}
-
-impl Forbidden {
-    /// Each way in which `length` bytes can lack `right`.
-    fn all(end: &End, right: Access, length: usize) -> Vec<Self> {
-        let other_domain = end.device.create_domain().unwrap();
-        let one = |why, domain, access, spoil: &dyn Fn(&mut Segment)| {
-            let memory = RegisteredBuffer::new(domain, length + 8, access).unwrap();
-            let mut segment = memory.segment(0, length as u32);
-            spoil(&mut segment);
-            Self {
-                why,
-                memory,
-                segment,
-            }
-        };
-        let part = |segment: &mut Segment, offset: u64| {
-            // SAFETY: a buffer lends no references.
-            let memory = unsafe { Memory::lend(segment.address + offset, length as u64) };
-            let region = end.domain.register(memory, Access::all()).unwrap();
-            segment.key = region.local_key();
-            region
-        };
-        let (own, all) = (&*end.domain, Access::all());
-        let mut cases = vec![
-            one("another domain", &*other_domain, all, &|_| ()),
-            one("another key", own, all, &|it| {
-                it.key = Key(it.key.0 ^ 1 << 31)
-            }),
-            one("a freed key", own, all, &|it| drop(part(it, 0))),
-            one("before the start", own, all, &|it| {
-                std::mem::forget(part(it, 8))
-            }),
-            one("past the end", own, all, &|it| {
-                std::mem::forget(part(it, 0));
-                it.address += 8;
-            }),
-        ];
-        if !right.is_empty() {
-            cases.push(one("no right", own, all - right, &|_| ()));
-        }
-        cases
-    }
-
-    /// Runs `case` on new ends for each of them. They are regions of the end `owner`.
-    fn each(owner: usize, right: Access, length: usize, case: impl Fn(&[End; 2], &Self)) {
-        for nth in 0..5 + usize::from(!right.is_empty()) {
-            let ends = connected();
-            let forbidden = Self::all(&ends[owner], right, length).swap_remove(nth);
-            fill(&ends[1 - owner], 0, length, 1);
-            case(&ends, &forbidden);
-            let mut contents = vec![1; length + 8];
-            forbidden.memory.read(0, &mut contents);
-            assert!(contents.iter().all(|&byte| byte == 0), "{}", forbidden.why);
-        }
-    }
-
-    fn remote(&self) -> RemoteAddress {
-        RemoteAddress {
-            address: self.segment.address,
-            key: self.segment.key,
-        }
-    }
-
-    #[track_caller]
-    fn expect(&self, status: Status, expected: Status) {
-        assert_eq!(status, expected, "{}", self.why);
-    }
-}
 
 /// Puts an entry into the ring to the end's first peer, past all of the sender's checks. Returns
 /// its claim.

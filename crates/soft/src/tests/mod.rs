@@ -2,4 +2,6 @@
 
 mod checks;
 mod ends;
+mod forbidden;
+mod frames;
 mod transfers;
