@@ -157,6 +157,11 @@ client_conf() {
     echo "$WORK/client.conf"
 }
 
+# on_far_host COMMAND...: there under c-tests/rig/two-hosts, and otherwise here.
+on_far_host() {
+    if [[ -v FAR_HOST ]]; then nsenter --net="$FAR_HOST" "$@"; else "$@"; fi
+}
+
 # start NAME COMMAND...: in the background, with its output in $WORK/NAME.out and .err and its id in PIDS[NAME].
 start() {
     "${@:2}" >"$WORK/$1.out" 2>"$WORK/$1.err" &

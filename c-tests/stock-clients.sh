@@ -3,7 +3,7 @@
 #
 # SERVER_HOST is the address by which the provider finds a listener.
 
-: "${SERVER_HOST:=127.0.0.1}"
+: "${SERVER_HOST:=${NEAR_ADDRESS:-127.0.0.1}}"
 
 expect_clean() {
     local name
@@ -40,8 +40,11 @@ has_printed() {
 run_pair() {
     start server "$@" -P "$SERVER_IA"
     await_server is_listening
-    DAT_OVERRIDE=$(client_conf) run client "$@" -P "$SERVER_IA" -h 127.0.0.1 "${CLIENT_OPTIONS[@]}"
+    DAT_OVERRIDE=$(client_conf) run client on_far_host "$@" -P "$SERVER_IA" -h "${NEAR_ADDRESS:-127.0.0.1}" \
+        "${CLIENT_OPTIONS[@]}"
     finish server
+    # dtest -c says so when a message overtakes the completion that it waits for, as one from another host may.
+    [[ ! -v FAR_HOST ]] || sed -i '/^ WARNING: CNO notification: without EVD?$/d' "$WORK"/{server,client}.out
     expect_clean server client
 }
 
@@ -52,7 +55,7 @@ start_dapltest_server() {
 
 # dapltest_client NAME TEST OPTION...
 dapltest_client() {
-    run "$1" dapltest -T "$2" -D "$CLIENT_IA" -s "$SERVER_HOST" "${@:3}"
+    run "$1" on_far_host dapltest -T "$2" -D "$CLIENT_IA" -s "$SERVER_HOST" "${@:3}"
     expect_output "$1" 'End of Work -- Client Exiting'
     expect_clean "$1"
 }

@@ -29,6 +29,15 @@ record() {
         { echo "no figure for: $*" >&2 && false; }
 }
 
+# in_turn COMMAND...: each is a string of words. Who goes first changes with the round.
+in_turn() {
+    local commands=("$@") place words
+    for place in "${!commands[@]}"; do
+        read -ra words <<<"${commands[(place + round) % $#]}"
+        "${words[@]}"
+    done
+}
+
 # dat_perf WORK AMOUNT
 dat_perf() {
     timeout 120 build/tests/dat-perf ${CPUS:+-c "$CPUS"} -t "${LOOP_SECONDS:-0.15}" "$IA" "$@"
@@ -59,16 +68,17 @@ client_of_server() {
     while [[ $1 != -- ]]; do server+=("$1") && shift; done
     timeout 120 taskset -c "${CPUS#*,}" "${server[@]}" >/dev/null &
     until ss -Hltn "sport = $PEER_PORT" | grep -q .; do kill -0 $! && sleep 0.01; done
-    timeout 120 taskset -c "${CPUS%,*}" "${@:2}"
+    timeout 120 ${FAR_HOST:+nsenter "--net=$FAR_HOST"} taskset -c "${CPUS%,*}" "${@:2}"
     wait $!
 }
 
 # ucx WORK SIZE TEST
 ucx() {
-    local turns
+    local turns transports=posix,sysv,cma,self
     turns=$(turns_for "$2")
-    UCX_TLS=posix,sysv,cma,self UCX_LOG_LEVEL=error client_of_server ucx_perftest -p $PEER_PORT -- \
-        ucx_perftest 127.0.0.1 -p $PEER_PORT -t "$3" -s "$2" -n "$turns" -w $((turns / 8)) -R 99 -f -v |
+    [[ ! -v FAR_HOST ]] || transports=tcp
+    UCX_TLS=$transports UCX_LOG_LEVEL=error client_of_server ucx_perftest -p $PEER_PORT -- \
+        ucx_perftest "${NEAR_ADDRESS:-127.0.0.1}" -p $PEER_PORT -t "$3" -s "$2" -n "$turns" -w $((turns / 8)) -R 99 -f -v |
         awk -F, -v test="$3" -v size="$2" '
             !($1 > 0 && $1 ~ /^ *[0-9]+$/) { next }
             test == "tag_lat" { print "us", $4; print "p99-us", $2 }
@@ -84,11 +94,12 @@ libfabric() {
 
 # intel_mpi CONTENDER FABRIC
 intel_mpi() {
-    local size
+    local size rank
     for size in 8 1048576; do
         echo "$size" >"$OUT/lengths"
-        I_MPI_FABRICS=$2 I_MPI_DAPL_PROVIDER=$IA I_MPI_PIN_PROCESSOR_LIST=$CPUS c-tests/rig/intel-mpi -n 2 \
-            IMB-MPI1 PingPong -msglen "$OUT/lengths" -iter "$(turns_for "$size"),1000" |
+        rank=(IMB-MPI1 PingPong -msglen "$OUT/lengths" -iter "$(turns_for "$size"),1000")
+        I_MPI_FABRICS=$2 I_MPI_DAPL_PROVIDER=$IA I_MPI_PIN=0 c-tests/rig/intel-mpi \
+            -n 1 taskset -c "${CPUS%,*}" "${rank[@]}" : -n 1 taskset -c "${CPUS#*,}" "${rank[@]}" |
             awk -v size="$size" '$1 == size { print "us", size / $4 }' | record mpi-pingpong "$size" "$1"
     done
 }

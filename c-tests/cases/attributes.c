@@ -172,8 +172,8 @@ CASE_THAT_IS(ALONE, open_query_starts_no_thread)
     for (DAT_COUNT index = 0; index < provider.num_provider_specific_attr; index++) {
         DAT_NAMED_ATTR attribute = provider.provider_specific_attr[index];
         trying("%s", attribute.name);
-        /* On shm each open makes a port of its own. */
-        if (adapter_features(adapter) & SHM && strcmp(attribute.name, "DAT_IB_GID") == 0)
+        /* On shm each open makes a port of its own, and with ofi= a query makes none. */
+        if (adapter_features(adapter) & (SHM | OFI) && strcmp(attribute.name, "DAT_IB_GID") == 0)
             continue;
         CHECK_TEXT(attribute.value, named_attribute(&adapter->provider, attribute.name));
     }

@@ -29,7 +29,7 @@ static struct call {
     int bytes, root, type, reduction;
 } call;
 
-static char *source, *ours, *theirs;
+static char *source, *ours, *theirs, *spare;
 static int checks;
 
 static uint64_t draw(void)
@@ -131,7 +131,8 @@ static void reduce_data(void)
     case DAT_IB_COLLECTIVE_REDUCE_OP:
         finish(dat_ib_collective_reduce(group, our_source, bytes, ours, bytes, call.reduction, call.type, call.root,
                                         NO_CONTEXT, 0));
-        MPI_Reduce(their_source, theirs, count, type->mpi, reduction, call.root, WORLD);
+        /* Between hosts, MPI works in the buffer of a rank that is not the root. */
+        MPI_Reduce(their_source, rank == call.root ? theirs : spare, count, type->mpi, reduction, call.root, WORLD);
         break;
     case DAT_IB_COLLECTIVE_ALLREDUCE_OP:
         finish(dat_ib_collective_allreduce(group, our_source, bytes, ours, bytes, call.reduction, call.type,
@@ -190,6 +191,7 @@ int main(int count, char **arguments)
     const int largest = atoi(arguments[2]), sizes[] = {0, 8, 1000, 4104, 70000, largest};
     join_group(arguments[1]);
     source = calloc(largest + SLACK, 1), ours = calloc(largest + SLACK, 1), theirs = calloc(largest + SLACK, 1);
+    spare = calloc(largest + SLACK, 1);
     for (int size = 0; size < COUNT(sizes); size++)
         for (int operation = DAT_IB_COLLECTIVE_SCATTER_OP; operation <= DAT_IB_COLLECTIVE_BROADCAST_OP; operation++)
             for (int in_place = 0; in_place < 2; in_place++)

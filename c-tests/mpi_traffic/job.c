@@ -1,5 +1,7 @@
 /* The ranks, the parent that relays their barriers, failure, and waiting. */
 
+#include "../support/far_host.h"
+
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { KIB = 1 << 10, MIB = 1 << 20, MAX_RANKS = 16, RECORD_SIZE = 64 };
@@ -124,6 +126,7 @@ static void start_rank(int number, void (*body)(void))
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         rank = number;
+        ENSURE(rank % 2 == 0 || move_to_far_host() == 0, "cannot reach the far host");
         to_parent = up[1];
         from_parent = down[0];
         body();

@@ -5,7 +5,7 @@
 # agrees RANKS LARGEST
 agrees() {
     [[ -x build/tests/mpi_collectives ]] || skip 'Intel MPI needs x86-64 and make test-programs'
-    I_MPI_FABRICS=shm run job c-tests/rig/intel-mpi -n "$1" build/tests/mpi_collectives "$IA" "$2"
+    I_MPI_FABRICS=shm${FAR_HOST:+:tcp} run job c-tests/rig/intel-mpi -n "$1" build/tests/mpi_collectives "$IA" "$2"
     expect_output job "^258 operations agree on $1 ranks"
     expect_quiet job
 }

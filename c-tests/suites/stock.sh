@@ -81,7 +81,7 @@ dtestsrq_passes() {
         [[ $(<"$WORK/server.out") =~ \(QPN\)=(0x[0-9a-f]+),\ port\(LID\)=(0x[0-9a-f]+) ]] || fail 'the server has no LID'
         where=(-l "${BASH_REMATCH[2]}" -q "${BASH_REMATCH[1]}")
     fi
-    run client dtestsrq "$@" -P "$CLIENT_IA" "${where[@]}"
+    run client on_far_host dtestsrq "$@" -P "$CLIENT_IA" "${where[@]}"
     finish server
     expect_both "DAPL $verdict Test Complete"
     expect_clean server client

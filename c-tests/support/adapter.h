@@ -52,6 +52,7 @@ enum feature {
     SHM = 1 << 6,
     UCM = 1 << 7,
     SOFT_ROCE = 1 << 8,
+    OFI = 1 << 9,
 };
 /* The features that the adapter's attributes claim. */
 unsigned adapter_features(const struct adapter *adapter);

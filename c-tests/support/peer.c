@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "far_host.h"
+
 static pid_t parent_to_alert;
 
 struct peer peer_start(void (*body)(struct peer parent, void *argument), void *argument)
@@ -20,6 +22,7 @@ struct peer peer_start(void (*body)(struct peer parent, void *argument), void *a
     SYSTEM(prctl(PR_SET_PDEATHSIG, SIGKILL));
     close(sockets[0]);
     parent_to_alert = getppid();
+    SYSTEM(move_to_far_host());
     adapter_disown_all();
     body((struct peer){parent_to_alert, sockets[1]}, argument);
     adapter_close_all();

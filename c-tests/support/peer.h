@@ -8,7 +8,8 @@ struct peer {
 
 /*
  * Runs `body` in a child, which then closes its adapters and exits. The child dies with its
- * parent, and a check that fails in the child ends the parent too.
+ * parent, and a check that fails in the child ends the parent too. Under two-hosts it runs on the
+ * far host.
  */
 struct peer peer_start(void (*body)(struct peer parent, void *argument), void *argument);
 /* Waits for the child, which must succeed. */
