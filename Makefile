@@ -92,15 +92,18 @@ demo: demo-packages
 	@c-tests/demo
 
 # The checks and the downloads run beside the optimised build, most of which uses one core.
+# cargo-arc takes minutes to build, so it has the time that the first suites leave idle.
 test: test-packages
 	@mkdir -p build
 	@$(MAKE) --no-print-directory --silent PORTABLE=$(CAN_BE_PORTABLE) all & building=$$!; \
 	$(MAKE) --no-print-directory test-rust test-loom >build/checks.log 2>&1 & checking=$$!; \
 	$(MAKE) --no-print-directory --silent test-programs test-downloads lint; failed=$$?; \
 	wait $$building || failed=1; wait $$checking || failed=1; cat build/checks.log; exit $$failed
-	@c-tests/run $(SUITES)
+	@nice -n 19 $(MAKE) --no-print-directory --silent cycles >build/cycles.log 2>&1 & checking=$$!; \
+	c-tests/run $(SUITES); failed=$$?; \
+	wait $$checking || { cat build/cycles.log; failed=1; }; exit $$failed
 
-lint: cycles | build-packages
+lint: | build-packages
 	$(CARGO) fmt --check --all
 	shellcheck -x $$(grep -rlE '^#!.*\b(ba)?sh$$|^# shellcheck shell=' .ci c-tests crates packaging)
 	$(CARGO) clippy $(CHECK_FLAGS) --all-targets -- -D warnings

@@ -92,22 +92,17 @@ impl Plan {
         }
     }
 
-    /// Each member deals with every other. `sent` and `received` give the spans for a member, if
-    /// there is a message.
+    /// Every member sends to every other. `sent` and `received` give the spans for a member.
     pub(super) fn pair_off(
         &mut self,
         team: Team,
-        sent: impl Fn(usize) -> Option<Span>,
-        received: impl Fn(usize) -> Option<Span>,
+        sent: impl Fn(usize) -> Span,
+        received: impl Fn(usize) -> Span,
     ) {
         for distance in 1..team.size {
             let (to, from) = (team.after(distance), team.before(distance));
-            if let Some(span) = sent(to) {
-                self.send(team.rank(to), span);
-            }
-            if let Some(span) = received(from) {
-                self.receive(team.rank(from), span);
-            }
+            self.send(team.rank(to), sent(to));
+            self.receive(team.rank(from), received(from));
             self.pace(distance);
         }
         self.wait();

@@ -49,7 +49,8 @@ pub struct Manager {
     device: DeviceInfo,
     protocol: Protocol,
     mtu_chosen: bool,
-    advertises_read: bool,
+    /// Under MCM only: the original's UCM advertises reads too.
+    warns_of_reads: bool,
 }
 
 impl Manager {
@@ -68,7 +69,7 @@ impl Manager {
             by_endpoint: BTreeSet::new(),
             device: device.info().clone(),
             mtu_chosen: options.settings.ib_mtu.is_some(),
-            advertises_read: options.advertises_read,
+            warns_of_reads: options.advertises_read && options.protocol == Protocol::Mcm,
         })
     }
 
@@ -235,9 +236,7 @@ impl Manager {
         if theirs.segment_bits != 0 {
             offer.segment_bits = theirs.segment_bits;
         }
-        // The original's UCM advertises reads too.
-        let may_differ = theirs.is_marked || self.protocol == Protocol::Mcm;
-        if self.advertises_read && may_differ && !queues.config.datagram {
+        if self.warns_of_reads && !queues.config.datagram {
             read_warning::check(theirs);
         }
         if queues.config.datagram {
@@ -260,7 +259,7 @@ impl Manager {
             mtu: self.device.mtu,
             segment_bits: cm::DEFAULT_SEGMENT_BITS,
             rings: ProxyRings::default(),
-            reads: cm::Reads::served(self.advertises_read),
+            refuses_reads: false,
         }
     }
 

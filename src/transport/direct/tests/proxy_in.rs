@@ -81,7 +81,7 @@ impl ProxyIn {
                 mtu: device.info().mtu,
                 segment_bits: SEGMENT_BITS,
                 rings: ProxyRings(rings.encode()),
-                reads: cm::Reads::Advertised,
+                refuses_reads: false,
             },
             receiver: proxy::Receiver::new(inbox.ring()),
             inbox,
