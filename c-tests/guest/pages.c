@@ -45,16 +45,32 @@ CASE_THAT_IS(NOISY, read_only_pages_are_registered_for_reading)
     check_read_only(true);
 }
 
-static void check_sent_and_read(struct pair pair, struct buffer *region, unsigned pattern)
+static void check_sent_and_written(struct pair pair, struct buffer *region, unsigned pattern)
 {
     struct buffer *copy = buffer_new(pair.far->adapter, 2 * region->size);
-    OK(post_receive(pair.far, segment(copy, 0, region->size), 1));
-    OK(post_send(pair.near, whole(region), 1));
-    EXPECT_TRANSFER(pair.far->receives, 1, region->size);
-    OK(post_read(pair.far, segment(copy, region->size, region->size), remote(region), 2));
-    EXPECT_TRANSFER(pair.far->requests, 2, region->size);
+    OK(post_write(pair.near, whole(region), within(remote(copy), region->size, region->size), 1));
+    OK(post_receive(pair.far, segment(copy, 0, region->size), 2));
+    OK(post_send(pair.near, whole(region), 2));
+    EXPECT_TRANSFER(pair.near->requests, 1, region->size);
+    EXPECT_TRANSFER(pair.near->requests, 2, region->size);
+    EXPECT_TRANSFER(pair.far->receives, 2, region->size);
     CHECK_PATTERN(copy->bytes, region->size, pattern);
     CHECK_PATTERN(copy->bytes + region->size, region->size, pattern);
+}
+
+/* Where the file is open only for reading, the read may fail, but never gives old bytes. */
+static void check_read(struct pair pair, struct buffer *region, unsigned pattern, bool may_fail)
+{
+    struct buffer *copy = buffer_new(pair.far->adapter, region->size);
+    OK(post_read(pair.far, whole(copy), remote(region), 3));
+    DAT_DTO_COMPLETION_STATUS status = completion_of(WAIT_EVENT(pair.far->requests)).status;
+    if (may_fail && status != DAT_DTO_SUCCESS) {
+        CHECK_EQUAL(status, DAT_DTO_ERR_REMOTE_ACCESS);
+        CHECK(strstr(take_output(), "a peer cannot read a shared mapping"));
+        return;
+    }
+    CHECK_EQUAL(status, DAT_DTO_SUCCESS);
+    CHECK_PATTERN(copy->bytes, region->size, pattern);
 }
 
 /* The guest's kernel pins none of these pages where they are. */
@@ -75,11 +91,11 @@ CASE_THAT_IS(NOISY, read_only_pages_of_a_shared_file_are_registered)
         fill_pattern(writers + START, SIZE, 1);
         struct buffer region;
         OK(register_memory(near, near->pz, pages + START, SIZE, ALL_RIGHTS, &region));
-        check_sent_and_read(pair, &region, 1);
-        if (files[nth] == file) {
-            fill_pattern(writers + START, SIZE, 2);
-            check_sent_and_read(pair, &region, 2);
-        }
+        check_sent_and_written(pair, &region, 1);
+        fill_pattern(writers + START, SIZE, 2);
+        check_sent_and_written(pair, &region, 2);
+        fill_pattern(writers + START, SIZE, 3);
+        check_read(pair, &region, 3, files[nth] != file);
         OK(dat_lmr_free(region.lmr));
         /* The last page lies past the file's end. */
         REFUSED(register_memory(near, near->pz, pages, 5 * PAGE, ALL_RIGHTS, &region), DAT_INSUFFICIENT_RESOURCES);

@@ -39,6 +39,11 @@ flow_cases() {
 }
 IA_NAMES='mfo hst:mfo mfo:hst mss:mxs mxs:mss' shared_daemon 'buffer_pool_mb 0' for_each_ia flow_cases
 
+read_off_cases() { check 'a peer with read=off' proxy_program read_off; }
+add_ia off-hst "$PROXY_DEVICE 1 role=hst read=off"
+add_ia off-mfo "$PROXY_DEVICE 1 role=mfo read=off proxy=$PROXY_SOCKET"
+IA_NAMES='off-hst:mfo mfo:off-hst off-mfo:hst hst:off-mfo' shared_daemon '' for_each_ia read_off_cases
+
 ownership_cases() { check "another's queue pair" own_daemon '' proxy_program ownership; }
 IA_NAMES=hst:mfo for_each_ia ownership_cases
 

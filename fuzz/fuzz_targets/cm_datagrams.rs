@@ -49,7 +49,7 @@ fn offer(input: &mut Unstructured<'_>) -> Result<Offer> {
         mtu: Mtu::Bytes4096,
         segment_bits: 17,
         rings: Default::default(),
-        refuses_reads: false,
+        reads: cm::Reads::Advertised,
     })
 }
 

@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use collective::{Fault, Rank};
 use dat_abi::*;
-use foldhash::HashMap;
 use zerocopy::FromBytes;
 
 use super::address::Greeting;
@@ -25,7 +24,8 @@ const FAILURES_REMEMBERED: usize = 1024;
 pub struct Groups {
     /// Made for the first group.
     pub site: Option<Arc<Site>>,
-    by_id: HashMap<u32, Membership>,
+    /// In the order of their ids. Most members have one, and this finds it sooner than a hash.
+    all: Vec<Membership>,
     /// The groups that may have something to do.
     busy: Vec<u32>,
     /// Something has happened to one of them since the engines last ran.
@@ -39,56 +39,75 @@ pub struct Groups {
 
 impl Groups {
     pub fn is_empty(&self) -> bool {
-        self.by_id.is_empty()
+        self.all.is_empty()
     }
 
     pub fn is_busy(&self) -> bool {
         !self.busy.is_empty()
     }
 
+    #[inline]
+    fn place_of(&self, id: u32) -> Result<usize, usize> {
+        self.all.binary_search_by_key(&id, |it| it.id)
+    }
+
     pub fn has(&self, id: u32) -> bool {
-        self.by_id.contains_key(&id)
+        self.place_of(id).is_ok()
     }
 
     pub fn add(&mut self, id: u32, membership: Membership) {
         self.failed.retain(|it| *it != id);
-        self.by_id.insert(id, membership);
+        let place = self.place_of(id).expect_err("the id is new");
+        self.all.insert(place, membership);
         self.rouse(id);
     }
 
-    /// The group, which the next `advance` will look at.
-    pub fn rouse(&mut self, id: u32) -> Option<&mut Membership> {
-        let membership = self.by_id.get_mut(&id)?;
+    #[inline]
+    fn note_busy(&mut self, id: u32) {
         self.is_roused = true;
-        if !self.busy.contains(&id) {
+        if self.busy.last() != Some(&id) && !self.busy.contains(&id) {
             self.busy.push(id);
         }
-        Some(membership)
+    }
+
+    /// The group, which the next `advance` will look at.
+    #[inline]
+    pub fn rouse(&mut self, id: u32) -> Option<&mut Membership> {
+        let place = self.place_of(id).ok()?;
+        self.note_busy(id);
+        Some(&mut self.all[place])
     }
 
     pub fn remove(&mut self, id: u32, handle: Handle) {
-        if let Some(membership) = self.by_id.get_mut(&id).filter(|it| it.handle == handle) {
-            membership.abandon();
-            self.by_id.remove(&id);
+        if let Ok(place) = self.place_of(id)
+            && self.all[place].handle == handle
+        {
+            self.all.remove(place).abandon();
             self.busy.retain(|it| *it != id);
         }
     }
 
     /// Does all that needs no waiting, short of following a peer that keeps sending. True if
     /// anything has moved.
+    #[inline]
     pub fn advance(&mut self) -> bool {
         const MOST_TURNS: usize = 4;
         let mut has_moved = false;
-        for _ in 0..MOST_TURNS {
+        for turn in 0.. {
             // First, so that a new operation's messages leave at once.
-            self.run_engines();
-            if !self.take_transfers() {
-                return has_moved;
+            if std::mem::take(&mut self.is_roused) {
+                self.run_engines();
+            }
+            // A consumer whose operations have all ended is not kept for another look.
+            if turn == MOST_TURNS || has_moved && !self.is_busy() || !self.take_transfers() {
+                break;
             }
             has_moved = true;
+            if !self.is_roused {
+                break;
+            }
         }
-        self.run_engines();
-        true
+        has_moved
     }
 
     /// Has the next `advance` look at every busy group, as it must when time has passed.
@@ -97,12 +116,10 @@ impl Groups {
     }
 
     fn run_engines(&mut self) {
-        if !std::mem::take(&mut self.is_roused) {
-            return;
-        }
         let mut index = 0;
         while let Some(&id) = self.busy.get(index) {
-            let membership = self.by_id.get_mut(&id).expect("a busy group exists");
+            let place = self.place_of(id).expect("a busy group exists");
+            let membership = &mut self.all[place];
             membership.advance();
             if !membership.is_idle() {
                 index += 1;
@@ -110,18 +127,16 @@ impl Groups {
             }
             self.busy.swap_remove(index);
             if !membership.links.is_formed {
-                self.give_up_creating(id);
+                self.give_up_creating(place);
             }
         }
     }
 
     #[cold]
-    fn give_up_creating(&mut self, id: u32) {
-        let Some(membership) = self.by_id.remove(&id) else {
-            return;
-        };
+    fn give_up_creating(&mut self, place: usize) {
+        let membership = self.all.remove(place);
         self.failed.truncate(FAILURES_REMEMBERED - 1);
-        self.failed.push_front(id);
+        self.failed.push_front(membership.id);
         self.unborn.push(membership.handle);
         membership.evd.raise_last(Collective {
             kind: DAT_IB_COLLECTIVE_CREATE_DATA,
@@ -133,11 +148,13 @@ impl Groups {
 
     fn take_transfers(&mut self) -> bool {
         let mut has_taken = false;
-        while let Some(event) = self.site.as_ref().and_then(|it| next_event(&it.transfers)) {
+        while let Some(transfer) = self.site.as_ref().and_then(|it| it.next_transfer()) {
             has_taken = true;
-            if let Event::Transfer(transfer, _) = event {
-                let (id, rank) = owner_of(transfer.ep);
-                (self.rouse(id).into_iter()).for_each(|it| it.complete(rank, &transfer));
+            let (id, rank) = owner_of(transfer.ep);
+            if let Ok(place) = self.place_of(id)
+                && self.all[place].complete(rank, &transfer)
+            {
+                self.note_busy(id);
             }
         }
         has_taken
@@ -145,7 +162,7 @@ impl Groups {
 
     /// Has each group that has stalled since the last call ask its peers why.
     pub fn probe(&mut self) {
-        self.by_id.values_mut().for_each(|it| it.engine.probe());
+        self.all.iter_mut().for_each(|it| it.engine.probe());
     }
 
     pub fn take_connection_events(&mut self, evd: &Evd) {

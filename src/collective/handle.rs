@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use collective::{Rank, Request, Topology};
 use dat_abi::*;
-use parking_lot::Mutex;
+use sys::biased::BiasedMutex;
 
 use super::address::Address;
 use super::links::Links;
@@ -24,7 +24,7 @@ pub struct Group {
     pub me: Rank,
     pub ranks: usize,
     /// Room for the offsets and sizes of a call's source and target.
-    pub lists: Mutex<[Vec<(usize, usize)>; 2]>,
+    pub lists: BiasedMutex<[Vec<(usize, usize)>; 2]>,
 }
 
 impl Object for Group {
@@ -78,7 +78,7 @@ impl Group {
             id,
             me,
             ranks: addresses.len(),
-            lists: Mutex::default(),
+            lists: BiasedMutex::default(),
         })?;
         let topology = Topology::new(me, &hosts, addresses[0].processors.get().into());
         let links = Links::new(site, id, me, addresses);

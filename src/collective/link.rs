@@ -60,6 +60,8 @@ pub struct Link {
     pub exposed: Option<Registered>,
     registered: Registered,
     slots: Block,
+    /// The slot of the last frame that came. It is posted again behind the next send, not before.
+    spent: Option<usize>,
     sends_posted: usize,
     sends_completed: usize,
 }
@@ -96,6 +98,7 @@ impl Link {
             exposed: None,
             registered,
             slots,
+            spent: None,
             sends_posted: 0,
             sends_completed: 0,
         };
@@ -109,10 +112,24 @@ impl Link {
         self.slots.buffer().part(slot * SLOT_BYTES, SLOT_BYTES)
     }
 
-    pub fn post_receive(&self, slot: usize) -> Outcome {
+    fn post_receive(&self, slot: usize) -> Outcome {
         (self.ep).post_receive(&self.registered.segment(self.slot(slot)), slot as u64)
     }
 
+    pub fn note_received(&mut self, slot: usize) {
+        self.replace_spent();
+        self.spent = Some(slot);
+    }
+
+    #[inline]
+    fn replace_spent(&mut self) {
+        if let Some(slot) = self.spent.take() {
+            // A refusal means that the connection is over, as its own event will say.
+            let _ = self.post_receive(slot);
+        }
+    }
+
+    #[inline(always)]
     fn post(&self, operation: Operation, segments: [Segment; 1]) -> Outcome {
         let ticket = Ticket {
             cookie: 0,
@@ -122,8 +139,9 @@ impl Link {
     }
 
     /// False if every slot is in use.
+    #[inline]
     pub fn send(&mut self, header: &[u8; HEADER_BYTES], payload: Buffer) -> Outcome<bool> {
-        if self.sends_under_way() == SENDS {
+        if self.is_full() {
             return Ok(false);
         }
         let slot = self.slot(RECEIVES + self.sends_posted % SENDS);
@@ -132,7 +150,12 @@ impl Link {
         let frame = slot.part(0, HEADER_BYTES + payload.length());
         self.post(Operation::Send, self.registered.segment(frame))?;
         self.sends_posted += 1;
+        self.replace_spent();
         Ok(true)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.sends_under_way() == SENDS
     }
 
     pub fn sends_under_way(&self) -> usize {

@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use dat_abi::*;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+use sys::biased::BiasedMutex;
 
 use super::address::Address;
 use super::groups::Groups;
@@ -39,7 +40,9 @@ pub struct Member {
     listener: Option<Listener>,
     /// How often the consumer has created it, and not freed it.
     uses: AtomicUsize,
-    groups: Mutex<Groups>,
+    groups: BiasedMutex<Groups>,
+    /// The thread is at work on the groups, maybe in a long copy that no dequeue should wait for.
+    is_thread_at_work: AtomicBool,
     is_busy: AtomicBool,
     /// The consumer has advanced the groups since the thread's last turn.
     is_attended: AtomicBool,
@@ -98,7 +101,8 @@ impl Member {
             address,
             listener,
             uses: AtomicUsize::new(1),
-            groups: Mutex::default(),
+            groups: BiasedMutex::default(),
+            is_thread_at_work: AtomicBool::new(false),
             is_busy: AtomicBool::new(false),
             is_attended: AtomicBool::new(false),
             is_driven: AtomicBool::new(false),
@@ -157,7 +161,7 @@ impl Member {
         result
     }
 
-    fn advance_locked(&self, groups: &mut MutexGuard<'_, Groups>) -> bool {
+    fn advance_locked(&self, groups: &mut Groups) -> bool {
         let has_moved = groups.advance();
         self.is_busy.store(groups.is_busy(), Relaxed);
         while let Some(handle) = groups.unborn.pop() {
@@ -209,6 +213,7 @@ impl Member {
         }
         self.await_news();
         let mut groups = self.groups.lock();
+        self.is_thread_at_work.store(true, Relaxed);
         if let Some(site) = &groups.site
             && self.is_watching.swap(!is_attended, Relaxed) == is_attended
         {
@@ -236,6 +241,7 @@ impl Member {
         };
         self.is_dormant
             .store(matches!(next, Next::WhenWoken), Relaxed);
+        self.is_thread_at_work.store(false, Relaxed);
         drop((groups, next_probe));
         dispatch::run_deferred();
         next
@@ -246,8 +252,7 @@ impl Progress for Member {
     fn advance(&self) -> bool {
         self.is_busy.load(Relaxed) && {
             self.note_attended();
-            let groups = self.groups.try_lock();
-            groups.is_some_and(|mut groups| self.advance_locked(&mut groups))
+            !self.is_thread_at_work.load(Relaxed) && self.advance_locked(&mut self.groups.lock())
         }
     }
 

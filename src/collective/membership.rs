@@ -24,7 +24,7 @@ pub struct Ticket {
 
 pub struct Membership {
     pub handle: Handle,
-    id: u32,
+    pub id: u32,
     pub engine: Engine<Ticket>,
     pub links: Links,
     pub evd: Subscription,
@@ -96,6 +96,7 @@ impl Membership {
         Err(Refusal::exhausted(DAT_RESOURCE_MEMORY, cause).routine())
     }
 
+    #[inline]
     pub fn start(&mut self, request: Request, ticket: Ticket) -> Outcome {
         self.check_room()?;
         self.engine.start(request, ticket);
@@ -136,26 +137,33 @@ impl Membership {
         outcome.unwrap_or_else(|fault| self.fail(&fault));
     }
 
-    pub fn complete(&mut self, rank: Rank, transfer: &Transfer) {
+    /// False if the engine can do no more than before.
+    #[inline]
+    pub fn complete(&mut self, rank: Rank, transfer: &Transfer) -> bool {
         let Some(link) = self.links.find(rank, transfer.ep) else {
-            return;
+            return false;
         };
         let outcome = match (transfer.operation, transfer.status) {
             (DAT_DTO_RECEIVE, DAT_DTO_SUCCESS) => {
                 let slot = transfer.cookie as usize;
                 let frame = link.slot(slot).part(0, transfer.length as usize);
-                // A refusal means that the connection is over, as its own event will say.
-                (self.engine.receive(rank, frame)).map(|()| drop(link.post_receive(slot)))
+                (self.engine.receive(rank, frame)).map(|()| link.note_received(slot))
             }
             (DAT_DTO_RECEIVE, _) => Ok(()),
             // A rank that has all it needs may leave before our completion comes.
             (DAT_DTO_RDMA_WRITE, DAT_DTO_SUCCESS | DAT_DTO_ERR_FLUSHED) => {
-                return link.note_written();
+                link.note_written();
+                Ok(())
             }
             (DAT_DTO_RDMA_WRITE, _) => Err(Fault::Lost(rank)),
-            _ => return self.links.note_sent(rank),
+            _ => {
+                let was_full = link.is_full();
+                self.links.note_sent(rank);
+                return was_full || !self.engine.is_in_a_round();
+            }
         };
         outcome.unwrap_or_else(|fault| self.fail(&fault));
+        true
     }
 
     #[cold]

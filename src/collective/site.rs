@@ -6,7 +6,7 @@ use dat_abi::*;
 
 use crate::dat::cno::Cno;
 use crate::dat::evd::{Evd, Sink};
-use crate::dat::event::Event;
+use crate::dat::event::{Event, Transfer};
 use crate::dat::handle::{Handle, Typed};
 use crate::dat::ia::Ia;
 use crate::dat::pz::Pz;
@@ -26,6 +26,17 @@ struct Found(Option<Event>);
 impl Sink for Found {
     fn take(&mut self, event: Event) {
         self.0 = Some(event);
+    }
+}
+
+struct FoundTransfer(Option<Transfer>);
+
+impl Sink for FoundTransfer {
+    #[inline(always)]
+    fn take(&mut self, event: Event) {
+        if let Event::Transfer(transfer, _) = event {
+            self.0 = Some(transfer);
+        }
     }
 }
 
@@ -77,5 +88,14 @@ impl Site {
             pz,
             connections: listener.connections.clone(),
         })
+    }
+
+    #[inline(always)]
+    pub fn next_transfer(&self) -> Option<Transfer> {
+        let mut found = FoundTransfer(None);
+        if !self.transfers.is_surely_empty() {
+            self.transfers.dequeue(&mut found).ok()?;
+        }
+        found.0
     }
 }

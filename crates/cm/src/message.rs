@@ -127,14 +127,34 @@ pub struct Message {
     pub is_marked: bool,
     /// With the mark: how many RDMA reads each of the sender's MCM queue pairs serves at once.
     pub read_depth: u8,
-    /// With the mark: the sender's proxy-in delivers over SCIF, which has no reads or atomics.
-    pub refuses_reads: bool,
+    /// With the mark.
+    pub reads: Reads,
+}
+
+/// What the sender of a REQ or a REP does about RDMA reads and atomics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reads {
+    #[default]
+    Advertised,
+    /// It serves them, but tells its consumer that it has no RDMA read.
+    Unadvertised,
+    /// Its proxy-in delivers over SCIF, which has neither.
+    Refused,
+}
+
+impl Reads {
+    pub fn served(is_advertised: bool) -> Self {
+        match is_advertised {
+            true => Self::Advertised,
+            false => Self::Unadvertised,
+        }
+    }
 }
 
 impl Message {
     /// Whether the sender of an MCM REQ or REP may be sent reads and atomics by way of a daemon.
     pub fn takes_reads(&self) -> bool {
-        self.is_marked && !self.refuses_reads
+        self.is_marked && self.reads != Reads::Refused
     }
 
     /// How many RDMA reads the sender of an MCM REQ or REP is sure to serve at once. The original's

@@ -4,7 +4,7 @@ use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
 use super::address::{Address, Side};
-use super::message::{Message, Op, PrivateData, ProxyRings, UCM_PRIVATE_DATA};
+use super::message::{Message, Op, PrivateData, ProxyRings, Reads, UCM_PRIVATE_DATA};
 use fabric::settings::Protocol;
 use fabric::{MCM_QKEY, Mtu, UCM_QKEY};
 
@@ -145,19 +145,22 @@ struct Mark {
 }
 
 impl Mark {
-    fn tag_of(op: Op, refuses_reads: bool) -> Option<[u8; 2]> {
+    fn tag_of(op: Op, reads: Reads) -> Option<[u8; 2]> {
+        let letter = match reads {
+            Reads::Advertised => b'r',
+            Reads::Unadvertised => b'u',
+            Reads::Refused => b'c',
+        };
         match op {
-            Op::Req if refuses_reads => Some(*b"cQ"),
-            Op::Rep if refuses_reads => Some(*b"cP"),
-            Op::Req => Some(*b"rQ"),
-            Op::Rep => Some(*b"rP"),
+            Op::Req => Some([letter, b'Q']),
+            Op::Rep => Some([letter, b'P']),
             Op::Withdrawal => Some(*b"rW"),
             _ => None,
         }
     }
 
     fn new(message: &Message) -> Self {
-        let tag = Self::tag_of(message.op, message.refuses_reads).filter(|_| message.is_marked);
+        let tag = Self::tag_of(message.op, message.reads).filter(|_| message.is_marked);
         tag.map_or(Self::new_zeroed(), |tag| Self {
             tag,
             read_depth: message.read_depth,
@@ -165,15 +168,16 @@ impl Mark {
     }
 
     fn read_into(&self, mut message: Message) -> Message {
-        if message.op == Op::RejCm && Self::tag_of(Op::Withdrawal, false) == Some(self.tag) {
+        if message.op == Op::RejCm && Self::tag_of(Op::Withdrawal, message.reads) == Some(self.tag)
+        {
             message.op = Op::Withdrawal;
             message.destination_queue_pair = !message.destination_queue_pair;
         }
-        let fits =
-            |refuses_reads: &bool| Self::tag_of(message.op, *refuses_reads) == Some(self.tag);
-        if let Some(refuses_reads) = [false, true].into_iter().find(fits) {
+        let fits = |reads: &Reads| Self::tag_of(message.op, *reads) == Some(self.tag);
+        let all = [Reads::Advertised, Reads::Unadvertised, Reads::Refused];
+        if let Some(reads) = all.into_iter().find(fits) {
             message.is_marked = true;
-            message.refuses_reads = refuses_reads;
+            message.reads = reads;
             message.read_depth = self.read_depth;
         }
         message

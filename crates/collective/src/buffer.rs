@@ -29,6 +29,7 @@ impl Buffer {
         self.address as u64
     }
 
+    #[inline]
     pub fn length(self) -> usize {
         self.length
     }
@@ -62,6 +63,11 @@ impl Buffer {
         assert_eq!(self.length, bytes.len());
         // SAFETY: the maker's promise, by which the slice lies elsewhere.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.pointer(), self.length) };
+    }
+
+    pub(crate) fn clear(self) {
+        // SAFETY: the maker's promise.
+        unsafe { self.pointer().write_bytes(0, self.length) };
     }
 
     #[inline]

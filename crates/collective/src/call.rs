@@ -54,7 +54,22 @@ pub enum Call<'a> {
     Scan(Reduction),
 }
 
+/// The operation with its reduction, the root, and the size that all ranks must agree on.
+pub(crate) type Outline = (usize, Rank, usize);
+
 impl Call<'_> {
+    #[inline]
+    pub(crate) fn has_list(self) -> bool {
+        let is_listed = |parts| matches!(parts, Parts::Listed(_));
+        match self {
+            Self::Scatter(_, it) | Self::Gather(_, it) | Self::Allgather(it) => is_listed(it),
+            Self::ReduceScatter(it, _) => is_listed(it),
+            Self::Alltoall(sent, received) => is_listed(sent) || is_listed(received),
+            _ => false,
+        }
+    }
+
+    #[inline]
     pub(crate) fn reduction(self) -> Option<Reduction> {
         match self {
             Self::Reduce(_, it) | Self::Allreduce(it) | Self::ReduceScatter(_, it) => Some(it),
@@ -63,11 +78,9 @@ impl Call<'_> {
         }
     }
 
-    /// Covers all that decides who sends to whom. Ranks with one signature cannot deadlock, and
-    /// the sizes that it leaves out are checked for each message. `vector_bytes` is the size of a
-    /// broadcast or a reduction.
-    pub(crate) fn signature(self, vector_bytes: usize) -> u64 {
-        let mut digest = Digest::default();
+    /// `vector_bytes` is the size of a broadcast or a reduction.
+    #[inline]
+    pub(crate) fn outline(self, vector_bytes: usize) -> Outline {
         let common = |parts| match parts {
             Parts::Equal(size) => size,
             Parts::Listed(_) => usize::MAX,
@@ -85,7 +98,14 @@ impl Call<'_> {
             Self::Scan(_) => (9, 0, vector_bytes),
         };
         let reduction = self.reduction().map_or(0, |it| it.number as usize);
-        (kind | reduction << 8, root, size).hash(&mut digest);
+        (kind | reduction << 8, root, size)
+    }
+
+    /// Covers all that decides who sends to whom, but for sizes that only two ranks know. Those are
+    /// checked as they arrive, so ranks with one signature cannot deadlock.
+    pub(crate) fn signature(self, vector_bytes: usize) -> u64 {
+        let mut digest = Digest::default();
+        self.outline(vector_bytes).hash(&mut digest);
         if let Self::Allgather(Parts::Listed(list)) | Self::ReduceScatter(Parts::Listed(list), _) =
             self
         {

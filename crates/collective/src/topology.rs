@@ -140,7 +140,7 @@ impl Topology {
     }
 }
 
-/// Some ranks, numbered from 0. Those numbers are its *members*, and also make a binomial tree.
+/// Some ranks, numbered from 0. Those numbers are its *members*, and also make a tree.
 #[derive(Clone, Copy)]
 pub(crate) struct Team<'a> {
     ranks: &'a [Rank],
@@ -148,6 +148,7 @@ pub(crate) struct Team<'a> {
     first: (usize, Rank),
     pub me: usize,
     pub size: usize,
+    tree: Tree,
 }
 
 impl<'a> Team<'a> {
@@ -160,7 +161,17 @@ impl<'a> Team<'a> {
                 .wrapping_add(if me < first { size } else { 0 })
                 .wrapping_sub(first),
             size,
+            tree: Tree::binomial(size),
         }
+    }
+
+    /// With a tree in which a member has up to seven children on each level.
+    pub fn widened(self) -> Self {
+        let tree = Tree {
+            digit_bits: 3,
+            ..self.tree
+        };
+        Self { tree, ..self }
     }
 
     /// A number of up to twice the size, taken round the ring.
@@ -185,29 +196,54 @@ impl<'a> Team<'a> {
     }
 
     pub fn parent(self) -> Option<usize> {
-        parent(self.me)
+        self.tree.parent(self.me)
     }
 
     pub fn children(self) -> impl DoubleEndedIterator<Item = usize> {
-        children(self.me, self.size)
+        self.tree.children(self.me)
     }
 
     pub fn subtree(self, member: usize) -> Range<usize> {
-        subtree(member, self.size)
+        self.tree.subtree(member)
     }
 }
 
-pub(crate) fn parent(member: usize) -> Option<usize> {
-    member.checked_sub(1).map(|below| member & below)
+/// A member's parent has the same number, with the lowest digit that is not 0 cleared.
+#[derive(Clone, Copy)]
+pub(crate) struct Tree {
+    size: usize,
+    digit_bits: u32,
 }
 
-/// From the smallest subtree to the largest.
-pub(crate) fn children(member: usize, size: usize) -> impl DoubleEndedIterator<Item = usize> {
-    doublings(subtree(member, size).len()).map(move |distance| member + distance)
-}
+impl Tree {
+    pub fn binomial(size: usize) -> Self {
+        let digit_bits = 1;
+        Self { size, digit_bits }
+    }
 
-fn subtree(member: usize, size: usize) -> Range<usize> {
-    member..parent(member).map_or(size, |parent| size.min(2 * member - parent))
+    /// The place value of that digit.
+    fn lowest_place(self, member: usize) -> usize {
+        1 << (member.trailing_zeros() / self.digit_bits * self.digit_bits)
+    }
+
+    pub fn parent(self, member: usize) -> Option<usize> {
+        (member > 0).then(|| member & !((self.lowest_place(member) << self.digit_bits) - 1))
+    }
+
+    /// From the smallest subtree to the largest.
+    pub fn children(self, member: usize) -> impl DoubleEndedIterator<Item = usize> {
+        let (below, radix) = (self.subtree(member).len(), 1 << self.digit_bits);
+        let places = doublings(below).filter(move |it| self.lowest_place(*it) == *it);
+        let distances = places.flat_map(move |place| (1..radix).map(move |digit| digit * place));
+        (distances.filter(move |it| *it < below)).map(move |it| member + it)
+    }
+
+    fn subtree(self, member: usize) -> Range<usize> {
+        match member {
+            0 => 0..self.size,
+            _ => member..self.size.min(member + self.lowest_place(member)),
+        }
+    }
 }
 
 /// The powers of two below `limit`.

@@ -1,6 +1,6 @@
 //! Whole groups in one thread, joined by queues in memory.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use daplomcm_collective::*;
 use dat_abi::*;
@@ -22,6 +22,9 @@ struct Network {
     exposed: Vec<(Rank, Rank, Buffer)>,
     frames_from: Vec<usize>,
     crossings: usize,
+    /// Each sender and receiver that are on different hosts.
+    distant_pairs: HashSet<(Rank, Rank)>,
+    exposed_at_first_write: Option<usize>,
 }
 
 struct Port<'a>(Rank, &'a mut Network);
@@ -39,7 +42,10 @@ impl Wire for Port<'_> {
         payload.read(&mut bytes[HEADER_BYTES..]);
         self.1.queues[to].push_back((self.0, Some(bytes)));
         self.1.frames_from[self.0] += 1;
-        self.1.crossings += usize::from(self.1.hosts[to] != self.1.hosts[self.0]);
+        if self.1.hosts[to] != self.1.hosts[self.0] {
+            self.1.crossings += 1;
+            self.1.distant_pairs.insert((self.0, to));
+        }
         Ok(true)
     }
 
@@ -61,6 +67,7 @@ impl Wire for Port<'_> {
         let (.., target) = found.ok_or(Fault::Lost(to))?;
         assert_eq!(target.address(), address);
         target.copy_from(buffer);
+        (self.1.exposed_at_first_write).get_or_insert(self.1.exposed.len());
         Ok(true)
     }
 
@@ -403,7 +410,13 @@ fn every_placement_root_and_size_is_right_in_small_groups() {
         let mut job = Job::new((0..ranks).map(placement));
         for is_in_place in [false, true] {
             (0..ranks).for_each(|root| check_all(&mut job, root, (3, 1), is_in_place));
-            for sizes in [(0, 0), (513, 513), (4097 * ranks, 4097)] {
+            for sizes in [
+                (0, 0),
+                (31, 31),
+                (127, 127),
+                (513, 513),
+                (4097 * ranks, 4097),
+            ] {
                 check_all(&mut job, ranks / 2, sizes, is_in_place);
             }
         }
@@ -467,6 +480,77 @@ fn more_ranks_on_a_host_send_no_more_between_hosts() {
         so_far + job.network.crossings
     };
     assert_eq!(crossings(2), crossings(16));
+}
+
+#[test]
+fn short_listed_parts_cross_once_for_each_host() {
+    // A long message is a write too, so count the pairs of ranks that talk.
+    let pairs = |per_host: usize| {
+        let ranks = 5 * per_host;
+        let mut job = Job::new((0..ranks).map(|it| it / per_host));
+        let list = scattered((0..ranks).map(|rank| rank % 3));
+        check_parts(&mut job, 0, Parts::Listed(&list), false);
+        let row = |rank| scattered((0..ranks).map(|it| (rank + it) % 3));
+        let lists: Vec<_> = (0..ranks).map(row).collect();
+        check_alltoall(&mut job, |rank| Parts::Listed(&lists[rank]), false);
+        job.network.distant_pairs.len()
+    };
+    assert_eq!((pairs(2), pairs(16)), (5 * 4, 5 * 4));
+}
+
+#[test]
+fn a_listed_part_of_another_size_fails_its_receiver() {
+    let sizes = [0, 1, 31, 32, 127, 128, 600];
+    for (sent, expected) in sizes.iter().flat_map(|a| sizes.map(|b| (*a, b))) {
+        for (placement, kind) in (0..3).flat_map(|it| [(0, it), (3, it)]) {
+            let (ranks, sender, receiver) = (6, 1, 5);
+            let mut job = Job::new((0..ranks).map(PLACEMENTS[placement]));
+            let words = |rank, other| match (rank, other) {
+                pair if pair == (sender, receiver) => sent,
+                pair if pair == (receiver, sender) => expected,
+                _ => 2,
+            };
+            let row = |rank, special| {
+                scattered((0..ranks).map(|it| if rank == special { words(rank, it) } else { 2 }))
+            };
+            let mut vectors = vec![[data(0, 700), data(1, 700)]; ranks];
+            for (rank, [source, target]) in vectors.iter_mut().enumerate() {
+                let (out, back) = (row(rank, sender), row(rank, receiver));
+                let (out, back) = (Parts::Listed(&out), Parts::Listed(&back));
+                let (source, target) = (lend(source), lend(target));
+                let (call, source, target) = match kind {
+                    0 => (Call::Alltoall(out, back), source, target),
+                    1 => {
+                        let own = target.part(0, back.of(sender).1);
+                        (Call::Scatter(sender, out), source, own)
+                    }
+                    _ => {
+                        let own = source.part(0, out.of(receiver).1);
+                        (Call::Gather(receiver, back), own, target)
+                    }
+                };
+                job.start(rank, call, Some(source), Some(target));
+            }
+            job.run_with_probes();
+            assert!(job.results.iter().all(|it| it.len() == 1));
+            let fault = (sent != expected).then_some(Fault::Mismatch(sender));
+            assert_eq!(job.faults[receiver], fault, "{sent} for {expected}");
+        }
+    }
+}
+
+/// On shared memory the write is the copy itself, and two ranks must make theirs at the same time.
+#[test]
+fn a_rank_says_that_it_is_ready_before_it_writes() {
+    let mut job = Job::on_one_host(2);
+    let mut vectors = vec![[data(0, 2000), data(1, 2000)]; 2];
+    let parts = Parts::Equal(1000 * WORD);
+    for (rank, [source, target]) in vectors.iter_mut().enumerate() {
+        let call = Call::Alltoall(parts, parts);
+        job.start(rank, call, Some(lend(source)), Some(lend(target)));
+    }
+    job.succeed();
+    assert_eq!(job.network.exposed_at_first_write, Some(2));
 }
 
 #[test]

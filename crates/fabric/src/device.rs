@@ -95,6 +95,10 @@ pub trait ProtectionDomain: Any + Send + Sync {
 pub trait Region: Any + Send + Sync {
     fn local_key(&self) -> Key;
     fn remote_key(&self) -> Key;
+    /// No peer can read these pages, whatever rights a registration asks for.
+    fn is_hidden_from_peers(&self) -> bool {
+        false
+    }
 }
 
 /// A memory window: remote rights to part of a region, given by [`QueuePair::bind`].

@@ -23,6 +23,7 @@ use sys::error::{Error, ErrorKind, Result};
 struct Registration {
     memory: Memory,
     writable: bool,
+    is_hidden_from_peers: bool,
     readable_key: Option<Key>,
     second: Option<Box<dyn Region>>,
 }
@@ -53,10 +54,11 @@ impl ReadableDomain {
         own::<ListedRegion>(region).map_or(region, |listed| &*listed.region)
     }
 
-    /// Where a peer can read `segment`, until its region is dropped.
-    pub fn expose(&self, segment: Segment) -> Result<RemoteAddress> {
+    /// Where a peer can read `segment`, until its region is dropped. `None` if it must be staged.
+    pub fn expose(&self, segment: Segment) -> Result<Option<RemoteAddress>> {
         self.with_region_of(segment, |registration| {
             let key = match registration.readable_key {
+                _ if registration.is_hidden_from_peers => return Ok(None),
                 Some(key) => key,
                 None => {
                     let second =
@@ -66,7 +68,7 @@ impl ReadableDomain {
                 }
             };
             let address = segment.address;
-            Ok(RemoteAddress { address, key })
+            Ok(Some(RemoteAddress { address, key }))
         })
     }
 
@@ -136,6 +138,7 @@ impl ProtectionDomain for ReadableDomain {
         let registration = Registration {
             memory,
             writable: access.contains(Access::LOCAL_WRITE),
+            is_hidden_from_peers: region.is_hidden_from_peers(),
             readable_key: readable.then(|| region.remote_key()),
             second: None,
         };

@@ -4,25 +4,27 @@
 //! mapping that is read-only. A writable mapping of the same pages can be registered in its place.
 
 use std::ffi::c_void;
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use rustix::mm::{self, MprotectFlags, MremapFlags};
 
 use super::mappings::Area;
 use fabric::Mapping;
+use sys::remote_memory::{CopyError, RemoteMemory, piece};
 
 pub struct Alias {
     pages: Mapping,
+    /// The address of the first page that it stands for.
+    first: usize,
     offset: usize,
-    /// Some pages allow no writable mapping, such as those of a file that is open only for reading.
-    pub is_copy: bool,
+    /// The addresses that allow no writable mapping, as those of a file that is open only for
+    /// reading. The alias has a copy of them.
+    copied: Vec<Range<usize>>,
 }
 
 impl Alias {
     /// `areas` are those that `range` touches. `None` if it has a hole, or a copy would be of pages
-    /// that the program can change.
+    /// that the program can write. A copy is empty until it is refreshed.
     pub fn of(range: Range<usize>, areas: &[Area]) -> Option<Self> {
         let page = rustix::param::page_size();
         let offset = range.start % page;
@@ -31,7 +33,7 @@ impl Alias {
             range.end.checked_next_multiple_of(page)?,
         );
         let pages = Mapping::private(end - first).ok()?;
-        let (mut from, mut is_copy) = (first, false);
+        let (mut from, mut copied) = (first, Vec::new());
         for area in areas {
             if !area.range.contains(&from) {
                 return None;
@@ -41,24 +43,36 @@ impl Alias {
                 area.range.end.min(end) - from,
             );
             // SAFETY: the target lies in our own pages, to which nothing else points.
-            unsafe {
-                if map_again(from as *mut _, length, to.cast()).is_err() {
-                    // Unlike a load, this survives a page past the end of its file.
-                    let memory = File::open("/proc/self/mem")
-                        .ok()
-                        .filter(|_| !area.is_writable)?;
-                    let copy = std::slice::from_raw_parts_mut(to, length);
-                    memory.read_exact_at(copy, from as u64).ok()?;
-                    is_copy = true;
-                }
+            if unsafe { map_again(from as *mut _, length, to.cast()) }.is_err() {
+                copied.push((!area.is_writable).then_some(from..from + length)?);
             }
             from += length;
         }
         (from == end).then_some(Self {
             pages,
+            first,
             offset,
-            is_copy,
+            copied,
         })
+    }
+
+    pub fn is_copy(&self) -> bool {
+        !self.copied.is_empty()
+    }
+
+    /// Brings what is copied of `range` up to date. Unlike a load, reading through `own_memory`
+    /// survives a page past the end of its file.
+    pub fn refresh(&self, own_memory: &RemoteMemory, range: Range<usize>) -> Result<(), CopyError> {
+        for copied in &self.copied {
+            let (start, end) = (copied.start.max(range.start), copied.end.min(range.end));
+            if start < end {
+                let to = self.pages.start().wrapping_add(start - self.first);
+                let to = [piece(to as u64, end - start)];
+                // SAFETY: the target lies in our own pages, to which no reference points.
+                unsafe { own_memory.read(&to, start as u64) }?;
+            }
+        }
+        Ok(())
     }
 
     pub fn start(&self) -> *mut c_void {

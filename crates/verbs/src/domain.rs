@@ -7,6 +7,7 @@ use once_cell::sync::OnceCell;
 
 use super::alias::Alias;
 use super::context::Context;
+use super::copies::Copies;
 use super::handle::{Handle, blank};
 use super::inline::RegionCache;
 use super::libraries::*;
@@ -20,6 +21,7 @@ pub struct Domain {
     anchor: OnceCell<(Handle<ibv_mr>, Buffer)>,
     domain: Handle<ibv_pd>,
     pub regions: RegionCache,
+    pub copies: Copies,
     pub settings: Settings,
     pub partition: Partition,
     pub context: Arc<Context>,
@@ -34,6 +36,7 @@ impl Domain {
             anchor: OnceCell::new(),
             // SAFETY: the domain was just made.
             regions: context.regions.of_domain(unsafe { (*domain.raw()).handle }),
+            copies: Copies::default(),
             domain,
             settings: settings.clone(),
             partition,

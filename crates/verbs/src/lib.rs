@@ -7,6 +7,7 @@ mod alias;
 pub mod choice;
 mod completion_queue;
 mod context;
+mod copies;
 mod device;
 mod directory;
 mod domain;

@@ -370,7 +370,7 @@ impl fabric::QueuePair for QueuePair {
         let work = work.as_mut_ptr();
         // SAFETY: each arm writes the members that belong to its opcode. Drivers act on no others.
         unsafe {
-            let (opcode, may_inline) = match request.operation {
+            let (opcode, has_payload) = match request.operation {
                 Operation::Send => (IBV_WR_SEND, true),
                 Operation::Write(target) => {
                     (*work).wr.rdma = remote(target);
@@ -410,8 +410,10 @@ impl fabric::QueuePair for QueuePair {
                 }
             };
             let mut flags = request.flags.bits();
-            if may_inline && self.fits_inline(request) {
+            if has_payload && self.fits_inline(request) {
                 flags |= ibv_send_flags::IBV_SEND_INLINE.0;
+            } else if has_payload {
+                self.domain.copies.refresh(request.segments);
             }
             (*work).wr_id = request.id;
             (*work).next = ptr::null_mut();

@@ -12,19 +12,23 @@ use sys::error::{Error, ErrorKind, Result};
 
 pub struct Region {
     pub region: Handle<ibv_mr>,
-    _alias: Option<Alias>,
+    alias: Option<Arc<Alias>>,
     domain: Arc<Domain>,
 }
 
 impl Region {
     pub fn new(domain: Arc<Domain>, memory: Memory, access: Access) -> Result<Self> {
-        let (region, _alias) = register_as_allowed(&domain, memory, access)?;
+        let (region, alias) = register_as_allowed(&domain, memory, access)?;
         // SAFETY: the region was just made.
         let key = Key(unsafe { (*region.raw()).lkey });
         (domain.regions).insert(key, memory.address(), memory.length());
+        let alias = alias.map(Arc::new);
+        if let Some(copy) = alias.as_ref().filter(|it| it.is_copy()) {
+            domain.copies.insert(key, copy.clone());
+        }
         Ok(Self {
             region,
-            _alias,
+            alias,
             domain,
         })
     }
@@ -61,12 +65,19 @@ fn register_as_allowed(
     // This also shows that every page is there, which a region on demand does not ask.
     let read_only = match register(reading, 0) {
         Err(error) if error.kind == ErrorKind::Invalid && writable < touched.len() => {
-            let alias = Alias::of(range, &touched).ok_or(error)?;
-            (domain.register_alias(&alias, memory, reading)?, Some(alias))
+            let alias = Alias::of(range.clone(), &touched)
+                .filter(|alias| !alias.is_copy() || domain.copies.fill(alias, range))
+                .ok_or(error)?;
+            // A post refreshes a copy, but nothing would before a peer's read.
+            let rights = match alias.is_copy() {
+                true => Access::empty(),
+                false => reading,
+            };
+            (domain.register_alias(&alias, memory, rights)?, Some(alias))
         }
         outcome => outcome?,
     };
-    let is_copy = read_only.1.as_ref().is_some_and(|alias| alias.is_copy);
+    let is_copy = read_only.1.as_ref().is_some_and(Alias::is_copy);
     // Only paging on demand judges each page by itself, and follows a file without pinning it.
     if (writable > 0 || is_copy)
         && domain.context.adapter.pages_on_demand()
@@ -74,10 +85,11 @@ fn register_as_allowed(
     {
         return Ok(on_demand);
     }
-    if is_copy {
+    if is_copy && !reading.is_empty() {
         log::warn!(
-            "this kernel cannot pin a file that is open only for reading, so a copy of {} bytes is \
-             registered, which will not follow changes of the file; Linux 6.2 needs no copy",
+            "before Linux 6.2, a peer cannot read a shared mapping of a file that is open only for \
+             reading, such as these {} bytes; if one tries, map the file with MAP_PRIVATE, or for \
+             Intel MPI set I_MPI_DAPL_RDMA_RNDV_WRITE=1",
             memory.length()
         );
     }
@@ -94,11 +106,19 @@ impl fabric::Region for Region {
         // SAFETY: as above.
         Key(unsafe { (*self.region.raw()).rkey })
     }
+
+    fn is_hidden_from_peers(&self) -> bool {
+        self.alias.as_deref().is_some_and(Alias::is_copy)
+    }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
-        self.domain.regions.remove(fabric::Region::local_key(self));
+        let key = fabric::Region::local_key(self);
+        self.domain.regions.remove(key);
+        if self.alias.is_some() {
+            self.domain.copies.remove(key);
+        }
     }
 }
 

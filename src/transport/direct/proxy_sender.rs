@@ -291,10 +291,17 @@ impl ProxySender {
                 payload.bytes = Some(&inline[..length]);
                 payload.source = self.outbox.inline_source(self.ring.next_slot());
             }
-            Some(only) if only.length == cut.length => payload.source = self.domain.expose(only)?,
-            Some(_) => {
-                let (block, source) = self.gather(parts(), cut.length)?;
-                (staged, payload.source, payload.urgent) = (Some(block), source, true);
+            Some(first) => {
+                let exposed = match first.length == cut.length {
+                    true => self.domain.expose(first)?,
+                    false => None,
+                };
+                if let Some(source) = exposed {
+                    payload.source = source;
+                } else {
+                    let (block, source) = self.gather(parts(), cut.length)?;
+                    (staged, payload.source, payload.urgent) = (Some(block), source, true);
+                }
             }
         }
 

@@ -1,7 +1,7 @@
 //! What passes between the machine and its owner.
 
 use crate::address::{Address, Side};
-use crate::message::{Message, ProxyRings};
+use crate::message::{Message, ProxyRings, Reads};
 use crate::table::ConnectionId;
 use crate::wire;
 use fabric::{Mtu, Route, Token};
@@ -68,7 +68,7 @@ pub struct Offer {
     pub mtu: Mtu,
     pub segment_bits: u8,
     pub rings: ProxyRings,
-    pub refuses_reads: bool,
+    pub reads: Reads,
 }
 
 impl Offer {
@@ -78,6 +78,6 @@ impl Offer {
         message.mtu = Some(self.mtu);
         message.segment_bits = self.segment_bits;
         message.rings = self.rings;
-        message.refuses_reads = self.refuses_reads;
+        message.reads = self.reads;
     }
 }

@@ -68,7 +68,7 @@ fn our_messages_match_the_captured_ones() {
             mtu: message.mtu.unwrap(),
             segment_bits: message.segment_bits,
             rings: message.rings,
-            refuses_reads: false,
+            reads: crate::Reads::Advertised,
         };
         let says = |machine: &mut Machine, index: usize| {
             let mut expected = without_leftovers(protocol, &lines[index].bytes);

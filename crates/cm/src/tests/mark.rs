@@ -1,6 +1,7 @@
 //! The mark by which two ends know that neither is the original.
 
 use super::*;
+use crate::Reads;
 use crate::captures;
 
 pub fn place(protocol: Protocol) -> std::ops::Range<usize> {
@@ -75,12 +76,17 @@ fn the_mark_tells_whether_its_sender_takes_reads() {
     let mut net = Net::tuned(Protocol::Mcm, |_| {});
     net.established();
     for op in [Op::Req, Op::Rep] {
-        for (is_marked, refuses_reads) in [(true, false), (true, true), (false, false)] {
+        for (is_marked, reads, takes_reads) in [
+            (true, Reads::Advertised, true),
+            (true, Reads::Unadvertised, true),
+            (true, Reads::Refused, false),
+            (false, Reads::Advertised, false),
+        ] {
             let mut sent = net.first(op).clone();
-            (sent.is_marked, sent.refuses_reads) = (is_marked, refuses_reads);
+            (sent.is_marked, sent.reads) = (is_marked, reads);
             let arrived = wire::decode(Protocol::Mcm, &wire::encode_mcm(&sent)).unwrap();
-            assert_eq!(arrived.is_marked, is_marked);
-            assert_eq!(arrived.takes_reads(), is_marked && !refuses_reads);
+            assert_eq!((arrived.is_marked, arrived.reads), (is_marked, reads));
+            assert_eq!(arrived.takes_reads(), takes_reads);
         }
     }
 }

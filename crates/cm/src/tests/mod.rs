@@ -103,7 +103,7 @@ impl Node {
             mtu: Mtu::Bytes4096,
             segment_bits: DEFAULT_SEGMENT_BITS,
             rings: ProxyRings::default(),
-            refuses_reads: false,
+            reads: crate::Reads::Advertised,
         }
     }
 

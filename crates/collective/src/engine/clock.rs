@@ -4,7 +4,7 @@
 use super::frame::Frame;
 use super::peers::Peers;
 use super::wire::Fault;
-use crate::topology::{Rank, Topology, children, parent};
+use crate::topology::{Rank, Topology, Tree};
 
 #[derive(Default)]
 pub struct Clock {
@@ -38,7 +38,7 @@ impl Clock {
     ) {
         self.setting = self.setting.max(Some(((time, origin), reading)));
         let ranks = topology.ranks();
-        let below = children((topology.me + ranks - origin) % ranks, ranks);
+        let below = Tree::binomial(ranks).children((topology.me + ranks - origin) % ranks);
         let below: Vec<_> = below.map(|child| (child + origin) % ranks).collect();
         for &rank in &below {
             peers.owe(
@@ -67,7 +67,9 @@ impl Clock {
         }
         let ranks = topology.ranks();
         for (origin, _) in self.relays.extract_if(.., |it| it.1.is_empty()) {
-            if let Some(above) = parent((topology.me + ranks - origin) % ranks) {
+            if let Some(above) =
+                Tree::binomial(ranks).parent((topology.me + ranks - origin) % ranks)
+            {
                 peers.owe(
                     (above + origin) % ranks,
                     Frame::ClockTaken {

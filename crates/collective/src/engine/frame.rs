@@ -8,13 +8,23 @@ pub const HEADER_BYTES: usize = 24;
 pub const SHORT_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub sequence: u32,
+    pub signature: u64,
+    pub length: u64,
+}
+
+impl Message {
+    #[inline]
+    pub fn is_short(self) -> bool {
+        self.length <= SHORT_BYTES as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame {
     /// Followed by its data, if that is short.
-    Message {
-        sequence: u32,
-        signature: u64,
-        length: u64,
-    },
+    Message(Message),
     /// Where the next piece of a long message goes.
     Ready {
         key: u32,
@@ -44,13 +54,10 @@ pub enum Frame {
 
 impl Frame {
     /// `credit` is the number of messages that the sender has consumed since its last frame.
+    #[inline(always)]
     pub fn encode(self, credit: u8) -> [u8; HEADER_BYTES] {
         let (kind, number, first, second) = match self {
-            Self::Message {
-                sequence,
-                signature,
-                length,
-            } => (1, sequence, signature, length),
+            Self::Message(it) => (1, it.sequence, it.signature, it.length),
             Self::Ready { key, address } => (2, key, address, 0),
             Self::Written => (3, 0, 0, 0),
             Self::Credit => (4, 0, 0, 0),
@@ -76,15 +83,16 @@ impl Frame {
         header
     }
 
+    #[inline(always)]
     pub fn decode(header: &[u8; HEADER_BYTES]) -> Option<(Self, u8)> {
         let word = |index: usize| u64::from_le_bytes(header.as_chunks().0[index]);
         let (number, first, second) = ((word(0) >> 32) as u32, word(1), word(2));
         let frame = match header[0] {
-            1 => Self::Message {
+            1 => Self::Message(Message {
                 sequence: number,
                 signature: first,
                 length: second,
-            },
+            }),
             2 => Self::Ready {
                 key: number,
                 address: first,
@@ -107,9 +115,10 @@ impl Frame {
         Some((frame, header[1]))
     }
 
+    #[inline(always)]
     pub fn payload_bytes(self) -> usize {
         match self {
-            Self::Message { length, .. } if length <= SHORT_BYTES as u64 => length as usize,
+            Self::Message(it) if it.is_short() => it.length as usize,
             _ => 0,
         }
     }

@@ -10,7 +10,7 @@ use super::wire::{Fault, Wire};
 use crate::buffer::{Block, Buffer};
 use crate::call::Call;
 use crate::reduction::Reduction;
-use crate::schedule::{Plan, Step, schedule};
+use crate::schedule::{Plan, Plans, SIZE_BYTES, Span, Step};
 use crate::topology::{Rank, Topology};
 
 /// Each buffer is exactly as long as the call needs, and `None` if this rank has no use for it.
@@ -26,8 +26,7 @@ pub type Ended<Tag> = (Tag, bool);
 
 struct Operation<Tag> {
     tag: Tag,
-    plan: Plan,
-    signature: u64,
+    plan: Box<Plan>,
     reduction: Option<Reduction>,
     source: Buffer,
     target: Buffer,
@@ -46,7 +45,7 @@ pub struct Engine<Tag> {
     /// Questions about operations that have not begun here: who asks, the sequence and signature.
     questions: Vec<(Rank, u32, u64)>,
     scratch: Block,
-    spare_plans: Vec<Plan>,
+    plans: Plans,
     clock: Clock,
     clock_tag: Option<Tag>,
 }
@@ -63,7 +62,7 @@ impl<Tag> Engine<Tag> {
             probed: (0, usize::MAX, false),
             questions: Vec::new(),
             scratch: Block::default(),
-            spare_plans: Vec::new(),
+            plans: Plans::default(),
             clock: Clock::default(),
             clock_tag: None,
         }
@@ -79,19 +78,23 @@ impl<Tag> Engine<Tag> {
         self.in_flight() == 0 && self.peers.owes_nothing() && self.clock.is_idle()
     }
 
+    /// It has messages under way, so the wire's becoming idle would not end an operation.
+    pub fn is_in_a_round(&self) -> bool {
+        !self.round.is_empty()
+    }
+
+    #[inline]
     pub fn start(&mut self, request: Request, tag: Tag) {
         let Request {
             call,
             source,
             target,
         } = request;
-        let mut plan = self.spare_plans.pop().unwrap_or_default();
         let lengths = (source.map(Buffer::length), target.map(Buffer::length));
-        let signature = schedule(&mut plan, &self.topology, call, lengths);
+        let plan = self.plans.take(&self.topology, call, lengths);
         self.operations.push_back(Operation {
             tag,
             plan,
-            signature,
             reduction: call.reduction(),
             source: source.unwrap_or_default(),
             target: target.unwrap_or_default(),
@@ -125,8 +128,8 @@ impl<Tag> Engine<Tag> {
         self.peers.take_credit(from, credit)?;
         let peer = &mut self.peers.all[from];
         match frame {
-            Frame::Message { .. } => {
-                (self.peers).keep(from, frame, bytes.part(HEADER_BYTES, payload_bytes))?;
+            Frame::Message(message) => {
+                (self.peers).keep(from, message, bytes.part(HEADER_BYTES, payload_bytes))?;
             }
             Frame::Ready { key, address } => peer.ready = Some((address, key)),
             Frame::Written => peer.has_written = true,
@@ -174,7 +177,7 @@ impl<Tag> Engine<Tag> {
         let is_stalled = (sequence, step) == (self.sequence, self.next_step);
         self.probed = (self.sequence, self.next_step, is_stalled);
         for transfer in self.round.iter().filter(|_| is_stalled && !has_asked) {
-            let signature = operation.signature;
+            let signature = operation.plan.signature;
             (self.peers).owe(
                 transfer.peer,
                 Frame::Question {
@@ -192,13 +195,15 @@ impl<Tag> Engine<Tag> {
         mut ended: impl FnMut(Ended<Tag>),
     ) -> Result<(), Fault> {
         loop {
-            self.answer_questions()?;
+            if !self.questions.is_empty() {
+                self.answer_questions()?;
+            }
             if !(self.run(wire)? && wire.is_idle()) {
                 break;
             }
             let operation = self.operations.pop_front().expect("it has just run");
             (self.sequence, self.next_step) = (self.sequence.wrapping_add(1), 0);
-            self.spare_plans.push(operation.plan);
+            self.plans.give_back(operation.plan);
             ended((operation.tag, true));
         }
         if !self.clock.is_idle() {
@@ -206,7 +211,10 @@ impl<Tag> Engine<Tag> {
             let is_set = !self.clock.is_relaying(self.topology.me);
             (self.clock_tag.take_if(|_| is_set).into_iter()).for_each(|tag| ended((tag, true)));
         }
-        self.peers.send_what_is_owed(wire)
+        match self.peers.owes_nothing() {
+            true => Ok(()),
+            false => self.peers.send_what_is_owed(wire),
+        }
     }
 
     /// Ends all that is in flight as failed. The wire must have let go of every buffer.
@@ -216,13 +224,14 @@ impl<Tag> Engine<Tag> {
         tags.chain(self.clock_tag.take()).map(|tag| (tag, false))
     }
 
+    #[cold]
     fn answer_questions(&mut self) -> Result<(), Fault> {
         let mut index = 0;
         while let Some(&(asker, sequence, signature)) = self.questions.get(index) {
             let ahead = sequence.wrapping_sub(self.sequence) as i32;
             match self.operations.front() {
                 _ if ahead < 0 => self.peers.owe(asker, Frame::Finished { sequence }),
-                Some(own) if ahead == 0 && own.signature == signature => {}
+                Some(own) if ahead == 0 && own.plan.signature == signature => {}
                 Some(_) if ahead == 0 => return Err(Fault::Mismatch(asker)),
                 _ => {
                     index += 1;
@@ -245,43 +254,50 @@ impl<Tag> Engine<Tag> {
             self.scratch = Block::new(needed).ok_or_else(lack)?;
         }
         let buffers = [operation.source, operation.target, self.scratch.buffer()];
+        // A round that this call has begun has been tried already.
+        let mut is_tried = self.round.is_empty();
         loop {
-            let step = operation.plan.steps.get(self.next_step).copied();
-            if !matches!(step, Some(Step::Send(..) | Step::Receive(..))) {
-                finish_transfers(&mut self.round, &mut self.peers, wire)?;
+            let step = operation.plan.steps.get(self.next_step);
+            if !self.round.is_empty() && !matches!(step, Some(Step::Send(..) | Step::Receive(..))) {
+                finish_transfers(&mut self.round, is_tried, &mut self.peers, wire)?;
                 if !self.round.is_empty() {
                     return Ok(false);
                 }
+                is_tried = true;
             }
-            match step {
-                None => return Ok(true),
-                Some(Step::Send(peer, span) | Step::Receive(peer, span)) => {
-                    let is_send = matches!(step, Some(Step::Send(..)));
-                    let identity = (self.sequence, operation.signature);
+            let Some(step) = step else { return Ok(true) };
+            match *step {
+                Step::Send(peer, span) | Step::Receive(peer, span) => {
+                    let is_send = matches!(step, Step::Send(..));
+                    let identity = (self.sequence, operation.plan.signature);
                     self.peers.all[peer].has_finished = false;
-                    (self.round).push(Transfer::new(
-                        is_send,
-                        peer,
-                        span.within(&buffers),
-                        identity,
-                    ));
+                    let mut transfer =
+                        Transfer::new(is_send, peer, span.within(&buffers), identity);
+                    if !transfer.advance(&mut self.peers, wire)? {
+                        self.round.push(transfer);
+                    }
                 }
-                Some(Step::Wait) => {}
-                Some(Step::Copy { to, from }) => {
-                    to.within(&buffers).copy_from(from.within(&buffers))
-                }
-                Some(Step::Combine { to, left, right }) => {
-                    let [to, left, right] = [to, left, right].map(|it| it.within(&buffers));
+                Step::Wait => {}
+                Step::Copy { to, from } => to.within(&buffers).copy_from(from.within(&buffers)),
+                Step::Combine { to, left, right } => {
                     let reduction = operation.reduction.expect("only a reduction combines");
-                    reduction.combine(to, left, right);
+                    let within = |span: Span| span.within(&buffers);
+                    reduction.combine(within(to), within(left), within(right));
                 }
-                Some(Step::Transpose {
+                Step::Transpose {
                     to,
                     from,
                     rows,
                     columns,
-                }) => {
-                    transpose(to.within(&buffers), from.within(&buffers), rows, columns);
+                } => transpose(to.within(&buffers), from.within(&buffers), rows, columns),
+                Step::Clear(span) => span.within(&buffers).clear(),
+                Step::StateSize { at, size } => at.within(&buffers).write(&size.to_le_bytes()),
+                Step::CheckSize { at, size, sender } => {
+                    let mut stated = [0; SIZE_BYTES];
+                    at.within(&buffers).read(&mut stated);
+                    if stated != size.to_le_bytes() {
+                        return Err(Fault::Mismatch(sender));
+                    }
                 }
             }
             self.next_step += 1;
@@ -289,22 +305,37 @@ impl<Tag> Engine<Tag> {
     }
 }
 
-/// Leaves in the round those that must wait.
+/// Leaves in the round those that must wait. Writes come last: one may keep this thread busy until
+/// its last byte, and a peer that still lacked our `Ready` would be idle for all that time.
+#[inline(always)]
 fn finish_transfers(
     round: &mut Vec<Transfer>,
+    is_tried: bool,
     peers: &mut Peers,
     wire: &mut impl Wire,
 ) -> Result<(), Fault> {
+    if !is_tried {
+        drop_finished(round, |it| it.advance(peers, wire))?;
+    }
+    drop_finished(round, |it| Ok(it.awaits_ready() && it.write(peers, wire)?))
+}
+
+#[inline(always)]
+fn drop_finished(
+    round: &mut Vec<Transfer>,
+    mut finish: impl FnMut(&mut Transfer) -> Result<bool, Fault>,
+) -> Result<(), Fault> {
     let mut index = 0;
     while let Some(transfer) = round.get_mut(index) {
-        match transfer.advance(peers, wire)? {
-            true => _ = round.remove(index),
+        match finish(transfer)? {
+            true => _ = round.swap_remove(index),
             false => index += 1,
         }
     }
     Ok(())
 }
 
+#[inline(never)]
 fn transpose(to: Buffer, from: Buffer, rows: usize, columns: usize) {
     let size = from.length() / (rows * columns);
     for row in 0..rows {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem::discriminant;
 
-use super::frame::Frame;
+use super::frame::{Frame, Message};
 use super::wire::{Fault, Wire};
 use crate::buffer::Buffer;
 use crate::topology::Rank;
@@ -14,7 +14,7 @@ pub const WINDOW: u8 = 16;
 #[derive(Default)]
 pub struct Peer {
     /// Messages that no receive has taken yet, with their payloads.
-    inbox: VecDeque<(Frame, Vec<u8>)>,
+    inbox: VecDeque<(Message, Vec<u8>)>,
     /// Messages that were sent to it, and that it has given no credit for.
     unconsumed: u8,
     credit_owed: u8,
@@ -44,6 +44,7 @@ impl Peers {
     }
 
     /// False if it must be tried again.
+    #[inline(always)]
     pub fn send(
         &mut self,
         wire: &mut impl Wire,
@@ -52,7 +53,7 @@ impl Peers {
         payload: Buffer,
     ) -> Result<bool, Fault> {
         let peer = &mut self.all[to];
-        let is_message = matches!(frame, Frame::Message { .. });
+        let is_message = matches!(frame, Frame::Message(_));
         let is_sent = !peer.is_lost
             && (!is_message || peer.unconsumed < WINDOW)
             && wire.send(to, &frame.encode(peer.credit_owed), payload)?;
@@ -75,10 +76,12 @@ impl Peers {
         self.outbox.push((to, frame));
     }
 
+    #[inline]
     pub fn owes_nothing(&self) -> bool {
         self.outbox.is_empty()
     }
 
+    #[inline(never)]
     pub fn send_what_is_owed(&mut self, wire: &mut impl Wire) -> Result<(), Fault> {
         let mut index = 0;
         while let Some(&(to, frame)) = self.outbox.get(index) {
@@ -93,13 +96,15 @@ impl Peers {
         Ok(())
     }
 
+    #[inline]
     pub fn take_credit(&mut self, from: Rank, credit: u8) -> Result<(), Fault> {
         let unconsumed = &mut self.all[from].unconsumed;
         *unconsumed = (unconsumed.checked_sub(credit)).ok_or(Fault::Violation(from))?;
         Ok(())
     }
 
-    pub fn keep(&mut self, from: Rank, message: Frame, payload: Buffer) -> Result<(), Fault> {
+    #[inline]
+    pub fn keep(&mut self, from: Rank, message: Message, payload: Buffer) -> Result<(), Fault> {
         let peer = &mut self.all[from];
         if peer.inbox.len() + usize::from(peer.credit_owed) >= WINDOW.into() {
             return Err(Fault::Violation(from));
@@ -112,7 +117,8 @@ impl Peers {
     }
 
     /// Takes the next message, which must be the `expected` one. False if there is none yet.
-    pub fn consume(&mut self, from: Rank, expected: Frame, into: Buffer) -> Result<bool, Fault> {
+    #[inline]
+    pub fn consume(&mut self, from: Rank, expected: Message, into: Buffer) -> Result<bool, Fault> {
         let peer = &mut self.all[from];
         let Some((message, payload)) = peer.inbox.pop_front() else {
             return Ok(false);
@@ -120,7 +126,7 @@ impl Peers {
         if message != expected {
             return Err(Fault::Mismatch(from));
         }
-        into.part(0, payload.len()).write(&payload);
+        into.write(&payload);
         self.spare_payloads.push(payload);
         peer.credit_owed += 1;
         if peer.credit_owed == WINDOW / 2 {

@@ -1,6 +1,6 @@
 //! One send or receive, from its first frame to its last byte.
 
-use super::frame::Frame;
+use super::frame::{Frame, Message};
 use super::peers::Peers;
 use super::wire::{Fault, Wire};
 use crate::buffer::Buffer;
@@ -26,26 +26,26 @@ enum State {
 
 pub struct Transfer {
     pub peer: Rank,
-    message: Frame,
+    message: Message,
     /// What is still to move.
     rest: Buffer,
     state: State,
 }
 
 impl Transfer {
+    #[inline]
     pub fn new(
         is_send: bool,
         peer: Rank,
         buffer: Buffer,
         (sequence, signature): (u32, u64),
     ) -> Self {
-        let length = buffer.length() as u64;
         Self {
             peer,
-            message: Frame::Message {
+            message: Message {
                 sequence,
                 signature,
-                length,
+                length: buffer.length() as u64,
             },
             rest: buffer,
             state: if is_send {
@@ -56,47 +56,90 @@ impl Transfer {
         }
     }
 
-    /// Takes it as far as it can go. True when it is done.
+    /// Its next step is a write, which only `write` takes.
+    pub fn awaits_ready(&self) -> bool {
+        self.state == State::AwaitingReady
+    }
+
+    /// Takes it as far as it can go without writing. True when it is done.
+    #[inline(always)]
     pub fn advance(&mut self, peers: &mut Peers, wire: &mut impl Wire) -> Result<bool, Fault> {
+        let is_short = self.message.is_short();
+        let payload = if is_short {
+            self.rest
+        } else {
+            Buffer::default()
+        };
+        let (has_passed, next) = match self.state {
+            State::Unsent => (
+                peers.send(wire, self.peer, Frame::Message(self.message), payload)?,
+                State::AwaitingReady,
+            ),
+            State::AwaitingMessage => (
+                peers.consume(self.peer, self.message, payload)?,
+                State::Unexposed,
+            ),
+            _ => return self.move_pieces(peers, wire),
+        };
+        match (has_passed, is_short) {
+            (true, true) => Ok(true),
+            (false, _) => self.check_peer(peers).map(|()| false),
+            (true, false) => {
+                self.state = next;
+                self.move_pieces(peers, wire)
+            }
+        }
+    }
+
+    /// Writes the next piece, if the peer is ready for it. True when the transfer is done.
+    #[inline(never)]
+    pub fn write(&mut self, peers: &mut Peers, wire: &mut impl Wire) -> Result<bool, Fault> {
+        if let Some((address, key)) = peers.all[self.peer].ready
+            && wire.write(self.peer, self.piece(), address, key)?
+        {
+            peers.all[self.peer].ready = None;
+            self.state = State::Unconfirmed;
+        }
+        self.move_pieces(peers, wire)
+    }
+
+    /// For a transfer that waits for its peer.
+    #[inline]
+    fn check_peer(&self, peers: &Peers) -> Result<(), Fault> {
+        match &peers.all[self.peer] {
+            peer if peer.is_lost => Err(Fault::Lost(self.peer)),
+            peer if peer.has_finished => Err(Fault::Mismatch(self.peer)),
+            _ => Ok(()),
+        }
+    }
+
+    fn piece(&self) -> Buffer {
+        self.rest.part(0, self.rest.length().min(PIECE_BYTES))
+    }
+
+    #[inline(never)]
+    fn move_pieces(&mut self, peers: &mut Peers, wire: &mut impl Wire) -> Result<bool, Fault> {
         while let Some(next) = self.step(peers, wire)? {
             self.state = next;
         }
-        let peer = &peers.all[self.peer];
         match self.state {
             State::Done => Ok(true),
             // It is only waiting for its own completion.
             State::Writing => Ok(false),
-            _ if peer.is_lost => Err(Fault::Lost(self.peer)),
-            _ if peer.has_finished => Err(Fault::Mismatch(self.peer)),
-            _ => Ok(false),
+            _ => self.check_peer(peers).map(|()| false),
         }
     }
 
     /// `None` if it must wait.
     fn step(&mut self, peers: &mut Peers, wire: &mut impl Wire) -> Result<Option<State>, Fault> {
-        let (peer, nothing) = (self.peer, Buffer::default());
-        let payload = self
-            .rest
-            .part(0, self.message.payload_bytes().min(self.rest.length()));
-        let piece = self.rest.part(0, self.rest.length().min(PIECE_BYTES));
+        let (peer, piece, nothing) = (self.peer, self.piece(), Buffer::default());
         Ok(match self.state {
-            State::Unsent => (peers.send(wire, peer, self.message, payload)?)
-                .then(|| self.pass(payload, State::AwaitingReady)),
-            State::AwaitingReady => match peers.all[peer].ready {
-                Some((address, key)) if wire.write(peer, piece, address, key)? => {
-                    peers.all[peer].ready = None;
-                    Some(State::Unconfirmed)
-                }
-                _ => None,
-            },
             State::Unconfirmed => {
                 (peers.send(wire, peer, Frame::Written, nothing)?).then_some(State::Writing)
             }
             State::Writing => {
                 (!wire.is_writing(peer)).then(|| self.pass(piece, State::AwaitingReady))
             }
-            State::AwaitingMessage => (peers.consume(peer, self.message, payload)?)
-                .then(|| self.pass(payload, State::Unexposed)),
             State::Unexposed if peers.all[peer].is_lost => None,
             State::Unexposed => Some(State::Exposed(wire.expose(peer, piece)?)),
             State::Exposed(key) => {
@@ -110,7 +153,7 @@ impl Transfer {
                 wire.conceal(peer);
                 self.pass(piece, State::Unexposed)
             }),
-            State::Done => None,
+            State::Unsent | State::AwaitingMessage | State::AwaitingReady | State::Done => None,
         })
     }
 

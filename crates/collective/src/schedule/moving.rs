@@ -11,7 +11,7 @@ use crate::topology::{Rank, Topology};
 pub const LONG_VECTOR: usize = 32 * 1024;
 /// Up to these sizes, the parts of several ranks are worth copying into one message.
 const PACKED_PART: usize = 4096;
-const PACKED_ALLTOALL_PART: usize = 256;
+pub const PACKED_ALLTOALL_PART: usize = 256;
 
 /// A buffer with a part for each rank.
 #[derive(Clone, Copy)]
@@ -204,8 +204,8 @@ impl Plan {
             _ => {
                 let everyone = topology.everyone();
                 let (sent, received) = (
-                    |it| source.of(everyone.rank(it)),
-                    |it| target.of(everyone.rank(it)),
+                    |it| Some(source.of(everyone.rank(it))),
+                    |it| Some(target.of(everyone.rank(it))),
                 );
                 self.pair_off(everyone, sent, received);
                 self.copy(target.of(topology.me), source.of(topology.me));
@@ -244,7 +244,11 @@ impl Plan {
                 matrix.between(start(leader) * bytes, start(leader + 1) * bytes)
             };
             self.transpose(columns, rows, local.size, ranks);
-            self.pair_off(leaders, |it| block(columns, it), |it| block(rows, it));
+            self.pair_off(
+                leaders,
+                |it| Some(block(columns, it)),
+                |it| Some(block(rows, it)),
+            );
             self.copy(block(rows, leaders.me), block(columns, leaders.me));
             // Each block has a row for each local rank, and a column for each rank of its host.
             for leader in 0..leaders.size {
@@ -263,6 +267,6 @@ impl Plan {
     }
 }
 
-fn others(topology: &Topology) -> impl Iterator<Item = Rank> {
+pub fn others(topology: &Topology) -> impl Iterator<Item = Rank> {
     (0..topology.ranks()).filter(|it| *it != topology.me)
 }

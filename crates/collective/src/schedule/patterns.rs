@@ -92,17 +92,22 @@ impl Plan {
         }
     }
 
-    /// Every member sends to every other. `sent` and `received` give the spans for a member.
+    /// Each member deals with every other. `sent` and `received` give the spans for a member, if
+    /// there is a message.
     pub(super) fn pair_off(
         &mut self,
         team: Team,
-        sent: impl Fn(usize) -> Span,
-        received: impl Fn(usize) -> Span,
+        sent: impl Fn(usize) -> Option<Span>,
+        received: impl Fn(usize) -> Option<Span>,
     ) {
         for distance in 1..team.size {
             let (to, from) = (team.after(distance), team.before(distance));
-            self.send(team.rank(to), sent(to));
-            self.receive(team.rank(from), received(from));
+            if let Some(span) = sent(to) {
+                self.send(team.rank(to), span);
+            }
+            if let Some(span) = received(from) {
+                self.receive(team.rank(from), span);
+            }
             self.pace(distance);
         }
         self.wait();

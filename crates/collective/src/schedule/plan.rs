@@ -5,6 +5,7 @@
 //! it. Each send is matched by the peer's next receive from this rank, even if it is empty.
 
 use crate::buffer::Buffer;
+use crate::call::Outline;
 use crate::topology::Rank;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,7 @@ impl Span {
     }
 
     /// `buffers` are the source, the target and the scratch memory.
+    #[inline]
     pub fn within(self, buffers: &[Buffer; 3]) -> Buffer {
         buffers[self.area as usize].part(self.offset, self.length)
     }
@@ -86,12 +88,33 @@ pub enum Step {
         rows: usize,
         columns: usize,
     },
+    /// Scratch memory must not carry old bytes to a peer.
+    Clear(Span),
+    StateSize {
+        at: Span,
+        size: u64,
+    },
+    /// It is a mismatch if the sender has stated another.
+    CheckSize {
+        at: Span,
+        size: u64,
+        sender: Rank,
+    },
 }
+
+/// The room for a stated size.
+pub const SIZE_BYTES: usize = size_of::<u64>();
+
+/// Of the source and the target, where this rank has them. They are exactly what the call needs.
+pub type Lengths = (Option<usize>, Option<usize>);
 
 #[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     pub scratch_bytes: usize,
+    pub signature: u64,
+    /// The call that it was made for, if another can be just the same.
+    pub(super) made_for: Option<(Outline, Lengths)>,
     /// For the use of whoever makes the plan, so that it need not allocate.
     pub(super) spare_numbers: Vec<usize>,
 }

@@ -129,6 +129,11 @@ impl Plan {
                 self.combine_up_the_tree(leaders, input, output);
                 self.down_the_tree(leaders, |_| output);
             }
+            // Each level of a tree costs them one more turn.
+            Some(leaders) if topology.is_crowded && input.length < LONG_VECTOR => {
+                self.combine_up_the_tree(leaders.widened(), input, output);
+                self.down_the_tree(leaders.widened(), |_| output);
+            }
             Some(leaders) if is_long(input, leaders) => {
                 let combined = chunks(output, leaders, element_bytes);
                 self.combine_by_ring(leaders, chunks(input, leaders, element_bytes), &combined);

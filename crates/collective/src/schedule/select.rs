@@ -1,18 +1,16 @@
 //! Finds a call's data in its buffers, in place or not.
 
 use super::moving::Divided;
-use super::plan::{Plan, Span};
+use super::plan::{Lengths, Plan, Span};
 use crate::call::Call;
 use crate::topology::Topology;
 
-/// The lengths are those of the buffers that this rank has, and are exactly what the call needs.
-/// Returns the call's signature.
-pub fn schedule(
+pub(super) fn schedule(
     plan: &mut Plan,
     topology: &Topology,
     call: Call,
-    (source_bytes, target_bytes): (Option<usize>, Option<usize>),
-) -> u64 {
+    (source_bytes, target_bytes): Lengths,
+) {
     let (source, target) = (
         source_bytes.map(Span::source),
         target_bytes.map(Span::target),
@@ -21,17 +19,26 @@ pub fn schedule(
     let output = target.unwrap_or(Span::EMPTY);
     let element_bytes = call.reduction().map_or(1, |it| it.element_bytes());
     let me = topology.me;
+    let needs_slots = call.has_list() && !topology.is_flat();
     plan.clear();
     match call {
         Call::Barrier => plan.barrier(topology),
         Call::Broadcast(root) => plan.broadcast(topology, root, output),
         Call::Scatter(root, parts) => {
             let all = Divided(input, parts);
-            plan.scatter(topology, root, all, target.unwrap_or_else(|| all.of(me)));
+            let own = target.unwrap_or_else(|| all.of(me));
+            match needs_slots {
+                true => plan.scatter_in_slots(topology, root, all, own),
+                false => plan.scatter(topology, root, all, own),
+            }
         }
         Call::Gather(root, parts) => {
             let all = Divided(output, parts);
-            plan.gather(topology, root, source.unwrap_or_else(|| all.of(me)), all);
+            let own = source.unwrap_or_else(|| all.of(me));
+            match needs_slots {
+                true => plan.gather_in_slots(topology, root, own, all),
+                false => plan.gather(topology, root, own, all),
+            }
         }
         Call::Allgather(parts) => {
             let all = Divided(output, parts);
@@ -44,7 +51,10 @@ pub fn schedule(
                 (0..topology.ranks()).for_each(|rank| plan.copy(copy.of(rank), target.of(rank)));
                 copy
             });
-            plan.alltoall(topology, source, target);
+            match needs_slots {
+                true => plan.alltoall_in_slots(topology, source, target),
+                false => plan.alltoall(topology, source, target),
+            }
         }
         Call::Reduce(root, _) => plan.reduce(topology, root, (input, target), element_bytes),
         Call::Allreduce(_) => plan.allreduce(topology, (input, output), element_bytes),
@@ -53,5 +63,5 @@ pub fn schedule(
         }
         Call::Scan(_) => plan.scan(topology, (input, output)),
     }
-    call.signature(input.length)
+    plan.signature = call.signature(input.length);
 }

@@ -294,7 +294,11 @@ impl Client {
     fn offer(&mut self, id: u32, ours: &cm::Message, mtu: Mtu) -> Offer {
         let (daemon, receiver) = (self.terms.address, self.terms.receiver);
         let segment_bits = self.resources.config.buffer_segment_size.ilog2() as u8;
-        let refuses_reads = daemon.is_proxy_in() && self.resources.link.is_scif();
+        let reads = match self.resources.link.is_scif() {
+            true if daemon.is_proxy_in() => cm::Reads::Refused,
+            true => cm::Reads::Unadvertised,
+            false => cm::Reads::served(ours.reads == cm::Reads::Advertised),
+        };
         let pair = self.tied_pair(id);
         let own_receiver = match pair.own_receiver {
             0 => ours.source.receive.queue_pair,
@@ -314,7 +318,7 @@ impl Client {
             mtu,
             segment_bits,
             rings: ProxyRings(resources.rings().encode()),
-            refuses_reads,
+            reads,
         }
     }
 

@@ -49,8 +49,7 @@ pub struct Manager {
     device: DeviceInfo,
     protocol: Protocol,
     mtu_chosen: bool,
-    /// Under MCM only: the original's UCM advertises reads too.
-    warns_of_reads: bool,
+    advertises_read: bool,
 }
 
 impl Manager {
@@ -69,7 +68,7 @@ impl Manager {
             by_endpoint: BTreeSet::new(),
             device: device.info().clone(),
             mtu_chosen: options.settings.ib_mtu.is_some(),
-            warns_of_reads: options.advertises_read && options.protocol == Protocol::Mcm,
+            advertises_read: options.advertises_read,
         })
     }
 
@@ -236,7 +235,9 @@ impl Manager {
         if theirs.segment_bits != 0 {
             offer.segment_bits = theirs.segment_bits;
         }
-        if self.warns_of_reads && !queues.config.datagram {
+        // The original's UCM advertises reads too.
+        let may_differ = theirs.is_marked || self.protocol == Protocol::Mcm;
+        if self.advertises_read && may_differ && !queues.config.datagram {
             read_warning::check(theirs);
         }
         if queues.config.datagram {
@@ -259,7 +260,7 @@ impl Manager {
             mtu: self.device.mtu,
             segment_bits: cm::DEFAULT_SEGMENT_BITS,
             rings: ProxyRings::default(),
-            refuses_reads: false,
+            reads: cm::Reads::served(self.advertises_read),
         }
     }
 

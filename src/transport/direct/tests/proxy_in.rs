@@ -81,7 +81,7 @@ impl ProxyIn {
                 mtu: device.info().mtu,
                 segment_bits: SEGMENT_BITS,
                 rings: ProxyRings(rings.encode()),
-                refuses_reads: false,
+                reads: cm::Reads::Advertised,
             },
             receiver: proxy::Receiver::new(inbox.ring()),
             inbox,

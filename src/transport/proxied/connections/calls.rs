@@ -54,6 +54,8 @@ impl Manager<'_> {
             destination: Side::both(Address::of_port(route, None)),
             private_data,
             segment_bits: cm::DEFAULT_SEGMENT_BITS,
+            is_marked: shared.terms.extended,
+            reads: cm::Reads::served(shared.terms.description.advertises_read),
             ..cm::Message::default()
         };
         let is_look_up = route.management_queue_pair == 0;
@@ -126,8 +128,9 @@ impl Manager<'_> {
             reads_in: self.connection(serial).reads_in,
             mtu: Some(mtu),
             private_data,
-            // It is the daemon's to give, and the original's would pass it on.
-            is_marked: false,
+            // The original's daemon would pass it on as its own.
+            is_marked: self.shared.terms.extended,
+            reads: cm::Reads::served(self.shared.terms.description.advertises_read),
             ..request.turned
         };
         reply.source.receive = self.own_address(serial).unwrap_or(reply.source.receive);
