@@ -86,6 +86,7 @@ CASE_THAT_IS(ALONE, a_member_starts_no_thread_and_a_group_leaves_none)
     OK(dat_ib_collective_create_member(adapter->ia, NULL, &second, &member_size));
     CHECK(first == second);
     CHECK_EQUAL(count_threads(), threads);
+    OK(dat_ib_collective_free_member(adapter->ia, NULL));
     OK(dat_ib_collective_free_member(adapter->ia, first));
     OK(dat_ib_collective_free_member(adapter->ia, second));
     form();

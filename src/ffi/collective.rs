@@ -28,6 +28,8 @@ pub unsafe fn perform(handle: Raw, operation: DAT_IB_OP, list: va_list) -> Outco
                 Output::new(given.members),
                 Output::new(given.member_size),
             ),
+            // Intel MPI does this on the later IAs of a list, for which it has made no member.
+            DAT_IB_COLLECTIVE_FREE_MEMBER_OP if given.member.is_null() => handle.ia().map(drop),
             DAT_IB_COLLECTIVE_FREE_MEMBER_OP => {
                 let is_given = |it: &_| std::ptr::eq(it, given.member.cast::<Address>());
                 let member = Member::of(&*handle.ia()?).filter(|it| is_given(&it.address));
