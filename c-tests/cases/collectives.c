@@ -80,6 +80,8 @@ CASE_THAT_IS(ALONE, a_member_starts_no_thread_and_a_group_leaves_none)
 {
     int before = count_threads(), descriptors = count_descriptors();
     struct adapter *adapter = adapter_open(near_name);
+    if (adapter_features(adapter) & OFI_SOCKETS)
+        not_applicable("that provider starts threads for each listener");
     int threads = count_threads();
     DAT_IB_COLLECTIVE_MEMBER first, second;
     OK(dat_ib_collective_create_member(adapter->ia, NULL, &first, &member_size));

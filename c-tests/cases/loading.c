@@ -191,6 +191,8 @@ static void note_inherited(void)
 
 CASE_THAT_IS(ALONE, descriptors_close_on_exec)
 {
+    /* That provider opens descriptors in threads of its own. */
+    REQUIRE_LACK(OFI_SOCKETS);
     note_inherited();
     /* Valgrind opens a log for each child. */
     CHECK_EQUAL(pthread_atfork(NULL, NULL, note_inherited), 0);

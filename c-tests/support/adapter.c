@@ -105,6 +105,7 @@ unsigned adapter_features(const struct adapter *adapter)
            (claims(adapter, "DAT_IB_CONNECTIVITY_MODE", "DIRECT") ? DIRECT : 0) |
            (strcmp(adapter->limits.adapter_name, "shm") == 0 ? SHM : 0) |
            (strchr(adapter->limits.adapter_name, '/') ? OFI : 0) |
+           (strstr(adapter->limits.adapter_name, "/sockets") ? OFI_SOCKETS : 0) |
            (strncmp(adapter->limits.adapter_name, "rxe", 3) == 0 ? SOFT_ROCE : 0) |
            (claims(adapter, "DAT_IB_PROVIDER_NAME", "UCM") ? UCM : 0);
 }

@@ -53,6 +53,7 @@ enum feature {
     UCM = 1 << 7,
     SOFT_ROCE = 1 << 8,
     OFI = 1 << 9,
+    OFI_SOCKETS = 1 << 10, /* On the provider of libfabric that has that name. */
 };
 /* The features that the adapter's attributes claim. */
 unsigned adapter_features(const struct adapter *adapter);

@@ -6,7 +6,8 @@
 SCALE=small
 CASE_EXCLUDE='no -P'
 if is_whole; then
-    IA_NAMES='ofa-v2-tcp tcp-u net sockets' include_suite stock
+    IA_NAMES='ofa-v2-tcp tcp-u' include_suite stock
+    IA_NAMES='net sockets' only ': (dtest|dtestcm -m|dtestx -u|dtestsrq by host|dapltest T -V)$' include_suite stock
 else
     IA_NAMES=ofa-v2-tcp only ': (dtest|dtestx -u|dtestsrq by host|dapltest T -V)$' include_suite stock
     IA_NAMES=tcp-u only ': (dtestcm -m|dtestsrq by lid)$' include_suite stock

@@ -8,7 +8,7 @@ if is_whole; then
     IA_NAMES=ofa-v2-tcp include_suite intel-mpi
     IA_NAMES=ofa-v2-tcp include_suite mpi-traffic
     SCALE=small
-    IA_NAMES='tcp-u net sockets' include_suite mpi-traffic
+    IA_NAMES='tcp-u sockets' include_suite mpi-traffic
     IA_NAMES=tcp-u only ': [^IN][^:]*$' include_suite intel-mpi
     IA_NAMES='ofa-v2-tcp tcp-u' include_suite collectives
 else

@@ -415,6 +415,17 @@ fn a_response_must_have_been_asked_for_and_have_a_place() {
 }
 
 #[test]
+fn nothing_more_lands_of_a_read_that_has_failed() {
+    both_ways(|mut target, follows| {
+        target.fetch(target.place());
+        let fetch = target.connection().initiator.fetch.as_mut().unwrap();
+        fetch.outcome = Some(Status::LocalProtection);
+        target.takes(target.sound(Kind::Response), LENGTH, follows);
+        assert!(target.has_landed(0));
+    });
+}
+
+#[test]
 fn a_stranger_can_make_us_await_no_payload() {
     let mut target = Target::new();
     target.peer.is_accepted = false;
