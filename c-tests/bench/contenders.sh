@@ -3,7 +3,7 @@
 
 . c-tests/libdat2/exports.sh
 
-: "${IA:=ofa-v2-shm}" "${CPUS:=0,1}" "${round:=1}"
+: "${IA:=ofa-v2-shm}" "${CPUS:=0,1}" "${round:=1}" "${MPI_SIZES:=8 256 4096 65536 1048576 4194304}"
 UCM_IA=bench-ucm
 SAMPLES=$OUT/samples.csv
 PEER_PORT=47592
@@ -20,6 +20,8 @@ add_ia() {
     printf '\n%s u2.0 nonthreadsafe default "%s" dapl.2.0 "%s" ""\n' "$1" "$PWD/build/lib/libdaplomcm.so.2" "$2" \
         >>"$DAT_OVERRIDE"
 }
+# For the receivers of fan-out.
+for nth in 2 3; do add_ia "$IA-$nth" 'shm 1'; done
 add_ia "$UCM_IA" 'shm 1 cm=ucm'
 for device in shm rxe0; do add_ia "bench-mfo-$device" "$device 1 role=mfo proxy=$DAEMON_FOLDER/mpxyd.sock"; done
 
@@ -38,13 +40,18 @@ in_turn() {
     done
 }
 
-# dat_perf WORK AMOUNT
+# dat_perf WORK AMOUNT [OPTION...]
 dat_perf() {
-    timeout 120 build/tests/dat-perf ${CPUS:+-c "$CPUS"} -t "${LOOP_SECONDS:-0.15}" "$IA" "$@"
+    timeout 120 build/tests/dat-perf ${CPUS:+-c "$CPUS"} -t "${LOOP_SECONDS:-0.15}" "${@:3}" "$IA" "$1" "$2"
 }
 
 ours() {
     dat_perf "$@" | record "$@" ours
+}
+
+# with_habit NAME WORK [OPTION...]: sends of 8 bytes.
+with_habit() {
+    dat_perf "$2" 8 "${@:3}" | record habit 8 "$1"
 }
 
 on_one_core() {
@@ -95,13 +102,21 @@ libfabric() {
 # intel_mpi CONTENDER FABRIC
 intel_mpi() {
     local size rank
-    for size in 8 1048576; do
+    for size in $MPI_SIZES; do
         echo "$size" >"$OUT/lengths"
         rank=(IMB-MPI1 PingPong -msglen "$OUT/lengths" -iter "$(turns_for "$size"),1000")
         I_MPI_FABRICS=$2 I_MPI_DAPL_PROVIDER=$IA I_MPI_PIN=0 c-tests/rig/intel-mpi \
             -n 1 taskset -c "${CPUS%,*}" "${rank[@]}" : -n 1 taskset -c "${CPUS#*,}" "${rank[@]}" |
             awk -v size="$size" '$1 == size { print "us", size / $4 }' | record mpi-pingpong "$size" "$1"
     done
+}
+
+# intel_mpi_together CONTENDER FABRIC RANKS: MPI's own exchanges of 8 bytes, on the two cores.
+intel_mpi_together() {
+    echo 8 >"$OUT/lengths"
+    I_MPI_FABRICS=$2 I_MPI_DAPL_PROVIDER=$IA I_MPI_PIN_PROCESSOR_LIST=$CPUS taskset -c "$CPUS" c-tests/rig/intel-mpi \
+        -n "$3" IMB-MPI1 -npmin "$3" Sendrecv Alltoall Allreduce -msglen "$OUT/lengths" -iter 20000 -time 0.2 |
+        awk '$2 == "Benchmarking" { work = $3 } $1 == 8 { print work, $5 }' | record mpi-together "$3" "$1"
 }
 
 # collectives RANKS: ours and Intel MPI's, in one job on the two cores.

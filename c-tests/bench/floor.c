@@ -48,17 +48,6 @@ static void by_process_vm(void *from, volatile void *to, size_t len)
 	}
 }
 
-/* A second page, which a process that has inherited the id lacks, stops the call short there. */
-static void by_process_vm_with_witness(void *from, volatile void *to, size_t len)
-{
-	struct iovec here[] = { { source, 1 }, { from, len } };
-	struct iovec there[] = { { target, 1 }, { (void *)to, len } };
-	if (process_vm_writev(peer, here, 2, there, 2, 0) != (ssize_t)len + 1) {
-		perror("process_vm_writev");
-		exit(1);
-	}
-}
-
 static void cache_line(void)
 {
 	turn++;
@@ -189,8 +178,6 @@ int main(int count, char **words)
 	latency("proc_mem_write_latency", cross_write, 5000);
 	copy_to_peer = by_process_vm;
 	latency("process_vm_writev_latency", cross_write, 5000);
-	copy_to_peer = by_process_vm_with_witness;
-	latency("witnessed_write_latency", cross_write, 5000);
 	latency("futex_wake_latency", sleep_and_wake, 2000);
 	pin(0);
 	latency("futex_wake_one_core_latency", sleep_and_wake, 2000);
