@@ -35,7 +35,7 @@ pub mod refusal;
 mod repeater;
 pub mod rmr;
 mod routes;
-pub mod shared_buffers;
+mod shared_buffers;
 pub mod sp;
 pub mod srq;
 mod sync;

@@ -7,7 +7,6 @@ use crate::dat::evd::Sink;
 use crate::dat::event::{Collective, Connection, Event, Exchange, Transfer};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::count;
-use crate::dat::shared_buffers::Claim;
 use crate::transport::SocketAddress;
 use dat_abi::*;
 
@@ -26,7 +25,7 @@ impl Sink for EventWriter {
     }
 
     #[inline(always)]
-    fn take_transfer(&mut self, transfer: Transfer, _: Option<Claim>) {
+    fn take_transfer(&mut self, transfer: Transfer) {
         self.out.put_transfer(self.evd, transfer);
     }
 

@@ -150,39 +150,45 @@ pub extern "C" fn ep_post_rdma_read(
 /// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
-        Some(evd) if !out.as_ptr().is_null() && evd.is_in_software() && evd.is_surely_empty() => {
-            evd.empty_code
-        }
-        _ => dequeue(handle, out),
+        Some(evd) if !out.as_ptr().is_null() => match evd.is_in_software() && evd.is_surely_empty()
+        {
+            true => evd.empty_code,
+            false => dequeue(evd, out),
+        },
+        _ => refuse_dequeue(handle, out),
     }
+}
+
+const DEQUEUE: &str = "dat_evd_dequeue";
+
+#[cold]
+extern "C" fn refuse_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
+    call(DEQUEUE, || {
+        handle
+            .borrow::<Evd>()
+            .and_then(|_| out.required(2))
+            .map(drop)
+    })
 }
 
 /// Being `extern "C"` it cannot unwind, so its caller can jump to it.
 #[inline(never)]
-extern "C" fn dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    const NAME: &str = "dat_evd_dequeue";
+extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
     stop_panics(
         #[inline(always)]
         || {
-            let evd = match handle.borrow::<Evd>() {
-                Ok(evd) => evd,
-                Err(refusal) => return refuse(NAME, refusal),
-            };
-            let mut sink = match out.required(2) {
-                Ok(out) => EventWriter {
-                    out,
-                    evd: evd.handle,
-                    has_deferred: false,
-                },
-                Err(refusal) => return refuse(NAME, refusal),
+            let mut sink = EventWriter {
+                out,
+                evd: evd.handle,
+                has_deferred: false,
             };
             let code = match evd.dequeue(&mut sink) {
                 Ok(true) => DAT_SUCCESS,
                 Ok(false) => evd.empty_code,
-                Err(refusal) => return refuse(NAME, refusal),
+                Err(refusal) => return refuse(DEQUEUE, refusal),
             };
             if unlikely(sink.has_deferred) {
-                call(NAME, || Ok(()));
+                call(DEQUEUE, || Ok(()));
             }
             code
         },

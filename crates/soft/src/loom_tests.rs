@@ -17,7 +17,7 @@ use crate::request::Guarded;
 use crate::shm::claim::Outcome;
 use crate::shm::doorbell::Doorbell;
 use crate::shm::hazard::Hazard;
-use crate::shm::ring::{Arrived, BATCH, Entry, Kind, Producer, RING_BYTES, Ring};
+use crate::shm::ring::{Arrived, Entry, Kind, Producer, RING_BYTES, Ring};
 
 const PAIR: u32 = 5;
 
@@ -84,8 +84,6 @@ fn with_few_preemptions(model: fn()) {
 fn loom_a_slot_is_read_whole_and_then_reused() {
     with_few_preemptions(|| {
         let (mut producer, ring) = ring();
-        // So that the free slots' lines are claimed on the way.
-        producer.streak = BATCH - 1;
         let far = Far(ring);
         let consumer = spawn(move || {
             for position in 0..3 {

@@ -9,7 +9,6 @@
 //! has a flag of its own, which no other writes. `bias` is written only under the mutex.
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -20,9 +19,12 @@ use platform::*;
 /// How many turns in a row earn the bias. They save more than one `membarrier` costs, and a thread
 /// that only sets things up seldom takes so many.
 const PRICE: u32 = if cfg!(loom) { 1 } else { 256 };
-/// How many threads can ever have a lock's bias. A flag's index fits below a thread's alignment.
+/// One fewer threads can ever have a lock's bias.
 const FLAGS: usize = 8;
+/// The flag of no thread, which stands for the mutex.
 const NOBODY: usize = 0;
+/// Added to a flag while its thread is inside.
+const RAISED: usize = 1;
 
 static KERNEL_CAN_FENCE: AtomicBool = AtomicBool::new(cfg!(loom));
 
@@ -33,18 +35,25 @@ pub fn enable() {
 }
 
 pub struct BiasedMutex<T> {
-    /// The thread that may enter by its flag, plus that flag's index.
-    bias: AtomicUsize,
-    flags: [AtomicU32; FLAGS],
+    lock: Lock,
     value: UnsafeCell<T>,
-    /// Guards `value` too while there is no bias.
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Lock {
+    /// Each is the thread that owns it, or 0.
+    flags: [AtomicUsize; FLAGS],
+    /// The flag by which its thread may enter.
+    bias: AtomicUsize,
+    /// Guards the value too while there is no bias.
     history: Mutex<History>,
+    /// A thread that revokes the bias sleeps on this.
+    sleepers: AtomicU32,
 }
 
 #[derive(Default)]
 struct History {
-    /// Whose each flag is.
-    threads: [usize; FLAGS],
     last_thread: usize,
     streak: u32,
 }
@@ -55,9 +64,8 @@ unsafe impl<T: Send> Sync for BiasedMutex<T> {}
 
 pub struct BiasedGuard<'a, T> {
     mutex: &'a BiasedMutex<T>,
-    /// The flag that it has raised. Without one it holds the mutex.
-    flag: Option<&'a AtomicU32>,
-    stays_in_its_thread: PhantomData<*mut T>,
+    /// The flag that it has raised, or that of nobody if it holds the mutex. Unlocking needs nothing else.
+    flag: *const AtomicUsize,
 }
 
 impl<T: Default> Default for BiasedMutex<T> {
@@ -69,10 +77,8 @@ impl<T: Default> Default for BiasedMutex<T> {
 impl<T> BiasedMutex<T> {
     pub fn new(value: T) -> Self {
         Self {
-            bias: AtomicUsize::new(NOBODY),
-            flags: Default::default(),
+            lock: Lock::default(),
             value: UnsafeCell::new(value),
-            history: Mutex::default(),
         }
     }
 
@@ -80,37 +86,45 @@ impl<T> BiasedMutex<T> {
     pub fn lock(&self) -> BiasedGuard<'_, T> {
         BiasedGuard {
             mutex: self,
-            flag: self.enter(),
-            stays_in_its_thread: PhantomData,
+            flag: self.lock.enter(),
         }
+    }
+}
+
+impl Lock {
+    /// A pointer into the whole lock, of which the first flag is the start.
+    #[inline(always)]
+    fn flag(&self, index: usize) -> *const AtomicUsize {
+        std::ptr::from_ref(self)
+            .cast::<AtomicUsize>()
+            .wrapping_add(index % FLAGS)
     }
 
     #[inline(always)]
-    fn enter(&self) -> Option<&AtomicU32> {
-        let bias = self.bias.load(Relaxed);
-        // A flag that is up already means a second lock by one thread, which must not succeed.
-        if let Some(flag) = self.flags.get(bias ^ this_thread())
-            && flag.load(Relaxed) == 0
-        {
-            flag.store(1, Relaxed);
+    fn enter(&self) -> *const AtomicUsize {
+        let (bias, thread) = (self.bias.load(Relaxed), this_thread());
+        let flag = &self.flags[bias % FLAGS];
+        // A second lock by one thread finds its flag raised, and so does not succeed.
+        if flag.load(Relaxed) == thread {
+            flag.store(thread + RAISED, Relaxed);
             light_fence(SeqCst);
             if self.bias.load(Relaxed) == bias {
-                return Some(flag);
+                return self.flag(bias);
             }
-            flag.store(0, Release);
+            flag.store(thread, Release);
         }
         rarely();
-        self.lock_mutex()
+        self.flag(self.lock_mutex())
     }
 
     /// Returns the thread's flag, raised, if this turn has earned it the bias.
     #[cold]
     #[inline(never)]
-    fn lock_mutex(&self) -> Option<&AtomicU32> {
+    fn lock_mutex(&self) -> usize {
         let thread = this_thread();
         if self.history.is_locked() {
             // Its holder may be waiting for a flag that we have lowered.
-            wake(&self.flags[0]);
+            wake(&self.sleepers);
         }
         let mut history = self.history.lock();
         self.revoke();
@@ -120,18 +134,17 @@ impl<T> BiasedMutex<T> {
         } else {
             1
         };
-        let is_free = |&owner: &usize| owner == thread || owner == NOBODY;
+        let is_free = |&index: &usize| [thread, 0].contains(&self.flags[index].load(Relaxed));
         if history.streak >= PRICE
             && KERNEL_CAN_FENCE.load(Relaxed)
-            && let Some(index) = history.threads.iter().position(is_free)
+            && let Some(index) = (1..FLAGS).find(is_free)
         {
-            history.threads[index] = thread;
-            self.flags[index].store(1, Relaxed);
-            self.bias.store(thread + index, Relaxed);
-            return Some(&self.flags[index]);
+            self.flags[index].store(thread + RAISED, Relaxed);
+            self.bias.store(index, Relaxed);
+            return index;
         }
         std::mem::forget(history);
-        None
+        NOBODY
     }
 
     fn revoke(&self) {
@@ -144,8 +157,8 @@ impl<T> BiasedMutex<T> {
             KERNEL_CAN_FENCE.store(false, Relaxed);
         }
         let mut looks = 0;
-        while self.flags[bias % FLAGS].load(Acquire) != 0 {
-            pause(&self.flags[0], looks);
+        while self.flags[bias].load(Acquire) & RAISED != 0 {
+            pause(&self.sleepers, looks);
             looks += 1;
         }
     }
@@ -169,7 +182,7 @@ impl<T> BiasedGuard<'_, T> {
     /// Lets in a thread that waits for the lock.
     pub fn give_turn(&mut self) {
         self.leave(true);
-        self.flag = self.mutex.enter();
+        self.flag = self.mutex.lock.enter();
     }
 
     /// The same as a drop, which the compiler does not always inline.
@@ -180,10 +193,12 @@ impl<T> BiasedGuard<'_, T> {
 
     #[inline(always)]
     fn leave(&mut self, is_fair: bool) {
-        match self.flag {
-            Some(flag) => flag.store(0, Release),
-            // SAFETY: a guard with no flag holds the mutex.
-            None => unsafe { self.mutex.unlock_mutex(is_fair) },
+        // SAFETY: the flag is the lock's. Only that of nobody is not raised: then we hold the mutex.
+        unsafe {
+            match (*self.flag).load(Relaxed).checked_sub(RAISED) {
+                Some(thread) => (*self.flag).store(thread, Release),
+                None => (*self.flag.cast::<Lock>()).unlock_mutex(is_fair),
+            }
         }
     }
 }
@@ -278,7 +293,7 @@ mod tests {
 
     fn earn_bias<T>(mutex: &BiasedMutex<T>) -> bool {
         (0..PRICE).for_each(|_| drop(mutex.lock()));
-        mutex.lock().flag.is_some()
+        mutex.lock().flag != mutex.lock.flag(NOBODY)
     }
 
     #[test]
@@ -290,7 +305,7 @@ mod tests {
             .spawn(|| earn_bias(&mutex))
             .join()
             .unwrap()));
-        assert!(mutex.lock().flag.is_none());
+        assert!(mutex.lock().flag == mutex.lock.flag(NOBODY));
     }
 
     #[test]
@@ -301,7 +316,7 @@ mod tests {
         let mut inside = mutex.lock();
         thread::scope(|scope| {
             let other = scope.spawn(|| *mutex.lock());
-            while mutex.bias.load(Relaxed) != NOBODY {
+            while mutex.lock.bias.load(Relaxed) != NOBODY {
                 thread::yield_now();
             }
             thread::sleep(std::time::Duration::from_millis(5));
@@ -327,7 +342,7 @@ mod tests {
                 turns.map(|_| count()).count() as u64
             });
             for _ in 0..200 {
-                while mutex.bias.load(Relaxed) == NOBODY {
+                while mutex.lock.bias.load(Relaxed) == NOBODY {
                     thread::yield_now();
                 }
                 count();
@@ -354,7 +369,7 @@ mod tests {
             let mutex = Arc::new(BiasedMutex::new(UnsafeCell::new(())));
             let take_turn = |mutex: &BiasedMutex<UnsafeCell<()>>| mutex.lock().with_mut(|_| ());
             take_turn(&mutex);
-            assert_ne!(mutex.bias.load(Relaxed), NOBODY);
+            assert_ne!(mutex.lock.bias.load(Relaxed), NOBODY);
             let theirs = mutex.clone();
             let other = loom::thread::spawn(move || (0..2).for_each(|_| take_turn(&theirs)));
             take_turn(&mutex);

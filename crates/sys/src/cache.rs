@@ -14,7 +14,6 @@ pub const SHORT: usize = 96;
 const SHORTEST: usize = 1024;
 const LONGEST_PERIOD: u32 = 256;
 
-#[derive(Default)]
 pub struct Stores {
     bypasses: bool,
     /// The last trial went against the present way. One may be a fluke, such as a page fault.
@@ -22,6 +21,18 @@ pub struct Stores {
     /// Copies between trials, and since the last one.
     period: u32,
     copies: u32,
+}
+
+impl Default for Stores {
+    fn default() -> Self {
+        Self {
+            bypasses: false,
+            is_doubted: false,
+            // The first copies would time page faults.
+            period: LONGEST_PERIOD / 2,
+            copies: 0,
+        }
+    }
 }
 
 impl Stores {
@@ -57,14 +68,13 @@ impl Stores {
             let middle = Instant::now();
             copy_past_cache(from.add(half), to.add(half), length - half);
             fence(SeqCst);
-            // The reader's trip to memory is not in the timing, so a close race goes to the cache.
-            self.learn(2 * middle.elapsed() < middle - start);
+            // The reader's share: this trip to memory, or one between the cores like the first half's.
+            for offset in (half..length).step_by(LINE) {
+                to.add(offset).read_volatile();
+            }
+            fence(SeqCst);
+            self.learn(middle.elapsed() < 2 * (middle - start));
         }
-    }
-
-    #[inline]
-    pub fn use_cache(&self) -> bool {
-        !self.bypasses
     }
 
     fn learn(&mut self, bypass_won: bool) {
@@ -138,16 +148,6 @@ pub fn prepare_to_read<T>(_place: *const T) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(_place.cast());
-    }
-}
-
-/// Starts fetching a line, and takes it from all other caches.
-#[inline(always)]
-pub fn prepare_to_write<T>(_place: *const T) {
-    // SAFETY: as above. A processor that lacks the instruction ignores it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _place.addr(), options(nomem, nostack, preserves_flags));
     }
 }
 

@@ -15,7 +15,7 @@ use crate::dat::event::{Event, Transfer, status_code};
 use crate::dat::handle::Handle;
 use crate::dat::ia::Ia;
 use crate::dat::outstanding::{Outstanding, Record};
-use crate::dat::shared_buffers::{Claim, Pool, Share};
+use crate::dat::shared_buffers::{Pool, Share};
 use crate::transport::PROBE_BIT;
 
 /// What the 64-bit id of a work request stands for.
@@ -74,21 +74,21 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Makes the event of a request or a receive, unless that is a suppressed success.
+    /// The transfer that a completion ends, unless that is a suppressed success or a bind. The error says
+    /// whether it has made another event.
     #[inline(always)]
     fn report(
         &self,
         record: Record,
         completion: Completion,
-        claim: Option<Claim>,
         ia: &Ia,
         sink: &mut impl Sink,
-    ) -> bool {
+    ) -> Result<Transfer, bool> {
         if unlikely(completion.status != Status::Success) {
             report_failure(self.token, completion.status, &ia.adapter);
             sink.note_deferred();
         } else if unlikely(record.is_suppressed()) {
-            return false;
+            return Err(false);
         }
         if unlikely(record.operation() == DAT_DTO_BIND_MW) {
             sink.take(Event::Bind {
@@ -96,10 +96,9 @@ impl Owner {
                 cookie: record.cookie,
                 status: status_code(completion.status),
             });
-        } else {
-            sink.take_transfer(self.transfer(record, completion), claim);
+            return Err(true);
         }
-        true
+        Ok(self.transfer(record, completion))
     }
 
     /// A failure is classed by what was posted, as its completion says nothing else that is valid.
@@ -157,8 +156,8 @@ pub trait Sink {
     const QUEUES: bool = false;
     fn take(&mut self, event: Event);
     #[inline(always)]
-    fn take_transfer(&mut self, transfer: Transfer, claim: Option<Claim>) {
-        self.take(Event::Transfer(transfer, claim));
+    fn take_transfer(&mut self, transfer: Transfer) {
+        self.take(Event::Transfer(transfer, None));
     }
     /// A failed request or a watermark has left [`deferred`] work.
     fn note_deferred(&mut self) {}
@@ -177,33 +176,82 @@ impl WorkQueues {
     /// False if the completion makes no event: it is stale, suppressed or the transport's own.
     #[inline(always)]
     pub fn reap(&self, completion: Completion, ia: &Ia, sink: &mut impl Sink) -> bool {
-        let WorkId::Own { queue, sequence } = completion.id.into() else {
-            rarely();
-            return self.reap_other(Completion { ..completion }, ia, sink);
-        };
-        if let Some((outstanding, owner)) = self.own.get(queue)
-            && let Some(record) = outstanding.reap(sequence)
-        {
-            return owner.report(record, completion, None, ia, sink);
+        match completion.id.into() {
+            WorkId::Own { queue, sequence } => {
+                if let Some((outstanding, owner)) = self.own.get(queue)
+                    && let Some(record) = outstanding.reap(sequence)
+                {
+                    return match owner.report(record, completion, ia, sink) {
+                        Ok(transfer) => {
+                            sink.take_transfer(transfer);
+                            true
+                        }
+                        Err(has_made_event) => has_made_event,
+                    };
+                }
+                false
+            }
+            _ => {
+                rarely();
+                let Completion {
+                    id,
+                    status,
+                    arrival,
+                    length,
+                    immediate,
+                    queue_pair,
+                } = completion;
+                self.reap_other(
+                    (id, queue_pair),
+                    (status, arrival),
+                    (length, immediate),
+                    ia,
+                    sink,
+                )
+            }
         }
-        false
     }
 
+    /// It takes the completion in pieces, so that its caller need not put that into memory.
     #[inline(never)]
-    fn reap_other<S: Sink>(&self, completion: Completion, ia: &Ia, sink: &mut S) -> bool {
-        let WorkId::Shared(buffer) = completion.id.into() else {
-            reap_internal(completion.id, completion.status, &ia.adapter);
+    fn reap_other<S: Sink>(
+        &self,
+        (id, queue_pair): (u64, u32),
+        (status, arrival): (Status, Arrival),
+        (length, immediate): (u32, u32),
+        ia: &Ia,
+        sink: &mut S,
+    ) -> bool {
+        let WorkId::Shared(buffer) = id.into() else {
+            reap_internal(id, status, &ia.adapter);
             sink.note_deferred();
             return false;
         };
-        if let Some((share, owner)) = self.shared.get(&completion.queue_pair)
+        if let Some((share, owner)) = self.shared.get(&queue_pair)
             && let Some((cookie, claim, is_marked)) = share.take(buffer, S::QUEUES)
+            && let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false)
+            && let Ok(transfer) = owner.report(
+                record,
+                Completion {
+                    id,
+                    status,
+                    arrival,
+                    length,
+                    immediate,
+                    queue_pair,
+                },
+                ia,
+                sink,
+            )
         {
             if is_marked {
                 sink.note_deferred();
             }
-            let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-            return owner.report(record, completion, claim, ia, sink);
+            match claim {
+                None => sink.take_transfer(transfer),
+                claim => sink.take(Event::Transfer(transfer, claim)),
+            }
+            return true;
         }
         false
     }

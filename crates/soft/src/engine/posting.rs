@@ -17,6 +17,9 @@ use crate::shm::identity::is_port_number;
 use crate::shm::patience::{Advice, Patience};
 use crate::shm::remote::Remote;
 
+/// So many writes with no signal may be on their way before a post looks whether they have landed.
+const MOST_UNWATCHED: usize = 32;
+
 type Posted<T = ()> = Result<T, PostError>;
 
 /// What a post has done with a request that it has not completed.
@@ -24,7 +27,8 @@ type Posted<T = ()> = Result<T, PostError>;
 pub enum Tried {
     /// It is malformed, or must wait for others.
     Not,
-    Failed(Status),
+    /// It has failed, or must complete after others.
+    Ended(Status),
     Waits(Wait),
 }
 
@@ -46,13 +50,16 @@ impl Engine {
         let sender = self.senders.known(number);
         if check(sender, work.length, segments).is_err()
             || unlikely(!sender.connection.is_ready)
-            || unlikely(!sender.waiting.is_empty())
+            || unlikely(sender.waiting.len() != sender.issued)
+            || unlikely(sender.waiting.is_full())
         {
             return Some(Tried::Not);
         }
         match (sender.connection).step::<true>((&self.local, &mut self.shm, None), work, segments) {
-            Ok(Status::Success) => sender.complete(work, Status::Success, &mut self.local),
-            Ok(failure) => return Some(Tried::Failed(failure)),
+            Ok(Status::Success) if !unlikely(sender.issued != 0) => {
+                sender.complete(work, Status::Success, &mut self.local)
+            }
+            Ok(status) => return Some(Tried::Ended(status)),
             Err(wait) => return Some(Tried::Waits(wait)),
         }
         None
@@ -96,7 +103,7 @@ impl Engine {
             Tried::Not => {
                 check(sender, work.length, segments).and_then(|()| self.check_connected(number))?
             }
-            Tried::Failed(failure) => work.stage = Stage::Finished(failure),
+            Tried::Ended(status) => work.stage = Stage::Finished(status),
             Tried::Waits(Wait::Nothing) => {
                 match sender.connection.resume(
                     (
@@ -107,11 +114,11 @@ impl Engine {
                     &mut work,
                     segments,
                 ) {
-                    Ok(Status::Success) => {
+                    Ok(Status::Success) if sender.issued == 0 => {
                         sender.complete(&work, Status::Success, &mut self.local);
                         return Ok(false);
                     }
-                    Ok(failure) => work.stage = Stage::Finished(failure),
+                    Ok(status) => work.stage = Stage::Finished(status),
                     Err(_) => {}
                 }
             }
@@ -132,6 +139,20 @@ impl Engine {
                 .is_some_and(|it| it.ofi.waits_for_room(number))
             {
                 self.poll_network(Caller::Consumer);
+            }
+            return Ok(false);
+        }
+        // Watching for the target to store it would take a cache line from that target.
+        if let (Stage::Unconfirmed(_), false, Carrier::Shm(remote)) =
+            (work.stage, work.signalled, &sender.connection.carrier)
+            && sender.waiting.len() < MOST_UNWATCHED.min(sender.waiting.depth() / 2)
+            && let Some(peer) = self.shm.links.peer(remote.link).filter(|it| it.is_prompt())
+        {
+            (peer.was_trusted, sender.issued) = (true, sender.waiting.len());
+            self.stall(number);
+            (self.thread.has_stalled, self.thread.must_retry) = (true, true);
+            if !self.thread.is_ticking {
+                self.local.news.due |= Due::WAKE_THREAD;
             }
             return Ok(false);
         }
@@ -309,23 +330,26 @@ impl Engine {
             }
         };
         let Some(wait) = wait else { return false };
-        let sender = self.senders.known(number);
-        if !std::mem::replace(&mut sender.is_stalled, true) {
-            self.stalled[0].push(number);
-        }
+        let sender = self.stall(number);
         let sent = sender.messages_sent();
-        // A receive may miss a sender that has only just begun to wait, so the thread looks once more.
-        let is_new = wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent);
-        sender.waits += u64::from(is_new);
-        self.thread.has_stalled |= is_new || wait != Wait::Credit;
-        self.thread.must_retry |= is_new;
+        if wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent) {
+            sender.waits += 1;
+        }
+        self.thread.has_stalled |= wait != Wait::Credit;
         self.local.news.due |= match wait {
-            Wait::Credit if is_new && !self.thread.is_ticking => Due::WAKE_THREAD,
             Wait::Credit | Wait::Peer => Due::empty(),
             Wait::Nothing | Wait::Turn => Due::RETRY,
             Wait::Half | Wait::Time => Due::TICK,
         };
         wait == Wait::Turn
+    }
+
+    fn stall(&mut self, number: u32) -> &mut Sender {
+        let sender = self.senders.known(number);
+        if !std::mem::replace(&mut sender.is_stalled, true) {
+            self.stalled[0].push(number);
+        }
+        sender
     }
 
     /// Advances a queue pair, and spins for as long as its peer is about to answer.

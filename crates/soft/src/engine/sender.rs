@@ -62,11 +62,13 @@ impl Connection {
         let Carrier::Shm(remote) = &mut self.carrier else {
             return None;
         };
+        let peer = shm.links.peer(remote.link)?;
         Some(Transfer {
+            record: peer.tables.queue(remote.number).into(),
             port: &shm.port.identity.number,
             number: self.number,
             regions: &local.regions,
-            peer: shm.links.peer(remote.link)?,
+            peer,
             remote,
             work,
             segments,

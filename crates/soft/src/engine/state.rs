@@ -12,6 +12,7 @@ use super::sender::{Carrier, Connection, Sender};
 use crate::local::completions::QueueId;
 use crate::local::grant::DomainId;
 use crate::local::published::{QUEUE_NUMBER_BITS, Tables};
+use crate::local::queues::no_such_queue_pair;
 use crate::local::state::{Local, no_memory};
 use crate::local::work_queue::WorkQueue;
 use crate::ofi::carrier::Ofi;
@@ -53,7 +54,9 @@ impl Senders {
     /// One that its owner has named, or that was just found.
     #[inline(always)]
     pub fn known(&mut self, number: u32) -> &mut Sender {
-        self.0.get_mut(number).expect("the queue pair exists")
+        self.0
+            .get_mut(number)
+            .unwrap_or_else(|| no_such_queue_pair())
     }
 }
 

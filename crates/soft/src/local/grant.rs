@@ -1,7 +1,7 @@
 //! Rights to a range of memory.
 
 use fabric::Access;
-use sys::hint::unlikely;
+use sys::hint::rarely;
 
 pub const WRITING: Access = Access::LOCAL_WRITE
     .union(Access::REMOTE_WRITE)
@@ -40,9 +40,14 @@ impl Grant {
     #[inline(always)]
     pub fn covers(&self, need: &Self) -> bool {
         let offset = need.address.wrapping_sub(self.address);
-        !(unlikely(self.domain != need.domain)
-            || unlikely(!self.access.contains(need.access))
-            || unlikely(offset > self.length)
-            || unlikely(need.length > self.length - offset))
+        if self.domain == need.domain
+            && self.access.contains(need.access)
+            && let Some(end) = offset.checked_add(need.length)
+            && end <= self.length
+        {
+            return true;
+        }
+        rarely();
+        false
     }
 }

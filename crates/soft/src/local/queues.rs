@@ -102,6 +102,12 @@ pub struct SharedReceives {
     pub line: VecDeque<u32>,
 }
 
+#[cold]
+#[inline(never)]
+pub fn no_such_queue_pair() -> ! {
+    unreachable!("a queue pair exists until its owner drops it")
+}
+
 /// A number with no receiver is that of a shared queue.
 #[derive(Default)]
 pub struct Receivers(pub Slab<Option<Box<Receiver>>, QUEUE_NUMBER_BITS>);
@@ -115,7 +121,7 @@ impl Receivers {
     /// One that its owner has named, or that was just found.
     #[inline(always)]
     pub fn known(&mut self, number: u32) -> &mut Receiver {
-        self.get(number).expect("the queue pair exists")
+        self.get(number).unwrap_or_else(|| no_such_queue_pair())
     }
 
     /// One that is ready, and connected to that port.

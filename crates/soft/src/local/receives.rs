@@ -124,16 +124,11 @@ impl Receives {
         if unlikely(capacity != self.smallest) {
             self.note_capacity(record, capacity);
         }
-        let is_near = waiting < PUBLISHED_RECEIVES;
-        if unlikely(self.is_varied) && is_near {
+        if unlikely(self.is_varied) && waiting < PUBLISHED_RECEIVES {
             self.publish(record, waiting);
         }
         record.counts.posted.store(self.posted, Release);
-        // A fence would wait for the credit's cache line, which a streaming sender keeps reading.
-        // Without it, a sender that runs dry just now is missed until its thread looks again. That
-        // is rare behind several other receives.
-        let flag = &record.counts.awaits_credit;
-        Ok(unlikely(is_near || flag.is_raised()) && flag.lower())
+        Ok(record.counts.awaits_credit.lower())
     }
 
     #[inline(never)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fabric::{Access, Key, Memory, Segment};
-use sys::hint::unlikely;
+use sys::hint::rarely;
 use sys::slab::Slab;
 
 use super::grant::{ALL_WRITABLE, DomainId, Grant, LOCAL_USE, WRITING};
@@ -41,10 +41,14 @@ impl Entry {
         let touches = |part: &Range<u64>| {
             part.start.max(need.address) < part.end.min(need.address + need.length)
         };
-        self.grant.covers(need)
-            && !(need.access.intersects(WRITING)
-                && unlikely(!self.read_only.is_empty())
-                && self.read_only.iter().any(touches))
+        if !self.grant.covers(need) {
+            return false;
+        }
+        if need.access.intersects(WRITING) && !self.grant.access.contains(ALL_WRITABLE) {
+            rarely();
+            return !self.read_only.iter().any(touches);
+        }
+        true
     }
 }
 
@@ -133,8 +137,11 @@ impl Regions {
     pub fn allows_list(&self, domain: DomainId, segments: &[Segment], access: Access) -> bool {
         for segment in segments {
             let need = Grant::of(domain, access | LOCAL_USE, segment.address, segment.length);
-            if unlikely(!self.allows(segment.key, &need)) && segment.length != 0 {
-                return false;
+            if !self.allows(segment.key, &need) {
+                rarely();
+                if segment.length != 0 {
+                    return false;
+                }
             }
         }
         true

@@ -76,7 +76,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
 
     /// Copies the next chunk, but not the last word of a write. `access` is the right that it takes, and
     /// so tells the direction.
-    pub(super) fn copy(&mut self, at: RemoteAddress, access: Access) -> Step {
+    pub fn copy(&mut self, at: RemoteAddress, access: Access) -> Step {
         let mut end = self.work.length as usize;
         if access == Access::REMOTE_WRITE {
             end -= last_word::length_of(at.address, end);

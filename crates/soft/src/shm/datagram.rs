@@ -36,7 +36,7 @@ impl Shm {
             && peer.outbound.has_room(length)
         {
             // SAFETY: the caller's promise.
-            unsafe { peer.outbound.push(&entry, segments, 0, length) };
+            unsafe { peer.outbound.push(|| entry, segments, 0, length) };
             if !Link::announce_datagram(peer, link.port, &entry) {
                 Self::raise_other_protocol(link.route, news);
             }

@@ -1,6 +1,6 @@
 //! Finding the inbound rings that have entries, and delivering those into `local`.
 
-use fabric::{Arrival, Key, RemoteAddress};
+use fabric::Arrival;
 use sys::hint::{rarely, unlikely};
 
 use super::active::ActiveRing;
@@ -20,10 +20,11 @@ impl Shm {
     pub fn deliver_next(&mut self, active: &ActiveRing, local: &mut Local) -> Option<Filled> {
         let (port, number) = (&*self.port, active.link());
         let (link, ring) = (self.links.get_mut(number)?, port.segment.ring(number));
+        let next = link.next + 1;
         let filled = link.deliver(ring, port, local, Caller::Consumer)?;
-        active.look_at(ring.stamp(link.next));
+        active.look_at(ring.stamp(next));
         // With no fence a poll may miss a producer, but that calls our thread, which will not.
-        if unlikely(link.next.is_multiple_of(BATCH) || ring.awaited.is_raised()) {
+        if unlikely(next.is_multiple_of(BATCH)) || unlikely(ring.awaited.is_raised()) {
             link.end_batch(ring, port);
         }
         filled
@@ -128,7 +129,8 @@ impl Link {
             rarely();
             return None;
         };
-        let Some(slot) = ring.peek(self.next) else {
+        let position = self.next;
+        let Some(slot) = ring.peek(position) else {
             rarely();
             return None;
         };
@@ -144,15 +146,22 @@ impl Link {
                 ..entry.message(Arrival::Message, 0)
             };
             local.receive(self.port, entry.queue_pair, message, caller)
+        } else if let Some(shape) = slot.is(Kind::Write)
+            && let Ok(Arrived { entry, payload, .. }) = ring.read(slot, shape)
+        {
+            self.busy = true;
+            local.write(self.port, entry.queue_pair, entry.place(), payload, caller);
+            Ok(None)
         } else {
+            rarely();
             self.deliver_other(ring, port, local, caller).map(|()| None)
         };
         let filled = match filled {
             Ok(filled) => filled,
             Err(violation) => return self.cut_for(violation, local),
         };
-        self.next += 1;
-        ring.release(self.next);
+        self.next = position + 1;
+        ring.release(position + 1);
         Some(filled)
     }
 
@@ -185,17 +194,13 @@ impl Link {
             entry.queue_pair,
             self.peer.as_mut().expect("it has greeted"),
         );
-        let at = RemoteAddress {
-            address: entry.extent,
-            key: Key(entry.key),
-        };
+        let at = entry.place();
         let is_management = entry.kind == Kind::Datagram && number == port.identity.number;
         self.busy |= !is_management;
-        // The initiator of a write waits for each, so only sends make a stream.
-        peer.inflow.interrupt();
         match entry.kind {
-            Kind::Write => local.write(from, number, at, payload, caller),
-            Kind::Send => return Err(Violation("an entry that changed as it was read")),
+            Kind::Send | Kind::Write => {
+                return Err(Violation("an entry that changed as it was read"));
+            }
             Kind::More => local.receive_more(from, number, payload, caller)?,
             Kind::Placed => {
                 local.receive_placed(from, number, entry.message(Arrival::Message, 0))?
@@ -239,7 +244,6 @@ impl Link {
         let peer = self.peer.as_mut().expect("it has greeted");
         if self.next.is_multiple_of(BATCH) {
             port.active.rotate();
-            peer.inflow.begin_batch(ring, self.next);
         }
         if ring.awaited.is_raised() || ring.slept_on.is_raised() {
             peer.tell_of_room(ring);

@@ -7,7 +7,7 @@ use fabric::{Access, RemoteAddress, Status};
 use sys::hint::unlikely;
 
 use super::copy::SPLIT_FROM;
-use super::pacing;
+use super::remote::Remote;
 use super::ring::{Entry, Kind};
 use super::transfer::Transfer;
 use crate::local::claims;
@@ -19,10 +19,8 @@ use crate::request::{Stage, Step, Wait, Work};
 /// A send goes through the ring in parts of these sizes, so that both sides copy at once.
 const SHORTEST_PART: u32 = 4 << 10;
 const LONGEST_PART: u32 = 8 << 10;
-/// Above this, one copy by the kernel beats two through the ring, even toward a polling peer.
-const STREAM_UP_TO: u32 = 24 << 10;
-/// But in a dialogue between near cores, the ring is faster until a copy can be split.
-const ANSWER_UP_TO: u32 = SPLIT_FROM as u32 - 1;
+/// Toward a polling peer, two copies through the ring beat one by the kernel until that can be split.
+const STREAM_UP_TO: u32 = SPLIT_FROM as u32 - 1;
 /// A send that is posted in parts always takes the ring.
 const IN_PARTS: Stage = Stage::Streaming {
     fits: false,
@@ -62,18 +60,17 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             after,
             ..
         } = *self.work;
-        let entry = match before + done {
-            0 => (self.remote.message(Kind::Send, length + after)).with_note(self.peer.note),
-            _ => self.remote.message(Kind::More, 0),
+        let entry = |remote: &Remote, note| match before + done {
+            0 => (remote.message(Kind::Send, length + after)).with_note(note),
+            _ => remote.message(Kind::More, 0),
         };
-        let end = self.push(&entry, done as usize, part as usize);
+        let end = self.push(entry, done as usize, part as usize);
         self.remote.data_until = end;
         self.peer.announce();
         self.work.done += part;
         if self.work.done < length || after > 0 {
             return Err(Wait::Nothing);
         }
-        self.peer.outbound.prepare_for_more(length as usize);
         self.remote.count_message(end);
         self.finish_message(fits)
     }
@@ -103,13 +100,12 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             return Ok(IN_PARTS);
         }
         let smallest = self.credit_source().smallest.load(Relaxed);
-        let (length, outbound) = (self.work.length, &self.peer.outbound);
+        let length = self.work.length;
         let streaming = |capacity| Stage::Streaming {
             fits: length <= capacity,
             part: (length.div_ceil(128) * 64).clamp(SHORTEST_PART, LONGEST_PART),
         };
         let limit = match self.peer.doorbell().is_polled() {
-            true if outbound.streak == 0 && outbound.stores.use_cache() => ANSWER_UP_TO,
             true => STREAM_UP_TO,
             false => DIRECT_ABOVE,
         };
@@ -150,7 +146,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         let entry = self
             .remote
             .message(kind, self.work.before + self.work.length);
-        let end = self.push(&Entry { immediate, ..entry }, 0, 0);
+        let end = self.push(|_, _| Entry { immediate, ..entry }, 0, 0);
         self.peer.announce();
         self.remote.count_message(end);
         Ok(())
@@ -183,7 +179,10 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     fn credit_source(&self) -> &QueueRecord {
         match self.remote.shared_queue {
             0 => self.record(),
-            shared_queue => self.peer.tables.queue(shared_queue),
+            shared_queue => {
+                sys::hint::rarely();
+                self.peer.tables.queue(shared_queue)
+            }
         }
     }
 
@@ -211,7 +210,6 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     }
 
     fn ask_for_credit(&mut self, length: usize) -> Result<(), Wait> {
-        pacing::let_consumer_catch_up(&mut self.peer.outbound);
         let (remote, tables) = (&mut *self.remote, &self.peer.tables);
         let record = tables.queue(remote.number);
         if remote.credit <= remote.sent && remote.shared_queue == 0 {
@@ -241,7 +239,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     /// Call when no shared receive could be claimed, and the ring has room.
     fn ask_for_turn(&mut self) -> Wait {
         if claims::want_turns(self.record(), (*self.messages_waiting).max(1)) {
-            self.push(&self.remote.message(Kind::TurnWanted, 0), 0, 0);
+            self.push(|remote, _| remote.message(Kind::TurnWanted, 0), 0, 0);
             self.peer.announce();
             // The next post of a receive finds the entry, but one may have come just before it.
             let shared = self.credit_source();

@@ -26,7 +26,6 @@ pub mod identity;
 mod inbound;
 mod link;
 mod message;
-pub mod pacing;
 pub mod patience;
 mod peer;
 pub mod port;

@@ -13,7 +13,6 @@ use sys::remote_memory::RemoteMemory;
 use sys::sync::{sleep_on, wake_all_on};
 
 use super::doorbell::{Doorbell, Wake};
-use super::pacing::Inflow;
 use super::ring::{CreditNote, Producer, Ring};
 use super::segment::Header;
 use crate::local::published::Tables;
@@ -39,10 +38,14 @@ pub struct Peer {
     pub note: CreditNote,
     /// What its last send carried.
     pub heard: CreditNote,
-    pub inflow: Inflow,
     socket: Arc<UnsharedFd>,
     misses: u32,
     waits_to_skip: u32,
+    /// The waits in a row that its consumer has answered, and how many make it [prompt](Self::is_prompt).
+    answers: u32,
+    answers_needed: u32,
+    /// Some write was not waited for since the last answer.
+    pub was_trusted: bool,
 }
 
 impl Peer {
@@ -61,13 +64,15 @@ impl Peer {
             our_link,
             key_cipher: key_cipher.map(Box::new),
             stuck: None,
-            inflow: Inflow::default(),
             is_lost: false,
             note: CreditNote::default(),
             heard: CreditNote::default(),
             socket,
             misses: 0,
             waits_to_skip: 0,
+            answers: 0,
+            answers_needed: 64,
+            was_trusted: false,
         }
     }
 
@@ -193,23 +198,31 @@ impl Peer {
         is_eager
     }
 
-    /// Entries have come, so what goes to it is no stream. If any went, neither is what comes.
+    /// An entry has come, so what goes to it is no stream.
     #[inline(always)]
     pub fn note_arrival(&mut self) {
-        if self.outbound.streak != 0 {
-            self.outbound.streak = 0;
-            self.inflow.interrupt();
-        }
+        self.outbound.answered_at = self.outbound.produced();
     }
 
     /// Its consumer has acted on what we waited for.
     #[inline(always)]
     pub fn note_answer(&mut self) {
-        self.misses = 0;
+        (self.misses, self.was_trusted) = (0, false);
+        self.answers = self.answers.saturating_add(1);
+    }
+
+    /// Whether its consumer can be left to store a write. If it then does not, the write waits for our
+    /// thread's next tick, so each such miss makes this harder to earn.
+    pub fn is_prompt(&self) -> bool {
+        self.answers >= self.answers_needed && self.doorbell().is_polled()
     }
 
     pub fn note_miss(&mut self) {
         self.doorbell().doubt_polling();
+        self.answers = 0;
+        self.answers_needed = self
+            .answers_needed
+            .saturating_mul(1 + u32::from(std::mem::take(&mut self.was_trusted)));
         self.waits_to_skip = (1 << self.misses) - 1;
         self.misses = (self.misses + 1).min(MOST_MISSES);
     }

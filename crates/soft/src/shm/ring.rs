@@ -15,13 +15,13 @@ use super::hazard::Hazard;
 use crate::local::delivery::{Message, Payload, Violation};
 use crate::local::published::PAGE;
 use crate::local::segments::gather;
-use fabric::{Arrival, Mapping, Segment};
+use fabric::{Arrival, Key, Mapping, RemoteAddress, Segment};
 use sys::cache::{self, LINE, Stores};
 use sys::hint::{rarely, unlikely};
 use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag};
 
-/// How many entries of a stream [change hands at once](super::pacing).
-pub const BATCH: u64 = 16;
+/// How many entries of a stream change hands at once.
+pub const BATCH: u64 = if cfg!(loom) { 2 } else { 16 };
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
@@ -108,6 +108,15 @@ pub struct CreditNote {
 }
 
 impl Entry {
+    /// The place that it is aimed at.
+    #[inline(always)]
+    pub fn place(&self) -> RemoteAddress {
+        RemoteAddress {
+            address: self.extent,
+            key: Key(self.key),
+        }
+    }
+
     /// The message that it announces, without a payload.
     #[inline(always)]
     pub fn message(&self, arrival: Arrival, immediate: u32) -> Message {
@@ -257,8 +266,8 @@ pub struct Producer {
     data_end: u64,
     /// `data_end` before each slot in use was filled.
     data_starts: Box<[u64; SLOTS]>,
-    /// Entries since the peer last sent one.
-    pub streak: u64,
+    /// `produced` when the peer last sent an entry.
+    pub answered_at: u64,
     pub stores: Stores,
 }
 
@@ -272,7 +281,7 @@ impl Producer {
             consumed: 0,
             data_end: 0,
             data_starts: Box::new([0; SLOTS]),
-            streak: 0,
+            answered_at: 0,
             stores: Stores::default(),
         }
     }
@@ -287,6 +296,12 @@ impl Producer {
     #[inline]
     pub fn produced(&self) -> u64 {
         self.produced
+    }
+
+    /// Entries since the peer last sent one.
+    #[inline]
+    pub fn streak(&self) -> u64 {
+        self.produced - self.answered_at
     }
 
     #[inline]
@@ -346,7 +361,7 @@ impl Producer {
     #[inline(always)]
     pub unsafe fn push(
         &mut self,
-        entry: &Entry,
+        entry: impl FnOnce() -> Entry,
         segments: &[Segment],
         offset: usize,
         length: usize,
@@ -365,6 +380,7 @@ impl Producer {
             }
         }
         // The consumer polls the slot's line, so all stores to it come together at the end.
+        let entry = entry();
         let shape = (entry.kind as usize) << 28 | (place / LINE) << 16 | length;
         if matches!(
             entry.kind,
@@ -379,8 +395,7 @@ impl Producer {
         slot.extent.store(entry.extent, Relaxed);
         slot.stamp.store(end as u32, Release);
         self.produced = end;
-        self.streak += 1;
-        if unlikely(self.streak.is_multiple_of(BATCH)) {
+        if unlikely(end.is_multiple_of(BATCH)) {
             self.claim_lines();
         }
         end
@@ -417,22 +432,12 @@ impl Producer {
     #[cold]
     #[inline(never)]
     fn claim_lines(&self) {
+        if self.streak() < BATCH {
+            return;
+        }
         let end = (self.produced + BATCH).min(self.consumed + SLOTS as u64);
         for position in self.produced..end {
             self.ring().slot(position).key.store(0, Relaxed);
-        }
-    }
-
-    /// In a dialogue, takes the lines for another such payload from the consumer, while the answer
-    /// is on its way.
-    #[inline(always)]
-    pub fn prepare_for_more(&self, length: usize) {
-        if unlikely(length > INLINE_BYTES) && self.streak == 1 && self.stores.use_cache() {
-            let start = self.data_start(length) as usize % DATA_BYTES;
-            let data = self.ring().data.get().cast::<u8>();
-            for offset in (start..start + length).step_by(LINE) {
-                cache::prepare_to_write(data.wrapping_add(offset));
-            }
         }
     }
 
@@ -444,11 +449,29 @@ impl Producer {
             key: Default::default(),
         };
         // SAFETY: the segment is the slice.
-        unsafe { self.push(entry, &[whole], 0, bytes.len()) };
+        unsafe { self.push(|| *entry, &[whole], 0, bytes.len()) };
     }
 
     /// The claim at `position`, unless its slot has been reused.
     pub fn claim(&self, position: u64) -> Option<&Claim> {
         (self.produced - position <= SLOTS as u64).then(|| &self.ring().slot(position).claim)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_payload_must_end_inside_the_ring() {
+        // SAFETY: a new ring is all zeros.
+        let ring = unsafe { Box::<Ring>::new_zeroed().assume_init() };
+        let is_read = |offset: usize, length: usize| {
+            let shape = (Kind::Send as usize) << 28 | (offset / LINE) << 16 | length;
+            ring.read(ring.slot(0), Shape(shape as u32)).is_ok()
+        };
+        assert!(is_read(DATA_BYTES - 1024, 1024));
+        assert!(!is_read(DATA_BYTES - 1024, 1025));
+        assert!(!is_read(DATA_BYTES + LINE, 1024));
     }
 }

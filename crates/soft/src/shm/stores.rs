@@ -53,14 +53,11 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             }
             self.room(part)?;
             self.push(
-                &self
-                    .remote
-                    .aimed(Kind::Write, RemoteAddress { address, ..to }, 0),
+                |remote, _| remote.aimed(Kind::Write, RemoteAddress { address, ..to }, 0),
                 done,
                 part,
             );
             self.count_store();
-            self.peer.outbound.prepare_for_more(part);
             (self.work.stage, self.work.done) = (Stage::Copied, (done + part) as u32);
             if self.work.done < length {
                 return Err(Wait::Nothing);

@@ -1,5 +1,6 @@
 //! One request on its way to a peer, and what its steps have in common.
 
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Instant;
 
@@ -7,7 +8,7 @@ use fabric::{Access, Segment, Status};
 
 use super::peer::Peer;
 use super::remote::Remote;
-use super::ring::Entry;
+use super::ring::{CreditNote, Entry};
 use crate::local::grant::{DomainId, Grant};
 use crate::local::published::{PublishedState, QueueRecord};
 use crate::local::regions::Regions;
@@ -21,6 +22,8 @@ pub struct Transfer<'a, const FIRST_TRY: bool = false> {
     pub regions: &'a Regions,
     pub remote: &'a mut Remote,
     pub peer: &'a mut Peer,
+    /// That of the remote queue pair. The peer's tables move only in `meet_remote`, which finds it anew.
+    pub record: NonNull<QueueRecord>,
     pub work: &'a mut Work,
     /// They have been checked, and for a read or an atomic also that they are writable.
     pub segments: &'a [Segment],
@@ -46,7 +49,8 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
 
     #[inline(always)]
     pub(super) fn record(&self) -> &QueueRecord {
-        self.peer.tables.queue(self.remote.number)
+        // SAFETY: the tables stay mapped while the peer is borrowed.
+        unsafe { self.record.as_ref() }
     }
 
     #[inline(always)]
@@ -54,11 +58,15 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         self.record().is(state, self.remote.number)
     }
 
+    fn cover_queue(&mut self, number: u32) -> bool {
+        let is_covered = self.peer.tables.cover_queue(number);
+        self.record = self.peer.tables.queue(self.remote.number).into();
+        is_covered
+    }
+
     /// Reads the remote queue pair's record, once that is open and names ours.
     pub(super) fn meet_remote(&mut self) -> bool {
-        if !self.peer.tables.cover_queue(self.remote.number)
-            || !self.remote_is(PublishedState::Open)
-        {
+        if !self.cover_queue(self.remote.number) || !self.remote_is(PublishedState::Open) {
             return false;
         }
         let record = self.record();
@@ -68,7 +76,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         );
         let is_ours = record.remote_port.load(Relaxed) == *self.port
             && record.remote_number.load(Relaxed) == self.number
-            && self.peer.tables.cover_queue(shared_queue);
+            && self.cover_queue(shared_queue);
         (self.remote.domain, self.remote.shared_queue) = (is_ours.then_some(domain), shared_queue);
         // The wait for it to open must not count against the wait after it closes.
         self.remote.closed_since.take_if(|_| is_ours);
@@ -181,8 +189,14 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
 
     /// Returns the ring's position after the entry.
     #[inline(always)]
-    pub(super) fn push(&mut self, entry: &Entry, offset: usize, length: usize) -> u64 {
+    pub(super) fn push(
+        &mut self,
+        entry: impl FnOnce(&Remote, CreditNote) -> Entry,
+        offset: usize,
+        length: usize,
+    ) -> u64 {
+        let (remote, note) = (&*self.remote, &self.peer.note);
         // SAFETY: the segments have been checked.
-        unsafe { (self.peer.outbound).push(entry, self.segments, offset, length) }
+        unsafe { (self.peer.outbound).push(|| entry(remote, *note), self.segments, offset, length) }
     }
 }

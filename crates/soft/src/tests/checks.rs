@@ -13,6 +13,7 @@ use zerocopy::IntoBytes;
 use super::ends::{fill, holds, next};
 use super::forbidden::Forbidden;
 use crate::local::published::PublishedState;
+use crate::request::{Action, Wait, Work};
 use crate::shm::claim::{Claim, Outcome};
 use crate::shm::ring::{Entry, Kind};
 use crate::testing::{End, connected};
@@ -390,6 +391,45 @@ fn only_the_other_end_of_an_open_connection_reads() {
     assert_eq!(from.sends.poll().unwrap().status, Status::Success);
     to.pair.flush();
     assert!(reads_nothing(from, to), "a closed one");
+}
+
+#[test]
+fn nothing_is_sent_to_a_queue_pair_that_has_closed() {
+    let ends @ [from, to] = &connected();
+    let write = || from.post(0, Operation::Write(to.buffer.remote(0)), 0, 8);
+    let produced = || {
+        let mut engine = from.device.shared.lock();
+        engine.shm.links.peer(0).unwrap().outbound.produced()
+    };
+    write();
+    assert_eq!(to.receives.poll(), None);
+    assert_eq!(next(ends, &*from.sends).status, Status::Success);
+    let before = produced();
+    to.pair.flush();
+    write();
+    assert_eq!(produced(), before);
+}
+
+/// As if it had closed just after the step's own check.
+#[test]
+fn a_copy_checks_the_queue_pair_again_under_its_hazard() {
+    let [from, to] = &connected();
+    let target = to.buffer.remote(0);
+    from.post(0, Operation::Read(target), 0, 8);
+    assert_eq!(from.sends.poll().unwrap().status, Status::Success);
+    fill(from, 0, LONG, 1);
+    to.pair.flush();
+
+    let segments = [from.buffer.segment(0, LONG as u32)];
+    let write = Action::Write(target, None);
+    let mut work = Work::new(0, write, LONG as u32, SendFlags::empty());
+    let engine = &mut *from.device.shared.lock();
+    let connection = &mut engine.senders.known(from.pair.number()).connection;
+    let mut transfer = connection
+        .transfer::<false>((&engine.local, &mut engine.shm), &mut work, &segments)
+        .unwrap();
+    let step = transfer.copy(transfer.peer.decode(target), Access::REMOTE_WRITE);
+    assert!(step == Err(Wait::Time) && holds(to, 0, &vec![0; LONG]));
 }
 
 #[test]

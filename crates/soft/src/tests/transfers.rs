@@ -129,18 +129,6 @@ fn a_note_gives_no_credit_two_billion_sends_later() {
 }
 
 #[test]
-fn a_receive_with_no_fence_still_reaches_a_sender_that_it_missed() {
-    let ends = connected();
-    let [from, to] = &ends;
-    from.post(0, Operation::Send, 0, 8);
-    // As if the receive had not seen the flag yet.
-    assert!(to.record().counts.awaits_credit.lower());
-    to.post_receive(0, 0, 8);
-    assert!(from.sends.is_quiet());
-    assert_eq!(next(&ends, &*to.receives).status, Status::Success);
-}
-
-#[test]
 fn a_send_does_not_overtake_one_that_waits() {
     let ends = connected();
     let [from, to] = &ends;
