@@ -45,7 +45,7 @@ pub struct Member {
     is_thread_at_work: AtomicBool,
     is_busy: AtomicBool,
     /// The consumer has advanced the groups since the thread's last turn.
-    is_attended: AtomicBool,
+    consumer_polls: AtomicBool,
     /// A consumer is in `drive`, even if it has lost its core.
     is_driven: AtomicBool,
     /// The last yield of a waiter found another thread that wanted the core.
@@ -104,7 +104,7 @@ impl Member {
             groups: BiasedMutex::default(),
             is_thread_at_work: AtomicBool::new(false),
             is_busy: AtomicBool::new(false),
-            is_attended: AtomicBool::new(false),
+            consumer_polls: AtomicBool::new(false),
             is_driven: AtomicBool::new(false),
             is_crowded: AtomicBool::new(false),
             worker: Worker::new(move || handle.get::<Self>().map_or(Next::Never, |it| it.turn())),
@@ -172,12 +172,12 @@ impl Member {
     }
 
     pub(super) fn note_attended(&self) {
-        self.is_attended.store(true, Relaxed);
+        self.consumer_polls.store(true, Relaxed);
     }
 
     /// The consumer is going to sleep.
     pub(super) fn hand_over(&self) {
-        self.is_attended.store(false, Relaxed);
+        self.consumer_polls.store(false, Relaxed);
         if !self.is_watching.load(Relaxed) {
             self.wake();
         }
@@ -205,19 +205,20 @@ impl Member {
             return Next::Never;
         };
         let (now, mut next_probe) = (Instant::now(), self.next_probe.lock());
-        let is_attended = self.is_attended.swap(false, Relaxed) || self.is_driven.load(Relaxed);
+        let consumer_polls =
+            self.consumer_polls.swap(false, Relaxed) || self.is_driven.load(Relaxed);
         let has_news = self.has_news.swap(false, AcqRel);
         // Taking the locks would make the consumer's calls slower.
-        if is_attended && !has_news && !self.is_watching.load(Relaxed) && now < *next_probe {
+        if consumer_polls && !has_news && !self.is_watching.load(Relaxed) && now < *next_probe {
             return Next::After(TICK);
         }
         self.await_news();
         let mut groups = self.groups.lock();
         self.is_thread_at_work.store(true, Relaxed);
         if let Some(site) = &groups.site
-            && self.is_watching.swap(!is_attended, Relaxed) == is_attended
+            && self.is_watching.swap(!consumer_polls, Relaxed) == consumer_polls
         {
-            site.transfers.set_enabled(!is_attended);
+            site.transfers.set_enabled(!consumer_polls);
         }
         groups.rouse_all();
         groups.take_connection_events(&listener.connections);
@@ -230,9 +231,9 @@ impl Member {
         let is_calling_again = groups
             .last_rejection
             .is_some_and(|it| now < it + 2 * LONGEST_REST);
-        let next = if has_moved && !is_attended {
+        let next = if has_moved && !consumer_polls {
             Next::After(Duration::ZERO)
-        } else if is_attended || is_calling_again && groups.is_busy() {
+        } else if consumer_polls || is_calling_again && groups.is_busy() {
             Next::After(TICK)
         } else if groups.is_busy() || !is_probing {
             Next::After(*next_probe - now)

@@ -114,7 +114,7 @@ impl Shared {
     }
 
     /// Whether completions flow, and are all taken by polling. Each look starts a new period.
-    pub fn is_attended(&self) -> bool {
+    pub fn consumer_polls(&self) -> bool {
         let flowing = std::mem::take(&mut self.traffic.lock().flowing);
         self.polled.swap(false, Relaxed) && flowing && self.listeners.load(SeqCst) == 0
     }

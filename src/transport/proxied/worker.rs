@@ -31,7 +31,7 @@ fn run(shared: &Shared, observer: &Observer) {
     while !shared.stopping.load(SeqCst) {
         let patience = (shared.terms.device()).and_then(|device| device.service(&mut of_device));
         let mut manager = Manager::for_worker(shared);
-        let naps = shared.is_attended() && !manager.is_expectant();
+        let naps = shared.consumer_polls() && !manager.is_expectant();
         if !naps {
             shared.daemon.link.arm();
         }

@@ -143,7 +143,7 @@ impl Engine {
         }
         if due.intersects(Due::RETRY | Due::TICK) {
             must_wake |= !thread.is_ticking || thread.period > TICK;
-            (thread.is_impatient, thread.period) = (true, TICK);
+            (thread.needs_tick, thread.period) = (true, TICK);
         }
         if due.contains(Due::WAKE_WAITERS) {
             port.doorbell().interrupt_waiters();

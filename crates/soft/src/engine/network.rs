@@ -180,7 +180,7 @@ impl Engine {
 
     /// Readies the thread's sleep. False if it must not sleep.
     pub(super) fn watch_network(&mut self) -> bool {
-        let is_polled = self.is_attended()
+        let is_polled = self.consumer_polls()
             && !self.local.completions.any_armed()
             && self.shm.port.network_is_active.load(Relaxed);
         let Some(network) = self.network.as_deref_mut() else {

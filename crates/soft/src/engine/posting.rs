@@ -284,14 +284,14 @@ impl Engine {
     }
 
     /// Whether the consumer's polls can be left to find new entries.
-    pub fn is_attended(&self) -> bool {
-        self.thread.is_attended && !self.local.completions.any_watched()
+    pub fn consumer_polls(&self) -> bool {
+        self.thread.consumer_polls && !self.local.completions.any_watched()
     }
 
     /// Progress that nobody has asked for. A consumer that polls copies many times faster than the
     /// library can, so the busy rings are left to it.
     pub fn progress_unasked(&mut self) {
-        if !self.is_attended() {
+        if !self.consumer_polls() {
             return self.progress(Caller::Library);
         }
         self.shm.poll_beside_consumer(&mut self.local);

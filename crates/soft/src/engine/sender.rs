@@ -48,7 +48,7 @@ pub enum Carrier {
 }
 
 /// What a step may use.
-pub type Means<'a> = (&'a Local, &'a mut Shm, Option<&'a mut Ofi>);
+pub type StepContext<'a> = (&'a Local, &'a mut Shm, Option<&'a mut Ofi>);
 
 impl Connection {
     /// `None` unless the peer is on `shm`, and has greeted us.
@@ -80,7 +80,7 @@ impl Connection {
     #[inline(always)]
     pub fn step<const FIRST_TRY: bool>(
         &mut self,
-        (local, shm, ofi): Means<'_>,
+        (local, shm, ofi): StepContext<'_>,
         work: &mut Work,
         segments: &[Segment],
     ) -> Step {
@@ -114,7 +114,7 @@ impl Connection {
     #[inline(never)]
     pub fn resume(
         &mut self,
-        (local, shm, mut ofi): Means<'_>,
+        (local, shm, mut ofi): StepContext<'_>,
         work: &mut Work,
         segments: &[Segment],
     ) -> Step {

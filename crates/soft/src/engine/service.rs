@@ -27,7 +27,7 @@ impl Engine {
         if self.thread.last_tick.elapsed() >= self.thread.period {
             self.tick(has_found);
         }
-        port.doorbell().thread_sleeps(!self.is_attended());
+        port.doorbell().thread_sleeps(!self.consumer_polls());
         match was_called {
             true => self.progress(Caller::Library),
             false => self.progress_unasked(),
@@ -41,8 +41,8 @@ impl Engine {
         events.extend(self.local.news.ready.drain(..).map(Event::CompletionReady));
         events.append(&mut self.local.news.events);
         let thread = &mut self.thread;
-        thread.is_ticking = thread.is_attended
-            || thread.is_impatient
+        thread.is_ticking = thread.consumer_polls
+            || thread.needs_tick
             || thread.must_retry
             || self.shm.needs_ticks()
             || port.network_is_active.load(Relaxed);
@@ -59,22 +59,22 @@ impl Engine {
         let network_is_busy = self.tick_network(has_found_frame);
         let (port, thread) = (&self.shm.port, &mut self.thread);
         let was_polled = port.polled_lately.swap(false, Relaxed);
-        if thread.is_attended && !was_polled {
+        if thread.consumer_polls && !was_polled {
             port.doorbell().doubt_polling();
         }
         let is_busy = self.shm.deactivate_idle_rings(&mut self.local)
             | std::mem::take(&mut thread.has_stalled)
             | network_is_busy;
-        thread.is_attended = is_busy && was_polled;
+        thread.consumer_polls = is_busy && was_polled;
         let only_watches =
-            thread.is_attended && !thread.is_impatient && !self.shm.directory.is_looking();
+            thread.consumer_polls && !thread.needs_tick && !self.shm.directory.is_looking();
         thread.period = if only_watches {
             LONGEST_TICK.min(2 * thread.period)
         } else {
             TICK
         };
         thread.last_tick = Instant::now();
-        if std::mem::take(&mut thread.is_impatient) | std::mem::take(&mut thread.must_retry) {
+        if std::mem::take(&mut thread.needs_tick) | std::mem::take(&mut thread.must_retry) {
             self.local.news.due |= Due::RETRY;
         }
         self.finish_closing();

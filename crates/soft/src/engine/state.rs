@@ -70,13 +70,13 @@ pub struct Thread {
     /// Until the next tick.
     pub period: Duration,
     /// Something waits of which there will be no signal.
-    pub is_impatient: bool,
+    pub needs_tick: bool,
     /// A request has begun to wait since the last tick.
     pub has_stalled: bool,
     /// The stalled requests are to be tried at the next tick, whenever that is.
     pub must_retry: bool,
     /// At the last tick there was traffic, and the consumer was seen to poll.
-    pub is_attended: bool,
+    pub consumer_polls: bool,
 }
 
 impl Engine {
@@ -101,10 +101,10 @@ impl Engine {
                 is_ticking: false,
                 last_tick: Instant::now(),
                 period: TICK,
-                is_impatient: false,
+                needs_tick: false,
                 has_stalled: false,
                 must_retry: false,
-                is_attended: false,
+                consumer_polls: false,
             },
         })
     }

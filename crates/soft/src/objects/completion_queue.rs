@@ -124,7 +124,7 @@ impl fabric::CompletionQueue for CompletionQueue {
     fn watch(&self) {
         let mut engine = self.shared.lock();
         engine.local.completions.watch(self.id);
-        if engine.local.completions.any_watched() && engine.thread.is_attended {
+        if engine.local.completions.any_watched() && engine.thread.consumer_polls {
             self.port.doorbell().thread_sleeps(true);
             engine.leave_network_to_thread();
         }

@@ -15,7 +15,7 @@ use sys::error::Result;
 use zerocopy::IntoBytes;
 
 use super::carrier::{MOST_LINKS_OFF_TCP, Ofi};
-use super::greeting::{Greeting, Misfit, Purpose};
+use super::greeting::{BadGreeting, Greeting, Purpose};
 use super::library;
 use super::link::{LINK_BITS, Phase};
 use super::provider::{Called, Event, Request};
@@ -248,7 +248,7 @@ impl Ofi {
             ),
             Ok(Purpose::UseSharedMemory) => Some("takes this host's callers only on shared memory; both ends need the same DAPL_OFI_SHM".into()),
             Ok(_) => Some("has ended".into()),
-            Err(Misfit::Release(cause)) => Some(cause),
+            Err(BadGreeting::Release(cause)) => Some(cause),
             Err(_) => matches!(
                 code,
                 libc::ECONNREFUSED | libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ETIMEDOUT

@@ -47,8 +47,8 @@ pub struct Ofi {
     pub(super) departed: VecDeque<SocketAddrV4>,
     /// The sockets that have called and not yet said who they are, and since when.
     pub(super) strangers: HashMap<SocketAddrV4, Instant>,
-    /// How often the queue of events has stirred since the last search for those.
-    pub(super) stirs: u32,
+    /// How often the queue of events has woken us since the last search for those.
+    pub(super) wake_ups: u32,
     pub(super) search_due: Option<Instant>,
     /// When to look for hosts that have gone silent.
     pub(super) watch_due: Option<Instant>,
@@ -116,7 +116,7 @@ impl Ofi {
             datagram_peers: HashMap::default(),
             departed: VecDeque::new(),
             strangers: HashMap::default(),
-            stirs: 0,
+            wake_ups: 0,
             search_due: None,
             watch_due: None,
             address: SocketAddrV4::new(config.ip, port),

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use sys::error::{Error, ErrorKind, Result};
 use zerocopy::IntoBytes;
 
-use super::greeting::{Greeting, Misfit, Purpose};
+use super::greeting::{BadGreeting, Greeting, Purpose};
 use super::library;
 use super::provider::{Endpoint, Provider};
 use crate::local::delivery::OTHER_PROTOCOL;
@@ -106,7 +106,7 @@ impl Directory {
                     lookup.outcome = Some(Ok(Route::of_socket(sender)))
                 }
                 Ok((it, _)) => lookup.has_other_protocol |= it.purpose == Purpose::OtherProtocol,
-                Err(Misfit::Release(cause)) => {
+                Err(BadGreeting::Release(cause)) => {
                     lookup.outcome = unreachable(format!("the peer at {ip} {cause}"))
                 }
                 Err(_) if matches!(code, libc::EHOSTUNREACH | libc::ENETUNREACH) => {

@@ -38,7 +38,7 @@ pub struct Greeting {
     sender: [u8; 16],
 }
 
-pub enum Misfit {
+pub enum BadGreeting {
     Release(String),
     Junk,
 }
@@ -57,7 +57,7 @@ impl Greeting {
     }
 
     /// With its sender. A provider may pad it.
-    pub fn parse(bytes: &[u8]) -> Result<(Self, SocketAddrV4), Misfit> {
+    pub fn parse(bytes: &[u8]) -> Result<(Self, SocketAddrV4), BadGreeting> {
         let release = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
         if release != RELEASE.as_bytes() {
             let is_name = matches!(release, [b'0'..=b'9', ..])
@@ -68,12 +68,15 @@ impl Greeting {
                 release.escape_ascii()
             );
             return Err(if is_name {
-                Misfit::Release(cause)
+                BadGreeting::Release(cause)
             } else {
-                Misfit::Junk
+                BadGreeting::Junk
             });
         }
-        let (greeting, _) = Self::try_read_from_prefix(bytes).or(Err(Misfit::Junk))?;
-        Ok((greeting, Gid(greeting.sender).socket().ok_or(Misfit::Junk)?))
+        let (greeting, _) = Self::try_read_from_prefix(bytes).or(Err(BadGreeting::Junk))?;
+        Ok((
+            greeting,
+            Gid(greeting.sender).socket().ok_or(BadGreeting::Junk)?,
+        ))
     }
 }

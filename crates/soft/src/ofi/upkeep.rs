@@ -15,7 +15,7 @@ use super::socket::LONGEST_SILENCE;
 use crate::local::state::Local;
 
 /// Each may let in one more socket, so this is also how often strangers are searched for in a flood.
-const MOST_STIRS: u32 = 32;
+const MOST_WAKE_UPS: u32 = 32;
 const SOON: Duration = Duration::from_millis(1);
 /// How long a close waits for its last frames to be acknowledged.
 const LINGER: Duration = Duration::from_secs(1);
@@ -23,21 +23,21 @@ const LINGER: Duration = Duration::from_secs(1);
 impl Ofi {
     /// Returns when to call it again, unless the descriptor of events becomes readable first.
     pub fn keep_up(&mut self, local: &mut Local) -> Option<Instant> {
-        let (now, mut stirs) = (Instant::now(), 0);
+        let (now, mut wake_ups) = (Instant::now(), 0);
         if self.is_busy {
             self.watch_hosts_soon();
         }
         self.call_again(now, local);
-        while stirs < MOST_STIRS && self.has_stirred() {
-            stirs += 1;
+        while wake_ups < MOST_WAKE_UPS && self.has_woken() {
+            wake_ups += 1;
             while let Some(event) = self.provider.next_event() {
                 self.take_event(event, local);
             }
         }
-        self.stirs += stirs;
-        if self.search_due.take_if(|due| *due <= now).is_some() || self.stirs >= MOST_STIRS {
+        self.wake_ups += wake_ups;
+        if self.search_due.take_if(|due| *due <= now).is_some() || self.wake_ups >= MOST_WAKE_UPS {
             self.turn_away_strangers(now);
-        } else if stirs > 0 {
+        } else if wake_ups > 0 {
             self.search_due.get_or_insert(now + STRANGER_PATIENCE);
         }
         if self.watch_due.take_if(|due| *due <= now).is_some() {
@@ -53,7 +53,7 @@ impl Ofi {
                     Phase::Resting(until) => Some(until),
                     _ => None,
                 });
-        let more = (stirs == MOST_STIRS).then_some(now + SOON);
+        let more = (wake_ups == MOST_WAKE_UPS).then_some(now + SOON);
         [lookups, self.search_due, self.watch_due, more]
             .into_iter()
             .flatten()
@@ -61,7 +61,7 @@ impl Ofi {
             .min()
     }
 
-    fn has_stirred(&self) -> bool {
+    fn has_woken(&self) -> bool {
         let descriptor = self.provider.descriptor(Queue::Events);
         let was_readable = poll(
             &mut [PollFd::new(&descriptor, PollFlags::IN)],
@@ -112,7 +112,7 @@ impl Ofi {
         (self.listeners)
             .keep(|port| is_called(port) || self.directory.entries.values().any(|&it| it == port));
         self.search_due = (!strangers.is_empty()).then_some(now + STRANGER_PATIENCE);
-        (self.strangers, self.stirs) = (strangers, 0);
+        (self.strangers, self.wake_ups) = (strangers, 0);
     }
 
     /// Keep-alive watches the idle sockets, and this the others.

@@ -47,7 +47,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
                 return self.send_part(length, true);
             }
         }
-        self.at_leisure(|it| it.send_next_part())
+        self.after_first_try(|it| it.send_next_part())
     }
 
     /// There must be credit and room. `fits` says that the whole is known to fit its receive.
@@ -191,7 +191,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     fn credit(&mut self, length: usize) -> Result<(), Wait> {
         let (remote, tables) = (&mut *self.remote, &self.peer.tables);
         if unlikely(!self.peer.outbound.fits(length)) {
-            return self.at_leisure(|it| it.ask_for_credit(length));
+            return self.after_first_try(|it| it.ask_for_credit(length));
         }
         if unlikely(remote.credit <= remote.sent) {
             if remote.shared_queue == 0 {
@@ -203,7 +203,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
                     remote.sent + u64::from(claims::declare_and_claim(record, shared, remote.sent));
             }
             if remote.credit <= remote.sent {
-                return self.at_leisure(|it| it.ask_for_credit(length));
+                return self.after_first_try(|it| it.ask_for_credit(length));
             }
         }
         Ok(())

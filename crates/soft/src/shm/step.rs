@@ -13,20 +13,20 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         match self.work.stage {
             Stage::Unconfirmed(sent) => return self.confirm(sent),
             Stage::Finished(status) => return Ok(status),
-            Stage::Fetching(sent) => return self.at_leisure(|it| it.take_fetched(sent)),
+            Stage::Fetching(sent) => return self.after_first_try(|it| it.take_fetched(sent)),
             Stage::Split {
                 at,
                 position,
                 our_half,
             } => {
-                return self.at_leisure(|it| it.await_half(at, position, our_half));
+                return self.after_first_try(|it| it.await_half(at, position, our_half));
             }
             _ => {}
         }
         if (unlikely(self.remote.domain.is_none())
             || unlikely(!self.remote_is(PublishedState::Open)))
             && let Some(step) =
-                self.at_leisure(|it| Ok((!it.meet_remote()).then(|| it.await_flush())))?
+                self.after_first_try(|it| Ok((!it.meet_remote()).then(|| it.await_flush())))?
         {
             return step;
         }
@@ -34,10 +34,10 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             Action::Send => self.send(),
             Action::Write(to, immediate) => self.write(self.peer.decode(to), immediate),
             Action::Read(from) => {
-                self.at_leisure(|it| it.copy(it.peer.decode(from), Access::REMOTE_READ))
+                self.after_first_try(|it| it.copy(it.peer.decode(from), Access::REMOTE_READ))
             }
             Action::Atomic(at, atomic) => {
-                self.at_leisure(|it| it.atomic(it.peer.decode(at), atomic))
+                self.after_first_try(|it| it.atomic(it.peer.decode(at), atomic))
             }
             Action::Complete(status) => Ok(status),
         }

@@ -28,18 +28,18 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
                 let refusal = |it: &mut Self| {
                     (!it.remote_allows(to, Access::REMOTE_WRITE)).then(|| it.refuse_key())
                 };
-                if let Some(step) = self.at_leisure(|it| Ok(refusal(it)))? {
+                if let Some(step) = self.after_first_try(|it| Ok(refusal(it)))? {
                     return step;
                 }
             }
             if length as usize > LONGEST_PAYLOAD
-                && self.at_leisure(|it| Ok(it.remote_allows(to, ALL_WRITABLE)))?
+                && self.after_first_try(|it| Ok(it.remote_allows(to, ALL_WRITABLE)))?
             {
                 self.work.stage = Stage::Copying(to);
             }
         }
         if let Stage::Copying(_) = self.work.stage {
-            match self.at_leisure(|it| it.copy(to, Access::REMOTE_WRITE))? {
+            match self.after_first_try(|it| it.copy(to, Access::REMOTE_WRITE))? {
                 Status::Success => self.work.stage = Stage::Copied,
                 failure => return Ok(failure),
             }
@@ -64,7 +64,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             }
         }
         match immediate {
-            Some(value) => self.at_leisure(|it| it.take_receive(Kind::Written, value))?,
+            Some(value) => self.after_first_try(|it| it.take_receive(Kind::Written, value))?,
             None if length == 0 => return Ok(Status::Success),
             None => {}
         }

@@ -35,7 +35,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     /// Runs a long or rare part of a step. A first try leaves that to the second, which follows at once,
     /// so that a post is compiled without it.
     #[inline(always)]
-    pub(super) fn at_leisure<T>(
+    pub(super) fn after_first_try<T>(
         &mut self,
         part: impl FnOnce(&mut Self) -> Result<T, Wait>,
     ) -> Result<T, Wait> {
@@ -109,7 +109,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         if self.remote_is(PublishedState::Open) {
             return Ok(Status::Success);
         }
-        self.at_leisure(|it| it.verdict(sent).map_or_else(|| it.await_flush(), Ok))
+        self.after_first_try(|it| it.verdict(sent).map_or_else(|| it.await_flush(), Ok))
     }
 
     fn verdict(&mut self, sent: Sent) -> Option<Status> {
