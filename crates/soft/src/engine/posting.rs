@@ -142,13 +142,18 @@ impl Engine {
             }
             return Ok(false);
         }
-        // Watching for the target to store it would take a cache line from that target.
+        // Watching for the target to store it would take a cache line from that target, or its core.
         if let (Stage::Unconfirmed(_), false, Carrier::Shm(remote)) =
             (work.stage, work.signalled, &sender.connection.carrier)
             && sender.waiting.len() < MOST_UNWATCHED.min(sender.waiting.depth() / 2)
-            && let Some(peer) = self.shm.links.peer(remote.link).filter(|it| it.is_prompt())
+            && let Some(peer) = self
+                .shm
+                .links
+                .peer(remote.link)
+                .filter(|it| it.is_trusted())
         {
-            (peer.was_trusted, sender.issued) = (true, sender.waiting.len());
+            peer.note_unwatched();
+            sender.issued = sender.waiting.len();
             self.stall(number);
             (self.thread.has_stalled, self.thread.must_retry) = (true, true);
             if !self.thread.is_ticking {

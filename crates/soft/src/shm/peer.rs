@@ -1,8 +1,9 @@
 //! What a port has of another: its tables, a ring to it and its memory, and how to get its attention.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::local::key_cipher::KeyCipher;
 use fabric::RemoteAddress;
@@ -19,6 +20,10 @@ use crate::local::published::Tables;
 
 /// After this many vain waits in a row, the peer is waited for only once in 2^n times.
 const MOST_MISSES: u32 = 6;
+/// In waits. At the upper end, a tick that is lost to misplaced trust adds little to their cost.
+const TRUSTED_AFTER: RangeInclusive<u32> = 64..=16384;
+/// Far longer than a consumer that polls and yields has to wait for its core.
+const LONGEST_UNWATCHED: Duration = Duration::from_micros(500);
 /// The longest that a post lends its core to the peer's delivery thread.
 const LONGEST_LOAN: Duration = Duration::from_micros(200);
 
@@ -41,11 +46,11 @@ pub struct Peer {
     socket: Arc<UnsharedFd>,
     misses: u32,
     waits_to_skip: u32,
-    /// The waits in a row that its consumer has answered, and how many make it [prompt](Self::is_prompt).
-    answers: u32,
-    answers_needed: u32,
-    /// Some write was not waited for since the last answer.
-    pub was_trusted: bool,
+    /// How many waits have found its consumer polling, and how many make it [trusted](Self::is_trusted).
+    polled_waits: u32,
+    polled_waits_needed: u32,
+    /// The end in the ring of the last write that was left to its consumer, and when that was.
+    unwatched: Option<(u64, Instant)>,
 }
 
 impl Peer {
@@ -70,9 +75,9 @@ impl Peer {
             socket,
             misses: 0,
             waits_to_skip: 0,
-            answers: 0,
-            answers_needed: 64,
-            was_trusted: false,
+            polled_waits: 0,
+            polled_waits_needed: *TRUSTED_AFTER.start(),
+            unwatched: None,
         }
     }
 
@@ -161,6 +166,7 @@ impl Peer {
     /// our core, it may have that for a moment, while the peer has consumed no more than `sleep_at`.
     #[cold]
     pub fn call_for_delivery(&mut self, sleep_at: Option<u64>) {
+        self.check_trust();
         let (doorbell, ring) = (&*self.doorbell().delivery, self.outbound.ring());
         // SAFETY: it has no preconditions.
         let cpu = (unsafe { libc::sched_getcpu() } + 1) as u32;
@@ -193,7 +199,9 @@ impl Peer {
     /// A target that polls now and then, but waits for writes by watching memory, looks polled and
     /// consumes nothing. Backing off spares most writes the wait for it.
     pub fn is_worth_waiting_for(&mut self) -> bool {
-        let is_eager = self.waits_to_skip == 0 && self.doorbell().is_polled();
+        let is_polled = self.doorbell().is_polled();
+        let is_eager = self.waits_to_skip == 0 && is_polled;
+        self.polled_waits = self.polled_waits.saturating_add(is_polled.into());
         self.waits_to_skip = self.waits_to_skip.saturating_sub(1);
         is_eager
     }
@@ -207,22 +215,31 @@ impl Peer {
     /// Its consumer has acted on what we waited for.
     #[inline(always)]
     pub fn note_answer(&mut self) {
-        (self.misses, self.was_trusted) = (0, false);
-        self.answers = self.answers.saturating_add(1);
+        self.misses = 0;
     }
 
-    /// Whether its consumer can be left to store a write. If it then does not, the write waits for our
-    /// thread's next tick, so each such miss makes this harder to earn.
-    pub fn is_prompt(&self) -> bool {
-        self.answers >= self.answers_needed && self.doorbell().is_polled()
+    /// Whether its consumer can be left to store a write, now or when it next has a core.
+    pub fn is_trusted(&self) -> bool {
+        self.polled_waits >= self.polled_waits_needed && self.doorbell().is_polled()
+    }
+
+    pub fn note_unwatched(&mut self) {
+        self.unwatched = Some((self.outbound.produced(), Instant::now()));
+    }
+
+    /// A write that it leaves lying waits for our thread's next tick, so each makes trust harder to earn.
+    fn check_trust(&mut self) {
+        if let Some((end, since)) = self.unwatched.take()
+            && self.outbound.refresh() < end
+            && since.elapsed() > LONGEST_UNWATCHED
+        {
+            self.polled_waits = 0;
+            self.polled_waits_needed = (16 * self.polled_waits_needed).min(*TRUSTED_AFTER.end());
+        }
     }
 
     pub fn note_miss(&mut self) {
         self.doorbell().doubt_polling();
-        self.answers = 0;
-        self.answers_needed = self
-            .answers_needed
-            .saturating_mul(1 + u32::from(std::mem::take(&mut self.was_trusted)));
         self.waits_to_skip = (1 << self.misses) - 1;
         self.misses = (self.misses + 1).min(MOST_MISSES);
     }
