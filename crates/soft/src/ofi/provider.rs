@@ -26,7 +26,11 @@ const EVENT_BYTES: usize = 512;
 /// Calls a function from one of an object's tables.
 macro_rules! call {
     ($table:expr, $function:ident($($argument:expr),*)) => {
-        match held_off(|| (*$table).$function.expect("every provider has it")($($argument),*)) as isize {
+        match held_off(|| {
+            // With a stale `EAGAIN`, libfabric 1.17 takes a caller's hang-up for silence, and keeps its socket.
+            nix::errno::Errno::clear();
+            (*$table).$function.expect("every provider has it")($($argument),*)
+        }) as isize {
             error @ ..0 => Err(-error as c_int),
             count => Ok(count as usize),
         }
