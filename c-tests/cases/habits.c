@@ -30,6 +30,30 @@ CASE(arguments_may_lie_at_odd_addresses)
     free(block);
 }
 
+/* On shm, a post leaves such writes to a target that it has seen polling. */
+CASE(a_write_with_no_event_lands_though_its_target_has_stopped_polling)
+{
+    enum { POLLED = 96, SIGNAL_EVERY = 4 };
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    struct buffer *source = buffer_new(pair.near->adapter, POLLED + 1), *sink = buffer_new(pair.far->adapter, POLLED + 1);
+    volatile uint8_t *landed = sink->bytes;
+    DAT_EVENT event;
+    memset(source->bytes, 1, source->size);
+    for (size_t nth = 0; nth <= POLLED; nth++) {
+        bool is_signalled = nth % SIGNAL_EVERY == SIGNAL_EVERY - 1;
+        DAT_LMR_TRIPLET from = segment(source, nth, 1);
+        DAT_RMR_TRIPLET to = within(remote(sink), nth, 1);
+        CHECK(!try_event(pair.far->receives, &event));
+        OK(dat_ep_post_rdma_write(pair.near->ep, 1, &from, cookie(nth), &to,
+                                  is_signalled ? DAT_COMPLETION_DEFAULT_FLAG : DAT_COMPLETION_SUPPRESS_FLAG));
+        AWAIT(landed[nth] || (nth < POLLED && try_event(pair.far->receives, &event)));
+        if (is_signalled)
+            CHECK_TRANSFER(POLL_EVENT(pair.near->requests), nth, 1);
+    }
+    CHECK_FILLED(sink->bytes, sink->size, 1);
+    CHECK_EMPTY(pair.near->requests);
+}
+
 CASE(infinibands_longest_message_means_the_longest_of_the_ia)
 {
     struct adapter *adapter = adapter_open(near_name);
