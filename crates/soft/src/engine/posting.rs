@@ -162,9 +162,11 @@ impl Engine {
             return Ok(false);
         }
         // One that waits for a receive is signalled. Looking for one now would only take the
-        // credit's cache line from the receiver.
+        // credit's cache line from the receiver. But a shared queue must hear how many it wants.
         let is_next = !sender.is_stalled || sender.waiting.len() == sender.issued + 1;
-        Ok(is_next && self.drive(number, Caller::Consumer))
+        let takes_turns =
+            matches!(&sender.connection.carrier, Carrier::Shm(remote) if remote.shared_queue != 0);
+        Ok((is_next || takes_turns) && self.drive(number, Caller::Consumer))
     }
 
     #[inline(never)]
