@@ -191,3 +191,18 @@ CASE_THAT_IS(NOISY, null_pointers_are_refused)
     REFUSED(start_connect(ep, adapter_contact(zoo.adapter), NULL, 8), DAT_INVALID_PARAMETER);
     CHECK(dat_ep_connect(ep, NULL, 1, DAT_TIMEOUT_INFINITE, 0, NULL, 0, 0) & DAT_CLASS_ERROR);
 }
+
+static void *close_in_vain(void *adapter)
+{
+    for (int round = 0; round < 20000; round++)
+        REFUSED(dat_ia_close(((struct adapter *)adapter)->ia, DAT_CLOSE_GRACEFUL_FLAG), DAT_INVALID_STATE);
+    return NULL;
+}
+
+CASE(a_close_that_is_refused_does_not_hide_the_ia_from_another_thread)
+{
+    struct adapter *adapter = adapter_open(near_name);
+    pthread_t other = thread_start(close_in_vain, adapter);
+    close_in_vain(adapter);
+    thread_finish(other);
+}

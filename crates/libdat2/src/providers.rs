@@ -3,6 +3,7 @@
 
 use std::ffi::CString;
 use std::mem;
+use std::sync::Arc;
 
 use dat_abi::*;
 
@@ -23,10 +24,16 @@ struct Provider {
     table: usize,
     /// The opens that are under way or have succeeded.
     uses: usize,
-    /// The addresses of the IAs that those made.
-    adapters: Vec<usize>,
+    /// The IAs that those made.
+    adapters: Vec<Arc<Adapter>>,
     /// `None` if the program has registered the provider by itself.
     loaded: Option<Loaded>,
+}
+
+struct Adapter {
+    address: usize,
+    /// Held during a close. The provider may refuse that, so a second one waits for the answer.
+    is_open: Lock<bool>,
 }
 
 /// A library, with the arguments that it may still point to.
@@ -51,6 +58,11 @@ pub fn prepare_for_forks() {
         unsafe {
             PROVIDERS.reset();
             LOADING.reset();
+            PROVIDERS.with(|all| {
+                for adapter in all.iter().flat_map(|it| &it.adapters) {
+                    adapter.is_open.reset();
+                }
+            });
         }
     }
     // SAFETY: this library is never unloaded.
@@ -98,26 +110,41 @@ pub fn open(
     make: impl FnOnce(*const DAT_PROVIDER) -> Outcome<DAT_IA_HANDLE>,
 ) -> Outcome<DAT_IA_HANDLE> {
     let ia = make(acquire(key)?).inspect_err(|_| release(key))?;
-    with(key, |it| it.adapters.push(ia as usize));
+    let adapter = Arc::new(Adapter {
+        address: ia as usize,
+        is_open: Lock::new(true),
+    });
+    with(key, |it| it.adapters.push(adapter));
     Ok(ia)
 }
 
-/// `None` if [`open`] has not made this IA.
+/// `None` if [`open`] has not made this IA, or it has been closed.
 pub fn close(ia: DAT_IA_HANDLE, end: impl FnOnce() -> Outcome) -> Option<Outcome> {
-    // Taken out first: once it has ended, another thread's open may get the same address.
-    let key = PROVIDERS.with(|all| {
-        all.iter_mut().find_map(|provider| {
-            let index = provider.adapters.iter().position(|it| *it == ia as usize)?;
-            provider.adapters.swap_remove(index);
-            Some(provider.key.clone())
+    let (key, adapter) = PROVIDERS.with(|all| {
+        all.iter().find_map(|provider| {
+            let found = provider
+                .adapters
+                .iter()
+                .find(|it| it.address == ia as usize)?;
+            Some((provider.key.clone(), found.clone()))
         })
     })?;
-    let outcome = end();
+    let mut end = Some(end);
+    let outcome = adapter.is_open.with(|is_open| {
+        let outcome = end.take_if(|_| *is_open)?();
+        if outcome.is_ok() {
+            *is_open = false;
+            with(&key, |it| {
+                it.adapters.retain(|it| !Arc::ptr_eq(it, &adapter))
+            });
+        }
+        Some(outcome)
+    });
     match outcome {
-        Ok(()) => release(&key),
-        Err(_) => drop(with(&key, |it| it.adapters.push(ia as usize))),
+        Some(outcome) => Some(outcome.inspect(|()| release(&key))),
+        // That one has just ended, and a newer IA may have its address.
+        None => close(ia, end?),
     }
-    Some(outcome)
 }
 
 fn acquire(key: &Key) -> Outcome<*const DAT_PROVIDER> {
