@@ -13,7 +13,6 @@ pub fn gracefully(ep: &Arc<Ep>) -> Outcome {
         let _holds_objects = routes.draining.lock();
         let goes_on = waiting.upgrade().is_some_and(|ep| {
             ep.reap_requests();
-            // A request that has failed breaks the connection first.
             run_deferred();
             ep.keep_draining()
         });

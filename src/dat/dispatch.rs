@@ -4,7 +4,6 @@ use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dat_abi::*;
-use fabric::Token;
 
 use super::deferred::{self, Report};
 use super::ep::{Ep, Request};
@@ -16,24 +15,18 @@ use crate::transport::Event;
 
 /// Runs at the end of every call and of every transport event.
 pub fn run_deferred() {
-    deferred::run(
-        |routes, token, report| match (report, routes.find::<Ep>(token)) {
-            (Report::Failed, _) => act_on_failure(routes, token),
-            (Report::AboveHardWatermark, Some(ep)) => {
-                ep.fail(token, &"it holds more buffers than its hard watermark")
+    deferred::run(|routes, token, report| {
+        if let Some(ep) = routes.find::<Ep>(token) {
+            match report {
+                Report::Failed => ep.act_on_failure(),
+                Report::AboveHardWatermark => ep.exceed_hard_watermark(token),
+                Report::Drained => ep.drained(token),
             }
-            (Report::Drained, Some(ep)) => ep.drained(token),
-            (_, None) => {}
-        },
-    );
-}
-
-fn act_on_failure(routes: &Routes, token: Token) {
-    let status = routes.failures.lock().get(&token).copied();
-    if let (Some(status), Some(ep)) = (status, routes.find::<Ep>(token)) {
-        ep.fail(token, &format_args!("a transfer ended as {status:?}"));
-    }
-    routes.failures.lock().remove(&token);
+        }
+        if let Report::Failed = report {
+            routes.failures.lock().remove(&token);
+        }
+    });
 }
 
 pub fn dispatch(routes: &Routes, event: Event) {
@@ -79,7 +72,6 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
             let ep = routes.find::<Ep>(endpoint)?;
             // A peer that has refused a request disconnects at once, and that is no orderly end.
             ep.reap_requests();
-            act_on_failure(routes, endpoint);
             run_deferred();
             ep.closed(endpoint, reason, &private_data);
         }

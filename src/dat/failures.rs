@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use super::cr::Cr;
+use super::disconnect;
 use super::dispatch::run_deferred;
 use super::ep::{Ep, Given, Ticket};
 use super::evd::{Evd, EvdWait};
@@ -18,7 +19,7 @@ use super::sp::Psp;
 use super::srq::Srq;
 use dat_abi::*;
 use devices::faulty::{self, eventually, with_each_call_failing};
-use fabric::{Operation, Segment};
+use fabric::{Operation, RemoteAddress, Segment};
 
 /// Only the low 16 bits travel.
 const LISTENED: DAT_CONN_QUAL = 0x1_0050;
@@ -188,4 +189,50 @@ fn a_qualifier_is_its_low_sixteen_bits() {
         assert_eq!(codes, [invalid, invalid, DAT_SUCCESS, DAT_CONN_QUAL_IN_USE]);
         close(&ia, DAT_CLOSE_ABRUPT_FLAG).unwrap();
     }
+}
+
+#[test]
+fn a_refused_transfer_breaks_the_connection_before_its_taker_has_acted() {
+    let ia = open("mcm");
+    let pz: Arc<Pz> = create(|| Pz::create(&ia));
+    let evd = |flags| create::<Evd>(|| Evd::create(&ia, 16, None, flags));
+    let (transfers, requests) = (evd(DAT_EVD_DTO_FLAG), evd(DAT_EVD_CR_FLAG));
+    let connections = [(); 2].map(|()| evd(DAT_EVD_CONNECTION_FLAG));
+    let endpoints = connections.each_ref().map(|connections| {
+        let given = || Given {
+            pz: Some(pz.clone()),
+            request_evd: Some(transfers.clone()),
+            connect_evd: Some(connections.clone()),
+            ..Given::default()
+        };
+        create::<Ep>(|| Ep::create(&ia, given(), None))
+    });
+    insist(|| Psp::create(&ia, Some(LISTENED), requests.clone(), DAT_PSP_CONSUMER_FLAG));
+    assert!(try_join(&ia, &requests, &endpoints));
+
+    let memory = faulty::page();
+    let rights = DAT_MEM_PRIV_LOCAL_READ_FLAG;
+    let lmr = insist(|| Lmr::create(&ia, Source::Virtual(memory), pz.clone(), rights));
+    let segment = Segment {
+        address: memory.address(),
+        length: 8,
+        key: lmr.region.local_key(),
+    };
+    let write = Operation::Write(RemoteAddress {
+        address: memory.address(),
+        key: lmr.region.remote_key(),
+    });
+    let (active, cookie, flags) = (&endpoints[0], 0, 0);
+    insist(|| active.post(write, &[segment], Ticket { cookie, flags }));
+    let mut events = std::collections::VecDeque::new();
+    eventually(|| transfers.dequeue(&mut events).unwrap().then_some(()));
+    disconnect::gracefully(active).unwrap();
+    run_deferred();
+
+    let numbers = [(); 2].map(|()| match eventually(|| take(&connections[0])) {
+        Event::Connection(connection) => connection.number,
+        _ => panic!("not a connection's event"),
+    });
+    assert_eq!(numbers[1], DAT_CONNECTION_EVENT_BROKEN);
+    close(&ia, DAT_CLOSE_ABRUPT_FLAG).unwrap();
 }

@@ -26,7 +26,7 @@ pub struct Routes {
     pub draining: ReentrantMutex<()>,
     pub has_failed: AtomicBool,
     /// The endpoints with a failed transfer that some thread has taken, and is yet to act on.
-    pub failures: Mutex<HashMap<Token, Status>>,
+    pub failures: super::sync::Mutex<HashMap<Token, Status>>,
 }
 
 impl Routes {

@@ -6,6 +6,7 @@ use super::channel::Channel;
 use super::endpoint::{Control, Ep};
 use super::state::State;
 use crate::dat::address::{self, Source};
+use crate::dat::evd::Attachment;
 use crate::dat::event::{Connection, Event};
 use crate::dat::handle::Typed;
 use crate::dat::refusal::{Outcome, Refusal};
@@ -40,6 +41,10 @@ impl Control {
     /// False for the events of a channel that a reset has replaced.
     pub(super) fn is_current(&self, token: Token) -> bool {
         self.state != State::Freed && self.channel.as_ref().is_some_and(|it| it.token == token)
+    }
+
+    pub(super) fn requests(&self) -> Option<&Attachment> {
+        self.channel.as_ref()?.requests.as_ref()
     }
 
     /// A UD endpoint may shake hands with any number of peers, also at once.
@@ -221,27 +226,49 @@ impl Ep {
         }
     }
 
-    /// Breaks the connection, if it is still that of `token`.
-    pub(in crate::dat) fn fail(&self, token: Token, cause: &dyn Display) {
-        let mut control = self.control.lock();
+    pub(in crate::dat) fn reap_requests(&self) {
+        self.reap(&mut self.control.lock());
+    }
+
+    /// It comes before every orderly end, since a transfer that has failed breaks the connection
+    /// first, whichever thread has taken its completion. True if requests are still outstanding.
+    pub(super) fn reap(&self, control: &mut Control) -> bool {
+        let has_requests = control.requests().is_some_and(Attachment::reap);
+        self.break_if_failed(control);
+        has_requests
+    }
+
+    pub(in crate::dat) fn act_on_failure(&self) {
+        self.break_if_failed(&mut self.control.lock());
+    }
+
+    fn break_if_failed(&self, control: &mut Control) {
+        let failures = &self.ia.adapter.routes.failures;
+        let status = (control.channel.as_ref()).and_then(|it| failures.lock().remove(&it.token));
+        if let Some(status) = status {
+            self.fail(control, format_args!("a transfer ended as {status:?}"));
+        }
+    }
+
+    pub(in crate::dat) fn exceed_hard_watermark(&self, token: Token) {
+        let control = &mut *self.control.lock();
+        if control.is_current(token) {
+            self.fail(control, "it holds more buffers than its hard watermark");
+        }
+    }
+
+    fn fail(&self, control: &mut Control, cause: impl Display) {
         let is_live = matches!(
             control.state,
             State::ActivePending | State::CompletionPending | State::Connected | State::Draining
         );
-        if is_live && !control.attributes.datagram && control.is_current(token) {
-            let to = control
-                .connected_to
-                .map_or(String::new(), |peer| format!(" to {peer}"));
-            log::warn!(
-                "the connection of EP {:p}{to} is broken: {cause}",
-                self.handle.raw()
-            );
+        if is_live && !control.attributes.datagram {
+            let (ep, peer) = (self.handle.raw(), control.connected_to);
+            let to = peer.map_or(String::new(), |peer| format!(" to {peer}"));
+            log::warn!("the connection of EP {ep:p}{to} is broken: {cause}");
             self.ia.counters.own.add(DCNT_IA_ASYNC_QP_ERROR);
-            control
-                .channel
-                .iter()
-                .for_each(|it| it.endpoint.disconnect());
-            self.finish(&mut control, CloseReason::Broken, &[]);
+            (control.channel.iter()).for_each(|it| it.endpoint.disconnect());
+            self.finish(control, CloseReason::Broken, &[]);
         }
     }
 

@@ -16,14 +16,11 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 10 << 20;
 impl Ep {
     /// False if there is nothing to wait for. `look_after` sees to it that `keep_draining` is called.
     pub(in crate::dat) fn begin_draining(&self, look_after: impl FnOnce() -> Result<()>) -> bool {
-        self.reap_requests();
         let control = &mut *self.control.lock();
-        let requests = control.channel.as_ref().and_then(|it| it.requests.as_ref());
-        if control.state == State::Connected
+        if self.reap(control)
+            && control.state == State::Connected
             && !control.attributes.datagram
-            && let Some(requests) = requests
-                .map(|it| &it.outstanding)
-                .filter(|it| it.outstanding() > 0)
+            && let Some(requests) = control.requests().map(|it| &it.outstanding)
         {
             if let Err(error) = look_after() {
                 log::error!("a graceful disconnect cannot wait for its requests: {error}");
@@ -43,14 +40,6 @@ impl Ep {
         is_draining
     }
 
-    pub(in crate::dat) fn reap_requests(&self) {
-        let control = self.control.lock();
-        let requests = control.channel.as_ref().and_then(|it| it.requests.as_ref());
-        requests
-            .filter(|it| it.outstanding.outstanding() > 0)
-            .inspect(|it| it.evd.complete(&[]));
-    }
-
     /// The marker has completed, and so has all that came before it.
     pub(in crate::dat) fn drained(&self, token: Token) {
         let mut control = self.control.lock();
@@ -60,8 +49,11 @@ impl Ep {
     }
 
     fn end_draining(&self, control: &mut Control) {
-        control.state = State::DisconnectPending;
-        (control.channel.iter()).for_each(|channel| channel.endpoint.disconnect());
+        self.reap(control);
+        if control.state == State::Draining {
+            control.state = State::DisconnectPending;
+            (control.channel.iter()).for_each(|channel| channel.endpoint.disconnect());
+        }
     }
 
     /// False once the wait is over.

@@ -115,6 +115,17 @@ impl Attachment {
         })
     }
 
+    /// Takes in the completions that have come, and says whether any request is left. It locks even
+    /// if none is: a thread that dequeues frees a request's record before it notes its failure.
+    pub fn reap(&self) -> bool {
+        self.evd.change(|state| {
+            if self.outstanding.outstanding() > 0 {
+                self.evd.pull_unasked(state, usize::MAX);
+            }
+            self.outstanding.outstanding() > 0
+        })
+    }
+
     /// Waits, though not for long, until all that is posted by now has completed. Call it with no
     /// lock held, since the completions may need the transport's thread.
     pub fn settle(&self) {

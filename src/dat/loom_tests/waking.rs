@@ -161,6 +161,23 @@ fn a_dequeue_sees_a_completion_that_another_thread_is_moving() {
 }
 
 #[test]
+fn a_failure_is_known_after_a_reap_whoever_takes_it_from_the_queue() {
+    loom::model(|| {
+        let bench = Bench::new();
+        let evd = bench.evd(DAT_EVD_DTO_FLAG, None);
+        let (requests, mut completion) = post(&evd);
+        completion.status = Status::RemoteAccess;
+        bench.queue.push(completion);
+        let consumer = spawn(move || dequeue(&evd).is_some());
+        assert!(!requests.reap());
+        assert_eq!(bench.ia.adapter.routes.failures.lock().len(), 1);
+        assert!(consumer.join().unwrap());
+        // The report holds loom's objects, which must not outlast the model.
+        crate::dat::deferred::run(|_, _, _| ());
+    });
+}
+
+#[test]
 fn an_event_ends_the_wait_on_a_cno() {
     loom::model(|| {
         let bench = Bench::new();
