@@ -54,7 +54,6 @@ impl Drop for Registered {
 /// The fields end in this order, after the endpoint.
 pub struct Link {
     pub ep: Arc<Ep>,
-    pub is_established: bool,
     /// The source of the write under way, and the buffer that the peer may write.
     written: Option<Registered>,
     pub exposed: Option<Registered>,
@@ -93,7 +92,6 @@ impl Link {
         };
         let link = Self {
             ep: made(Ep::create(&site.ia, given, Some(&attributes)))?,
-            is_established: false,
             written: None,
             exposed: None,
             registered,

@@ -28,8 +28,8 @@ enum Connection {
     /// With the length of the rest after a rejection.
     Calling(Box<Link>, Duration),
     Resting(Instant, Duration),
-    /// Accepted, or established.
-    Made(Box<Link>),
+    Accepted(Box<Link>),
+    Established(Box<Link>),
     Ended,
 }
 
@@ -90,13 +90,10 @@ impl Links {
             members: self.members.into(),
         };
         let (link, address) = (self.new_link(to)?, &self.addresses[to]);
-        let qualifier = address.qualifier.get().into();
-        (link.ep.connect(
-            &address.port,
-            qualifier,
-            DAT_TIMEOUT_INFINITE,
-            greeting.as_bytes(),
-        ))
+        let (qualifier, greeting) = (address.qualifier.get().into(), greeting.as_bytes());
+        (link
+            .ep
+            .connect(&address.port, qualifier, DAT_TIMEOUT_INFINITE, greeting))
         .map_err(fault(to))?;
         self.connections[to] = Connection::Calling(link, rest);
         Ok(())
@@ -119,7 +116,7 @@ impl Links {
         }
         let link = self.new_link(from)?;
         (request.accept(Some(link.ep.clone()), &[])).map_err(fault(from))?;
-        self.connections[from] = Connection::Made(link);
+        self.connections[from] = Connection::Accepted(link);
         Ok(true)
     }
 
@@ -130,19 +127,20 @@ impl Links {
 
     fn link(&mut self, rank: Rank) -> Option<&mut Link> {
         match self.connections.get_mut(rank)? {
-            Connection::Calling(link, _) | Connection::Made(link) => Some(link),
+            Connection::Calling(link, _) | Connection::Accepted(link) => Some(link),
+            Connection::Established(link) => Some(link),
             _ => None,
         }
     }
 
     pub fn note_established(&mut self, rank: Rank) {
         let connection = &mut self.connections[rank];
-        if let Connection::Calling(mut link, _) | Connection::Made(mut link) =
-            std::mem::take(connection)
-        {
-            link.is_established = true;
-            *connection = Connection::Made(link);
-        }
+        *connection = match std::mem::take(connection) {
+            Connection::Calling(link, _) | Connection::Accepted(link) => {
+                Connection::Established(link)
+            }
+            other => other,
+        };
     }
 
     pub fn note_rejected(&mut self, rank: Rank) {
@@ -173,7 +171,7 @@ impl Wire for Links {
         header: &[u8; HEADER_BYTES],
         payload: Buffer,
     ) -> Result<bool, Fault> {
-        let Some(link) = self.link(to).filter(|it| it.is_established) else {
+        let Connection::Established(link) = &mut self.connections[to] else {
             return self.call(to).map(|()| false);
         };
         let is_sent = link.send(header, payload).map_err(fault(to))?;
@@ -183,12 +181,9 @@ impl Wire for Links {
 
     fn expose(&mut self, to: Rank, buffer: Buffer) -> Result<u32, Fault> {
         let exposed = Registered::new(&self.site, buffer, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
-        let (exposed, link) = (exposed.map_err(fault(to))?, self.link(to));
-        Ok(link
-            .ok_or(Fault::Lost(to))?
-            .exposed
-            .insert(exposed)
-            .remote_key)
+        let exposed = exposed.map_err(fault(to))?;
+        let link = self.link(to).ok_or(Fault::Lost(to))?;
+        Ok(link.exposed.insert(exposed).remote_key)
     }
 
     fn conceal(&mut self, from: Rank) {
@@ -196,21 +191,17 @@ impl Wire for Links {
     }
 
     fn write(&mut self, to: Rank, buffer: Buffer, address: u64, key: u32) -> Result<bool, Fault> {
-        match &mut self.connections[to] {
-            Connection::Made(link) if link.is_established => {
-                let target = RemoteAddress {
-                    address,
-                    key: Key(key),
-                };
-                link.write(&self.site, buffer, target).map_err(fault(to))?;
-                Ok(true)
-            }
-            _ => Ok(false),
-        }
+        let Connection::Established(link) = &mut self.connections[to] else {
+            return Ok(false);
+        };
+        let key = Key(key);
+        let target = RemoteAddress { address, key };
+        link.write(&self.site, buffer, target).map_err(fault(to))?;
+        Ok(true)
     }
 
     fn is_writing(&self, to: Rank) -> bool {
-        matches!(&self.connections[to], Connection::Made(link) if link.is_writing())
+        matches!(&self.connections[to], Connection::Established(link) if link.is_writing())
     }
 
     fn is_idle(&self) -> bool {

@@ -63,10 +63,6 @@ impl Topology {
         self.order.len()
     }
 
-    pub fn me(&self) -> Rank {
-        self.me
-    }
-
     /// No two ranks count as sharing a host.
     pub(crate) fn is_flat(&self) -> bool {
         self.leaders.len() == self.ranks()

@@ -1,15 +1,14 @@
 //! The group's clock. One rank sets it, and the news goes down a binomial tree with no call by the
 //! others. A *time* is in nanoseconds, on a scale that the hosts share.
 
-use super::frame::Frame;
+use super::frame::{Frame, Setting};
 use super::peers::Peers;
 use super::wire::Fault;
 use crate::topology::{Rank, Topology, Tree};
 
 #[derive(Default)]
 pub struct Clock {
-    /// The time and origin of the latest setting, and its reading.
-    setting: Option<((u64, Rank), u64)>,
+    latest: Option<Setting>,
     /// For each origin whose news is under way here, the ranks that have yet to take it.
     relays: Vec<(Rank, Vec<Rank>)>,
 }
@@ -17,7 +16,7 @@ pub struct Clock {
 impl Clock {
     /// The time of the latest setting, and the reading at that time.
     pub fn setting(&self) -> Option<(u64, u64)> {
-        self.setting.map(|((time, _), reading)| (time, reading))
+        self.latest.map(|it| (it.time, it.reading))
     }
 
     pub fn is_relaying(&self, origin: Rank) -> bool {
@@ -28,27 +27,13 @@ impl Clock {
         self.relays.is_empty()
     }
 
-    pub fn set(
-        &mut self,
-        topology: &Topology,
-        peers: &mut Peers,
-        origin: Rank,
-        time: u64,
-        reading: u64,
-    ) {
-        self.setting = self.setting.max(Some(((time, origin), reading)));
-        let ranks = topology.ranks();
+    pub fn set(&mut self, topology: &Topology, peers: &mut Peers, setting: Setting) {
+        self.latest = self.latest.max(Some(setting));
+        let (origin, ranks) = (setting.origin, topology.ranks());
         let below = Tree::binomial(ranks).children((topology.me + ranks - origin) % ranks);
         let below: Vec<_> = below.map(|child| (child + origin) % ranks).collect();
         for &rank in &below {
-            peers.owe(
-                rank,
-                Frame::Clock {
-                    origin: origin as u32,
-                    time,
-                    reading,
-                },
-            );
+            peers.owe(rank, Frame::Clock(setting));
         }
         self.relays.push((origin, below));
     }
@@ -67,15 +52,9 @@ impl Clock {
         }
         let ranks = topology.ranks();
         for (origin, _) in self.relays.extract_if(.., |it| it.1.is_empty()) {
-            if let Some(above) =
-                Tree::binomial(ranks).parent((topology.me + ranks - origin) % ranks)
-            {
-                peers.owe(
-                    (above + origin) % ranks,
-                    Frame::ClockTaken {
-                        origin: origin as u32,
-                    },
-                );
+            let me = (topology.me + ranks - origin) % ranks;
+            if let Some(above) = Tree::binomial(ranks).parent(me) {
+                peers.owe((above + origin) % ranks, Frame::ClockTaken(origin));
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::clock::Clock;
-use super::frame::{Frame, HEADER_BYTES};
+use super::frame::{Frame, HEADER_BYTES, Identity, Setting};
 use super::peers::Peers;
 use super::transfer::Transfer;
 use super::wire::{Fault, Wire};
@@ -32,6 +32,15 @@ struct Operation<Tag> {
     target: Buffer,
 }
 
+impl<Tag> Operation<Tag> {
+    fn identity(&self, sequence: u32) -> Identity {
+        Identity {
+            sequence,
+            signature: self.plan.signature,
+        }
+    }
+}
+
 pub struct Engine<Tag> {
     topology: Topology,
     peers: Peers,
@@ -42,8 +51,8 @@ pub struct Engine<Tag> {
     round: Vec<Transfer>,
     /// The sequence and step at the last `probe`, and whether it has asked about them.
     probed: (u32, usize, bool),
-    /// Questions about operations that have not begun here: who asks, the sequence and signature.
-    questions: Vec<(Rank, u32, u64)>,
+    /// Questions about operations that have not begun here, with who asks.
+    questions: Vec<(Rank, Identity)>,
     scratch: Block,
     plans: Plans,
     clock: Clock,
@@ -85,11 +94,7 @@ impl<Tag> Engine<Tag> {
 
     #[inline]
     pub fn start(&mut self, request: Request, tag: Tag) {
-        let Request {
-            call,
-            source,
-            target,
-        } = request;
+        let (call, source, target) = (request.call, request.source, request.target);
         let lengths = (source.map(Buffer::length), target.map(Buffer::length));
         let plan = self.plans.take(&self.topology, call, lengths);
         self.operations.push_back(Operation {
@@ -106,8 +111,12 @@ impl<Tag> Engine<Tag> {
         let is_free = self.clock_tag.is_none();
         if is_free {
             self.clock_tag = Some(tag);
-            let (topology, peers) = (&self.topology, &mut self.peers);
-            (self.clock).set(topology, peers, topology.me, time, reading);
+            let setting = Setting {
+                time,
+                origin: self.topology.me,
+                reading,
+            };
+            self.clock.set(&self.topology, &mut self.peers, setting);
         }
         is_free
     }
@@ -134,30 +143,22 @@ impl<Tag> Engine<Tag> {
             Frame::Ready { key, address } => peer.ready = Some((address, key)),
             Frame::Written => peer.has_written = true,
             Frame::Credit => {}
-            Frame::Question {
-                sequence,
-                signature,
-            } => {
+            Frame::Question(question) => {
                 self.questions.retain(|it| it.0 != from);
-                self.questions.push((from, sequence, signature));
+                self.questions.push((from, question));
             }
-            Frame::Finished { sequence } if sequence == self.sequence => {
+            Frame::Finished(sequence) if sequence == self.sequence => {
                 // Only a transfer that still waits for that rank makes this a mismatch.
                 peer.has_finished = self.round.iter().any(|it| it.peer == from);
             }
-            Frame::Finished { .. } => {}
-            Frame::Clock {
-                origin,
-                time,
-                reading,
-            } => {
-                let origin = origin as Rank;
+            Frame::Finished(_) => {}
+            Frame::Clock(setting @ Setting { origin, .. }) => {
                 if origin >= self.topology.ranks() || self.clock.is_relaying(origin) {
                     return Err(violation());
                 }
-                (self.clock).set(&self.topology, &mut self.peers, origin, time, reading);
+                self.clock.set(&self.topology, &mut self.peers, setting);
             }
-            Frame::ClockTaken { origin } => self.clock.taken(origin as Rank, from),
+            Frame::ClockTaken(origin) => self.clock.taken(origin, from),
         }
         Ok(())
     }
@@ -177,14 +178,8 @@ impl<Tag> Engine<Tag> {
         let is_stalled = (sequence, step) == (self.sequence, self.next_step);
         self.probed = (self.sequence, self.next_step, is_stalled);
         for transfer in self.round.iter().filter(|_| is_stalled && !has_asked) {
-            let signature = operation.plan.signature;
-            (self.peers).owe(
-                transfer.peer,
-                Frame::Question {
-                    sequence,
-                    signature,
-                },
-            );
+            let question = Frame::Question(operation.identity(sequence));
+            self.peers.owe(transfer.peer, question);
         }
     }
 
@@ -227,11 +222,11 @@ impl<Tag> Engine<Tag> {
     #[cold]
     fn answer_questions(&mut self) -> Result<(), Fault> {
         let mut index = 0;
-        while let Some(&(asker, sequence, signature)) = self.questions.get(index) {
-            let ahead = sequence.wrapping_sub(self.sequence) as i32;
+        while let Some(&(asker, theirs)) = self.questions.get(index) {
+            let ahead = theirs.sequence.wrapping_sub(self.sequence) as i32;
             match self.operations.front() {
-                _ if ahead < 0 => self.peers.owe(asker, Frame::Finished { sequence }),
-                Some(own) if ahead == 0 && own.plan.signature == signature => {}
+                _ if ahead < 0 => self.peers.owe(asker, Frame::Finished(theirs.sequence)),
+                Some(own) if own.identity(self.sequence) == theirs => {}
                 Some(_) if ahead == 0 => return Err(Fault::Mismatch(asker)),
                 _ => {
                     index += 1;
@@ -269,7 +264,7 @@ impl<Tag> Engine<Tag> {
             match *step {
                 Step::Send(peer, span) | Step::Receive(peer, span) => {
                     let is_send = matches!(step, Step::Send(..));
-                    let identity = (self.sequence, operation.plan.signature);
+                    let identity = operation.identity(self.sequence);
                     self.peers.all[peer].has_finished = false;
                     let mut transfer =
                         Transfer::new(is_send, peer, span.within(&buffers), identity);

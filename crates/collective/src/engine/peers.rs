@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem::discriminant;
 
-use super::frame::{Frame, Message};
+use super::frame::{Frame, Message, Setting};
 use super::wire::{Fault, Wire};
 use crate::buffer::Buffer;
 use crate::topology::Rank;
@@ -67,7 +67,7 @@ impl Peers {
     /// A newer frame on the same matter replaces one that still waits, which bounds their number.
     pub fn owe(&mut self, to: Rank, frame: Frame) {
         let matter = |frame: &Frame| match *frame {
-            Frame::Clock { origin, .. } | Frame::ClockTaken { origin } => {
+            Frame::Clock(Setting { origin, .. }) | Frame::ClockTaken(origin) => {
                 (discriminant(frame), origin)
             }
             _ => (discriminant(frame), 0),

@@ -1,6 +1,6 @@
 //! One send or receive, from its first frame to its last byte.
 
-use super::frame::{Frame, Message};
+use super::frame::{Frame, Identity, Message};
 use super::peers::Peers;
 use super::wire::{Fault, Wire};
 use crate::buffer::Buffer;
@@ -34,19 +34,11 @@ pub struct Transfer {
 
 impl Transfer {
     #[inline]
-    pub fn new(
-        is_send: bool,
-        peer: Rank,
-        buffer: Buffer,
-        (sequence, signature): (u32, u64),
-    ) -> Self {
+    pub fn new(is_send: bool, peer: Rank, buffer: Buffer, of: Identity) -> Self {
+        let length = buffer.length() as u64;
         Self {
             peer,
-            message: Message {
-                sequence,
-                signature,
-                length: buffer.length() as u64,
-            },
+            message: Message { of, length },
             rest: buffer,
             state: if is_send {
                 State::Unsent

@@ -59,10 +59,7 @@ impl Plan {
         others(topology).for_each(|rank| self.fill_slot(slots.of(rank), source.of(rank)));
         self.scatter(topology, root, slots, slots.of(root));
         let long = others(topology).filter(|it| !fits(source.of(*it), ROOTED_SLOT));
-        for (count, rank) in (1..).zip(long) {
-            self.send(rank, source.of(rank));
-            self.pace(count);
-        }
+        self.one_by_one(long.map(|rank| Step::Send(rank, source.of(rank))));
         self.copy(own, source.of(root));
     }
 
@@ -86,10 +83,7 @@ impl Plan {
         self.gather(topology, root, slots.of(root), slots);
         others(topology).for_each(|rank| self.empty_slot(slots.of(rank), target.of(rank), rank));
         let long = others(topology).filter(|it| !fits(target.of(*it), ROOTED_SLOT));
-        for (count, rank) in (1..).zip(long) {
-            self.receive(rank, target.of(rank));
-            self.pace(count);
-        }
+        self.one_by_one(long.map(|rank| Step::Receive(rank, target.of(rank))));
         self.copy(target.of(root), own);
     }
 

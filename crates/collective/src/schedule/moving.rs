@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::patterns::chunks;
-use super::plan::{Plan, Span};
+use super::plan::{Plan, Span, Step};
 use crate::call::Parts;
 use crate::topology::{Rank, Topology};
 
@@ -110,10 +110,7 @@ impl Plan {
             if !is_root {
                 return self.receive(root, own);
             }
-            for (count, rank) in (1..).zip(others(topology)) {
-                self.send(rank, source.of(rank));
-                self.pace(count);
-            }
+            self.one_by_one(others(topology).map(|rank| Step::Send(rank, source.of(rank))));
             return self.copy(own, source.of(root));
         };
         let packed = Packed::new(self, topology, root, size);
@@ -124,14 +121,10 @@ impl Plan {
             self.down_the_tree(leaders, |it| packed.of_hosts(it));
         }
         self.down_the_tree(topology.local(root), |it| packed.of_local(it));
-        self.copy(
-            own,
-            if is_root {
-                source.of(root)
-            } else {
-                packed.own()
-            },
-        );
+        match is_root {
+            true => self.copy(own, source.of(root)),
+            false => self.copy(own, packed.own()),
+        }
     }
 
     /// `own` is this rank's source. Only the root has a target.
@@ -141,10 +134,7 @@ impl Plan {
             if !is_root {
                 return self.send(root, own);
             }
-            for (count, rank) in (1..).zip(others(topology)) {
-                self.receive(rank, target.of(rank));
-                self.pace(count);
-            }
+            self.one_by_one(others(topology).map(|rank| Step::Receive(rank, target.of(rank))));
             return self.copy(target.of(root), own);
         };
         let packed = Packed::new(self, topology, root, size);
@@ -203,10 +193,8 @@ impl Plan {
             }
             _ => {
                 let everyone = topology.everyone();
-                let (sent, received) = (
-                    |it| Some(source.of(everyone.rank(it))),
-                    |it| Some(target.of(everyone.rank(it))),
-                );
+                let sent = |it| Some(source.of(everyone.rank(it)));
+                let received = |it| Some(target.of(everyone.rank(it)));
                 self.pair_off(everyone, sent, received);
                 self.copy(target.of(topology.me), source.of(topology.me));
             }
@@ -224,12 +212,8 @@ impl Plan {
         let (local, ranks) = (topology.local(0), topology.ranks());
         let row_bytes = ranks * size;
         let rows = self.scratch(local.subtree(local.me).len() * row_bytes);
-        let of_members = |it: Range<usize>| {
-            rows.between(
-                (it.start - local.me) * row_bytes,
-                (it.end - local.me) * row_bytes,
-            )
-        };
+        let row = |member: usize| (member - local.me) * row_bytes;
+        let of_members = |it: Range<usize>| rows.between(row(it.start), row(it.end));
         let own_row = || {
             let ranks = topology.in_tree_order(0).enumerate();
             ranks.map(|(place, rank)| (rank, rows.part((place * size, size))))
@@ -244,21 +228,14 @@ impl Plan {
                 matrix.between(start(leader) * bytes, start(leader + 1) * bytes)
             };
             self.transpose(columns, rows, local.size, ranks);
-            self.pair_off(
-                leaders,
-                |it| Some(block(columns, it)),
-                |it| Some(block(rows, it)),
-            );
+            let (sent, received) = (|it| Some(block(columns, it)), |it| Some(block(rows, it)));
+            self.pair_off(leaders, sent, received);
             self.copy(block(rows, leaders.me), block(columns, leaders.me));
             // Each block has a row for each local rank, and a column for each rank of its host.
             for leader in 0..leaders.size {
                 let senders = start(leader + 1) - start(leader);
-                self.transpose(
-                    block(columns, leader),
-                    block(rows, leader),
-                    local.size,
-                    senders,
-                );
+                let (to, from) = (block(columns, leader), block(rows, leader));
+                self.transpose(to, from, local.size, senders);
             }
             self.transpose(rows, columns, ranks, local.size);
         }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::plan::{Plan, Span};
+use super::plan::{Plan, Span, Step};
 use crate::topology::{Team, doublings};
 
 /// A vector in as many nearly equal chunks as the team has members, cut between elements.
@@ -56,10 +56,8 @@ impl Plan {
             let count = distance.min(team.size - distance);
             let (to, from) = (team.before(distance), team.after(distance));
             let head = |first: usize| stretch(first..team.size.min(first + count));
-            self.exchange(
-                (team.rank(to), head(team.me)),
-                (team.rank(from), head(from)),
-            );
+            let (sent, received) = (head(team.me), head(from));
+            self.exchange((team.rank(to), sent), (team.rank(from), received));
             // A range that passes the last member goes on at the first.
             let tail = |first: usize| (first + count).checked_sub(team.size).filter(|it| *it > 0);
             if let Some(end) = tail(team.me) {
@@ -113,8 +111,16 @@ impl Plan {
         self.wait();
     }
 
+    /// A root's sends or receives, each with another rank.
+    pub(super) fn one_by_one(&mut self, transfers: impl Iterator<Item = Step>) {
+        for (count, transfer) in (1..).zip(transfers) {
+            self.steps.push(transfer);
+            self.pace(count);
+        }
+    }
+
     /// Keeps a round small, since each long message in it holds a registration.
-    pub(super) fn pace(&mut self, peers_so_far: usize) {
+    fn pace(&mut self, peers_so_far: usize) {
         const PEERS_AT_ONCE: usize = 8;
         if peers_so_far.is_multiple_of(PEERS_AT_ONCE) {
             self.wait();

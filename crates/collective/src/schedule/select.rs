@@ -5,16 +5,8 @@ use super::plan::{Lengths, Plan, Span};
 use crate::call::Call;
 use crate::topology::Topology;
 
-pub(super) fn schedule(
-    plan: &mut Plan,
-    topology: &Topology,
-    call: Call,
-    (source_bytes, target_bytes): Lengths,
-) {
-    let (source, target) = (
-        source_bytes.map(Span::source),
-        target_bytes.map(Span::target),
-    );
+pub(super) fn schedule(plan: &mut Plan, topology: &Topology, call: Call, lengths: Lengths) {
+    let (source, target) = (lengths.0.map(Span::source), lengths.1.map(Span::target));
     let input = source.or(target).unwrap_or(Span::EMPTY);
     let output = target.unwrap_or(Span::EMPTY);
     let element_bytes = call.reduction().map_or(1, |it| it.element_bytes());
