@@ -14,16 +14,12 @@ use sys::error::{Error, ErrorKind, Result};
 const HOST_NODE: u16 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Choice {
-    Direct {
-        advertises_read: bool,
-    },
+struct Choice {
+    /// The link to the daemon, or `None` for the direct transport.
+    over: Option<Over>,
     /// With no role, the daemon chooses MSS or MXS by where the adapter sits.
-    Proxied {
-        role: Option<Role>,
-        over: Over,
-        advertises_read: bool,
-    },
+    role: Option<Role>,
+    advertises_read: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,47 +33,28 @@ pub fn open(
     settings: &Settings,
     observer: Observer,
 ) -> Result<Arc<dyn Transport>> {
-    let entry = ConfEntry::new(instance, settings);
-    match choose(instance, settings, link::scif::own_node)? {
-        Choice::Direct { advertises_read } => {
-            direct::open(entry.device()?, &entry.direct(advertises_read), observer)
-        }
-        Choice::Proxied {
-            role,
-            over,
-            advertises_read,
-        } => {
-            // The device first: an MPI probes for many that are absent.
-            let device = (role != Some(Role::Mfo))
-                .then(|| entry.device())
-                .transpose()?;
-            let options = entry.proxied(role, over, advertises_read, device);
-            proxied::open(entry.link(over)?, options, observer)
-        }
-    }
+    let entry = ConfEntry::new(instance, settings)?;
+    let Some(over) = entry.choice.over else {
+        return direct::open(entry.device()?, &entry.direct(), observer);
+    };
+    // The device first: an MPI probes for many that are absent.
+    let device = (!entry.is_mfo()).then(|| entry.device()).transpose()?;
+    proxied::open(entry.link(over)?, entry.proxied(device), observer)
 }
 
 /// What `open` would report, with no thread. The management queue pair may be 0. Only MFO needs the
 /// daemon for it.
 pub fn describe(instance: &InstanceData, settings: &Settings) -> Result<Description> {
-    let entry = ConfEntry::new(instance, settings);
-    Ok(match choose(instance, settings, link::scif::own_node)? {
-        Choice::Direct { advertises_read } => {
-            (entry.direct(advertises_read)).describe(&entry.describe_device()?, 0)
+    let entry = ConfEntry::new(instance, settings)?;
+    let options = entry.proxied(None);
+    match entry.choice.over {
+        None => Ok(entry.direct().describe(&entry.describe_device()?, 0)),
+        // With `ofi=`, asking the daemon would make it open a port to the network.
+        Some(over) if entry.is_mfo() && instance.ofi.is_none() => {
+            proxied::describe(entry.link(over)?, options)
         }
-        Choice::Proxied {
-            role,
-            over,
-            advertises_read,
-        } => {
-            let options = entry.proxied(role, over, advertises_read, None);
-            // With `ofi=`, asking the daemon would make it open a port to the network.
-            match role == Some(Role::Mfo) && instance.ofi.is_none() {
-                true => proxied::describe(entry.link(over)?, options)?,
-                false => options.describe_own_device(&entry.describe_device()?),
-            }
-        }
-    })
+        Some(_) => Ok(options.describe_own_device(&entry.describe_device()?)),
+    }
 }
 
 /// `scif_node` gives `None` on a machine with no SCIF. Asking loads a library, so UCM does not.
@@ -87,7 +64,9 @@ fn choose(
     scif_node: impl FnOnce() -> Option<u16>,
 ) -> Result<Choice> {
     let reads = |by_default| (instance.read.or(settings.mcm_rdma_read)).unwrap_or(by_default);
-    let direct = |by_default| Choice::Direct {
+    let direct = |by_default| Choice {
+        over: None,
+        role: None,
         advertises_read: reads(by_default),
     };
     if instance.protocol == Protocol::Ucm {
@@ -114,9 +93,9 @@ fn choose(
         true => Over::Scif,
         false => Over::Unix,
     };
-    Ok(Choice::Proxied {
+    Ok(Choice {
+        over: Some(over),
         role,
-        over,
         advertises_read: over == Over::Unix && reads(node.is_none()),
     })
 }
@@ -127,10 +106,11 @@ struct ConfEntry<'a> {
     device_name: String,
     given: &'a Settings,
     for_device: Settings,
+    choice: Choice,
 }
 
 impl<'a> ConfEntry<'a> {
-    fn new(instance: &'a InstanceData, given: &'a Settings) -> Self {
+    fn new(instance: &'a InstanceData, given: &'a Settings) -> Result<Self> {
         let max_inline = given.max_inline.or(match instance.protocol {
             Protocol::Mcm => Some(256),
             Protocol::Ucm => Some(64),
@@ -139,12 +119,17 @@ impl<'a> ConfEntry<'a> {
             max_inline,
             ..given.clone()
         };
-        Self {
+        Ok(Self {
             instance,
             device_name: instance.device_name(),
             given,
             for_device,
-        }
+            choice: choose(instance, given, link::scif::own_node)?,
+        })
+    }
+
+    fn is_mfo(&self) -> bool {
+        self.choice.role == Some(Role::Mfo)
     }
 
     fn device(&self) -> Result<Arc<dyn Device>> {
@@ -162,33 +147,26 @@ impl<'a> ConfEntry<'a> {
         }
     }
 
-    fn direct(&self, advertises_read: bool) -> direct::Options<'_> {
+    fn direct(&self) -> direct::Options<'_> {
         direct::Options {
             protocol: self.instance.protocol,
-            advertises_read,
+            advertises_read: self.choice.advertises_read,
             settings: self.given,
         }
     }
 
-    fn proxied(
-        &self,
-        role: Option<Role>,
-        over: Over,
-        advertises_read: bool,
-        device: Option<Arc<dyn Device>>,
-    ) -> proxied::Options<'_> {
-        let settings = match role {
-            Some(Role::Mfo) => self.given,
-            _ => &self.for_device,
-        };
+    fn proxied(&self, device: Option<Arc<dyn Device>>) -> proxied::Options<'_> {
         proxied::Options {
             device_name: &self.device_name,
             port: self.instance.port,
-            role,
+            role: self.choice.role,
             device,
-            extended: over == Over::Unix,
-            advertises_read,
-            settings,
+            extended: self.choice.over == Some(Over::Unix),
+            advertises_read: self.choice.advertises_read,
+            settings: match self.is_mfo() {
+                true => self.given,
+                false => &self.for_device,
+            },
         }
     }
 }
@@ -228,7 +206,8 @@ mod tests {
             ("mlx4_0 1 cm=ucm", "ALWAYS_PROXY=1", CARD, true),
         ] {
             let choice = chosen(line, variables, node).unwrap();
-            assert_eq!(choice, Choice::Direct { advertises_read }, "{line}");
+            assert_eq!(choice.over, None, "{line}");
+            assert_eq!(choice.advertises_read, advertises_read, "{line}");
         }
     }
 
@@ -257,9 +236,9 @@ mod tests {
             let choice = chosen(line, variables, node).unwrap();
             assert_eq!(
                 choice,
-                Choice::Proxied {
+                Choice {
                     role,
-                    over,
+                    over: Some(over),
                     advertises_read
                 },
                 "{line}"
