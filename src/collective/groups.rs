@@ -51,15 +51,16 @@ impl Groups {
         self.all.binary_search_by_key(&id, |it| it.id)
     }
 
-    pub fn has(&self, id: u32) -> bool {
-        self.place_of(id).is_ok()
-    }
-
-    pub fn add(&mut self, id: u32, membership: Membership) {
+    /// False if its id is taken.
+    pub fn add(&mut self, membership: Membership) -> bool {
+        let id = membership.id;
+        let Err(place) = self.place_of(id) else {
+            return false;
+        };
         self.failed.retain(|it| *it != id);
-        let place = self.place_of(id).expect_err("the id is new");
         self.all.insert(place, membership);
-        self.rouse(id);
+        self.note_busy(id);
+        true
     }
 
     #[inline]

@@ -43,10 +43,8 @@ fn check(addresses: &[Address], me: Rank, own: &Address) -> Outcome {
         return Err(Refusal::argument(1, cause));
     }
     if addresses[me] != *own {
-        return Err(Refusal::argument(
-            3,
-            format_args!("member {me} is not this IA's"),
-        ));
+        let cause = format!("member {me} is not this IA's");
+        return Err(Refusal::argument(3, cause));
     }
     match addresses.iter().position(|it| it.qualifier == 0) {
         Some(rank) => {
@@ -83,15 +81,10 @@ impl Group {
         let topology = Topology::new(me, &hosts, addresses[0].processors.get().into());
         let links = Links::new(site, id, me, addresses);
         let membership = Membership::new(group.handle, id, topology, links, evd, context);
-        if member
-            .with_groups(|groups| (!groups.has(id)).then(|| groups.add(id, membership)))
-            .is_none()
-        {
+        if !member.with_groups(|groups| groups.add(membership)) {
             group.free()?;
-            return Err(Refusal::argument(
-                4,
-                format_args!("the member is already in group {id}"),
-            ));
+            let cause = format!("the member is already in group {id}");
+            return Err(Refusal::argument(4, cause));
         }
         Ok(())
     }

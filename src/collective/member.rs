@@ -1,8 +1,8 @@
 //! An IA's member, and who advances its groups when.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use dat_abi::*;
@@ -124,10 +124,8 @@ impl Member {
     pub fn free(&self) -> Outcome {
         let mut known = self.ia.member.lock();
         if self.uses.load(Relaxed) == 1 && !self.groups.lock().is_empty() {
-            return Err(Refusal::state(
-                DAT_NO_SUBTYPE,
-                "the member is still in a group",
-            ));
+            let cause = "the member is still in a group";
+            return Err(Refusal::state(DAT_NO_SUBTYPE, cause));
         }
         if self.uses.fetch_sub(1, Relaxed) > 1 {
             return Ok(());
@@ -190,18 +188,19 @@ impl Member {
         }
     }
 
+    /// Has the next event of the hidden IA wake the thread.
     fn await_news(self: &Arc<Self>) {
         if let Some(listener) = &self.listener {
-            (listener.cno).set_agent(Some(Box::new(Alarm(Arc::downgrade(self)))));
+            let member = Arc::downgrade(self);
+            listener.cno.set_agent(Some(Agent {
+                notify: Box::new(move |_| member.upgrade().iter().for_each(|it| it.wake())),
+                given: DAT_OS_WAIT_PROXY_AGENT::default(),
+            }));
         }
     }
 
     fn turn(self: Arc<Self>) -> Next {
-        let Some(listener) = self
-            .listener
-            .as_ref()
-            .filter(|_| !self.is_closed.load(Acquire))
-        else {
+        let (Some(listener), false) = (&self.listener, self.is_closed.load(Acquire)) else {
             return Next::Never;
         };
         let (now, mut next_probe) = (Instant::now(), self.next_probe.lock());
@@ -281,22 +280,6 @@ impl Progress for Member {
         self.is_driven.store(false, Relaxed);
         if yields == MOST_YIELDS {
             self.hand_over();
-        }
-    }
-}
-
-/// Wakes the thread at the next event of the hidden IA.
-struct Alarm(Weak<Member>);
-
-impl Agent for Alarm {
-    fn notify(&self, _: Handle) {
-        self.0.upgrade().inspect(|member| member.wake());
-    }
-
-    fn as_given(&self) -> DAT_OS_WAIT_PROXY_AGENT {
-        DAT_OS_WAIT_PROXY_AGENT {
-            instance_data: std::ptr::null_mut(),
-            proxy_agent_func: None,
         }
     }
 }

@@ -67,15 +67,12 @@ impl Membership {
             source: None,
             target: None,
         };
-        let kind = DAT_IB_COLLECTIVE_CREATE_DATA;
-        engine.start(
-            barrier,
-            Ticket {
-                kind,
-                context,
-                is_suppressed: false,
-            },
-        );
+        let ticket = Ticket {
+            kind: DAT_IB_COLLECTIVE_CREATE_DATA,
+            context,
+            is_suppressed: false,
+        };
+        engine.start(barrier, ticket);
         Self {
             handle,
             id,
@@ -105,14 +102,11 @@ impl Membership {
 
     pub fn set_clock(&mut self, reading: u64, ticket: Ticket) -> Outcome {
         self.check_room()?;
-        let is_busy = || {
-            Refusal::state(
-                DAT_NO_SUBTYPE,
-                "the last setting of the clock has not ended",
-            )
-        };
-        let is_set = self.engine.set_clock(wall_time(), reading, ticket);
-        is_set.then_some(()).ok_or_else(is_busy)
+        if !self.engine.set_clock(wall_time(), reading, ticket) {
+            let cause = "the last setting of the clock has not ended";
+            return Err(Refusal::state(DAT_NO_SUBTYPE, cause));
+        }
+        Ok(())
     }
 
     /// It runs on the monotonic clock, from the first reading after a setting.

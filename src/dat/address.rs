@@ -102,33 +102,6 @@ fn gid(source: &impl Source, device: &DeviceInfo) -> Outcome<Gid> {
     })
 }
 
-/// What is known of the peer's address until the peer itself tells the rest.
-pub(super) fn known_part(destination: Destination) -> SocketAddress {
-    let parts: &[&[u8]] = match &destination {
-        Destination::Port {
-            lid,
-            queue_pair,
-            gid,
-        } => &[
-            &INET6.to_ne_bytes(),
-            &lid.to_be_bytes(),
-            &queue_pair.to_be_bytes(),
-            &gid.0,
-        ],
-        Destination::Ipv4 {
-            address,
-            queue_pair,
-        } => &[
-            &INET.to_ne_bytes(),
-            &[0; 2],
-            &address.octets(),
-            &queue_pair.to_be_bytes(),
-        ],
-    };
-    let mut bytes = parts.iter().copied().flatten().copied();
-    std::array::from_fn(|_| bytes.next().unwrap_or(0))
-}
-
 /// The wire has 16 bits for a qualifier. A larger one is not refused, since MPI libraries derive
 /// theirs from a process id and retry for ever.
 pub(super) fn wire_qualifier(qualifier: DAT_CONN_QUAL) -> u16 {

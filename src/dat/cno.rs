@@ -10,10 +10,11 @@ use super::sync::Mutex;
 use super::waiting::{Changes, Deadline, Nap, Step};
 use dat_abi::*;
 
-/// The consumer's function, to be called at the next trigger.
-pub trait Agent: Send {
-    fn notify(&self, evd: Handle);
-    fn as_given(&self) -> DAT_OS_WAIT_PROXY_AGENT;
+/// A function to be called at the next trigger, with the EVD.
+pub struct Agent {
+    pub notify: Box<dyn FnOnce(Handle) + Send>,
+    /// What a query reports.
+    pub given: DAT_OS_WAIT_PROXY_AGENT,
 }
 
 pub struct Cno {
@@ -26,7 +27,7 @@ pub struct Cno {
 #[derive(Default)]
 struct State {
     latch: Option<Handle>,
-    agent: Option<Box<dyn Agent>>,
+    agent: Option<Agent>,
     evds: usize,
     waiters: usize,
     /// How often the last EVD has left.
@@ -45,7 +46,7 @@ impl Typed for Cno {
 }
 
 impl Cno {
-    pub fn create(ia: &Arc<Ia>, agent: Option<Box<dyn Agent>>) -> Outcome<Handle> {
+    pub fn create(ia: &Arc<Ia>, agent: Option<Agent>) -> Outcome<Handle> {
         let state = Mutex::new(State {
             agent,
             ..State::default()
@@ -59,22 +60,17 @@ impl Cno {
         Ok(cno.handle)
     }
 
-    pub fn set_agent(&self, agent: Option<Box<dyn Agent>>) {
+    pub fn set_agent(&self, agent: Option<Agent>) {
         self.state.lock().agent = agent;
     }
 
     pub fn query(&self) -> DAT_CNO_PARAM {
-        let given = self.state.lock().agent.as_ref().map(|it| it.as_given());
-        let instance_data = std::ptr::null_mut();
-        let none = DAT_OS_WAIT_PROXY_AGENT {
-            instance_data,
-            proxy_agent_func: None,
-        };
+        let given = self.state.lock().agent.as_ref().map(|it| it.given);
         DAT_CNO_PARAM {
             ia_handle: self.ia.public_handle(),
             proxy_type: given.map_or(DAT_PROXY_TYPE_NONE, |_| DAT_PROXY_TYPE_AGENT),
             proxy: dat_cno_proxy {
-                agent: given.unwrap_or(none),
+                agent: given.unwrap_or_default(),
             },
         }
     }
@@ -124,7 +120,7 @@ impl Tie {
         self.cno.change(|state| {
             state.latch.get_or_insert(evd);
             if let Some(agent) = state.agent.take() {
-                defer(move || agent.notify(evd));
+                defer(move || (agent.notify)(evd));
             }
         });
     }

@@ -1,6 +1,7 @@
 //! The counters of IAs, EPs and EVDs.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -150,6 +151,7 @@ impl EvdCounters {
 }
 
 pub struct IaCounters {
+    adapter: Arc<Adapter>,
     pub(super) own: Counters<IA_COUNT>,
     /// For the counters that others keep: their last readings, where we are following them.
     followed: Mutex<[Option<u64>; IA_COUNT]>,
@@ -160,12 +162,7 @@ fn group(kind: DAT_IA_COUNTER_TYPE) -> Outcome<Range<usize>> {
         DCNT_IA_CM => (DCNT_IA_CM_LISTEN, DCNT_IA_LNK_ERR_RCV),
         DCNT_IA_LNK => (DCNT_IA_LNK_ERR_RCV, DCNT_IA_DIAG_ERR_RQ_RAE),
         DCNT_IA_DIAG => (DCNT_IA_DIAG_ERR_RQ_RAE, DCNT_IA_ALL_COUNTERS),
-        _ => {
-            return Err(Refusal::argument(
-                2,
-                format_args!("{kind} is no kind of counter"),
-            ));
-        }
+        _ => return Err(Refusal::unknown(2, kind, "kind of counter")),
     };
     Ok(first as usize..end as usize)
 }
@@ -181,7 +178,7 @@ fn device_folder(name: &str) -> String {
 }
 
 /// Reads the counters that the connection manager and the kernel keep. Absent ones read as 0.
-fn reader(adapter: &Adapter) -> impl Fn(usize) -> u64 {
+fn reader(adapter: &Adapter) -> impl Fn(usize) -> u64 + use<> {
     let managed = adapter.transport.counters();
     let device = &adapter.profile.description.device;
     let port = format!("{}/ports/{}", device_folder(&device.name), device.port);
@@ -203,19 +200,25 @@ fn reader(adapter: &Adapter) -> impl Fn(usize) -> u64 {
 
 impl IaCounters {
     /// The connection manager's counters run from the start.
-    pub(super) fn new(adapter: &Adapter) -> Self {
+    pub(super) fn new(adapter: Arc<Adapter>) -> Self {
         let managed = DCNT_IA_CM_LISTEN as usize..DCNT_IA_LNK_ERR_RCV as usize;
-        let read = reader(adapter);
+        let read = reader(&adapter);
         let followed = std::array::from_fn(|it| managed.contains(&it).then(|| read(it)));
         Self {
+            adapter,
             own: Counters::default(),
             followed: Mutex::new(followed),
         }
     }
 
-    pub fn catch_up(&self, adapter: &Adapter) {
+    pub fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {
+        self.catch_up();
+        self.own.read(range, reset)
+    }
+
+    fn catch_up(&self) {
         let mut followed = self.followed.lock();
-        let read = reader(adapter);
+        let read = reader(&self.adapter);
         for (counter, last) in followed.iter_mut().enumerate() {
             let Some(last) = last else { continue };
             let now = read(counter);
@@ -225,9 +228,9 @@ impl IaCounters {
     }
 
     /// Counts one group from zero.
-    pub fn start(&self, adapter: &Adapter, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
+    pub fn start(&self, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
         let mut followed = self.followed.lock();
-        let read = reader(adapter);
+        let read = reader(&self.adapter);
         for counter in group(kind)? {
             self.own.0[counter].store(0, Relaxed);
             followed[counter] = Some(read(counter));
@@ -236,8 +239,8 @@ impl IaCounters {
     }
 
     /// Holds one group at its values.
-    pub fn stop(&self, adapter: &Adapter, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
-        self.catch_up(adapter);
+    pub fn stop(&self, kind: DAT_IA_COUNTER_TYPE) -> Outcome {
+        self.catch_up();
         self.followed.lock()[group(kind)?].fill(None);
         Ok(())
     }

@@ -16,10 +16,10 @@ pub struct Cr {
     handle: Handle,
     pub(super) ia: Arc<Ia>,
     service_point: Handle,
-    pub(super) qualifier: DAT_CONN_QUAL,
+    qualifier: DAT_CONN_QUAL,
     pub(super) request: Request,
     /// The endpoint that was reserved or made for it.
-    pub(super) ep: Option<Arc<Ep>>,
+    ep: Option<Arc<Ep>>,
     peer: Exposed,
     private_data: Exposed,
     is_answered: Mutex<bool>,
@@ -92,20 +92,16 @@ impl Cr {
         let is_its_own = self.ep.as_ref().is_some_and(|own| own.handle == ep.handle);
         let accepted =
             self.answer(|| ep.accept(&self.request, (self.qualifier, is_its_own), private_data))?;
-        self.ia.counters.own.add(DCNT_IA_SP_CR_ACCEPTED);
+        self.ia.count(DCNT_IA_SP_CR_ACCEPTED);
         accepted
     }
 
     pub fn reject(&self, private_data: &[u8]) -> Outcome {
-        self.ia
-            .check_private_data(2, private_data)
-            .map_err(|refusal| Refusal {
-                code: DAT_CLASS_ERROR | DAT_LENGTH_ERROR,
-                ..refusal
-            })?;
+        let code = DAT_CLASS_ERROR | DAT_LENGTH_ERROR;
+        (self.ia.check_private_data(2, private_data)).map_err(|it| Refusal { code, ..it })?;
         self.answer(|| {
             (self.ia.adapter.transport).reject(self.request.id, Some(private_data));
-            self.ia.counters.own.add(DCNT_IA_SP_CR_REJECTED);
+            self.ia.count(DCNT_IA_SP_CR_REJECTED);
             Ok(())
         })
     }

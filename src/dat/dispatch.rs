@@ -1,6 +1,5 @@
 //! Brings the transport's events, and what EVDs have found out, to the objects that they concern.
 
-use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dat_abi::*;
@@ -10,7 +9,7 @@ use super::ep::{Ep, Request};
 use super::evd::Evd;
 use super::ia::Ia;
 use super::routes::Routes;
-use super::sp::ServicePoint;
+use super::sp;
 use crate::transport::Event;
 
 /// Runs at the end of every call and of every transport event.
@@ -51,8 +50,7 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
                 peer,
                 private_data,
             };
-            let point = routes.find::<ServicePoint>(listener);
-            if point.is_none_or(|point| point.receive(&request).is_err()) {
+            if sp::receive(routes, listener, &request).is_err() {
                 let transport = routes.transport.lock().as_ref()?.upgrade()?;
                 transport.reject(request.id, None);
             }
@@ -61,9 +59,7 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
             endpoint,
             peer,
             private_data,
-        } => {
-            (routes.find::<Ep>(endpoint)?).established(endpoint, &peer, &private_data);
-        }
+        } => (routes.find::<Ep>(endpoint)?).established(endpoint, &peer, &private_data),
         Event::Closed {
             endpoint,
             reason,
@@ -105,13 +101,11 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
 }
 
 fn report_catastrophe(routes: &Routes, reason: DAT_IA_ASYNC_ERROR_REASON) {
-    let ias: Vec<_> = routes
-        .ias
-        .lock()
-        .values()
-        .filter_map(Weak::upgrade)
-        .collect();
-    for ia in ias.iter().filter_map(|ia| ia.downcast_ref::<Ia>()) {
+    let ias: Vec<_> = routes.ias.lock().values().cloned().collect();
+    for ia in ias
+        .iter()
+        .filter_map(|ia| ia.upgrade()?.downcast::<Ia>().ok())
+    {
         ia.raise(DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia.public_handle(), reason);
     }
 }

@@ -63,7 +63,7 @@ impl Ia {
     pub(super) fn new(adapter: Arc<Adapter>, vacancies: &'static Vacancies, table: usize) -> Self {
         Self {
             handle: vacancies.take(table),
-            counters: IaCounters::new(&adapter),
+            counters: IaCounters::new(adapter.clone()),
             traffic: adapter.counters_time.map(|_| Mutex::default()),
             table,
             adapter,
@@ -105,6 +105,10 @@ impl Ia {
 
     pub fn profile(&self) -> &Profile {
         &self.adapter.profile
+    }
+
+    pub(super) fn count(&self, counter: DAT_IA_COUNTERS) {
+        self.counters.own.add(counter);
     }
 
     fn async_evd(&self) -> Option<Arc<dyn AsyncEvd>> {
@@ -184,7 +188,7 @@ impl Ia {
     }
 
     pub(super) fn raise(&self, number: DAT_EVENT_NUMBER, about: DAT_HANDLE, reason: u32) {
-        self.counters.own.add(DCNT_IA_ASYNC_ERROR);
+        self.count(DCNT_IA_ASYNC_ERROR);
         if let Some(evd) = self.async_evd() {
             let about = about as usize;
             evd.raise(AsyncError {
@@ -205,13 +209,8 @@ impl Ia {
 
     pub(super) fn check_private_data(&self, position: u32, bytes: &[u8]) -> Outcome {
         let limit = self.profile().description.private_data_limit as u32;
-        within(
-            position,
-            "the private data's size",
-            bytes.len() as i64,
-            0..=limit,
-        )
-        .map(drop)
+        let size = bytes.len() as i64;
+        within(position, "the private data's size", size, 0..=limit).map(drop)
     }
 }
 
@@ -220,9 +219,6 @@ pub fn is_graceful(flags: DAT_CLOSE_FLAGS) -> Outcome<bool> {
     match flags {
         DAT_CLOSE_ABRUPT_FLAG => Ok(false),
         DAT_CLOSE_GRACEFUL_FLAG => Ok(true),
-        _ => Err(Refusal::argument(
-            2,
-            format_args!("{flags:#x} is no close flag"),
-        )),
+        _ => Err(Refusal::unknown(2, format!("{flags:#x}"), "close flag")),
     }
 }

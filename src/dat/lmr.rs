@@ -61,12 +61,9 @@ pub fn check_addressing(va_type: DAT_VA_TYPE, position: u32) -> Outcome {
         DAT_VA_TYPE_VA => Ok(()),
         DAT_VA_TYPE_ZB => {
             let cause = "zero-based addressing is not supported";
-            Err(Refusal::new(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE, cause))
+            Err(Refusal::plain(DAT_NOT_IMPLEMENTED, cause))
         }
-        _ => Err(Refusal::argument(
-            position,
-            format_args!("{va_type} is no address type"),
-        )),
+        _ => Err(Refusal::unknown(position, va_type, "address type")),
     }
 }
 
@@ -86,10 +83,8 @@ impl Lmr {
             }
         };
         if memory.address().checked_add(memory.length()).is_none() {
-            return Err(Refusal::argument(
-                4,
-                "the region runs past the last address",
-            ));
+            let cause = "the region runs past the last address";
+            return Err(Refusal::argument(4, cause));
         }
         let mut access = access(privileges);
         if access.intersects(CHANGING) {
@@ -109,7 +104,7 @@ impl Lmr {
             made_from,
             users,
         })?;
-        ia.counters.own.add(DCNT_IA_LMR_CREATE);
+        ia.count(DCNT_IA_LMR_CREATE);
         Ok(lmr)
     }
 
@@ -144,7 +139,7 @@ impl Lmr {
             let cause = "an RMR is still bound to the LMR";
             return Err(Refusal::state(DAT_INVALID_STATE_LMR_IN_USE, cause));
         }
-        self.pz.ia.counters.own.add(DCNT_IA_LMR_FREE);
+        self.pz.ia.count(DCNT_IA_LMR_FREE);
         self.pz.ia.release(self.handle)
     }
 }

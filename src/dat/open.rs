@@ -37,13 +37,11 @@ impl ConfEntry {
     ) -> Outcome<T> {
         sys::standard_streams::reserve();
         let named = |error: sys::error::Error| error.during(format_args!("{:?}", self.name));
-        let instance = InstanceData::parse(&self.instance_data).map_err(|error| {
-            Refusal::new(
-                DAT_PROVIDER_NOT_FOUND,
-                DAT_NAME_NOT_REGISTERED,
-                named(error),
-            )
-        })?;
+        let not_found =
+            |error| Refusal::new(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED, error);
+        let instance = InstanceData::parse(&self.instance_data)
+            .map_err(named)
+            .map_err(not_found)?;
         (open(&instance, &Settings::from_env()).map_err(named))
             .map_err(Refusal::lacking(DAT_RESOURCE_DEVICE))
     }
@@ -71,11 +69,8 @@ impl Process {
         let observer = Box::new(move |event| dispatch(&its_own, event));
         let transport =
             entry.with_instance(|instance, settings| select::open(instance, settings, observer))?;
-        let profile = Profile::new(
-            &self.named_lists,
-            &entry.name,
-            transport.description().clone(),
-        );
+        let description = transport.description().clone();
+        let profile = Profile::new(&self.named_lists, &entry.name, description);
         let adapter = Arc::new(Adapter::new(profile, transport, routes));
         adapters.insert(entry.table, Arc::downgrade(&adapter));
         Ok(adapter)
@@ -119,11 +114,8 @@ impl Process {
     }
 
     pub fn probe(&'static self, entry: &ConfEntry) -> Outcome<Arc<Probe>> {
-        let profile = Profile::new(
-            &self.named_lists,
-            &entry.name,
-            entry.with_instance(select::describe)?,
-        );
+        let description = entry.with_instance(select::describe)?;
+        let profile = Profile::new(&self.named_lists, &entry.name, description);
         let vacancies = &self.vacancies;
         let probe = Arc::new(Probe {
             handle: vacancies.take(entry.table),

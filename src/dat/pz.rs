@@ -38,7 +38,7 @@ impl Pz {
             domain,
             users: Users::default(),
         })?;
-        ia.counters.own.add(DCNT_IA_PZ_CREATE);
+        ia.count(DCNT_IA_PZ_CREATE);
         Ok(pz.handle)
     }
 
@@ -57,7 +57,7 @@ impl Pz {
             let cause = "an EP, LMR, RMR or SRQ still uses the PZ";
             return Err(Refusal::state(DAT_INVALID_STATE_PZ_IN_USE, cause));
         }
-        self.ia.counters.own.add(DCNT_IA_PZ_FREE);
+        self.ia.count(DCNT_IA_PZ_FREE);
         self.ia.release(self.handle)
     }
 }

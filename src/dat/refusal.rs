@@ -30,6 +30,12 @@ impl Refusal {
         Self { code, cause }
     }
 
+    /// For a code that has no subtype.
+    #[cold]
+    pub fn plain(kind: DAT_RETURN_TYPE, cause: impl Display) -> Self {
+        Self::new(kind, DAT_NO_SUBTYPE, cause)
+    }
+
     /// For a refusal that correct programs provoke: it is logged at debug level only.
     pub fn routine(mut self) -> Self {
         if let Some(cause) = &mut self.cause {
@@ -56,6 +62,12 @@ impl Refusal {
         Self::new(DAT_INVALID_PARAMETER, subtype, cause)
     }
 
+    /// For an argument that is none of the constants that it may be.
+    #[cold]
+    pub fn unknown(position: u32, value: impl Display, what: &str) -> Self {
+        Self::argument(position, format_args!("{value} is no {what}"))
+    }
+
     #[cold]
     pub fn state(subtype: DAT_RETURN_SUBTYPE, cause: impl Display) -> Self {
         Self::new(DAT_INVALID_STATE, subtype, cause)
@@ -68,28 +80,26 @@ impl Refusal {
 
     #[cold]
     pub fn unsupported(cause: impl Display) -> Self {
-        Self::new(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, cause)
+        Self::plain(DAT_MODEL_NOT_SUPPORTED, cause)
     }
 
     /// Turns an error from below into a refusal that names `resource` if that has run out.
     pub fn lacking(resource: DAT_RETURN_SUBTYPE) -> impl Fn(Error) -> Self {
         move |error| match error.kind {
             // These two are bare as in the original, and so differ from libdat2's own refusals.
-            ErrorKind::NoDevice => Self::new(DAT_PROVIDER_NOT_FOUND, DAT_NO_SUBTYPE, error)
-                .routine()
-                .bare(),
-            ErrorKind::BadPort => Self::new(DAT_INVALID_ADDRESS, DAT_NO_SUBTYPE, error).bare(),
+            ErrorKind::NoDevice => Self::plain(DAT_PROVIDER_NOT_FOUND, error).routine().bare(),
+            ErrorKind::BadPort => Self::plain(DAT_INVALID_ADDRESS, error).bare(),
             ErrorKind::Unreachable => {
                 Self::new(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE, error)
             }
             ErrorKind::BadAddress => {
                 Self::new(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, error)
             }
-            ErrorKind::InUse => Self::new(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE, error).routine(),
+            ErrorKind::InUse => Self::plain(DAT_CONN_QUAL_IN_USE, error).routine(),
             ErrorKind::Exhausted => Self::exhausted(resource, error),
-            ErrorKind::Invalid => Self::new(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, error),
+            ErrorKind::Invalid => Self::plain(DAT_INVALID_PARAMETER, error),
             ErrorKind::Unsupported => Self::unsupported(error),
-            ErrorKind::Failed => Self::new(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, error),
+            ErrorKind::Failed => Self::plain(DAT_INTERNAL_ERROR, error),
         }
     }
 }
@@ -121,27 +131,23 @@ pub fn refuse_post(error: PostError) -> Refusal {
         // Programs post until this happens, and then reap.
         PostError::QueueFull => Refusal::silent(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
         PostError::TooManySegments => Refusal::argument(2, error),
-        PostError::TooLong => Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, error),
+        PostError::TooLong => Refusal::plain(DAT_LENGTH_ERROR, error),
         PostError::NotConnected => Refusal::state(DAT_INVALID_STATE_EP_UNCONNECTED, error),
         PostError::Unsupported => Refusal::unsupported(error),
         PostError::Device(libc::ENOMEM) => Refusal::exhausted(DAT_RESOURCE_MEMORY, error),
-        PostError::Device(libc::EINVAL) => {
-            Refusal::new(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, error)
-        }
-        PostError::Device(_) => Refusal::new(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, error),
+        PostError::Device(libc::EINVAL) => Refusal::plain(DAT_INVALID_PARAMETER, error),
+        PostError::Device(_) => Refusal::plain(DAT_INTERNAL_ERROR, error),
     }
 }
 
 #[cold]
 pub fn too_many_segments(given: usize, limit: u32) -> Refusal {
-    Refusal::argument(
-        2,
-        format_args!("{given} segments, on a queue that was made for {limit}"),
-    )
+    let cause = format!("{given} segments, on a queue that was made for {limit}");
+    Refusal::argument(2, cause)
 }
 
 #[cold]
 pub fn too_long(length: u64, limit: u32) -> Refusal {
     let cause = format!("{length} bytes, where the longest transfer is {limit}");
-    Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
+    Refusal::plain(DAT_LENGTH_ERROR, cause)
 }

@@ -1,10 +1,10 @@
 //! A thread that does jobs again and again until each is done. It starts with its first job.
 
-use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use sys::error::Result;
 use sys::thread;
 
@@ -14,61 +14,47 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 /// Returns false when it is done.
 type Job = Box<dyn FnMut() -> bool + Send>;
 
+/// The thread ends when its sender is dropped.
 #[derive(Default)]
-pub struct Repeater {
-    shared: Arc<(Mutex<Work>, Condvar)>,
-    thread: Mutex<Option<JoinHandle<()>>>,
-}
-
-#[derive(Default)]
-struct Work {
-    added: Vec<Job>,
-    is_stopping: bool,
-}
+pub struct Repeater(Mutex<Option<(Sender<Job>, JoinHandle<()>)>>);
 
 impl Repeater {
     pub fn add(&self, job: Job) -> Result<()> {
-        let mut thread = self.thread.lock();
-        if thread.is_none() {
-            let shared = self.shared.clone();
-            *thread = Some(thread::spawn("dapl-disconnect", move || {
-                run(&shared.0, &shared.1)
-            })?);
+        let mut running = self.0.lock();
+        if running.is_none() {
+            let (jobs, added) = channel();
+            *running = Some((jobs, thread::spawn("dapl-disconnect", move || run(&added))?));
         }
-        self.shared.0.lock().added.push(job);
-        self.shared.1.notify_one();
+        let (jobs, _) = running.as_ref().expect("it was just started");
+        // It fails only after a job has panicked.
+        let _ = jobs.send(job);
         Ok(())
     }
 }
 
 impl Drop for Repeater {
     fn drop(&mut self) {
-        self.shared.0.lock().is_stopping = true;
-        self.shared.1.notify_one();
-        thread::join_if_another(self.thread.get_mut().take());
+        let (jobs, thread) = self.0.get_mut().take().unzip();
+        drop(jobs);
+        thread::join_if_another(thread);
     }
 }
 
-fn run(work: &Mutex<Work>, news: &Condvar) {
-    let (mut jobs, mut pause) = (Vec::<Job>::new(), SHORTEST_PAUSE);
+fn run(added: &Receiver<Job>) {
+    let (mut jobs, mut pause) = (Vec::new(), SHORTEST_PAUSE);
     loop {
-        let mut work = work.lock();
-        if work.added.is_empty() && !work.is_stopping {
-            match jobs.is_empty() {
-                true => news.wait(&mut work),
-                false => _ = news.wait_for(&mut work, pause),
-            }
-        }
-        if work.is_stopping {
-            return;
-        }
-        pause = if work.added.is_empty() {
-            LONGEST_PAUSE.min(2 * pause)
-        } else {
-            SHORTEST_PAUSE
+        let next = match jobs.is_empty() {
+            true => added.recv().map_err(RecvTimeoutError::from),
+            false => added.recv_timeout(pause),
         };
-        jobs.append(&mut work.added);
-        drop(work);
+        pause = match next {
+            Ok(job) => {
+                jobs.extend([job].into_iter().chain(added.try_iter()));
+                SHORTEST_PAUSE
+            }
+            Err(RecvTimeoutError::Timeout) => LONGEST_PAUSE.min(2 * pause),
+            Err(RecvTimeoutError::Disconnected) => return,
+        };
         jobs.retain_mut(|job| job());
     }
 }

@@ -51,7 +51,7 @@ impl Rmr {
             bound: Mutex::default(),
             pz,
         })?;
-        ia.counters.own.add(DCNT_IA_RMR_CREATE);
+        ia.count(DCNT_IA_RMR_CREATE);
         Ok(rmr.handle)
     }
 
@@ -68,12 +68,8 @@ impl Rmr {
         let mut next = Bound::default();
         if let Some((lmr, range)) = target {
             self.check_target(&lmr, range, access)?;
-            next = Bound {
-                lmr: Some(Use::new(lmr)?),
-                range,
-                privileges,
-                ..next
-            };
+            next.lmr = Some(Use::new(lmr)?);
+            (next.range, next.privileges) = (range, privileges);
         }
         let binding = next.lmr.as_ref().map(|lmr| Binding {
             region: &*lmr.region,
@@ -92,11 +88,7 @@ impl Rmr {
             return Ok(());
         }
         let cause = format!("the {other} is not in the RMR's PZ");
-        Err(Refusal::new(
-            DAT_PROTECTION_VIOLATION,
-            DAT_NO_SUBTYPE,
-            cause,
-        ))
+        Err(Refusal::plain(DAT_PROTECTION_VIOLATION, cause))
     }
 
     fn check_target(&self, lmr: &Lmr, range: Segment, access: Access) -> Outcome {
@@ -135,7 +127,7 @@ impl Rmr {
     }
 
     pub fn free(&self) -> Outcome {
-        self.pz.ia.counters.own.add(DCNT_IA_RMR_FREE);
+        self.pz.ia.count(DCNT_IA_RMR_FREE);
         self.pz.ia.release(self.handle)
     }
 }

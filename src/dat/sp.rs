@@ -1,6 +1,5 @@
 //! Service points, public and reserved: where connection requests arrive.
 
-use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +13,7 @@ use super::event::Event;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
+use super::routes::Routes;
 use super::usage::Use;
 use crate::transport::Listener;
 use dat_abi::*;
@@ -29,7 +29,10 @@ enum Supplier {
     Reservation(Arc<Ep>),
 }
 
-pub struct ServicePoint {
+pub type Psp = ServicePoint<false>;
+pub type Rsp = ServicePoint<true>;
+
+pub struct ServicePoint<const RESERVED: bool> {
     pub handle: Handle,
     ia: Arc<Ia>,
     evd: Handle,
@@ -44,20 +47,7 @@ struct State {
     evd: Option<Use<Evd>>,
 }
 
-/// A service point as one of the two kinds of handle.
-pub struct Sp<const RESERVED: bool>(Arc<ServicePoint>);
-pub type Psp = Sp<false>;
-pub type Rsp = Sp<true>;
-
-impl<const RESERVED: bool> Deref for Sp<RESERVED> {
-    type Target = ServicePoint;
-
-    fn deref(&self) -> &ServicePoint {
-        &self.0
-    }
-}
-
-impl<const RESERVED: bool> Object for Sp<RESERVED> {
+impl<const RESERVED: bool> Object for ServicePoint<RESERVED> {
     fn close(&self) {
         let mut state = self.state.lock();
         let was_listening = self.stop_listening(&mut state);
@@ -68,11 +58,11 @@ impl<const RESERVED: bool> Object for Sp<RESERVED> {
     }
 }
 
-impl<const RESERVED: bool> Typed for Sp<RESERVED> {
+impl<const RESERVED: bool> Typed for ServicePoint<RESERVED> {
     const KIND: Kind = if RESERVED { Kind::Rsp } else { Kind::Psp };
 }
 
-impl<const RESERVED: bool> Sp<RESERVED> {
+impl<const RESERVED: bool> ServicePoint<RESERVED> {
     /// With no qualifier it draws one.
     fn open(
         ia: &Arc<Ia>,
@@ -82,23 +72,21 @@ impl<const RESERVED: bool> Sp<RESERVED> {
     ) -> Outcome<Arc<Self>> {
         let evd = evd.use_for(ia, DAT_EVD_CR_FLAG, DAT_INVALID_HANDLE_EVD_CR)?;
         let token = ia.adapter.routes.new_token();
-        let point = ia.adopt(|handle| {
-            Self(Arc::new(ServicePoint {
-                handle,
-                ia: ia.clone(),
-                evd: evd.handle,
-                supplier,
-                token,
-                state: Mutex::new(State {
-                    qualifier: 0,
-                    listener: None,
-                    evd: Some(evd),
-                }),
-            }))
+        let point = ia.adopt(|handle| Self {
+            handle,
+            ia: ia.clone(),
+            evd: evd.handle,
+            supplier,
+            token,
+            state: Mutex::new(State {
+                qualifier: 0,
+                listener: None,
+                evd: Some(evd),
+            }),
         })?;
         // Held until we listen, so that a request that comes at once waits for it.
         let mut state = point.state.lock();
-        ia.adapter.routes.add(token, &point.0);
+        ia.adapter.routes.add(token, &point);
         let listening = match qualifier {
             Some(qualifier) => point.listen(&mut state, qualifier),
             None => point.listen_anywhere(&mut state),
@@ -111,12 +99,10 @@ impl<const RESERVED: bool> Sp<RESERVED> {
     }
 
     pub fn free(&self) -> Outcome {
-        let counter = if RESERVED {
-            DCNT_IA_RSP_FREE
-        } else {
-            DCNT_IA_PSP_FREE
-        };
-        self.ia.counters.own.add(counter);
+        self.ia.count(match RESERVED {
+            true => DCNT_IA_RSP_FREE,
+            false => DCNT_IA_PSP_FREE,
+        });
         self.ia.release(self.handle)
     }
 }
@@ -131,15 +117,10 @@ impl Psp {
         let supplier = match flags {
             DAT_PSP_CONSUMER_FLAG => Supplier::Consumer,
             DAT_PSP_PROVIDER_FLAG => Supplier::Provider,
-            _ => {
-                return Err(Refusal::argument(
-                    4,
-                    format_args!("{flags:#x} is no PSP flag"),
-                ));
-            }
+            _ => return Err(Refusal::unknown(4, format!("{flags:#x}"), "PSP flag")),
         };
         let psp = Self::open(ia, qualifier, evd, supplier)?;
-        (ia.counters.own).add(qualifier.map_or(DCNT_IA_PSP_CREATE_ANY, |_| DCNT_IA_PSP_CREATE));
+        ia.count(qualifier.map_or(DCNT_IA_PSP_CREATE_ANY, |_| DCNT_IA_PSP_CREATE));
         Ok(psp)
     }
 
@@ -167,7 +148,7 @@ impl Rsp {
         ep.reserve()?;
         let rsp = Self::open(ia, Some(qualifier), evd, Supplier::Reservation(ep.clone()))
             .inspect_err(|_| ep.end_reservation())?;
-        ia.counters.own.add(DCNT_IA_RSP_CREATE);
+        ia.count(DCNT_IA_RSP_CREATE);
         Ok(rsp.handle)
     }
 
@@ -184,7 +165,7 @@ impl Rsp {
     }
 }
 
-impl ServicePoint {
+impl<const RESERVED: bool> ServicePoint<RESERVED> {
     pub fn qualifier(&self) -> DAT_CONN_QUAL {
         self.state.lock().qualifier
     }
@@ -208,31 +189,24 @@ impl ServicePoint {
                 outcome => return outcome,
             }
         }
-        Err(Refusal::new(
-            DAT_CONN_QUAL_UNAVAILABLE,
-            DAT_NO_SUBTYPE,
-            "every qualifier is taken",
-        ))
+        let cause = "every qualifier is taken";
+        Err(Refusal::plain(DAT_CONN_QUAL_UNAVAILABLE, cause))
     }
 
     /// True if it was listening.
     fn stop_listening(&self, state: &mut State) -> bool {
-        self.ia.adapter.routes.remove(self.token);
+        let adapter = &self.ia.adapter;
+        adapter.routes.remove(self.token);
         if state.listener.is_some() {
-            self.ia
-                .adapter
-                .listeners
-                .lock()
-                .remove(&(state.qualifier as u16));
+            adapter.listeners.lock().remove(&(state.qualifier as u16));
         }
         state.listener.take().is_some()
     }
 
-    /// Raises the request's event. After a refusal the request is still the caller's to answer.
-    pub(super) fn receive(&self, request: &Request) -> Outcome {
+    fn receive(&self, request: &Request) -> Outcome {
         let mut state = self.state.lock();
         let (Some(_), Some(evd)) = (&state.listener, &state.evd) else {
-            return Err(Refusal::argument(2, "the service point no longer listens"));
+            return Err(no_longer_listens());
         };
         let ep = match &self.supplier {
             Supplier::Consumer => None,
@@ -244,26 +218,34 @@ impl ServicePoint {
             cr.withdraw();
             return Err(Refusal::silent(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
         }
-        self.ia.counters.own.add(DCNT_IA_SP_CR);
-        if matches!(self.supplier, Supplier::Reservation(_)) {
+        self.ia.count(DCNT_IA_SP_CR);
+        if RESERVED {
             self.stop_listening(&mut state);
         }
         Ok(())
     }
 }
 
+fn no_longer_listens() -> Refusal {
+    Refusal::argument(2, "the service point no longer listens")
+}
+
+/// Raises the request's event. After a refusal the request is still the caller's to answer.
+pub(super) fn receive(routes: &Routes, listener: Token, request: &Request) -> Outcome {
+    match (routes.find::<Psp>(listener), routes.find::<Rsp>(listener)) {
+        (Some(psp), _) => psp.receive(request),
+        (_, Some(rsp)) => rsp.receive(request),
+        _ => Err(no_longer_listens()),
+    }
+}
+
 impl Cr {
     /// Passes the request to the service point of another qualifier.
     pub fn hand_off(&self, qualifier: DAT_CONN_QUAL) -> Outcome {
-        let adapter = &self.ia.adapter;
-        let token = adapter
-            .listeners
-            .lock()
-            .get(&wire_qualifier(qualifier))
-            .copied();
-        let point = token.and_then(|token| adapter.routes.find::<ServicePoint>(token));
+        let (adapter, on_wire) = (&self.ia.adapter, wire_qualifier(qualifier));
+        let listener = adapter.listeners.lock().get(&on_wire).copied();
         let nobody = || Refusal::argument(2, format_args!("nothing listens on {qualifier}"));
-        let point = point.ok_or_else(nobody)?;
-        self.answer(|| point.receive(&self.request))
+        let listener = listener.ok_or_else(nobody)?;
+        self.answer(|| receive(&adapter.routes, listener, &self.request))
     }
 }

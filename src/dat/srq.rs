@@ -51,12 +51,8 @@ impl Srq {
             return Err(Refusal::unsupported("this IA has no shared receive queues"));
         }
         let pz = pz.use_on(ia)?;
-        let depth = within(
-            3,
-            "max_recv_dtos",
-            wanted.max_recv_dtos,
-            1..=limits.shared_queue_depth,
-        )?;
+        let deepest = limits.shared_queue_depth;
+        let depth = within(3, "max_recv_dtos", wanted.max_recv_dtos, 1..=deepest)?;
         let most = limits.shared_queue_segments;
         let segments = within(3, "max_recv_iov", wanted.max_recv_iov, 0..=most)?.max(1);
         let low_watermark = within(3, "low_watermark", wanted.low_watermark, 0..=depth)?;
@@ -79,7 +75,7 @@ impl Srq {
             segments,
             users: Users::default(),
         })?;
-        ia.counters.own.add(DCNT_IA_SRQ_CREATE);
+        ia.count(DCNT_IA_SRQ_CREATE);
         Ok(srq.handle)
     }
 
@@ -153,20 +149,17 @@ impl Srq {
     }
 
     fn enlist_evds(&self) {
-        self.evds
-            .lock()
-            .values()
-            .for_each(|(evd, _)| evd.follow_watermarks(&self.pool));
+        for (evd, _) in self.evds.lock().values() {
+            evd.follow_watermarks(&self.pool);
+        }
     }
 
     pub fn free(&self) -> Outcome {
         if !self.users.retire() {
-            return Err(Refusal::state(
-                DAT_INVALID_STATE_SRQ_IN_USE,
-                "an EP still uses the SRQ",
-            ));
+            let cause = "an EP still uses the SRQ";
+            return Err(Refusal::state(DAT_INVALID_STATE_SRQ_IN_USE, cause));
         }
-        self.pool.ia.counters.own.add(DCNT_IA_SRQ_FREE);
+        self.pool.ia.count(DCNT_IA_SRQ_FREE);
         self.pool.ia.release(self.handle)
     }
 }
@@ -182,7 +175,8 @@ pub struct SharedAttachment {
 impl SharedAttachment {
     pub fn new(
         evd: &Arc<Evd>,
-        (srq, share): (&Arc<Srq>, &Arc<Share>),
+        srq: &Arc<Srq>,
+        share: &Arc<Share>,
         queue_pair: u32,
         owner: Owner,
     ) -> Self {

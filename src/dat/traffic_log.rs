@@ -14,23 +14,19 @@ pub fn write(ia: &Ia, occasion: &str) {
         return;
     };
     for child in ia.children() {
-        let connection = child.get::<Ep>().and_then(|ep| ep.traffic());
-        connection
-            .into_iter()
-            .for_each(|it| traffic.add_connection(it));
-        child
-            .get::<Evd>()
-            .inspect(|evd| traffic.add_evd(&evd.counters));
+        if let Some(connection) = child.get::<Ep>().and_then(|ep| ep.traffic()) {
+            traffic.add_connection(connection);
+        } else if let Some(evd) = child.get::<Evd>() {
+            traffic.add_evd(&evd.counters);
+        }
     }
     // An MPI opens several names before it picks one.
     if traffic.peers.is_empty() {
         return;
     }
     let counters = ia.adapter.transport.counters().into_iter();
-    let resent: u64 = counters
-        .filter(|it| it.0.ends_with("_RETRY"))
-        .map(|it| it.1)
-        .sum();
+    let retries = counters.filter(|(name, _)| name.ends_with("_RETRY"));
+    let resent: u64 = retries.map(|(_, count)| count).sum();
     let name = ia.profile().name();
     log::info!(
         target: COUNTERS,

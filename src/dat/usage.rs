@@ -38,13 +38,6 @@ impl<T: Usable> Use<T> {
     }
 }
 
-impl<T: Usable> Clone for Use<T> {
-    fn clone(&self) -> Self {
-        self.0.users().0.fetch_add(1, AcqRel);
-        Self(self.0.clone())
-    }
-}
-
 impl<T: Usable> Drop for Use<T> {
     fn drop(&mut self) {
         self.0.users().0.fetch_sub(1, AcqRel);

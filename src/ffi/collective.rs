@@ -23,11 +23,15 @@ pub unsafe fn perform(handle: Raw, operation: DAT_IB_OP, list: va_list) -> Outco
         let mut given: mcm_collective = std::mem::zeroed();
         mcm_read_collective(operation as DAT_EXTENDED_OP, list, &mut given);
         match operation {
-            DAT_IB_COLLECTIVE_CREATE_MEMBER_OP => create_member(
-                handle,
-                Output::new(given.members),
-                Output::new(given.member_size),
-            ),
+            DAT_IB_COLLECTIVE_CREATE_MEMBER_OP => {
+                let ia = handle.ia()?;
+                let address = Output::new(given.members).required(3)?;
+                let size = Output::new(given.member_size).required(4)?;
+                let member = Member::create(&ia)?;
+                address.put((&raw const member.address).cast_mut().cast());
+                size.put(ADDRESS_BYTES as u32);
+                Ok(())
+            }
             // Intel MPI does this on the later IAs of a list, for which it has made no member.
             DAT_IB_COLLECTIVE_FREE_MEMBER_OP if given.member.is_null() => handle.ia().map(drop),
             DAT_IB_COLLECTIVE_FREE_MEMBER_OP => {
@@ -42,10 +46,8 @@ pub unsafe fn perform(handle: Raw, operation: DAT_IB_OP, list: va_list) -> Outco
                 handle.get::<Group>()?.set_clock(given.clock, ticket)
             }
             DAT_IB_COLLECTIVE_READ_CLOCK_OP => {
-                let (group, out) = (
-                    handle.get::<Group>()?,
-                    Output::new(given.reading).required(2)?,
-                );
+                let group = handle.get::<Group>()?;
+                let out = Output::new(given.reading).required(2)?;
                 group.read_clock().map(|reading| out.put(reading))
             }
             _ => start(handle, operation, &given),
@@ -59,14 +61,6 @@ fn ticket(kind: DAT_IB_EXT_TYPE, given: &mcm_collective) -> Ticket {
         context: given.context,
         is_suppressed: given.flags & DAT_COMPLETION_SUPPRESS_FLAG != 0,
     }
-}
-
-fn create_member(ia: Raw, address: Output<DAT_IB_COLLECTIVE_MEMBER>, size: Output<u32>) -> Outcome {
-    let (ia, address, size) = (ia.ia()?, address.required(3)?, size.required(4)?);
-    let member = Member::create(&ia)?;
-    address.put((&raw const member.address).cast_mut().cast());
-    size.put(ADDRESS_BYTES as u32);
-    Ok(())
 }
 
 /// # Safety

@@ -35,10 +35,8 @@ impl Side<'_> {
 
     #[cold]
     fn refuse(self, fault: std::fmt::Arguments) -> Refusal {
-        Refusal::argument(
-            self.position,
-            format_args!("the {} buffer {fault}", self.name),
-        )
+        let cause = format!("the {} buffer {fault}", self.name);
+        Refusal::argument(self.position, cause)
     }
 
     fn count(self, number: DAT_COUNT) -> Outcome<usize> {
@@ -86,17 +84,28 @@ impl Side<'_> {
         Ok(Some(unsafe { Buffer::lend(self.start().cast(), length) }))
     }
 
-    /// The same, if the stated size allows it.
+    /// As much as the parts reach.
+    fn whole(self, parts: Parts) -> Outcome<Option<Buffer>> {
+        self.lend(parts.extent(self.ranks))
+    }
+
+    /// The first `length` bytes, if the stated size allows it.
     fn take(self, length: usize) -> Outcome<Option<Buffer>> {
-        let size = self.size()?;
+        let (name, size) = (self.name, self.size()?);
         if size < length {
-            let cause = format!(
-                "the {} buffer has {size} bytes, and needs {length}",
-                self.name
-            );
-            return Err(Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause));
+            let cause = format!("the {name} buffer has {size} bytes, and needs {length}");
+            return Err(Refusal::plain(DAT_LENGTH_ERROR, cause));
         }
         self.lend(length)
+    }
+
+    /// A rank that is not the root knows only its own part.
+    fn away_from_the_root(self, is_listed: bool) -> Outcome<(Parts<'static>, Option<Buffer>)> {
+        let size = self.size()?;
+        match is_listed {
+            true => Ok((Parts::Listed(&[]), self.lend(size)?)),
+            false => Ok((Parts::Equal(size), self.lend(size)?)),
+        }
     }
 
     /// A source that must fill its part of the result, unless it is in place.
@@ -166,11 +175,7 @@ impl<'a> Buffers<'a> {
             DAT_IB_COLLECTIVE_ALLGATHERV_OP => {
                 let parts = self.target.list(first, true)?;
                 let source = self.source.own_part(parts.of(self.me).1)?;
-                request(
-                    Call::Allgather(parts),
-                    source,
-                    self.target.lend(parts.extent(self.ranks))?,
-                )
+                request(Call::Allgather(parts), source, self.target.whole(parts)?)
             }
             DAT_IB_COLLECTIVE_ALLTOALL_OP => self.alltoall(),
             DAT_IB_COLLECTIVE_ALLTOALLV_OP => self.alltoallv(first, second),
@@ -184,63 +189,42 @@ impl<'a> Buffers<'a> {
         Ok(root as Rank)
     }
 
-    /// A rank that is not the root knows only its own part.
-    fn parts_away_from_the_root(
-        own: Side,
-        is_listed: bool,
-    ) -> Outcome<(Parts<'static>, Option<Buffer>)> {
-        let size = own.size()?;
-        let parts = if is_listed {
-            Parts::Listed(&[])
-        } else {
-            Parts::Equal(size)
-        };
-        Ok((parts, own.lend(size)?))
-    }
-
     fn scatter<'l>(&self, list: Option<&'l mut List>) -> Outcome<Request<'l>> {
         let root = self.root()?;
         if root != self.me {
-            let (parts, target) = Self::parts_away_from_the_root(self.target, list.is_some())?;
+            let (parts, target) = self.target.away_from_the_root(list.is_some())?;
             return request(Call::Scatter(root, parts), None, target);
         }
         let parts = match list {
             Some(list) => self.source.list(list, true)?,
             None => Parts::Equal(self.source.share()?),
         };
-        let target = if self.target.is_null() {
-            None
-        } else {
-            self.target.take(parts.of(root).1)?
+        let target = match self.target.is_null() {
+            true => None,
+            false => self.target.take(parts.of(root).1)?,
         };
-        request(
-            Call::Scatter(root, parts),
-            self.source.lend(parts.extent(self.ranks))?,
-            target,
-        )
+        let source = self.source.whole(parts)?;
+        request(Call::Scatter(root, parts), source, target)
     }
 
     fn gather<'l>(&self, list: Option<&'l mut List>) -> Outcome<Request<'l>> {
         let root = self.root()?;
         if root != self.me {
-            let (parts, source) = Self::parts_away_from_the_root(self.source, list.is_some())?;
+            let (parts, source) = self.source.away_from_the_root(list.is_some())?;
             return request(Call::Gather(root, parts), source, None);
         }
         let (parts, target) = match list {
             Some(list) => {
                 let parts = self.target.list(list, true)?;
-                (parts, self.target.lend(parts.extent(self.ranks))?)
+                (parts, self.target.whole(parts)?)
             }
             None => {
                 let size = self.gathered_part()?;
                 (Parts::Equal(size), self.target.take(size * self.ranks)?)
             }
         };
-        request(
-            Call::Gather(root, parts),
-            self.source.own_part(parts.of(root).1)?,
-            target,
-        )
+        let source = self.source.own_part(parts.of(root).1)?;
+        request(Call::Gather(root, parts), source, target)
     }
 
     fn gathered_part(&self) -> Outcome<usize> {
@@ -257,30 +241,23 @@ impl<'a> Buffers<'a> {
             true => self.target.lend(size * self.ranks)?,
             false => self.target.take(size * self.ranks)?,
         };
-        request(
-            Call::Allgather(Parts::Equal(size)),
-            self.source.own_part(size)?,
-            target,
-        )
+        let source = self.source.own_part(size)?;
+        request(Call::Allgather(Parts::Equal(size)), source, target)
     }
 
     fn alltoall(&self) -> Outcome<Request<'static>> {
-        let sized = if self.source.is_null() {
-            self.target
-        } else {
-            self.source
+        let sized = match self.source.is_null() {
+            true => self.target,
+            false => self.source,
         };
         let (parts, total) = (Parts::Equal(sized.share()?), sized.size()?);
-        request(
-            Call::Alltoall(parts, parts),
-            self.source.own_part(total)?,
-            self.target.take(total)?,
-        )
+        let (source, target) = (self.source.own_part(total)?, self.target.take(total)?);
+        request(Call::Alltoall(parts, parts), source, target)
     }
 
     fn alltoallv<'l>(&self, sent: &'l mut List, received: &'l mut List) -> Outcome<Request<'l>> {
         let received = self.target.list(received, true)?;
-        let target = self.target.lend(received.extent(self.ranks))?;
+        let target = self.target.whole(received)?;
         // A null buffer alone may only mean that there is nothing to send.
         if self.source.is_null() && self.source.given.sizes.is_null() {
             return request(Call::Alltoall(received, received), None, target);
@@ -292,21 +269,16 @@ impl<'a> Buffers<'a> {
                 "has {to_itself} bytes for this rank, which expects {room}"
             )));
         }
-        request(
-            Call::Alltoall(sent, received),
-            self.source.lend(sent.extent(self.ranks))?,
-            target,
-        )
+        let source = self.source.whole(sent)?;
+        request(Call::Alltoall(sent, received), source, target)
     }
 
     fn reduction(&self, mut sizes: impl Iterator<Item = usize>) -> Outcome<Reduction> {
         let (operation, data_type) = (self.given.operation, self.given.data_type);
-        let reduction = Reduction::new(operation, data_type).ok_or_else(|| {
-            Refusal::argument(
-                6,
-                format_args!("there is no reduction {operation} of type {data_type}"),
-            )
-        })?;
+        let Some(reduction) = Reduction::new(operation, data_type) else {
+            let cause = format!("there is no reduction {operation} of type {data_type}");
+            return Err(Refusal::argument(6, cause));
+        };
         let element = reduction.element_bytes();
         match sizes.find(|size| size % element != 0) {
             Some(size) => Err(self.source.refuse(format_args!(
@@ -334,20 +306,14 @@ impl<'a> Buffers<'a> {
             None if operation == DAT_IB_COLLECTIVE_SCAN_OP => Call::Scan(reduction),
             None => Call::Allreduce(reduction),
         };
-        let source = if is_in_place {
-            None
-        } else {
-            self.source.lend(size)?
+        let source = match is_in_place {
+            true => None,
+            false => self.source.lend(size)?,
         };
-        request(
-            call,
-            source,
-            if has_result {
-                self.target.take(size)?
-            } else {
-                None
-            },
-        )
+        match has_result {
+            true => request(call, source, self.target.take(size)?),
+            false => request(call, source, None),
+        }
     }
 
     fn reduce_scatter<'l>(&self, list: &'l mut List) -> Outcome<Request<'l>> {

@@ -93,9 +93,8 @@ pub extern "C" fn cr_handoff(cr: Raw, qualifier: DAT_CONN_QUAL) -> DAT_RETURN {
 
 fn require_defaults(qos: DAT_QOS, flags: DAT_CONNECT_FLAGS) -> Outcome {
     if qos != DAT_QOS_BEST_EFFORT || flags != DAT_CONNECT_DEFAULT_FLAG {
-        return Err(Refusal::unsupported(
-            "only best effort on a single path is supported",
-        ));
+        let cause = "only best effort on a single path is supported";
+        return Err(Refusal::unsupported(cause));
     }
     Ok(())
 }
@@ -113,12 +112,8 @@ pub extern "C" fn ep_connect(
     call("dat_ep_connect", || {
         let ep = ep.get::<Ep>()?;
         require_defaults(qos, flags)?;
-        ep.connect(
-            address.required(2)?,
-            qualifier,
-            timeout,
-            data.list(5, size)?,
-        )
+        let (address, data) = (address.required(2)?, data.list(5, size)?);
+        ep.connect(address, qualifier, timeout, data)
     })
 }
 

@@ -1,5 +1,7 @@
 //! The calls that make, change and free EPs and SRQs.
 
+use std::ptr::null_mut;
+
 use super::boundary::{Input, Output, Raw, call, query};
 use crate::dat::ep::{Ep, Given};
 use crate::dat::refusal::Outcome;
@@ -27,10 +29,8 @@ pub extern "C" fn ep_create(
     out: Output<DAT_HANDLE>,
 ) -> DAT_RETURN {
     call("dat_ep_create", || {
-        let (ia, given) = (
-            ia.ia()?,
-            given([pz, receive_evd, request_evd, connect_evd])?,
-        );
+        let ia = ia.ia()?;
+        let given = given([pz, receive_evd, request_evd, connect_evd])?;
         out.create(7, || Ep::create(&ia, given, attributes.optional().as_ref()))
     })
 }
@@ -46,10 +46,8 @@ pub extern "C" fn ep_create_with_srq(
     out: Output<DAT_HANDLE>,
 ) -> DAT_RETURN {
     call("dat_ep_create_with_srq", || {
-        let (ia, mut given) = (
-            ia.ia()?,
-            given([pz, receive_evd, request_evd, connect_evd])?,
-        );
+        let ia = ia.ia()?;
+        let mut given = given([pz, receive_evd, request_evd, connect_evd])?;
         given.srq = Some(srq.get()?);
         out.create(8, || Ep::create(&ia, given, attributes.optional().as_ref()))
     })
@@ -72,13 +70,7 @@ pub unsafe extern "C" fn ep_modify(
             (DAT_EP_FIELD_REQUEST_EVD_HANDLE, &wanted.request_evd_handle),
             (DAT_EP_FIELD_CONNECT_EVD_HANDLE, &wanted.connect_evd_handle),
         ];
-        let selected = fields.map(|(bit, it)| {
-            if mask & bit != 0 {
-                *it
-            } else {
-                std::ptr::null_mut()
-            }
-        });
+        let selected = fields.map(|(bit, it)| if mask & bit != 0 { *it } else { null_mut() });
         // SAFETY: the fields that the mask selects hold handles.
         let handles = selected.map(|handle| unsafe { Raw::new(handle) });
         ep.modify(mask, given(handles)?, &wanted.ep_attr)

@@ -1,20 +1,16 @@
 //! The operations of `dat_ib_extensions.h`.
 
 use std::ffi::CString;
-use std::sync::Arc;
 
 use super::boundary::{Dispatched, Input, Output, Raw, Triplets, call, call_lightly};
 use super::collective;
 use super::ia::Wanted;
 use super::provider::{Provider, process};
-use super::shim::mcm_arguments;
-use super::shim::va_list;
+use super::shim::{mcm_arguments, va_list};
 use super::transfer::remote_address;
 use crate::dat::counter_reports::Counted;
 use crate::dat::ep::{Ep, Ticket};
-use crate::dat::evd::Evd;
 use crate::dat::handle::Typed;
-use crate::dat::ia::Ia;
 use crate::dat::open::Probe;
 use crate::dat::refusal::{Outcome, Refusal};
 use dat_abi::*;
@@ -95,11 +91,8 @@ impl Arguments {
         match operation {
             DAT_IB_RDMA_WRITE_IMMED_OP => {
                 let target = remote_address(&self.remote, segments)?;
-                ep.post(
-                    Operation::WriteWithImmediate(target, values.immediate),
-                    segments,
-                    ticket,
-                )
+                let write = Operation::WriteWithImmediate(target, values.immediate);
+                ep.post(write, segments, ticket)
             }
             DAT_IB_UD_SEND_OP => {
                 let (key, queue_pair) = self.destination(4)?;
@@ -139,16 +132,12 @@ impl Arguments {
         match operation {
             DAT_IB_QUERY_COUNTERS_OP => {
                 let (object, out) = (counted(handle)?, self.counters.required(3)?);
-                out.put_all(object.read(object.select(counter)?, reset));
+                out.put_all(object.read(counter, reset)?);
                 Ok(())
             }
-            DAT_IB_PRINT_COUNTERS_OP => {
-                let object = counted(handle)?;
-                print(object.report(object.select(counter)?, reset));
-                Ok(())
-            }
-            DAT_IB_START_COUNTERS_OP => handle.ia()?.start_counters(counter as u32),
-            DAT_IB_STOP_COUNTERS_OP => handle.ia()?.stop_counters(counter as u32),
+            DAT_IB_PRINT_COUNTERS_OP => counted(handle)?.report(counter, reset).map(print),
+            DAT_IB_START_COUNTERS_OP => handle.ia()?.counters.start(counter as u32),
+            DAT_IB_STOP_COUNTERS_OP => handle.ia()?.counters.stop(counter as u32),
             DAT_IB_UD_CM_FREE_OP => handle.get::<Ep>()?.release_exchange(self.values.context),
             DAT_IB_UD_AH_FREE_OP => handle
                 .get::<Ep>()?
@@ -156,7 +145,7 @@ impl Arguments {
             DAT_IB_CLOSE_QUERY_OP => handle.get::<Probe>()?.free(),
             _ => {
                 let cause = format!("operation {operation} is not implemented");
-                Err(Refusal::new(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE, cause).routine())
+                Err(Refusal::plain(DAT_NOT_IMPLEMENTED, cause).routine())
             }
         }
     }
@@ -174,10 +163,10 @@ impl Arguments {
     }
 }
 
-fn counted(handle: Raw) -> Outcome<Arc<dyn Counted>> {
-    let found = (handle.find::<Ep>().map(|ep| ep as Arc<dyn Counted>))
-        .or_else(|| Some(handle.find::<Evd>()?))
-        .or_else(|| Some(handle.find::<Ia>()?));
+fn counted(handle: Raw) -> Outcome<Counted> {
+    let found = (handle.find().map(Counted::Ep))
+        .or_else(|| handle.find().map(Counted::Evd))
+        .or_else(|| handle.find().map(Counted::Ia));
     found.ok_or_else(|| Refusal::handle(DAT_NO_SUBTYPE, "only an IA, EP or EVD has counters"))
 }
 

@@ -18,16 +18,12 @@ pub unsafe extern "C" fn open(
 ) -> DAT_RETURN {
     call("dat_ia_open", || {
         let given = async_evd.required(3)?.as_ptr();
-        // SAFETY: the name is a C string, and the consumer has set the EVD handle or cleared it.
-        let (provider, given) = unsafe {
-            (
-                Provider::find(name)?,
-                Raw::new(given.read_unaligned()).given(),
-            )
-        };
-        let shared = given
-            .map(|evd| evd.get_as(DAT_INVALID_HANDLE_EVD_ASYNC))
-            .transpose()?;
+        // SAFETY: the name is a C string.
+        let provider = unsafe { Provider::find(name) }?;
+        // SAFETY: the consumer has set the EVD handle or cleared it.
+        let given = unsafe { Raw::new(given.read_unaligned()) }.given();
+        let shared = given.map(|evd| evd.get_as(DAT_INVALID_HANDLE_EVD_ASYNC));
+        let shared = shared.transpose()?;
         out.create(4, || {
             let ia = process().open(&provider.entry, async_length, shared)?;
             async_evd.put(Handle::raw_or_null(ia.async_evd_handle()));
@@ -69,12 +65,9 @@ impl Wanted {
         ia: (u64, Output<DAT_IA_ATTR>),
         provider: (u64, Output<DAT_PROVIDER_ATTR>),
     ) -> Outcome<Self> {
-        Ok(Self(
-            (ia.0 != 0).then(|| ia.1.required(4)).transpose()?,
-            (provider.0 != 0)
-                .then(|| provider.1.required(6))
-                .transpose()?,
-        ))
+        let ia = (ia.0 != 0).then(|| ia.1.required(4));
+        let provider = (provider.0 != 0).then(|| provider.1.required(6));
+        Ok(Self(ia.transpose()?, provider.transpose()?))
     }
 
     pub fn fill(self, profile: &Profile) {
@@ -92,12 +85,8 @@ pub extern "C" fn close(ia: Raw, flags: DAT_CLOSE_FLAGS) -> DAT_RETURN {
 
 fn live(handle: Raw) -> Outcome<(Handle, Kind)> {
     let live = handle.slot().and_then(|slot| Some((slot, slot.kind()?)));
-    live.ok_or_else(|| {
-        Refusal::handle(
-            DAT_NO_SUBTYPE,
-            "the handle is freed, or inherited through fork",
-        )
-    })
+    let cause = "the handle is freed, or inherited through fork";
+    live.ok_or_else(|| Refusal::handle(DAT_NO_SUBTYPE, cause))
 }
 
 pub extern "C" fn set_context(handle: Raw, context: Context) -> DAT_RETURN {

@@ -49,12 +49,7 @@ pub unsafe extern "C" fn lmr_create(
                 let cause = "shared regions are not supported; register the memory as virtual";
                 return Err(Refusal::exhausted(DAT_RESOURCE_MEMORY_REGION, cause));
             }
-            other => {
-                return Err(Refusal::argument(
-                    2,
-                    format_args!("{other} is no memory type"),
-                ));
-            }
+            other => return Err(Refusal::unknown(2, other, "memory type")),
         };
         out.create(8, || {
             let lmr = Lmr::create(&ia, source, pz, privileges)?;
@@ -107,10 +102,8 @@ pub extern "C" fn rmr_bind(
         check_addressing(va_type, 5)?;
         let lmr = (range.length > 0).then(|| lmr.get()).transpose()?;
         let target = lmr.map(|lmr| (lmr, range));
-        key.put(
-            rmr.bind(target, privileges, &ep, Ticket { cookie, flags })?
-                .0,
-        );
+        let bound = rmr.bind(target, privileges, &ep, Ticket { cookie, flags })?;
+        key.put(bound.0);
         Ok(())
     })
 }

@@ -59,10 +59,8 @@ pub unsafe extern "C" fn evd_post_se(evd: Raw, event: Input<DAT_EVENT>) -> DAT_R
     call("dat_evd_post_se", || {
         let (evd, event) = (evd.get::<Evd>()?, event.required(2)?);
         if event.event_number != DAT_SOFTWARE_EVENT {
-            return Err(Refusal::argument(
-                2,
-                "the event's number is not DAT_SOFTWARE_EVENT",
-            ));
+            let cause = "the event's number is not DAT_SOFTWARE_EVENT";
+            return Err(Refusal::argument(2, cause));
         }
         // SAFETY: the number names the union's member.
         evd.post_software_event(unsafe { event.event_data.software_event_data }.pointer as usize)
@@ -73,32 +71,11 @@ pub extern "C" fn evd_free(evd: Raw) -> DAT_RETURN {
     call("dat_evd_free", || evd.get::<Evd>()?.free())
 }
 
-struct ConsumerAgent {
-    function: unsafe extern "C" fn(DAT_PVOID, DAT_EVD_HANDLE),
-    instance_data: usize,
-}
-
-impl Agent for ConsumerAgent {
-    fn notify(&self, evd: Handle) {
-        // SAFETY: the consumer gave us this function to be called so, from any thread.
-        unsafe { (self.function)(self.instance_data as DAT_PVOID, evd.raw()) }
-    }
-
-    fn as_given(&self) -> DAT_OS_WAIT_PROXY_AGENT {
-        let instance_data = self.instance_data as DAT_PVOID;
-        DAT_OS_WAIT_PROXY_AGENT {
-            instance_data,
-            proxy_agent_func: Some(self.function),
-        }
-    }
-}
-
-fn agent(given: DAT_OS_WAIT_PROXY_AGENT) -> Option<Box<dyn Agent>> {
-    let (function, instance_data) = (given.proxy_agent_func?, given.instance_data as usize);
-    Some(Box::new(ConsumerAgent {
-        function,
-        instance_data,
-    }))
+fn agent(given: DAT_OS_WAIT_PROXY_AGENT) -> Option<Agent> {
+    let (function, data) = (given.proxy_agent_func?, given.instance_data as usize);
+    // SAFETY: the consumer gave us this function to be called so, from any thread.
+    let notify = Box::new(move |evd: Handle| unsafe { function(data as DAT_PVOID, evd.raw()) });
+    Some(Agent { notify, given })
 }
 
 pub extern "C" fn cno_create(

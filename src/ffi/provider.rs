@@ -59,7 +59,7 @@ fn registry_outcome(code: DAT_RETURN) -> Outcome {
         return Ok(());
     }
     let cause = format!("libdat2's registry answered {code:#x}");
-    Err(Refusal::new(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, cause))
+    Err(Refusal::plain(DAT_INTERNAL_ERROR, cause))
 }
 
 impl Provider {

@@ -34,14 +34,15 @@ pub fn install() {
     unsafe { mcm_set_wait_starts(starts) };
 }
 
-trait Waiting: Sized {
-    const CALL: &str;
-    /// `None` when the wait has succeeded.
-    fn look_again(&mut self) -> Outcome<Option<Nap>>;
-}
+/// Takes a wait's next step after a sleep, and gives `None` once it has succeeded.
+trait Resume: FnMut() -> Outcome<Option<Nap>> {}
+impl<R: FnMut() -> Outcome<Option<Nap>>> Resume for R {}
+
+/// The name of the call, and the rest of its wait.
+type Waiting<R> = (&'static str, R);
 
 /// Moves the wait into the C frame, if it has to sleep.
-fn suspend<W: Waiting>(frame: &mut mcm_wait, waiting: W, nap: Option<Nap>) {
+fn suspend<R: Resume>(frame: &mut mcm_wait, nap: Option<Nap>, waiting: Waiting<R>) {
     let Some(Nap { sleep, at_most }) = nap else {
         return;
     };
@@ -54,71 +55,40 @@ fn suspend<W: Waiting>(frame: &mut mcm_wait, waiting: W, nap: Option<Nap>) {
         }
     }
     frame.nanoseconds = at_most.map_or(-1, |span| span.as_nanos() as i64);
-    assert!(size_of::<W>() <= size_of_val(&frame.state) && align_of::<W>() <= align_of::<u64>());
+    assert!(size_of_val(&waiting) <= size_of_val(&frame.state));
+    assert!(align_of_val(&waiting) <= align_of_val(&frame.state));
+    let state = frame.state.as_mut_ptr().cast::<Waiting<R>>();
     // SAFETY: it fits, as just checked, and the frame holds no other wait.
-    unsafe { frame.state.as_mut_ptr().cast::<W>().write(waiting) };
-    frame.resume = Some(resume::<W>);
-    frame.abandon = Some(abandon::<W>);
+    unsafe { state.write(waiting) };
+    frame.resume = Some(resume::<R>);
+    frame.abandon = Some(abandon::<R>);
 }
 
 /// # Safety
-/// `frame` was last filled by `suspend::<W>`.
-unsafe fn take<'a, W>(frame: *mut mcm_wait) -> (&'a mut mcm_wait, W) {
+/// `frame` was last filled by `suspend::<R>`.
+unsafe fn take<'a, R>(frame: *mut mcm_wait) -> (&'a mut mcm_wait, Waiting<R>) {
     // SAFETY: the caller's promise. Clearing `resume` keeps C from asking for the wait twice.
     unsafe {
         (*frame).resume = None;
-        let waiting = (*frame).state.as_ptr().cast::<W>().read();
+        let waiting = (*frame).state.as_ptr().cast::<Waiting<R>>().read();
         (&mut *frame, waiting)
     }
 }
 
-unsafe extern "C" fn resume<W: Waiting>(frame: *mut mcm_wait) -> DAT_RETURN {
-    call(W::CALL, || {
-        // SAFETY: only `suspend::<W>` hands out this function.
-        let (frame, mut waiting) = unsafe { take::<W>(frame) };
-        let nap = waiting.look_again()?;
-        suspend(frame, waiting, nap);
-        Ok(())
-    })
+unsafe extern "C" fn resume<R: Resume>(frame: *mut mcm_wait) -> DAT_RETURN {
+    // SAFETY: only `suspend::<R>` hands out this function.
+    let (frame, (name, mut rest)) = unsafe { take::<R>(frame) };
+    call(name, || rest().map(|nap| suspend(frame, nap, (name, rest))))
 }
 
 /// The cleanup handler of a cancelled thread.
-unsafe extern "C" fn abandon<W: Waiting>(frame: *mut c_void) {
-    call(W::CALL, || {
-        // SAFETY: only `suspend::<W>` hands out this function.
-        drop(unsafe { take::<W>(frame.cast()) });
+unsafe extern "C" fn abandon<R: Resume>(frame: *mut c_void) {
+    // SAFETY: only `suspend::<R>` hands out this function.
+    let (_, (name, rest)) = unsafe { take::<R>(frame.cast()) };
+    call(name, || {
+        drop(rest);
         Ok(())
     });
-}
-
-struct ForEvent {
-    wait: EvdWait,
-    event: Output<DAT_EVENT>,
-    more: Output<DAT_COUNT>,
-}
-
-impl ForEvent {
-    fn conclude(&self, step: Step<Delivery>) -> Outcome<Option<Nap>> {
-        let delivery = match step {
-            Step::Nap(nap) => return Ok(Some(nap)),
-            Step::Done(delivery) => delivery,
-        };
-        self.more.put(count(delivery.still_queued));
-        let event = delivery
-            .event
-            .ok_or(Refusal::silent(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE))?;
-        self.event.put_event(self.wait.evd.handle, event);
-        Ok(None)
-    }
-}
-
-impl Waiting for ForEvent {
-    const CALL: &str = "dat_evd_wait";
-
-    fn look_again(&mut self) -> Outcome<Option<Nap>> {
-        let step = self.wait.resume()?;
-        self.conclude(step)
-    }
 }
 
 unsafe extern "C" fn start_evd_wait(
@@ -129,40 +99,27 @@ unsafe extern "C" fn start_evd_wait(
     event: *mut DAT_EVENT,
     more: *mut DAT_COUNT,
 ) -> DAT_RETURN {
-    // SAFETY: the frame is the shim's, and the rest are the consumer's arguments.
-    let (frame, evd, event, more) = unsafe {
-        (
-            &mut *frame,
-            Raw::new(evd),
-            Output::new(event),
-            Output::new(more),
-        )
+    const CALL: &str = "dat_evd_wait";
+    const EXPIRED: Refusal = Refusal::silent(DAT_TIMEOUT_EXPIRED, DAT_NO_SUBTYPE);
+    // SAFETY: the frame is the shim's.
+    let frame = unsafe { &mut *frame };
+    // SAFETY: these are the consumer's arguments.
+    let (evd, event, more) = unsafe { (Raw::new(evd), Output::new(event), Output::new(more)) };
+    let conclude = move |step: Step<Delivery>, wait: &EvdWait| match step {
+        Step::Nap(nap) => Ok(Some(nap)),
+        Step::Done(delivery) => {
+            more.put(count(delivery.still_queued));
+            event.put_event(wait.evd.handle, delivery.event.ok_or(EXPIRED)?);
+            Ok(None)
+        }
     };
-    call(ForEvent::CALL, || {
-        let (evd, event, more) = (evd.get()?, event.required(4)?, more.required(5)?);
-        let (wait, step) = EvdWait::begin(evd, timeout, threshold)?;
-        let waiting = ForEvent { wait, event, more };
-        let nap = waiting.conclude(step)?;
-        suspend(frame, waiting, nap);
+    call(CALL, || {
+        let (evd, _, _) = (evd.get()?, event.required(4)?, more.required(5)?);
+        let (mut wait, step) = EvdWait::begin(evd, timeout, threshold)?;
+        let nap = conclude(step, &wait)?;
+        suspend(frame, nap, (CALL, move || conclude(wait.resume()?, &wait)));
         Ok(())
     })
-}
-
-struct ForNotice {
-    wait: CnoWait,
-    evd: Output<DAT_HANDLE>,
-}
-
-impl Waiting for ForNotice {
-    const CALL: &str = "dat_cno_wait";
-
-    fn look_again(&mut self) -> Outcome<Option<Nap>> {
-        match self.wait.resume()? {
-            Step::Nap(nap) => return Ok(Some(nap)),
-            Step::Done(evd) => self.evd.put(Handle::raw_or_null(evd)),
-        }
-        Ok(None)
-    }
 }
 
 unsafe extern "C" fn start_cno_wait(
@@ -171,17 +128,20 @@ unsafe extern "C" fn start_cno_wait(
     timeout: DAT_TIMEOUT,
     evd: *mut DAT_HANDLE,
 ) -> DAT_RETURN {
+    const CALL: &str = "dat_cno_wait";
     // SAFETY: the frame is the shim's, and the rest are the consumer's arguments.
     let (frame, cno, evd) = unsafe { (&mut *frame, Raw::new(cno), Output::new(evd)) };
-    call(ForNotice::CALL, || {
+    call(CALL, || {
         let cno = cno.get()?;
         evd.required(3)?.put(std::ptr::null_mut());
-        let mut waiting = ForNotice {
-            wait: CnoWait::begin(cno, timeout),
-            evd,
+        let wait = CnoWait::begin(cno, timeout);
+        let look = move || match wait.resume()? {
+            Step::Nap(nap) => Ok(Some(nap)),
+            Step::Done(found) => {
+                evd.put(Handle::raw_or_null(found));
+                Ok(None)
+            }
         };
-        let nap = waiting.look_again()?;
-        suspend(frame, waiting, nap);
-        Ok(())
+        look().map(|nap| suspend(frame, nap, (CALL, look)))
     })
 }

@@ -13,7 +13,7 @@ c_enum! {
 pub type DAT_SERVICE_TYPE = dat_service_type;
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct dat_ep_attr {
     pub service_type: DAT_SERVICE_TYPE,
     pub max_message_size: DAT_SEG_LENGTH,
@@ -36,6 +36,8 @@ pub struct dat_ep_attr {
     pub ep_provider_specific: *mut DAT_NAMED_ATTR,
 }
 pub type DAT_EP_ATTR = dat_ep_attr;
+// SAFETY: it owns nothing, and whoever follows its pointers must vouch for them.
+unsafe impl Send for dat_ep_attr {}
 
 c_enum! {
     pub enum dat_ep_state {

@@ -277,12 +277,14 @@ pub type DAT_AGENT_FUNC =
 
 /// A function that a CNO calls when it is triggered.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct dat_os_wait_proxy_agent {
     pub instance_data: DAT_PVOID,
     pub proxy_agent_func: DAT_AGENT_FUNC,
 }
 pub type DAT_OS_WAIT_PROXY_AGENT = dat_os_wait_proxy_agent;
+// SAFETY: DAT calls an agent from any thread.
+unsafe impl Send for dat_os_wait_proxy_agent {}
 
 c_enum! {
     pub enum dat_proxy_type {

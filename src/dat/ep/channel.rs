@@ -47,11 +47,8 @@ impl Channel {
             evd.map(|evd| Attachment::new(evd, depth, spare, owner.clone()))
                 .transpose()
         };
-        let requests = attach(
-            parts.request_evd.as_ref(),
-            shape.request_depth,
-            INTERNAL_REQUESTS,
-        )?;
+        let request_evd = parts.request_evd.as_ref();
+        let requests = attach(request_evd, shape.request_depth, INTERNAL_REQUESTS)?;
         let own_receive_evd = parts.receive_evd.as_ref().filter(|_| share.is_none());
         let receives = attach(own_receive_evd, shape.receive_depth, 0)?;
         let depth =
@@ -62,10 +59,7 @@ impl Channel {
             datagram,
             domain: pz.domain.clone(),
             request_queue: queue(&parts.request_evd),
-            request_queue_token: parts
-                .request_evd
-                .as_ref()
-                .map_or(Token::default(), |evd| evd.token),
+            request_queue_token: request_evd.map_or(Token::default(), |evd| evd.token),
             receive_queue: queue(&parts.receive_evd),
             shared_queue: parts.srq.as_ref().map(|srq| srq.queue.clone()),
             // With room for the marker of a graceful disconnect.
@@ -80,14 +74,13 @@ impl Channel {
         };
         let endpoint = (adapter.transport.create_endpoint(&config))
             .map_err(Refusal::lacking(DAT_RESOURCE_TEP))?;
-        let sharing = parts
-            .srq
-            .as_deref()
-            .zip(share.as_ref())
-            .zip(parts.receive_evd.as_ref());
-        let shared = sharing.map(|(share, evd)| {
-            SharedAttachment::new(evd, share, endpoint.receive_queue_pair(), owner)
-        });
+        let shared = match (&parts.srq, share, &parts.receive_evd) {
+            (Some(srq), Some(share), Some(evd)) => {
+                let queue_pair = endpoint.receive_queue_pair();
+                Some(SharedAttachment::new(evd, srq, share, queue_pair, owner))
+            }
+            _ => None,
+        };
         Ok(Self {
             token,
             is_used: false,
@@ -139,31 +132,6 @@ impl Channel {
             self.shape.receive_segments,
             self.endpoint.receive_pair(),
         ))
-    }
-
-    fn queues(&self) -> [Option<&Attachment>; 2] {
-        [self.receives.as_deref(), self.requests.as_ref()]
-    }
-
-    /// For receives, and for requests.
-    pub fn idle_queues(&self) -> [bool; 2] {
-        let is_idle = |queue: &Attachment| {
-            queue
-                .outstanding
-                .first_owed(queue.outstanding.end())
-                .is_none()
-        };
-        self.queues().map(|queue| queue.is_none_or(is_idle))
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.idle_queues() == [true; 2]
-    }
-
-    pub fn receives_posted(&self) -> u32 {
-        self.receives
-            .as_ref()
-            .map_or(0, |it| it.outstanding.outstanding())
     }
 
     /// Collects the real outcome of each request first: a device forgets a queue pair's completions

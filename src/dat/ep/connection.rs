@@ -43,27 +43,20 @@ impl Control {
         self.state != State::Freed && self.channel.as_ref().is_some_and(|it| it.token == token)
     }
 
-    pub(super) fn requests(&self) -> Option<&Attachment> {
-        self.channel.as_ref()?.requests.as_ref()
-    }
-
     /// A UD endpoint may shake hands with any number of peers, also at once.
     fn may_shake_hands(&self) -> bool {
-        let is_shaking = matches!(
-            self.state,
-            State::ActivePending | State::CompletionPending | State::Connected
-        );
-        self.state == State::Unconnected || self.attributes.datagram && is_shaking
+        let is_shaking = self.state.is_shaking_hands() || self.state == State::Connected;
+        self.state == State::Unconnected || self.attributes.is_datagram() && is_shaking
     }
 
-    fn ready_channel(&mut self) -> Outcome<&mut Channel> {
+    fn ready_channel(&self) -> Outcome<&Channel> {
         let no_pz = || Refusal::state(DAT_INVALID_STATE_EP_NOTREADY, "the EP has no PZ");
-        self.channel.as_mut().ok_or_else(no_pz)
+        self.channel.as_ref().ok_or_else(no_pz)
     }
 
     fn begin_handshake(&mut self, pending: State) {
         self.channel.iter_mut().for_each(|it| it.is_used = true);
-        self.peers.handshakes += usize::from(self.attributes.datagram);
+        self.peers.handshakes += usize::from(self.attributes.is_datagram());
         if self.state != State::Connected {
             self.state = pending;
         }
@@ -123,23 +116,16 @@ impl Ep {
             return Err(control.state.refusal());
         }
         if control.parts.connect_evd.is_none() {
-            return Err(Refusal::handle(
-                DAT_INVALID_HANDLE_EVD_CONN,
-                "the EP has no connect EVD",
-            ));
+            let cause = "the EP has no connect EVD";
+            return Err(Refusal::handle(DAT_INVALID_HANDLE_EVD_CONN, cause));
         }
-        let (on_wire, timeout) = (
-            address::wire_qualifier(qualifier),
-            waiting::duration(timeout),
-        );
-        (control
-            .ready_channel()?
-            .endpoint
-            .connect(to, on_wire, private_data, timeout))
-        .map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
+        let on_wire = address::wire_qualifier(qualifier);
+        let endpoint = &control.ready_channel()?.endpoint;
+        (endpoint.connect(to, on_wire, private_data, waiting::duration(timeout)))
+            .map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
         control.begin_handshake(State::ActivePending);
         control.target = Some((to, qualifier));
-        self.peer.store(&address::known_part(to));
+        self.peer.store(&SocketAddress::from(to));
         self.counters.add(DCNT_EP_CONNECT);
         Ok(())
     }
@@ -152,7 +138,7 @@ impl Ep {
         private_data: &[u8],
     ) -> Outcome<Outcome> {
         let mut control = self.control.lock();
-        if control.attributes.datagram != request.datagram {
+        if control.attributes.is_datagram() != request.datagram {
             let cause = "the EP and the request differ in their service type";
             return Err(Refusal::handle(DAT_INVALID_HANDLE_EP, cause));
         }
@@ -161,11 +147,8 @@ impl Ep {
             return Err(control.state.refusal().routine());
         }
         let refuse = Refusal::lacking(DAT_RESOURCE_MEMORY);
-        match control
-            .ready_channel()?
-            .endpoint
-            .accept(request.id, private_data)
-        {
+        let endpoint = &control.ready_channel()?.endpoint;
+        match endpoint.accept(request.id, private_data) {
             Err(error) if error.kind == ErrorKind::Invalid => Err(refuse(error)),
             Err(error) => Ok(Err(refuse(error))),
             Ok(()) => {
@@ -180,7 +163,7 @@ impl Ep {
     pub fn disconnect(&self) -> Outcome {
         let mut control = self.control.lock();
         match control.state {
-            _ if control.attributes.datagram => return Ok(()),
+            _ if control.attributes.is_datagram() => return Ok(()),
             State::Connected | State::Draining => control.state = State::DisconnectPending,
             State::ActivePending | State::CompletionPending => {
                 self.finish(&mut control, CloseReason::Disconnected, &[]);
@@ -199,20 +182,14 @@ impl Ep {
 
     pub(in crate::dat) fn established(&self, token: Token, peer: &SocketAddress, data: &[u8]) {
         let mut control = self.control.lock();
-        let is_pending = matches!(
-            control.state,
-            State::ActivePending | State::CompletionPending
-        );
-        if is_pending && control.is_current(token) {
+        if control.state.is_shaking_hands() && control.is_current(token) {
             self.peer.store(peer);
             control.connected_to = Some(Peer {
                 port: address::parse(peer, &self.ia.profile().description.device).ok(),
                 process: (control.channel.as_ref()).and_then(|it| it.endpoint.peer().process),
             });
             self.open_sender(&mut control, State::Connected);
-            control.raise(Event::Connection(
-                self.event(DAT_CONNECTION_EVENT_ESTABLISHED, data),
-            ));
+            self.raise(&control, DAT_CONNECTION_EVENT_ESTABLISHED, data);
         }
     }
 
@@ -258,37 +235,28 @@ impl Ep {
     }
 
     fn fail(&self, control: &mut Control, cause: impl Display) {
-        let is_live = matches!(
-            control.state,
-            State::ActivePending | State::CompletionPending | State::Connected | State::Draining
-        );
-        if is_live && !control.attributes.datagram {
+        let is_live = control.state.is_shaking_hands()
+            || matches!(control.state, State::Connected | State::Draining);
+        if is_live && !control.attributes.is_datagram() {
             let (ep, peer) = (self.handle.raw(), control.connected_to);
             let to = peer.map_or(String::new(), |peer| format!(" to {peer}"));
             log::warn!("the connection of EP {ep:p}{to} is broken: {cause}");
-            self.ia.counters.own.add(DCNT_IA_ASYNC_QP_ERROR);
+            self.ia.count(DCNT_IA_ASYNC_QP_ERROR);
             (control.channel.iter()).for_each(|it| it.endpoint.disconnect());
             self.finish(control, CloseReason::Broken, &[]);
         }
     }
 
     fn finish(&self, control: &mut Control, reason: CloseReason, data: &[u8]) {
-        log::debug!(
-            "EP {:p} ends in {:?}: {reason:?}",
-            self.handle.raw(),
-            control.state
-        );
+        let ep = self.handle.raw();
+        log::debug!("EP {ep:p} ends in {:?}: {reason:?}", control.state);
         // From now on requests are taken, and flushed.
         self.open_sender(control, State::Disconnected);
         // First, so that it is there for whoever looks for it on seeing the other event.
         if control.share.is_some() {
-            (self.ia).raise(
-                DAT_ASYNC_ERROR_EP_BROKEN,
-                self.handle.raw(),
-                DAT_EP_OTHER_ERROR,
-            );
+            (self.ia).raise(DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
         }
-        control.raise(Event::Connection(self.event(event_number(reason), data)));
+        self.raise(control, event_number(reason), data);
     }
 
     fn open_sender(&self, control: &mut Control, state: State) {
@@ -297,13 +265,13 @@ impl Ep {
     }
 
     /// The pointer is valid also where there is no data, since programs read through it regardless.
-    fn event(&self, number: DAT_EVENT_NUMBER, data: &[u8]) -> Connection {
-        Connection {
+    pub(super) fn raise(&self, control: &Control, number: DAT_EVENT_NUMBER, data: &[u8]) {
+        control.raise(Event::Connection(Connection {
             number,
             ep: self.handle,
             private_data: self.private_data.address(),
             private_data_size: self.private_data.store(data),
-        }
+        }));
     }
 
     pub(in crate::dat) fn reserve(&self) -> Outcome {

@@ -6,7 +6,8 @@ use super::state::State;
 use crate::dat::event::{Connection, Event, Exchange};
 use crate::dat::exposed::Exposed;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::transport::{CloseReason, DatagramPeer, ExchangeId};
+use crate::transport::CloseReason::{self, NoListener, RejectedByPeer, TimedOut, Unreachable};
+use crate::transport::{DatagramPeer, ExchangeId};
 use dat_abi::*;
 use fabric::Token;
 
@@ -25,46 +26,33 @@ impl Ep {
         }
         let (adapter, peers) = (&self.ia.adapter, &mut control.peers);
         let outcome = outcome.and_then(|it| peers.learn(adapter, it).ok_or(CloseReason::Broken));
-        let (number, kind) = match (&outcome, passive) {
-            (Ok(_), false) => (
-                DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
-                Some(DAT_IB_UD_REMOTE_AH),
-            ),
-            (Ok(_), true) => (
-                DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
-                Some(DAT_IB_UD_PASSIVE_REMOTE_AH),
-            ),
-            (Err(CloseReason::RejectedByPeer | CloseReason::NoListener), false) => (
-                DAT_IB_UD_CONNECTION_REJECT_EVENT,
-                Some(DAT_IB_UD_CONNECT_REJECT),
-            ),
-            (Err(reason @ (CloseReason::Unreachable | CloseReason::TimedOut)), false) => {
-                (event_number(*reason), None)
-            }
-            (Err(_), _) => (
-                DAT_IB_UD_CONNECTION_ERROR_EVENT,
-                Some(DAT_IB_UD_CONNECT_ERROR),
-            ),
-        };
-        let mut connection = Connection {
-            number,
-            ep: self.handle,
-            private_data: self.private_data.address(),
-            private_data_size: 0,
-        };
         peers.handshakes = peers.handshakes.saturating_sub(1);
         let is_last = peers.handshakes == 0;
-        let state = match control.state {
-            _ if outcome.is_ok() => State::Connected,
-            State::ActivePending | State::CompletionPending if is_last => State::Unconnected,
-            state => state,
-        };
-        control.state = state;
-        let Some(kind) = kind else {
-            return control.raise(Event::Connection(connection));
+        if outcome.is_ok() {
+            control.state = State::Connected;
+        } else if is_last && control.state.is_shaking_hands() {
+            control.state = State::Unconnected;
+        }
+        let kind = match (&outcome, passive) {
+            (Ok(_), false) => DAT_IB_UD_REMOTE_AH,
+            (Ok(_), true) => DAT_IB_UD_PASSIVE_REMOTE_AH,
+            (Err(RejectedByPeer | NoListener), false) => DAT_IB_UD_CONNECT_REJECT,
+            (Err(reason @ (Unreachable | TimedOut)), false) => {
+                return self.raise(&control, event_number(*reason), &[]);
+            }
+            (Err(_), _) => DAT_IB_UD_CONNECT_ERROR,
         };
         let kept = Exposed::new(adapter.profile.description.private_data_limit, data);
-        (connection.private_data, connection.private_data_size) = (kept.address(), data.len());
+        let connection = Connection {
+            number: match kind {
+                DAT_IB_UD_CONNECT_REJECT => DAT_IB_UD_CONNECTION_REJECT_EVENT,
+                DAT_IB_UD_CONNECT_ERROR => DAT_IB_UD_CONNECTION_ERROR_EVENT,
+                _ => DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
+            },
+            ep: self.handle,
+            private_data: kept.address(),
+            private_data_size: data.len(),
+        };
         let context = adapter.routes.new_token().0;
         control.peers.exchanges.insert(context, (exchange, kept));
         let peer = outcome.ok();
@@ -79,11 +67,7 @@ impl Ep {
     pub fn release_exchange(&self, context: u64) -> Outcome {
         let mut control = self.control.lock();
         let unknown = || Refusal::handle(DAT_INVALID_HANDLE2, "the EP has no such CM context");
-        let (exchange, _) = control
-            .peers
-            .exchanges
-            .remove(&context)
-            .ok_or_else(unknown)?;
+        let (exchange, _) = (control.peers.exchanges.remove(&context)).ok_or_else(unknown)?;
         if let Some(channel) = &control.channel {
             // A handshake that failed has no record left to release.
             channel.endpoint.release_exchange(exchange);

@@ -19,7 +19,7 @@ impl Ep {
         let control = &mut *self.control.lock();
         if self.reap(control)
             && control.state == State::Connected
-            && !control.attributes.datagram
+            && !control.attributes.is_datagram()
             && let Some(requests) = control.requests().map(|it| &it.outstanding)
         {
             if let Err(error) = look_after() {
@@ -64,11 +64,7 @@ impl Ep {
         else {
             return false;
         };
-        let requests = &channel
-            .requests
-            .as_ref()
-            .expect("it had requests")
-            .outstanding;
+        let requests = &(channel.requests.as_ref().expect("it had requests")).outstanding;
         if drain.needs_marker {
             let marker = Request {
                 id: WorkId::Marker(channel.token).into(),

@@ -14,14 +14,13 @@ use super::peers::Peers;
 use super::poster::Poster;
 use super::state::State;
 use crate::dat::counters::EpCounters;
-use crate::dat::evd::{Evd, Owner};
+use crate::dat::evd::{Attachment, Owner};
 use crate::dat::exposed::Exposed;
 use crate::dat::handle::{Handle, Kind, Object, Typed};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::dat::shared_buffers::Share;
 use crate::dat::traffic::{Peer, Totals};
-use crate::dat::usage::Use;
 use crate::transport::{Destination, SocketAddress};
 
 pub struct Ep {
@@ -36,6 +35,7 @@ pub struct Ep {
     pub(super) private_data: Exposed,
 }
 
+#[derive(Default)]
 pub(super) struct Control {
     pub(super) state: State,
     pub(super) attributes: Attributes,
@@ -78,6 +78,20 @@ impl Object for Ep {
 }
 
 impl Control {
+    pub(super) fn requests(&self) -> Option<&Attachment> {
+        self.channel.as_ref()?.requests.as_ref()
+    }
+
+    pub(super) fn receives(&self) -> Option<&Arc<Attachment>> {
+        self.channel.as_ref()?.receives.as_ref()
+    }
+
+    /// For receives, and for requests.
+    fn idle_queues(&self) -> [bool; 2] {
+        let queues = [self.receives().map(Arc::as_ref), self.requests()];
+        queues.map(|queue| queue.is_none_or(Attachment::is_idle))
+    }
+
     /// Sets the soft watermark, or else the hard one. False if the endpoint has no SRQ.
     fn set_watermark(&self, is_soft: bool, watermark: Option<u32>) -> bool {
         let sharing = self.parts.srq.as_ref().zip(self.share.as_ref());
@@ -100,16 +114,16 @@ impl Ep {
             None => Attributes::standard(description),
         };
         let ep = Self::adopt(ia, State::Unconnected, attributes, parts)?;
-        if let Err(refusal) = ep.equip() {
+        if let Err(refusal) = ep.open_first_channel() {
             return ia.release(ep.handle).and(Err(refusal));
         }
-        ia.counters.own.add(DCNT_IA_EP_CREATE);
+        ia.count(DCNT_IA_EP_CREATE);
         Ok(ep.handle)
     }
 
     /// Those of an endpoint that is given none.
     pub fn standard_attributes(ia: &Ia) -> DAT_EP_ATTR {
-        Attributes::standard(&ia.profile().description).describe()
+        Attributes::standard(&ia.profile().description).0
     }
 
     /// The endpoint that the provider makes for a request. The consumer gives it a PZ and EVDs.
@@ -134,27 +148,17 @@ impl Ep {
                 state,
                 attributes,
                 parts,
-                share: None,
-                channel: None,
-                target: None,
-                local_qualifier: 0,
-                connected_to: None,
-                counted: Vec::new(),
-                peers: Peers::default(),
-                drain: None,
+                ..Control::default()
             }),
             peer: Exposed::new(size_of::<SocketAddress>(), &[]),
             private_data: Exposed::new(ia.profile().description.private_data_limit, &[]),
         })
     }
 
-    fn equip(self: &Arc<Self>) -> Outcome {
+    fn open_first_channel(self: &Arc<Self>) -> Outcome {
         let mut control = self.control.lock();
-        control.share = control
-            .parts
-            .srq
-            .as_ref()
-            .map(|srq| Share::new(&srq.pool, self.handle));
+        let srq = control.parts.srq.as_ref();
+        control.share = srq.map(|srq| Share::new(&srq.pool, self.handle));
         if control.set_watermark(true, control.attributes.soft_watermark()) {
             self.ia.make_room_for_async_errors();
         }
@@ -175,7 +179,7 @@ impl Ep {
         let owner = Owner {
             ep: self.handle,
             token,
-            datagram: attributes.datagram,
+            datagram: attributes.is_datagram(),
             counters,
         };
         let channel = Channel::open(owner, pz, parts, attributes.shape(), share)?;
@@ -194,7 +198,7 @@ impl Ep {
         let old = std::mem::replace(&mut control.channel, channel);
         let channel = control.channel.as_ref();
         *self.receiver.lock() = channel.and_then(Channel::receiver);
-        let is_born_ready = control.attributes.datagram;
+        let is_born_ready = control.attributes.is_datagram();
         *self.sender.lock() = channel.filter(|_| is_born_ready).and_then(Channel::sender);
         drop(control);
         if let Some(old) = old {
@@ -210,7 +214,7 @@ impl Ep {
     fn traffic_of(&self, control: &Control) -> Option<(String, Totals)> {
         let channel = control.channel.as_ref()?;
         let peer = match control.connected_to {
-            _ if control.attributes.datagram => "all datagram peers".into(),
+            _ if control.attributes.is_datagram() => "all datagram peers".into(),
             peer => peer?.to_string(),
         };
         let mut totals = Totals::since(&self.counters, &control.counted);
@@ -232,10 +236,9 @@ impl Ep {
         let [pz, receive_evd, request_evd] = parts.foundations().map(Handle::raw_or_null);
         let address = &self.ia.profile().description.address;
         let domain = u16::from_ne_bytes([address[0], address[1]]).into();
-        let type_ = if control.attributes.datagram {
-            libc::SOCK_DGRAM
-        } else {
-            libc::SOCK_STREAM
+        let type_ = match control.attributes.is_datagram() {
+            true => libc::SOCK_DGRAM,
+            false => libc::SOCK_STREAM,
         };
         DAT_EP_PARAM {
             ia_handle: self.ia.public_handle(),
@@ -254,7 +257,7 @@ impl Ep {
             request_evd_handle: request_evd,
             connect_evd_handle: Handle::raw_or_null(parts.connect_evd.as_ref().map(|it| it.handle)),
             srq_handle: Handle::raw_or_null(parts.srq.as_ref().map(|srq| srq.handle)),
-            ep_attr: control.attributes.describe(),
+            ep_attr: control.attributes.0,
         }
     }
 
@@ -273,45 +276,12 @@ impl Ep {
         if control.state != State::Unconnected && !control.state.is_promised() {
             return Err(control.state.refusal());
         }
-        let old = &control.parts;
-        let evd = |field, new, old: &Option<Use<Evd>>| {
-            if mask & field != 0 {
-                new
-            } else {
-                old.as_deref().cloned()
-            }
-        };
-        let keeps_pz = mask & DAT_EP_FIELD_PZ_HANDLE == 0;
-        let given = Given {
-            pz: if keeps_pz {
-                old.pz.as_deref().cloned()
-            } else {
-                given.pz
-            },
-            receive_evd: evd(
-                DAT_EP_FIELD_RECV_EVD_HANDLE,
-                given.receive_evd,
-                &old.receive_evd,
-            ),
-            request_evd: evd(
-                DAT_EP_FIELD_REQUEST_EVD_HANDLE,
-                given.request_evd,
-                &old.request_evd,
-            ),
-            connect_evd: evd(
-                DAT_EP_FIELD_CONNECT_EVD_HANDLE,
-                given.connect_evd,
-                &old.connect_evd,
-            ),
-            srq: old.srq.as_deref().cloned(),
-        };
-        let parts = Parts::new(&self.ia, given)?;
-        let attributes = control
-            .attributes
-            .with(mask, wanted, &self.ia.profile().description)?;
-        let is_rebuilt = parts.foundations() != old.foundations()
+        let parts = control.parts.with(&self.ia, mask, given)?;
+        let description = &self.ia.profile().description;
+        let attributes = (control.attributes.with(mask, wanted)).check(3, description)?;
+        let is_rebuilt = parts.foundations() != control.parts.foundations()
             || attributes.shape() != control.attributes.shape();
-        if is_rebuilt && !control.channel.as_ref().is_none_or(Channel::is_idle) {
+        if is_rebuilt && control.idle_queues() != [true; 2] {
             let cause = "the queues cannot change while requests are posted on them";
             return Err(Refusal::state(DAT_INVALID_STATE_EP_NOTREADY, cause));
         }
@@ -345,11 +315,7 @@ impl Ep {
     /// The state, and whether the receive and request queues are idle.
     pub fn status(&self) -> (DAT_EP_STATE, [bool; 2]) {
         let control = self.control.lock();
-        let idle = control
-            .channel
-            .as_ref()
-            .map_or([true; 2], Channel::idle_queues);
-        (control.state.codes().0, idle)
+        (control.state.codes().0, control.idle_queues())
     }
 
     /// The receive buffers that are this endpoint's.
@@ -357,7 +323,7 @@ impl Ep {
         let control = self.control.lock();
         count(match &control.share {
             Some(share) => share.held(),
-            None => control.channel.as_ref().map_or(0, Channel::receives_posted),
+            None => (control.receives()).map_or(0, |it| it.outstanding.outstanding()),
         })
     }
 
@@ -371,11 +337,10 @@ impl Ep {
         let has_srq =
             control.set_watermark(true, soft_limit) && control.set_watermark(false, hard_limit);
         if !has_srq && soft_limit.or(hard_limit).is_some() {
-            return Err(Refusal::unsupported(
-                "only an EP with an SRQ has watermarks",
-            ));
+            let cause = "only an EP with an SRQ has watermarks";
+            return Err(Refusal::unsupported(cause));
         }
-        control.attributes.srq_soft_hw = soft;
+        control.attributes.0.srq_soft_hw = soft;
         Ok(())
     }
 
@@ -386,7 +351,7 @@ impl Ep {
         }
         control.state = State::Freed;
         drop(control);
-        self.ia.counters.own.add(DCNT_IA_EP_FREE);
+        self.ia.count(DCNT_IA_EP_FREE);
         self.ia.release(self.handle)
     }
 }

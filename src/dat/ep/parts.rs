@@ -46,15 +46,9 @@ impl Parts {
         };
         if let Some(srq) = &parts.srq {
             ia.must_be(&srq.pz.ia, Srq::KIND)?;
-            if parts
-                .pz
-                .as_ref()
-                .is_some_and(|pz| pz.handle != srq.pz.handle)
-            {
-                return Err(Refusal::argument(
-                    2,
-                    "the EP and its SRQ must have the same PZ",
-                ));
+            if (parts.pz.as_ref()).is_some_and(|pz| pz.handle != srq.pz.handle) {
+                let cause = "the EP and its SRQ must have the same PZ";
+                return Err(Refusal::argument(2, cause));
             }
             if parts.receive_evd.is_none() {
                 let cause = "an EP with an SRQ needs a receive EVD";
@@ -64,13 +58,28 @@ impl Parts {
         Ok(parts)
     }
 
+    /// These parts, with those that `mask` selects taken from `given`.
+    pub fn with(&self, ia: &Ia, mask: u64, mut given: Given) -> Outcome<Self> {
+        if mask & DAT_EP_FIELD_PZ_HANDLE == 0 {
+            given.pz = self.pz.as_deref().cloned();
+        }
+        if mask & DAT_EP_FIELD_RECV_EVD_HANDLE == 0 {
+            given.receive_evd = self.receive_evd.as_deref().cloned();
+        }
+        if mask & DAT_EP_FIELD_REQUEST_EVD_HANDLE == 0 {
+            given.request_evd = self.request_evd.as_deref().cloned();
+        }
+        if mask & DAT_EP_FIELD_CONNECT_EVD_HANDLE == 0 {
+            given.connect_evd = self.connect_evd.as_deref().cloned();
+        }
+        given.srq = self.srq.as_deref().cloned();
+        Self::new(ia, given)
+    }
+
     /// The handles of the parts that the channel is built on.
     pub fn foundations(&self) -> [Option<Handle>; 3] {
         let evd = |evd: &Option<Use<Evd>>| evd.as_ref().map(|evd| evd.handle);
-        [
-            self.pz.as_ref().map(|pz| pz.handle),
-            evd(&self.receive_evd),
-            evd(&self.request_evd),
-        ]
+        let pz = self.pz.as_ref().map(|pz| pz.handle);
+        [pz, evd(&self.receive_evd), evd(&self.request_evd)]
     }
 }

@@ -4,8 +4,9 @@ use dat_abi::*;
 
 use crate::dat::refusal::Refusal;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
+    #[default]
     Unconnected,
     Reserved,
     PassivePending,
@@ -54,10 +55,12 @@ impl State {
     }
 
     pub fn refusal(self) -> Refusal {
-        Refusal::state(
-            self.codes().1,
-            format_args!("the EP is in the state {self:?}"),
-        )
+        let cause = format!("the EP is in the state {self:?}");
+        Refusal::state(self.codes().1, cause)
+    }
+
+    pub fn is_shaking_hands(self) -> bool {
+        matches!(self, Self::ActivePending | Self::CompletionPending)
     }
 
     /// It is kept for a service point's request.

@@ -20,10 +20,8 @@ const FLUSH_PAUSE: Duration = Duration::from_micros(50);
 
 impl Evd {
     pub(super) fn deepen(&self, state: &mut State, depth: u32) -> sys::error::Result<()> {
-        if let Some(queue) = self
-            .queue
-            .as_ref()
-            .filter(|_| depth > state.work_queues.completion_depth)
+        if let Some(queue) = &self.queue
+            && depth > state.work_queues.completion_depth
         {
             queue.resize(depth)?;
             state.work_queues.completion_depth = depth;
@@ -34,13 +32,10 @@ impl Evd {
     /// Keeps the completion queue deep enough for all that is owed, whatever the EVD's length.
     fn provide(&self, state: &mut State, completions: u32) {
         state.work_queues.demand += u64::from(completions);
-        if state.work_queues.demand > state.work_queues.completion_depth.into() {
+        let demand = state.work_queues.demand;
+        if demand > state.work_queues.completion_depth.into() {
             let deepest = self.ia.adapter.limits().completion_depth;
-            let depth = state
-                .work_queues
-                .demand
-                .next_power_of_two()
-                .min(deepest.into());
+            let depth = demand.next_power_of_two().min(deepest.into());
             if let Err(error) = self.deepen(state, depth as u32) {
                 log::debug!("the completion queue stays at its depth: {error}");
             }
@@ -63,10 +58,7 @@ impl Evd {
             self.pull_unasked(state, usize::MAX);
             // The queue pair is gone by now, and another may have its number.
             let shared = &mut state.work_queues.shared;
-            if shared
-                .get(&queue_pair)
-                .is_some_and(|(known, _)| Arc::ptr_eq(known, share))
-            {
+            if (shared.get(&queue_pair)).is_some_and(|(known, _)| Arc::ptr_eq(known, share)) {
                 shared.remove(&queue_pair);
             }
         });
@@ -75,13 +67,9 @@ impl Evd {
     pub(in crate::dat) fn follow_watermarks(&self, pool: &Arc<Pool>) {
         let pool = Arc::downgrade(pool);
         let mut state = self.state.lock();
-        if !state
-            .work_queues
-            .marked
-            .iter()
-            .any(|known| known.ptr_eq(&pool))
-        {
-            state.work_queues.marked.push(pool);
+        let marked = &mut state.work_queues.marked;
+        if !marked.iter().any(|known| known.ptr_eq(&pool)) {
+            marked.push(pool);
         }
         drop(state);
         self.attend();
@@ -115,6 +103,11 @@ impl Attachment {
         })
     }
 
+    pub fn is_idle(&self) -> bool {
+        let end = self.outstanding.end();
+        self.outstanding.first_owed(end).is_none()
+    }
+
     /// Takes in the completions that have come, and says whether any request is left. It locks even
     /// if none is: a thread that dequeues frees a request's record before it notes its failure.
     pub fn reap(&self) -> bool {
@@ -138,16 +131,12 @@ impl Attachment {
     }
 
     fn flush(&self, state: &mut State) {
-        let end = self.outstanding.end();
+        let (queue, end) = (self.key, self.outstanding.end());
         self.evd.pull_unasked(state, usize::MAX);
         while let Some(sequence) = self.outstanding.first_owed(end) {
-            let id = WorkId::Own {
-                queue: self.key,
-                sequence,
-            }
-            .into();
-            self.evd
-                .absorb(state, Completion::plain(id, Status::Flushed, 0));
+            let id = WorkId::Own { queue, sequence }.into();
+            let flushed = Completion::plain(id, Status::Flushed, 0);
+            self.evd.absorb(state, flushed);
         }
     }
 }

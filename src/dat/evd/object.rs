@@ -50,19 +50,13 @@ impl Evd {
             ia.release(evd.handle)?;
             return Err(refusal);
         }
-        ia.counters.own.add(DCNT_IA_EVD_CREATE);
+        ia.count(DCNT_IA_EVD_CREATE);
         Ok(evd.handle)
     }
 
     pub(in crate::dat) fn for_async_errors(ia: &Arc<Ia>, handle: Handle, length: u32) -> Self {
-        Self::new(
-            ia,
-            handle,
-            length,
-            DAT_EVD_ASYNC_FLAG,
-            Token::default(),
-            None,
-        )
+        let no_token = Token::default();
+        Self::new(ia, handle, length, DAT_EVD_ASYNC_FLAG, no_token, None)
     }
 
     fn new(
@@ -117,19 +111,18 @@ impl Evd {
 
     pub fn query(&self) -> DAT_EVD_PARAM {
         let state = self.state.lock();
-        let either = |condition, yes, no| if condition { yes } else { no };
+        let enabled = match state.disabled {
+            true => DAT_EVD_STATE_DISABLED,
+            false => DAT_EVD_STATE_ENABLED,
+        };
+        let waitable = match state.unwaitable {
+            true => DAT_EVD_STATE_UNWAITABLE,
+            false => DAT_EVD_STATE_WAITABLE,
+        };
         DAT_EVD_PARAM {
             ia_handle: self.ia.public_handle(),
             evd_qlen: count(state.length),
-            evd_state: either(
-                state.disabled,
-                DAT_EVD_STATE_DISABLED,
-                DAT_EVD_STATE_ENABLED,
-            ) | either(
-                state.unwaitable,
-                DAT_EVD_STATE_UNWAITABLE,
-                DAT_EVD_STATE_WAITABLE,
-            ),
+            evd_state: enabled | waitable,
             cno_handle: Handle::raw_or_null(state.tie.as_ref().map(|tie| tie.cno.handle)),
             evd_flags: self.flags,
         }
@@ -151,12 +144,8 @@ impl Evd {
     }
 
     pub fn resize(&self, length: DAT_COUNT) -> Outcome {
-        let length = within(
-            2,
-            "the length",
-            length,
-            1..=self.ia.adapter.limits().completion_depth,
-        )?;
+        let longest = self.ia.adapter.limits().completion_depth;
+        let length = within(2, "the length", length, 1..=longest)?;
         self.change(|state| {
             state.check_no_waiter()?;
             self.pull_unasked(state, usize::MAX);
@@ -189,7 +178,7 @@ impl Evd {
             let cause = "an EP, a service point or an IA still uses the EVD";
             return Err(Refusal::state(DAT_INVALID_STATE_EVD_IN_USE, cause));
         }
-        self.ia.counters.own.add(DCNT_IA_EVD_FREE);
+        self.ia.count(DCNT_IA_EVD_FREE);
         self.ia.release(self.handle)
     }
 
@@ -216,7 +205,7 @@ impl Evd {
     pub(in crate::dat) fn report_overflow(&self) {
         let length = self.state.lock().length;
         log::warn!("an EVD of length {length} overflowed; make it longer, or empty it sooner");
-        self.ia.counters.own.add(DCNT_IA_ASYNC_CQ_ERROR);
+        self.ia.count(DCNT_IA_ASYNC_CQ_ERROR);
         let (number, reason) = (DAT_ASYNC_ERROR_EVD_OVERFLOW, DAT_EVD_OVERFLOW_ERROR);
         self.ia.raise(number, self.handle.raw(), reason);
     }
@@ -237,10 +226,8 @@ impl AsyncEvd for Evd {
             return;
         }
         if state.is_full() {
-            log::warn!(
-                "the async EVD of length {} overflowed, and is now dead",
-                state.length
-            );
+            let length = state.length;
+            log::warn!("the async EVD of length {length} overflowed, and is now dead");
             state.health = Health::Dead;
         } else {
             state.events.push_back(Event::AsyncError(error));

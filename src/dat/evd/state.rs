@@ -12,6 +12,9 @@ use crate::dat::refusal::{Outcome, Refusal};
 
 const LONGEST_REST: u32 = 1024;
 
+const DEAD: Refusal = Refusal::silent(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_ASYNC);
+const HAS_WAITER: Refusal = Refusal::silent(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
+
 #[derive(Default)]
 pub(super) struct State {
     /// Completions may take it past `length`, since they are never dropped.
@@ -58,20 +61,14 @@ impl State {
     pub fn check_health(&self) -> Outcome {
         match self.health {
             Health::Sound | Health::Overflowed => Ok(()),
-            Health::Dead => Err(Refusal::silent(
-                DAT_INVALID_STATE,
-                DAT_INVALID_STATE_EVD_ASYNC,
-            )),
+            Health::Dead => Err(DEAD),
             Health::Closed => Err(Refusal::silent(DAT_ABORT, DAT_NO_SUBTYPE)),
         }
     }
 
     pub fn check_no_waiter(&self) -> Outcome {
         match self.waiter {
-            Some(_) => Err(Refusal::silent(
-                DAT_INVALID_STATE,
-                DAT_INVALID_STATE_EVD_WAITER,
-            )),
+            Some(_) => Err(HAS_WAITER),
             None => Ok(()),
         }
     }

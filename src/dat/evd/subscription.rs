@@ -17,11 +17,9 @@ pub struct Subscription(Use<Evd>);
 impl Evd {
     /// All groups of an EVD have the same `progress`.
     pub fn subscribe(self: Arc<Self>, progress: Arc<dyn Progress>) -> Outcome<Subscription> {
-        if self.flags == DAT_EVD_ASYNC_FLAG {
-            return Err(Refusal::handle(
-                DAT_NO_SUBTYPE,
-                "an async EVD takes no collective events",
-            ));
+        if self.is_async() {
+            let cause = "an async EVD takes no collective events";
+            return Err(Refusal::handle(DAT_NO_SUBTYPE, cause));
         }
         let evd = Use::new(self)?;
         evd.change(|state| {

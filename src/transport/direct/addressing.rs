@@ -18,14 +18,41 @@ pub fn socket_address(device: &DeviceInfo, port: &Address) -> SocketAddress {
         swapped.gid.0.rotate_left(8);
         return swapped.to_bytes();
     }
-    let (LinkLayer::Ethernet, Some(ipv4)) = (device.link_layer, port.gid.ipv4()) else {
+    let (LinkLayer::Ethernet, Some(address)) = (device.link_layer, port.gid.ipv4()) else {
         return port.to_bytes();
     };
-    let mut bytes = SocketAddress::default();
-    bytes[..2].copy_from_slice(&(libc::AF_INET as u16).to_ne_bytes());
-    bytes[4..8].copy_from_slice(&ipv4.octets());
-    bytes[8..12].copy_from_slice(&port.queue_pair.to_be_bytes());
-    bytes
+    SocketAddress::from(Destination::Ipv4 {
+        address,
+        queue_pair: port.queue_pair,
+    })
+}
+
+/// What is known of a peer's address until the peer itself tells the rest.
+impl From<Destination> for SocketAddress {
+    fn from(destination: Destination) -> Self {
+        let mut bytes = Self::default();
+        match destination {
+            Destination::Port {
+                lid,
+                queue_pair,
+                gid,
+            } => {
+                bytes[..2].copy_from_slice(&(libc::AF_INET6 as u16).to_ne_bytes());
+                bytes[2..4].copy_from_slice(&lid.to_be_bytes());
+                bytes[4..8].copy_from_slice(&queue_pair.to_be_bytes());
+                bytes[8..24].copy_from_slice(&gid.0);
+            }
+            Destination::Ipv4 {
+                address,
+                queue_pair,
+            } => {
+                bytes[..2].copy_from_slice(&(libc::AF_INET as u16).to_ne_bytes());
+                bytes[4..8].copy_from_slice(&address.octets());
+                bytes[8..12].copy_from_slice(&queue_pair.to_be_bytes());
+            }
+        }
+        bytes
+    }
 }
 
 /// The address that the sender's `dat_ia_query` gives, so that it can be connected to.
