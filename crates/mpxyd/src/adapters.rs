@@ -17,7 +17,7 @@ const LINGER: Duration = Duration::from_secs(4);
 
 pub struct Adapters {
     own: BTreeMap<u32, Adapter>,
-    shared: Adapter,
+    pub shared: Adapter,
     /// Those whose client has gone, with when they must follow.
     lingering: Vec<(Instant, u32)>,
     /// Watches the management devices of the clients' own.
@@ -38,10 +38,6 @@ impl Adapters {
         })
     }
 
-    pub fn shared(&self) -> &Adapter {
-        &self.shared
-    }
-
     /// The one that serves this client.
     pub fn of(&mut self, client: u32) -> &mut Adapter {
         self.own.get_mut(&client).unwrap_or(&mut self.shared)
@@ -56,15 +52,9 @@ impl Adapters {
         self.own.values().chain([&self.shared])
     }
 
-    fn iter_mut(&mut self) -> impl Iterator<Item = &mut Adapter> {
-        self.own.values_mut().chain([&mut self.shared])
-    }
-
     pub fn add(&mut self, client: u32, mut adapter: Adapter) -> Result<()> {
-        let (descriptor, key) = (
-            adapter.cm.device.descriptor(),
-            epoll::EventData::new_u64(client.into()),
-        );
+        let descriptor = adapter.cm.device.descriptor();
+        let key = epoll::EventData::new_u64(client.into());
         epoll::add(&self.epoll, descriptor, key, epoll::EventFlags::IN)
             .map_err(|error| Error::system("epoll_ctl", error))?;
         adapter.counters = self.shared.counters.clone();
@@ -90,10 +80,8 @@ impl Adapters {
 
     pub fn deadline(&self) -> Option<Instant> {
         let lingering = self.lingering.iter().map(|&(until, _)| until);
-        self.iter()
-            .filter_map(Adapter::deadline)
-            .chain(lingering)
-            .min()
+        let deadlines = self.iter().filter_map(Adapter::deadline);
+        deadlines.chain(lingering).min()
     }
 
     pub fn release(&mut self, client: u32) {
@@ -132,6 +120,7 @@ impl Adapters {
     pub fn reset_counters(&mut self) {
         self.shared.counters.reset();
         self.counted.clear();
-        self.iter_mut().for_each(|it| it.cm.reset_counters());
+        self.shared.cm.reset_counters();
+        self.own.values_mut().for_each(|it| it.cm.reset_counters());
     }
 }

@@ -1,14 +1,12 @@
 //! Whole messages and copies on a client's link. Nothing here waits for the client.
 
 use std::fmt;
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::counters::{Counter, Counters};
 use fabric::Segment;
-use proxy::Atomic;
-use proxy::link::{self, Channel, POSTED_BYTES, Pool, Progress, Session, Target};
+use proxy::link::{self, Channel, CopyKind, CopyRequest, POSTED_BYTES, Pool, Progress, Session};
 use proxy::mix::{Completed, Completions, Direction, Message, Op};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -21,7 +19,7 @@ const BUFFER_BYTES: usize = 4096;
 /// All that the send ring can have held when a request was sent.
 const RING_SLOTS: u32 = 8;
 
-/// A number for [`Target::connection`]. Unlike a channel's id, it is never used again.
+/// A number for [`CopyRequest::connection`]. Unlike a channel's id, it is never used again.
 pub fn new_connection_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Relaxed)
@@ -38,9 +36,8 @@ pub struct Queue {
 #[derive(Default)]
 pub struct Copies {
     link: link::Copies,
-    /// Those that have not been counted as done.
-    fetches: u32,
-    deliveries: u32,
+    /// How many they are, and what they will be counted as when they are done.
+    uncounted: Option<(Counter, u32)>,
 }
 
 /// Bytes that are added at the back and taken from the front.
@@ -107,7 +104,7 @@ pub struct ClientLink {
     pub session: Box<dyn Session>,
     counters: Arc<Counters>,
     version: u8,
-    is_scif: bool,
+    pub is_scif: bool,
     /// Both by [`Channel`].
     input: [Stream; 2],
     output: [Stream; 2],
@@ -122,7 +119,7 @@ pub struct ClientLink {
 impl ClientLink {
     pub fn new(session: Box<dyn Session>, version: u8, counters: Arc<Counters>) -> Self {
         Self {
-            is_scif: session.node().is_some(),
+            is_scif: session.client().scif_node.is_some(),
             session,
             counters,
             version,
@@ -133,14 +130,6 @@ impl ClientLink {
             has_progressed: false,
             is_cut: false,
         }
-    }
-
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.session.descriptors().into_iter().flatten()
-    }
-
-    pub fn is_scif(&self) -> bool {
-        self.is_scif
     }
 
     pub fn is_cut(&self) -> bool {
@@ -232,7 +221,7 @@ impl ClientLink {
 
     pub fn announce(&mut self, event: Message) {
         self.close_batch();
-        self.queue(Channel::Events, &event.in_version(self.version));
+        self.queue_event(event);
         self.flush();
     }
 
@@ -264,17 +253,19 @@ impl ClientLink {
         // Our clients need no context, so that and the header's id name the orders.
         let mut batch = Completions::new(orders.start, queue.id);
         batch.push(completed);
-        let event = Message::event(Op::Completions, &batch).in_version(self.version);
-        let event = event.with_id((orders.end - orders.start) as u32);
-        self.queue(Channel::Events, &event);
+        let count = (orders.end - orders.start) as u32;
+        self.queue_event(Message::event(Op::Completions, &batch).with_id(count));
         true
     }
 
     fn close_batch(&mut self) {
         if let Some(batch) = self.batch.take() {
-            let event = Message::event(Op::Completions, &batch).in_version(self.version);
-            self.queue(Channel::Events, &event);
+            self.queue_event(Message::event(Op::Completions, &batch));
         }
+    }
+
+    fn queue_event(&mut self, event: Message) {
+        self.queue(Channel::Events, &event.in_version(self.version));
     }
 
     fn queue(&mut self, channel: Channel, message: &Message) {
@@ -312,50 +303,56 @@ impl ClientLink {
         }
     }
 
-    pub fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.counters.count(Counter::FetchStarted);
-        copies.fetches += 1;
-        self.session.fetch(&mut copies.link, pool, offset, from);
-    }
-
-    pub fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
-        self.counters.count(Counter::DeliveryStarted);
-        copies.deliveries += 1;
-        self.session.deliver(&mut copies.link, pool, offset, to);
-    }
-
-    pub fn serve(
+    /// Starts the copies between `parts` of the client's memory and the pool from `offset` on.
+    pub fn copy(
         &mut self,
-        copies: &mut Copies,
-        result: (&Pool, usize),
-        of: Target,
-        atomic: Option<Atomic>,
-    ) {
-        self.counters.count(Counter::FetchStarted);
-        copies.fetches += 1;
-        self.session.serve(&mut copies.link, result, of, atomic);
+        kind: CopyKind,
+        connection: u64,
+        (pool, mut offset): (&Pool, usize),
+        parts: impl Iterator<Item = Segment>,
+    ) -> Copies {
+        let (started, done) = match kind {
+            CopyKind::Deliver | CopyKind::DeliverLast => {
+                (Counter::DeliveryStarted, Counter::DeliveryDone)
+            }
+            _ => (Counter::FetchStarted, Counter::FetchDone),
+        };
+        let mut copies = Copies::default();
+        for (memory, count) in parts.zip(1..) {
+            let request = CopyRequest {
+                kind,
+                connection,
+                pool,
+                offset,
+                memory,
+            };
+            self.session.copy(&mut copies.link, request);
+            self.counters.count(started);
+            copies.uncounted = Some((done, count));
+            offset += memory.length as usize;
+        }
+        copies
     }
 
     pub fn copies_so_far(&self) -> Copies {
         Copies {
             link: self.session.all_copies(),
-            ..Copies::default()
+            uncounted: None,
         }
     }
 
     pub fn progress(&mut self, copies: &mut Copies) -> Progress {
         let progress = self.session.progress(&mut copies.link);
-        if progress != Progress::Pending && copies.fetches + copies.deliveries > 0 {
-            let counters = &self.counters;
-            counters.add(Counter::FetchDone, std::mem::take(&mut copies.fetches));
-            counters.add(
-                Counter::DeliveryDone,
-                std::mem::take(&mut copies.deliveries),
-            );
-            counters.count(Counter::CopySignalled);
+        if let Some((done, count)) = copies.uncounted.take_if(|_| progress != Progress::Pending) {
+            self.counters.add(done, count);
+            self.counters.count(Counter::CopySignalled);
             self.has_progressed = true;
         }
         progress
+    }
+
+    pub fn is_pending(&mut self, copies: &mut Copies) -> bool {
+        self.progress(copies) == Progress::Pending
     }
 
     /// Whether a copy has finished, or output has left, since the last call.
@@ -366,6 +363,6 @@ impl ClientLink {
 
 impl fmt::Display for ClientLink {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.session.name())
+        formatter.write_str(&self.session.client().name)
     }
 }

@@ -38,32 +38,36 @@ fn open_device(pending: &PendingOpen, config: &Config) -> Result<Arc<dyn Device>
         max_inline: Some(config.mcm_ib_inline),
         ..Settings::from_env()
     };
-    let (name, port) = pending.port_name();
+    let (name, port) = &pending.port_name;
     devices::open(name, *port, &settings)
 }
 
+fn unwatch<'a>(epoll: &OwnedFd, descriptors: impl IntoIterator<Item = BorrowedFd<'a>>) {
+    for descriptor in descriptors {
+        // It may have been taken out before.
+        let _ = epoll::delete(epoll, descriptor);
+    }
+}
+
 pub struct Node {
-    ports: BTreeMap<u32, Port>,
+    pub ports: BTreeMap<u32, Port>,
     port_places: Arc<Places>,
     /// For the adapters that clients have to themselves.
     address_places: Arc<Places>,
     workers: Workers,
-    task_sender: TaskSender<Node>,
+    pub task_sender: TaskSender<Node>,
     task_queue: TaskQueue<Node>,
     epoll: OwnedFd,
     /// Numbers ports and clients.
     last_number: u32,
     /// Clients whose open is under way.
     pending_opens: usize,
-    stopping: bool,
+    pub stopping: bool,
 }
 
 impl Node {
-    pub fn new(
-        workers: Workers,
-        task_sender: TaskSender<Node>,
-        task_queue: TaskQueue<Node>,
-    ) -> Result<Self> {
+    pub fn new(workers: Workers) -> Result<Self> {
+        let (task_sender, task_queue) = TaskSender::new()?;
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
         let node = Self {
             ports: BTreeMap::new(),
@@ -79,14 +83,6 @@ impl Node {
         };
         node.watch(node.task_queue.wake_up.as_fd(), key(0, 0))?;
         Ok(node)
-    }
-
-    pub fn stop(&mut self) {
-        self.stopping = true;
-    }
-
-    pub fn ports(&self) -> impl Iterator<Item = &Port> {
-        self.ports.values()
     }
 
     fn client(&mut self, port: u32, client: u32) -> Option<&mut Client> {
@@ -142,16 +138,15 @@ impl Node {
     /// Asks to be woken by clients and devices, looks once more, and sleeps. False if it found work.
     fn sleep(&mut self) -> bool {
         let longest = self.clients().filter_map(|client| client.rest()).min();
-        if self.pass() {
-            self.clients().for_each(|client| client.session().resume());
-            return false;
+        let is_idle = !self.pass();
+        if is_idle {
+            self.tidy();
+            let deadline = self.ports.values().filter_map(Port::deadline).min();
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            self.wait(longest.into_iter().chain(left).min());
         }
-        self.tidy();
-        let deadline = self.ports.values().filter_map(Port::deadline).min();
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        self.wait(longest.into_iter().chain(left).min());
         self.clients().for_each(|client| client.session().resume());
-        true
+        is_idle
     }
 
     /// Attends to the descriptors that are ready within `timeout`, and to the timers.
@@ -164,11 +159,11 @@ impl Node {
             let key = event.data.u64();
             match (self.ports.get_mut(&((key >> 32) as u32)), key as u32) {
                 (Some(port), 0) => port.service(),
-                (Some(port), client) => port
-                    .clients
-                    .get(&client)
-                    .into_iter()
-                    .for_each(|c| c.session().on_readable()),
+                (Some(port), client) => {
+                    if let Some(client) = port.clients.get_mut(&client) {
+                        client.session().on_readable();
+                    }
+                }
                 (None, _) => self.run_tasks(),
             }
         }
@@ -186,14 +181,10 @@ impl Node {
 
     /// Lets go of clients that have gone, and of ports that have failed.
     fn tidy(&mut self) {
-        let (epoll, workers) = (&self.epoll, &self.workers);
-        let forget = |descriptor: BorrowedFd<'_>| {
-            // It may have been taken out before.
-            let _ = epoll::delete(epoll, descriptor);
-        };
+        let workers = &self.workers;
         for port in self.ports.values_mut() {
             for client in port.clients.values_mut() {
-                client.take_dead_descriptors().for_each(forget);
+                unwatch(&self.epoll, client.take_dead_descriptors());
             }
             while let Some(client) = port.take_departed(workers.config.mcm_counters) {
                 workers.sweeper.dispose(client);
@@ -202,7 +193,7 @@ impl Node {
                 workers.sweeper.dispose(adapter);
             }
         }
-        while let Some((&number, _)) = self.ports.iter().find(|(_, port)| port.has_failed()) {
+        while let Some(number) = self.find_port(|port| port.has_failed) {
             self.close_port(number);
         }
     }
@@ -211,14 +202,9 @@ impl Node {
         if let Some(mut port) = self.ports.remove(&number) {
             port.place = None;
             port.close();
-            let of_clients = port
-                .clients
-                .values()
-                .flat_map(|client| client.descriptors());
-            for descriptor in of_clients.chain(port.descriptors()) {
-                // It may have been taken out before.
-                let _ = epoll::delete(&self.epoll, descriptor);
-            }
+            let of_clients = port.clients.values_mut().map(|client| client.session());
+            unwatch(&self.epoll, of_clients.flat_map(|it| it.descriptors()));
+            unwatch(&self.epoll, port.descriptors());
             self.workers.sweeper.dispose(port);
         }
     }
@@ -226,16 +212,16 @@ impl Node {
     /// Ports that nobody uses stay open until their places are needed.
     fn place_for_port(&mut self, user: u32) -> Result<Place> {
         loop {
-            let place = self.port_places.take(user);
-            let unused = self
-                .ports
-                .iter()
-                .find(|(_, port)| port.pending_opens == 0 && port.clients.is_empty());
-            match (place, unused) {
-                (Err(_), Some((&number, _))) => self.close_port(number),
+            let unused = self.find_port(|port| port.pending_opens == 0 && port.clients.is_empty());
+            match (self.port_places.take(user), unused) {
+                (Err(_), Some(number)) => self.close_port(number),
                 (place, _) => return place,
             }
         }
+    }
+
+    fn find_port(&self, is_wanted: impl Fn(&Port) -> bool) -> Option<u32> {
+        Some(*self.ports.iter().find(|(_, port)| is_wanted(port))?.0)
     }
 
     fn watch(&self, descriptor: BorrowedFd<'_>, key: epoll::EventData) -> Result<()> {
@@ -263,15 +249,14 @@ impl Node {
             return pending.refuse(&Error::new(ErrorKind::Exhausted, cause));
         }
         self.pending_opens += 1;
-        let name = pending.port_name();
-        if let Some((&port, _)) = self.ports.iter().find(|(_, port)| port.is_named(name)) {
+        if let Some(port) = self.find_port(|port| port.names.contains(&pending.port_name)) {
             return self.prepare(pending, port);
         }
         let (task_sender, config) = (self.task_sender.clone(), self.workers.config.clone());
         self.workers.opener.run(move || {
             let device = open_device(&pending, &config);
             // All clients of a card count as one user.
-            let user = pending.user().unwrap_or(0);
+            let user = pending.session.client().user.unwrap_or(0);
             task_sender.send(move |node| {
                 match device.and_then(|device| node.adopt(device, user)) {
                     Ok(port) => node.prepare(pending, port),
@@ -289,7 +274,7 @@ impl Node {
             (&old.name, old.port) == (&new.name, new.port)
                 && (old.gid == new.gid || new.link_layer.is_in_software())
         };
-        if let Some((&number, _)) = self.ports.iter().find(|(_, port)| is_same(port)) {
+        if let Some(number) = self.find_port(is_same) {
             return Ok(number);
         }
         let place = self.place_for_port(user)?;
@@ -305,11 +290,8 @@ impl Node {
 
     /// The second step: has the domain and the pools made.
     fn prepare(&mut self, pending: PendingOpen, number: u32) {
-        let port = self
-            .ports
-            .get_mut(&number)
-            .expect("the port was just found");
-        port.add_name(pending.port_name().clone());
+        let port = self.ports.get_mut(&number).expect("it was just found");
+        port.add_name(&pending.port_name);
         port.pending_opens += 1;
         let (device, workers) = (port.device().clone(), self.workers.clone());
         let (place, task_sender) = (self.place_for_address(&pending), self.task_sender.clone());
@@ -332,7 +314,7 @@ impl Node {
 
     /// `None` if the client must make do with the port's shared address, as all do on SCIF.
     fn place_for_address(&self, pending: &PendingOpen) -> Option<Place> {
-        let place = self.address_places.take(pending.user()?);
+        let place = self.address_places.take(pending.session.client().user?);
         let warn = |error: &Error| {
             log::warn!("a client shares its qualifiers with others: {error}; raise `ulimit -n`");
         };
@@ -342,27 +324,28 @@ impl Node {
     fn admit(&mut self, pending: PendingOpen, prepared: Prepared, own: Option<Adapter>, port: u32) {
         let number = self.new_number();
         let watch = |descriptor| self.watch(descriptor, key(port, number));
-        let watched = pending.descriptors().try_for_each(watch);
+        let watched = pending
+            .session
+            .descriptors()
+            .into_iter()
+            .try_for_each(watch);
         let gone = || Error::new(ErrorKind::Failed, "the device has just failed");
         let found = watched.and(self.ports.get_mut(&port).ok_or_else(gone));
         let ready = found.and_then(|found| {
             if let Some(mut own) = own {
-                own.cm.log_prefix = format!("{}: ", pending.name());
+                own.cm.log_prefix = format!("{}: ", pending.session.client().name);
                 found.adapters.add(number, own)?;
             }
             Ok(found)
         });
         match ready {
-            Ok(Port {
-                clients, adapters, ..
-            }) => {
-                let adapter = adapters.of(number);
-                let task_sender = self
+            Ok(found) => {
+                let (adapter, workers) = (found.adapters.of(number), self.workers.clone());
+                let tasks = self
                     .task_sender
                     .for_part(move |node| node.client(port, number));
-                let client =
-                    pending.admit(prepared, number, adapter, self.workers.clone(), task_sender);
-                clients.insert(number, Box::new(client));
+                let client = pending.admit(prepared, number, adapter, workers, tasks);
+                found.clients.insert(number, Box::new(client));
                 self.pending_opens -= 1;
             }
             Err(error) => self.turn_away(pending, &error),

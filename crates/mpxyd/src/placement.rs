@@ -18,11 +18,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn new(config: &Config) -> Self {
-        Self::with_sysfs(config, Path::new("/sys"))
-    }
-
-    fn with_sysfs(config: &Config, sysfs: &Path) -> Self {
+    pub fn new(config: &Config, sysfs: &Path) -> Self {
         Self {
             config: config.clone(),
             sysfs: sysfs.into(),
@@ -85,9 +81,7 @@ impl Placement {
     fn card_numa_node(&self, node: u16) -> i32 {
         let text = self.read_card(node, "numa_node").unwrap_or_default();
         let number = text.trim().parse().ok();
-        number
-            .filter(|number| (0..=8).contains(number))
-            .unwrap_or(0)
+        number.filter(|it| (0..=8).contains(it)).unwrap_or(0)
     }
 
     fn first_local_cpu(&self, node: u16) -> usize {
@@ -97,10 +91,8 @@ impl Placement {
     }
 
     fn read_card(&self, node: u16, file: &str) -> Option<String> {
-        self.read(&format!(
-            "class/mic/mic{}/device/{file}",
-            node.checked_sub(1)?
-        ))
+        let card = node.checked_sub(1)?;
+        self.read(&format!("class/mic/mic{card}/device/{file}"))
     }
 
     fn read(&self, path: &str) -> Option<String> {
@@ -145,7 +137,7 @@ mod tests {
         }
         let mut config = Config::default();
         config.apply(settings).unwrap();
-        (Placement::with_sysfs(&config, sysfs.path()), sysfs)
+        (Placement::new(&config, sysfs.path()), sysfs)
     }
 
     /// The roles of nodes 0 to 5.

@@ -1,6 +1,5 @@
 //! An open port with its clients, and the news that passes from its adapters to them.
 
-use proxy::link::Place;
 use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -14,6 +13,7 @@ use super::process::log::ALWAYS;
 use cm::mailbox::Mailbox;
 use cm::wire;
 use fabric::{Device, Event};
+use proxy::link::Place;
 use proxy::mix::PortReport;
 use sys::error::Result;
 
@@ -28,11 +28,11 @@ pub struct Port {
     pub place: Option<Place>,
     /// They keep it open, as its clients do.
     pub pending_opens: usize,
-    names: Vec<(String, u8)>,
+    pub names: Vec<(String, u8)>,
     events: Vec<Event>,
     /// Messages from one client to another, by the receiver.
     local_mail: VecDeque<(u32, wire::Encoded)>,
-    has_failed: bool,
+    pub has_failed: bool,
 }
 
 impl Port {
@@ -50,7 +50,7 @@ impl Port {
     }
 
     pub fn device(&self) -> &Arc<dyn Device> {
-        &self.adapters.shared().device
+        &self.adapters.shared.device
     }
 
     /// Either is readable when [`service`](Self::service) has work.
@@ -58,18 +58,10 @@ impl Port {
         [self.device().descriptor(), self.adapters.descriptor()]
     }
 
-    pub fn is_named(&self, name: &(String, u8)) -> bool {
-        self.names.contains(name)
-    }
-
-    pub fn add_name(&mut self, name: (String, u8)) {
-        if self.names.len() < MAX_NAMES && !self.is_named(&name) {
-            self.names.push(name);
+    pub fn add_name(&mut self, name: &(String, u8)) {
+        if self.names.len() < MAX_NAMES && !self.names.contains(name) {
+            self.names.push(name.clone());
         }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.has_failed
     }
 
     /// When there is work even if nothing happens.
@@ -125,9 +117,9 @@ impl Port {
         let (mut events, adapter) = (std::mem::take(&mut self.events), self.adapters.of(number));
         let sleep = adapter.cm.device.service(&mut events);
         adapter.service_due = sleep.map(|sleep| Instant::now() + sleep);
-        events
-            .drain(..)
-            .for_each(|event| self.on_event(number, event));
+        for event in events.drain(..) {
+            self.on_event(number, event);
+        }
         self.events = events;
         self.dispatch(number, Cause::Other);
     }
@@ -175,7 +167,7 @@ impl Port {
 
     fn fail(&mut self, cause: &str) {
         log::error!("closing {self} and its clients: {cause}");
-        self.adapters.shared().counters.count(Counter::DeviceError);
+        self.adapters.shared.counters.count(Counter::DeviceError);
         self.has_failed = true;
     }
 
@@ -236,11 +228,8 @@ impl Port {
         self.adapters.release(id);
         if logs_counters {
             log::info!(target: ALWAYS, "MPXYD Device Counters:");
-            for (name, value) in self
-                .adapters
-                .counter_values()
-                .filter(|(_, value)| *value > 0)
-            {
+            let values = self.adapters.counter_values();
+            for (name, value) in values.filter(|(_, value)| *value > 0) {
                 log::info!(target: ALWAYS, "{name} = {value}");
             }
             self.adapters.reset_counters();
@@ -254,11 +243,7 @@ impl Port {
             device: device.name.clone(),
             port: device.port,
             node,
-            clients: self
-                .clients
-                .values()
-                .map(|client| client.report())
-                .collect(),
+            clients: self.clients.values().map(|it| it.report()).collect(),
             counters: counters.map(|(name, value)| (name.into(), value)).collect(),
         }
     }

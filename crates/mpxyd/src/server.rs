@@ -16,8 +16,7 @@ use super::config::Config;
 use super::node::Node;
 use super::placement::Placement;
 use super::tasks::TaskSender;
-use super::worker::Workers;
-use super::worker::{Worker, spawn_pinned};
+use super::worker::{Worker, Workers, spawn_pinned};
 use fabric::settings::DEFAULT_PROXY_SOCKET;
 use proxy::link::{self, Channel, Listener, Session, Welcome};
 use proxy::mix::{Direction, Message, Op, Report};
@@ -62,7 +61,7 @@ impl Server {
         Ok(Self {
             listeners: [unix, scif].into_iter().flatten().collect(),
             nodes: Arc::new(Nodes {
-                placement: Arc::new(Placement::new(&config)),
+                placement: Arc::new(Placement::new(&config, Path::new("/sys"))),
                 config: Arc::new(config),
                 started: Instant::now(),
                 running: Mutex::new(Some(BTreeMap::new())),
@@ -75,14 +74,10 @@ impl Server {
         let outcome = self.accept_until(stop);
         drop(self.listeners);
         let running = self.nodes.running.lock().take().unwrap_or_default();
-        for Running {
-            task_sender,
-            thread,
-        } in running.into_values()
-        {
-            task_sender.send(Node::stop);
+        for running in running.into_values() {
+            running.task_sender.send(|node| node.stopping = true);
             // A panic there would have ended the process.
-            let _ = thread.join();
+            let _ = running.thread.join();
         }
         outcome
     }
@@ -90,7 +85,7 @@ impl Server {
     fn accept_until(&self, stop: BorrowedFd<'_>) -> Result<()> {
         let nodes = self.nodes.clone();
         let welcome: Welcome = Arc::new(move |session| {
-            let name = session.name().to_owned();
+            let name = session.client().name.clone();
             if let Err(error) = nodes.welcome(session) {
                 log::warn!("refused {name}: {error}");
             }
@@ -124,15 +119,15 @@ impl Nodes {
         match request.op() {
             Op::Report => send_within(&mut *session, &self.report().answering(&request)),
             Op::Open => {
-                let task_sender = self.task_sender(session.node())?;
+                let task_sender = self.task_sender(session.client().scif_node)?;
                 let pending = PendingOpen::new(session, request)?;
                 task_sender.send(|node| node.apply(pending));
                 Ok(())
             }
-            other => Err(Error::new(
-                ErrorKind::Invalid,
-                format!("it began with {other:?}"),
-            )),
+            other => {
+                let cause = format!("it began with {other:?}");
+                Err(Error::new(ErrorKind::Invalid, cause))
+            }
         }
     }
 
@@ -150,20 +145,18 @@ impl Nodes {
         let label = node.map_or("unix".into(), |node| node.to_string());
         let name = |job| format!("mpxyd-{job}-{label}");
         let cpu = || self.placement.next_cpu(node);
-        let (data_cpu, (task_sender, task_queue)) = (cpu(), TaskSender::new()?);
-        let workers = Workers {
+        let data_cpu = cpu();
+        let node = Node::new(Workers {
             config: self.config.clone(),
             placement: self.placement.clone(),
             pair_places: Arc::default(),
             opener: Worker::spawn(&name("open"), cpu())?,
             builder: Worker::spawn(&name("make"), cpu())?,
             sweeper: Worker::spawn(&name("free"), cpu())?,
-        };
-        let node = Node::new(workers, task_sender.clone(), task_queue)?;
-        let thread = spawn_pinned(&name("data"), data_cpu, || node.run())?;
+        })?;
         Ok(Running {
-            task_sender,
-            thread,
+            task_sender: node.task_sender.clone(),
+            thread: spawn_pinned(&name("data"), data_cpu, || node.run())?,
         })
     }
 
@@ -172,8 +165,9 @@ impl Nodes {
         for (&number, running) in self.running.lock().iter().flatten() {
             let sender = sender.clone();
             running.task_sender.send(move |node| {
+                let reports = node.ports.values().map(|port| port.report(number));
                 // The asker waits for all of them.
-                let _ = sender.send(Vec::from_iter(node.ports().map(|port| port.report(number))));
+                let _ = sender.send(Vec::from_iter(reports));
             });
         }
         drop(sender);
@@ -198,8 +192,6 @@ fn send_within(session: &mut dyn Session, mut bytes: &[u8]) -> Result<()> {
         std::thread::sleep(WAIT_FOR_ROOM);
         session.on_readable();
     }
-    Err(Error::new(
-        ErrorKind::Unreachable,
-        "it does not read its reply",
-    ))
+    let cause = "it does not read its reply";
+    Err(Error::new(ErrorKind::Unreachable, cause))
 }

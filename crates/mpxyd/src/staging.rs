@@ -33,15 +33,6 @@ pub enum Place {
     Overflow,
 }
 
-impl Place {
-    pub fn offset(&self) -> usize {
-        match self {
-            Self::Pooled(block) => block.offset(),
-            Self::Overflow => 0,
-        }
-    }
-}
-
 #[derive(Default)]
 enum Overflow {
     #[default]
@@ -102,11 +93,12 @@ impl Staging {
         length as usize <= self.space.longest()
     }
 
-    /// The memory that holds `place`.
-    pub fn memory<'a>(&'a self, share: &'a Share, place: Option<&Place>) -> &'a Pool {
+    /// The memory that holds `place`, and the offset in it. An empty segment has no place.
+    pub fn locate<'a>(&'a self, share: &'a Share, place: Option<&Place>) -> (&'a Pool, usize) {
         match (place, &share.overflow) {
-            (Some(Place::Overflow), Overflow::Used(buffer)) => buffer,
-            _ => &self.pool,
+            (Some(Place::Pooled(block)), _) => (&self.pool, block.offset()),
+            (Some(Place::Overflow), Overflow::Used(buffer)) => (buffer, 0),
+            _ => (&self.pool, 0),
         }
     }
 

@@ -8,8 +8,7 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 
 use super::config::Config;
-use super::placement;
-use super::placement::Placement;
+use super::placement::{self, Placement};
 use fabric::DeviceInfo;
 use proxy::link::{Place, Places};
 use sys::error::Result;

@@ -41,17 +41,13 @@ impl Daemon {
         let _turn = self.calling.lock();
         self.attempt(|| {
             self.link.send(Channel::Operations, request.bytes())?;
-            self.await_reply(request.op())
+            let reply = Message::read(Direction::Reply, |into| self.link.receive_reply(into))?;
+            if reply.op() != request.op() {
+                let cause = format!("mpxyd answered {:?} with {:?}", request.op(), reply.op());
+                return Err(Error::new(ErrorKind::Failed, cause));
+            }
+            Ok(reply)
         })
-    }
-
-    fn await_reply(&self, op: Op) -> Result<Message> {
-        let reply = Message::read(Direction::Reply, |into| self.link.receive_reply(into))?;
-        if reply.op() != op {
-            let cause = format!("mpxyd answered {op:?} with {:?}", reply.op());
-            return Err(Error::new(ErrorKind::Failed, cause));
-        }
-        Ok(reply)
     }
 
     /// Frees an object. A lost daemon has freed everything.
@@ -81,7 +77,7 @@ impl Daemon {
 
     /// Does `work` on the link, unless the daemon is lost. If it fails, the daemon is.
     #[inline]
-    pub fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         match self.loss() {
             Some(error) => Err(error.clone()),
             None => work().inspect_err(|error| self.lose(error)),

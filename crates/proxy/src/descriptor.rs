@@ -3,10 +3,10 @@
 //! For a read or an atomic the bytes go the other way: proxy-in writes them into the one source.
 
 use zerocopy::big_endian::{U32, U64};
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
+use zerocopy::{BigEndian, FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
 use super::ring::ProtocolViolation;
-use super::transfer::{Kind, KindFields};
+use super::transfer::{Kind, WireKind};
 use fabric::{Key, RemoteAddress};
 
 /// A segment shorter than this travels inside its descriptor.
@@ -72,13 +72,7 @@ struct WireSource {
 struct Wire {
     _request_id: U64,
     source_count: U32,
-    opcode: U32,
-    send_flags: U32,
-    immediate: U32,
-    target_address: U64,
-    target_key: U32,
-    _unused: U32,
-    operands: [U64; 2],
+    kind: WireKind<BigEndian>,
     sources: [WireSource; 4],
     id: U64,
     _context: [u8; 12],
@@ -95,19 +89,8 @@ impl Descriptor {
 
     pub fn decode(bytes: [u8; Self::SIZE]) -> Result<Self, ProtocolViolation> {
         let wire: Wire = transmute!(bytes);
-        let fields = KindFields {
-            opcode: wire.opcode.get(),
-            target: RemoteAddress {
-                address: wire.target_address.get(),
-                key: Key(wire.target_key.get()),
-            },
-            immediate: wire.immediate.get(),
-            operands: wire.operands.map(U64::get),
-        };
-        let kind = fields
-            .kind()
-            .ok_or(ProtocolViolation::Opcode(fields.opcode))?;
-        let flags = Flags::from_bits_truncate(wire.flags.get());
+        let kind = wire.kind.kind().map_err(ProtocolViolation::Opcode)?;
+        let mut flags = Flags::from_bits_truncate(wire.flags.get());
         let count = match wire.source_count.get() {
             count @ 5.. => return Err(ProtocolViolation::Sources(count)),
             count @ 2.. if kind.has_result() => return Err(ProtocolViolation::Sources(count)),
@@ -122,7 +105,6 @@ impl Descriptor {
             source.length = wire.length.get();
         }
         let length: u64 = sources.iter().map(|part| u64::from(part.length)).sum();
-        let mut flags = flags;
         if length != u64::from(sources[0].length) || kind.has_result() {
             // The original's daemon puts only the first source in the payload.
             flags.remove(Flags::INLINE);
@@ -136,7 +118,7 @@ impl Descriptor {
         }
         Ok(Self {
             kind,
-            send_flags: wire.send_flags.get(),
+            send_flags: wire.kind.send_flags.get(),
             sources,
             id: wire.id.get(),
             entries_consumed: wire.entries_consumed.get(),
@@ -147,13 +129,7 @@ impl Descriptor {
 
     pub fn encode(&self) -> [u8; Self::SIZE] {
         let mut wire = Wire::new_zeroed();
-        let fields = KindFields::of(self.kind);
-        wire.opcode.set(fields.opcode);
-        wire.send_flags.set(self.send_flags);
-        wire.immediate.set(fields.immediate);
-        wire.target_address.set(fields.target.address);
-        wire.target_key.set(fields.target.key.0);
-        wire.operands = fields.operands.map(U64::new);
+        wire.kind = WireKind::new(self.kind, self.send_flags);
         for (to, source) in wire.sources.iter_mut().zip(self.filled_sources()) {
             to.address.set(source.start.address);
             to.length.set(source.length);

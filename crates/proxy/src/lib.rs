@@ -21,7 +21,7 @@ mod transfer;
 
 pub use daemon::Daemon;
 pub use descriptor::{Descriptor, Flags, INLINE_LIMIT, Source};
-pub use entry::{Entry, status_code, status_from_code};
+pub use entry::Entry;
 pub use memory::{Inbox, Outbox};
 pub use outstanding::{Outstanding, trim};
 pub use receiver::{Arrived, Receiver};

@@ -6,7 +6,7 @@ use fabric::{
     Access, Operation, PostError, ProtectionDomain, QueuePair, RegisteredBuffer, RemoteAddress,
     Request, SendFlags,
 };
-use sys::error::Result;
+use sys::error::Error;
 
 struct Slots {
     buffer: RegisteredBuffer,
@@ -20,7 +20,7 @@ impl Slots {
         kind: RingKind,
         count: u32,
         access: Access,
-    ) -> Result<Self> {
+    ) -> Result<Self, Error> {
         let stride = kind.stride();
         let buffer = RegisteredBuffer::new(domain, count as usize * usize::from(stride), access)?;
         Ok(Self {
@@ -40,7 +40,7 @@ pub struct Inbox(Slots);
 
 impl Inbox {
     /// `slots` is a power of two from 2 to 65536.
-    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self> {
+    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self, Error> {
         let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
         Slots::new(domain, kind, slots, access).map(Self)
     }
@@ -62,7 +62,7 @@ pub struct Outbox(Slots);
 
 impl Outbox {
     /// `slots` is a power of two above the number of descriptors that can be in flight.
-    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self> {
+    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self, Error> {
         let access = match kind {
             RingKind::Descriptors => Access::REMOTE_READ,
             RingKind::Entries => Access::empty(),
@@ -82,7 +82,7 @@ impl Outbox {
         queue_pair: &dyn QueuePair,
         id: u64,
         post: Post<'_>,
-    ) -> std::result::Result<(), PostError> {
+    ) -> Result<(), PostError> {
         let (offset, length) = (self.0.offset(post.place), post.bytes.len() as u32);
         self.0.buffer.write(offset, post.bytes);
         let mut flags = SendFlags::empty();

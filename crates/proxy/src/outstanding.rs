@@ -48,6 +48,10 @@ impl<T> Outstanding<T> {
         self.oldest + self.requests.len() as u64
     }
 
+    pub fn numbered(&self, number: u64) -> Option<&T> {
+        self.get(number.checked_sub(self.oldest)? as usize)
+    }
+
     pub fn push(&mut self, request: T) -> u64 {
         self.requests.push_back(request);
         self.upcoming() - 1

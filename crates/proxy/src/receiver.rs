@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::descriptor::Descriptor;
 use super::entry::Entry;
 use super::ring::{Immediate, Post, ProtocolViolation, Ring, RingKind};
-use super::transfer::KindFields;
+use super::transfer::WireKind;
 use fabric::Status;
 
 /// A descriptor that has not been retired, with what its owner keeps about it.
@@ -72,18 +72,21 @@ impl<T: Default> Receiver<T> {
         }
         let descriptor = Descriptor::decode(bytes)?;
         if descriptor.kind.has_result() && !self.takes_reads {
-            return Err(ProtocolViolation::Opcode(
-                KindFields::of(descriptor.kind).opcode,
-            ));
+            let wire = WireKind::<zerocopy::BigEndian>::new(descriptor.kind, 0);
+            return Err(ProtocolViolation::Opcode(wire.opcode.get()));
         }
         self.take_credit(descriptor.entries_consumed)?;
+        self.push(slot, descriptor);
+        Ok(())
+    }
+
+    fn push(&mut self, slot: u16, descriptor: Descriptor) {
         self.queue.push_back(Arrived {
             descriptor,
             state: T::default(),
             slot,
             status: Status::Flushed,
         });
-        Ok(())
     }
 
     fn take_credit(&mut self, consumed: u32) -> Result<(), ProtocolViolation> {
@@ -113,18 +116,13 @@ impl<T: Default> Receiver<T> {
     /// Fails the first pending descriptor because its target has died. With none, a peer of ours
     /// gets that answer for the slot that it would use next.
     pub fn report_death(&mut self, peer_is_ours: bool) {
-        if !self.failed
+        if peer_is_ours
+            && !self.failed
             && self.settled == self.queue.len()
-            && let (true, Ok(descriptor)) =
-                (peer_is_ours, Descriptor::decode([0; Descriptor::SIZE]))
+            && let Ok(blank) = Descriptor::decode([0; Descriptor::SIZE])
         {
             self.ended = true;
-            self.queue.push_back(Arrived {
-                descriptor,
-                state: T::default(),
-                slot: self.descriptors.after(self.head),
-                status: Status::Flushed,
-            });
+            self.push(self.descriptors.after(self.head), blank);
         }
         if self.pending(0).is_some() {
             self.settle(Status::Transport);

@@ -4,6 +4,7 @@ use zerocopy::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 use fabric::{Key, RemoteAddress};
+use sys::error::{Error, ErrorKind};
 
 /// A rule that the peer broke. It ends the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +25,12 @@ pub enum ProtocolViolation {
     Length(u64),
     #[error("a descriptor frees entry slot {0}, which was not written")]
     Credit(u32),
+}
+
+impl From<ProtocolViolation> for Error {
+    fn from(violation: ProtocolViolation) -> Self {
+        Self::new(ErrorKind::Failed, violation.to_string())
+    }
 }
 
 /// The numbers are those of the immediate data.

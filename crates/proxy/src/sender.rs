@@ -130,28 +130,31 @@ impl<T> Sender<T> {
             || self.room() == 1
     }
 
-    /// Hands the descriptor of `cut` to `post`. If that fails, nothing has changed. Panics if there
-    /// is no [`room`](Self::room).
+    /// Hands the descriptor of `cut` to `post`. If that fails, nothing has changed, and the tag comes
+    /// back. Panics if there is no [`room`](Self::room).
     pub fn send<E>(
         &mut self,
         cut: &Cut,
         payload: Payload<'_>,
         tag: T,
         post: impl FnOnce(Post<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
+    ) -> Result<(), (E, T)> {
         assert!(self.room() > 0);
         let slot = self.next_slot();
         let descriptor = self.describe(cut, payload);
         let length = Descriptor::SIZE.min(self.descriptors.stride().into());
         let kind = RingKind::Descriptors;
-        post(Post {
+        let posted = post(Post {
             bytes: &descriptor.encode()[..length],
             target: self.descriptors.slot(slot),
             immediate: Immediate { kind, slot },
             place: slot,
             signalled: self.config.origin != Origin::Host
                 || descriptor.flags.contains(Flags::PROXY_SIGNAL),
-        })?;
+        });
+        if let Err(error) = posted {
+            return Err((error, tag));
+        }
         self.in_flight.push(tag);
         Ok(())
     }

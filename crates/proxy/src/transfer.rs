@@ -1,6 +1,8 @@
 //! A consumer's request, and the segments that it is cut into.
 
-use fabric::{Operation, RemoteAddress, Segment, SendFlags};
+use zerocopy::{ByteOrder, FromBytes, Immutable, IntoBytes, U32, U64};
+
+use fabric::{Key, Operation, RemoteAddress, Segment, SendFlags};
 use sys::last_word;
 
 /// The segment size that a `seg_sz` field stands for, if it is from 64 bytes to 8 MiB.
@@ -44,16 +46,22 @@ mod opcode {
     pub const FETCH_AND_ADD: u32 = 6;
 }
 
-/// A [`Kind`] as descriptors and MIX carry it. The fields that it does not use are 0.
-pub(crate) struct KindFields {
-    pub opcode: u32,
-    pub target: RemoteAddress,
-    pub immediate: u32,
-    pub operands: [u64; 2],
+/// The middle of the original's work request, which is big-endian in a descriptor and in host order
+/// in MIX. The fields that its kind does not use are 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct WireKind<Order: ByteOrder> {
+    pub opcode: U32<Order>,
+    pub send_flags: U32<Order>,
+    immediate: U32<Order>,
+    address: U64<Order>,
+    key: U32<Order>,
+    _unused: [u8; 4],
+    operands: [U64<Order>; 2],
 }
 
-impl KindFields {
-    pub fn of(kind: Kind) -> Self {
+impl<Order: ByteOrder> WireKind<Order> {
+    pub fn new(kind: Kind, send_flags: u32) -> Self {
         let (opcode, immediate, operands) = match kind {
             Kind::Send => (opcode::SEND, 0, [0; 2]),
             Kind::Write(_) => (opcode::WRITE, 0, [0; 2]),
@@ -64,28 +72,33 @@ impl KindFields {
                 (opcode::COMPARE_AND_SWAP, 0, [compare, swap])
             }
         };
+        let target = kind.target().unwrap_or_default();
         Self {
-            opcode,
-            target: kind.target().unwrap_or_default(),
-            immediate,
-            operands,
+            opcode: opcode.into(),
+            send_flags: send_flags.into(),
+            immediate: immediate.into(),
+            address: target.address.into(),
+            key: target.key.0.into(),
+            _unused: [0; 4],
+            operands: operands.map(U64::new),
         }
     }
 
-    /// `None` if the opcode is unknown.
-    pub fn kind(&self) -> Option<Kind> {
-        let (target, [first, swap]) = (self.target, self.operands);
-        Some(match self.opcode {
+    /// It fails with an unknown opcode.
+    pub fn kind(self) -> Result<Kind, u32> {
+        let (address, key) = (self.address.get(), Key(self.key.get()));
+        let (target, [first, swap]) = (RemoteAddress { address, key }, self.operands.map(U64::get));
+        Ok(match self.opcode.get() {
             opcode::SEND => Kind::Send,
             opcode::WRITE => Kind::Write(target),
-            opcode::WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, self.immediate),
+            opcode::WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, self.immediate.get()),
             opcode::READ => Kind::Read(target),
             opcode::FETCH_AND_ADD => Kind::Atomic(target, Atomic::FetchAndAdd(first)),
             opcode::COMPARE_AND_SWAP => {
                 let compare = first;
                 Kind::Atomic(target, Atomic::CompareAndSwap { compare, swap })
             }
-            _ => return None,
+            unknown => return Err(unknown),
         })
     }
 }
@@ -183,12 +196,10 @@ impl Transfer {
     /// As [`cut`](Self::cut), but a write's last word stays in one segment, so that it lands whole
     /// and once. That word alone may be longer than `longest`.
     pub fn cut_keeping_last_word(&self, offset: u32, longest: u32) -> Cut {
-        let last_word = match self.kind {
-            Kind::Send | Kind::Read(_) | Kind::Atomic(..) => 0,
-            Kind::Write(target) | Kind::WriteWithImmediate(target, _) => {
-                last_word::length_of(target.address, self.length as usize) as u32
-            }
-        };
+        let target = self.kind.target().filter(|_| self.kind.is_write());
+        let last_word = target.map_or(0, |it| {
+            last_word::length_of(it.address, self.length as usize) as u32
+        });
         let rest = self.length - offset;
         let longest = if longest >= rest || rest <= last_word {
             rest

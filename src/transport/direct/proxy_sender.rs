@@ -13,10 +13,10 @@ use fabric::{
 };
 use proxy::{
     Block, Cut, Entry, INLINE_LIMIT, Immediate, Inbox, Kind, ORIGINALS_LONGEST_SEND, Outbox,
-    Payload, Post, ProtocolViolation, RESULT_BUFFER_BYTES, RingKind, Rings, Sender, SenderConfig,
-    Space, Transfer, parts, segment_size,
+    Payload, ProtocolViolation, RESULT_BUFFER_BYTES, RingKind, Rings, Sender, SenderConfig, Space,
+    Transfer, parts, segment_size,
 };
-use sys::error::{Error, ErrorKind, Result};
+use sys::error::{Error, ErrorKind};
 
 /// Fewer descriptors than this are in flight. Every MCM endpoint reserves queue entries for them
 /// before it knows its peer, so the number is small; it still covers 8 MiB of segments.
@@ -38,32 +38,29 @@ struct InFlight {
     id: u64,
     last: bool,
     signalled: bool,
-    staged: bool,
-    /// Where the result of a read or an atomic goes.
-    result: Option<Segment>,
+    room: Room,
+}
+
+/// What a segment holds of our own memory.
+enum Room {
+    None,
+    Gathered(Block),
+    /// With the consumer's memory that the result is for.
+    Result(Block, Segment),
 }
 
 /// Memory of ours that proxy-in reaches in place of the consumer's.
 struct Staging {
     buffer: RegisteredBuffer,
     space: Space,
-    /// Oldest first.
-    in_flight: VecDeque<Block>,
 }
 
 impl Staging {
-    fn new(domain: &ReadableDomain, size: usize, access: Access) -> Result<Self> {
+    fn new(domain: &ReadableDomain, size: usize, access: Access) -> Result<Self, Error> {
         Ok(Self {
             buffer: RegisteredBuffer::new(domain, size, access)?,
             space: Space::new(size),
-            in_flight: VecDeque::new(),
         })
-    }
-
-    fn retire_oldest(&mut self) {
-        if let Some(block) = self.in_flight.pop_front() {
-            self.space.give_back(block);
-        }
     }
 }
 
@@ -107,8 +104,8 @@ pub struct ProxySender {
     completions: Vec<Completion>,
     /// Whether the request queue holds completions of descriptors, which free the send queue.
     needs_drain: bool,
-    /// We have flushed the queue pair, so a flushed receive says nothing about the peer.
-    expects_flush: bool,
+    /// What a flushed receive means: that the peer has gone, unless we flushed the queue pair.
+    flushed_as: Status,
     ended: bool,
     failed: bool,
 }
@@ -119,9 +116,7 @@ impl ProxySender {
         queue_pair: u32,
         offer: &mut Offer,
         peer: &Message,
-    ) -> Result<Self> {
-        let violation =
-            |violation: ProtocolViolation| Error::new(ErrorKind::Failed, violation.to_string());
+    ) -> Result<Self, Error> {
         let domain: Arc<dyn Any + Send + Sync> = config.domain.clone();
         let domain: Arc<ReadableDomain> = domain.downcast().expect("only MCM has roles");
         let segment_size = segment_size(offer.segment_bits).ok_or_else(|| {
@@ -129,9 +124,7 @@ impl ProxySender {
             Error::new(ErrorKind::Failed, cause)
         })?;
         let descriptors = Rings::decode(offer.rings.0).descriptors;
-        let descriptors = descriptors
-            .checked(RingKind::Descriptors)
-            .map_err(violation)?;
+        let descriptors = descriptors.checked(RingKind::Descriptors)?;
         // The original daemon indexes our ring by the size of its own.
         let inbox = Inbox::new(&*domain, RingKind::Entries, descriptors.slots())?;
         let entries = inbox.ring();
@@ -140,13 +133,9 @@ impl ProxySender {
             entries,
         };
         offer.rings = ProxyRings(rings.encode());
+        let sending = SenderConfig::host(SLOTS, peer.is_marked);
         Ok(Self {
-            ring: Sender::new(
-                descriptors,
-                entries,
-                SenderConfig::host(SLOTS, peer.is_marked),
-            )
-            .map_err(violation)?,
+            ring: Sender::new(descriptors, entries, sending)?,
             inbox,
             outbox: Outbox::new(&*domain, RingKind::Descriptors, SLOTS)?,
             staging: None,
@@ -162,7 +151,7 @@ impl ProxySender {
             awaited: 0,
             completions: Vec::new(),
             needs_drain: false,
-            expects_flush: false,
+            flushed_as: Status::Transport,
             ended: false,
             failed: false,
         })
@@ -173,7 +162,7 @@ impl ProxySender {
         &mut self,
         queue_pair: &dyn QueuePair,
         request: &Request<'_>,
-    ) -> std::result::Result<bool, PostError> {
+    ) -> Result<bool, PostError> {
         let kind =
             Kind::of(request.operation).filter(|it| self.peer_takes_reads || !it.has_result());
         let kind = kind.ok_or(PostError::Unsupported)?;
@@ -225,18 +214,9 @@ impl ProxySender {
         false
     }
 
-    fn send_rest(
-        &mut self,
-        queue_pair: &dyn QueuePair,
-        request: &mut Waiting,
-    ) -> std::result::Result<(), Halt> {
+    fn send_rest(&mut self, queue_pair: &dyn QueuePair, request: &mut Waiting) -> Result<(), Halt> {
         let is_fenced = request.transfer.flags.contains(SendFlags::FENCE) && !request.is_begun;
-        if is_fenced
-            && self
-                .results
-                .as_ref()
-                .is_some_and(|it| !it.in_flight.is_empty())
-        {
+        if is_fenced && self.results.as_ref().is_some_and(|it| it.space.used() > 0) {
             return Err(Halt::NoRoom);
         }
         loop {
@@ -270,17 +250,15 @@ impl ProxySender {
         queue_pair: &dyn QueuePair,
         request: &Waiting,
         cut: &Cut,
-    ) -> std::result::Result<(), Halt> {
+    ) -> Result<(), Halt> {
         let parts = || parts(&request.segments, cut.offset, cut.length);
-        let mut inline = [0; INLINE_LIMIT];
-        let mut payload = Payload::default();
-        let mut staged = None;
-        let result = parts().next().filter(|_| cut.kind.has_result());
+        let (mut inline, mut payload) = ([0; INLINE_LIMIT], Payload::default());
+        let mut room = Room::None;
         match parts().next() {
             None => {}
-            Some(_) if result.is_some() => {
-                let (block, source) = self.room_for_result(cut.length)?;
-                (staged, payload.source) = (Some(block), source);
+            Some(mut to) if cut.kind.has_result() => {
+                to.length = if cut.is_trial { 0 } else { to.length };
+                (room, payload.source) = self.room_for_result(cut.length, to)?;
             }
             Some(_) if self.ring.inlines(cut.length) => {
                 let mut length = 0;
@@ -292,15 +270,13 @@ impl ProxySender {
                 payload.source = self.outbox.inline_source(self.ring.next_slot());
             }
             Some(first) => {
-                let exposed = match first.length == cut.length {
-                    true => self.domain.expose(first)?,
-                    false => None,
-                };
-                if let Some(source) = exposed {
+                if first.length == cut.length
+                    && let Some(source) = self.domain.expose(first)?
+                {
                     payload.source = source;
                 } else {
-                    let (block, source) = self.gather(parts(), cut.length)?;
-                    (staged, payload.source, payload.urgent) = (Some(block), source, true);
+                    (room, payload.source) = self.gather(parts(), cut.length)?;
+                    payload.urgent = true;
                 }
             }
         }
@@ -310,32 +286,19 @@ impl ProxySender {
             id: request.id,
             last: cut.last,
             signalled,
-            staged: staged.is_some() && result.is_none(),
-            result: result.map(|part| Segment {
-                length: if cut.is_trial { 0 } else { part.length },
-                ..part
-            }),
+            room,
         };
         let reaps = (self.descriptors_sent + 1).is_multiple_of(SIGNAL_INTERVAL);
-        let posted = self.ring.send(cut, payload, tag, |post| {
-            let signalled = reaps;
-            (self.outbox).post(
-                queue_pair,
-                self.config.internal_id,
-                Post { signalled, ..post },
-            )
+        let posted = self.ring.send(cut, payload, tag, |mut post| {
+            post.signalled = reaps;
+            self.outbox.post(queue_pair, self.config.internal_id, post)
         });
-        let staging = result.map_or(&mut self.staging, |_| &mut self.results);
-        if let Some((staging, block)) = staging.as_mut().zip(staged) {
-            match posted {
-                Ok(()) => staging.in_flight.push_back(block),
-                Err(_) => staging.space.give_back(block),
-            }
-        }
-        match posted {
-            Err(PostError::QueueFull) => return Err(Halt::SendQueueFull),
-            Err(_) => return Err(Halt::Failed(Status::LocalOperation)),
-            Ok(()) => {}
+        if let Err((error, tag)) = posted {
+            self.give_back(tag.room);
+            return Err(match error {
+                PostError::QueueFull => Halt::SendQueueFull,
+                _ => Halt::Failed(Status::LocalOperation),
+            });
         }
         self.descriptors_sent = (self.descriptors_sent + 1) % SIGNAL_INTERVAL;
         self.needs_drain |= reaps;
@@ -343,10 +306,7 @@ impl ProxySender {
         Ok(())
     }
 
-    fn room_for_result(
-        &mut self,
-        length: u32,
-    ) -> std::result::Result<(Block, RemoteAddress), Halt> {
+    fn room_for_result(&mut self, length: u32, to: Segment) -> Result<(Room, RemoteAddress), Halt> {
         let results = match &mut self.results {
             Some(results) => results,
             none => {
@@ -356,24 +316,25 @@ impl ProxySender {
         };
         let block = results.space.take(length).ok_or(Halt::NoRoom)?;
         let target = results.buffer.remote(block.offset());
-        Ok((block, target))
+        Ok((Room::Result(block, to), target))
     }
 
-    /// Copies the oldest result to the consumer.
-    fn deliver(&mut self, to: Segment) -> Status {
-        let results = self.results.as_mut().expect("the result has its room");
-        let filled = (self.domain).fill(to, &results.buffer, results.in_flight[0].offset());
-        results.retire_oldest();
-        filled.map_or(Status::LocalProtection, |()| Status::Success)
+    fn give_back(&mut self, room: Room) {
+        match (room, &mut self.staging, &mut self.results) {
+            (Room::Gathered(block), Some(it), _) | (Room::Result(block, _), _, Some(it)) => {
+                it.space.give_back(block);
+            }
+            _ => {}
+        }
     }
 
     fn gather(
         &mut self,
         parts: impl Iterator<Item = Segment>,
         length: u32,
-    ) -> std::result::Result<(Block, RemoteAddress), Halt> {
+    ) -> Result<(Room, RemoteAddress), Halt> {
         let staging = match &mut self.staging {
-            Some(it) if it.space.longest() >= length as usize || !it.in_flight.is_empty() => it,
+            Some(it) if it.space.longest() >= length as usize || it.space.used() > 0 => it,
             outgrown => {
                 let size = (length as usize).next_power_of_two().max(LEAST_STAGING);
                 outgrown.insert(Staging::new(&self.domain, size, Access::REMOTE_READ)?)
@@ -389,7 +350,7 @@ impl ProxySender {
             offset += part.length as usize;
         }
         let source = staging.buffer.remote(block.offset());
-        Ok((block, source))
+        Ok((Room::Gathered(block), source))
     }
 
     /// Takes a completed receive of the send queue pair.
@@ -397,12 +358,7 @@ impl ProxySender {
         if self.ended {
             return;
         } else if arrival.status != Status::Success {
-            let status = if self.expects_flush {
-                Status::Flushed
-            } else {
-                Status::Transport
-            };
-            return self.fail(queue_pair, status);
+            return self.fail(queue_pair, self.flushed_as);
         }
         // It fails only where the queue pair has, which the other receives will show.
         let _ = queue_pair.post_receive(arrival.id, &[]);
@@ -411,17 +367,23 @@ impl ProxySender {
             return self.fail(queue_pair, Status::Flushed);
         }
         while let Some((segment, mut status)) = self.ring.finished() {
-            if let Some(staging) = self.staging.as_mut().filter(|_| segment.staged) {
-                staging.retire_oldest();
+            if let (Room::Result(block, to), Some(results)) = (&segment.room, &self.results)
+                && status == Status::Success
+                && (self.domain.fill(*to, &results.buffer, block.offset())).is_err()
+            {
+                status = Status::LocalProtection;
             }
-            if let (Some(to), Status::Success) = (segment.result, status) {
-                status = self.deliver(to);
-            }
+            self.give_back(segment.room);
             self.awaited -= usize::from(segment.signalled);
-            if status != Status::Success {
-                return self.fail_request(queue_pair, &segment, status);
-            } else if segment.signalled {
-                self.complete(segment.id, status);
+            match status {
+                Status::Success if segment.signalled => self.complete(segment.id, status),
+                Status::Success => {}
+                // No segment of its request is left to take the blame when the rest is flushed.
+                _ if segment.last => {
+                    self.complete(segment.id, status);
+                    return self.fail(queue_pair, Status::Flushed);
+                }
+                _ => return self.fail(queue_pair, status),
             }
         }
         if self.ring.peer_has_died() {
@@ -429,29 +391,12 @@ impl ProxySender {
         }
     }
 
-    fn read_entry(&mut self, immediate: u32) -> std::result::Result<(), ProtocolViolation> {
-        match Immediate::decode(immediate)? {
-            Immediate {
-                kind: RingKind::Entries,
-                slot,
-            } => (self.ring).take_entry(slot, &Entry::decode(self.inbox.read(slot))),
-            _ => Err(ProtocolViolation::Immediate(u32::from_be(immediate))),
+    fn read_entry(&mut self, immediate: u32) -> Result<(), ProtocolViolation> {
+        let Immediate { kind, slot } = Immediate::decode(immediate)?;
+        if kind != RingKind::Entries {
+            return Err(ProtocolViolation::Immediate(u32::from_be(immediate)));
         }
-    }
-
-    /// The request of `segment` completes with `status`, and not again when the rest is flushed.
-    fn fail_request(&mut self, queue_pair: &dyn QueuePair, segment: &InFlight, status: Status) {
-        if segment.last {
-            self.complete(segment.id, status);
-        }
-        self.fail(
-            queue_pair,
-            if segment.last {
-                Status::Flushed
-            } else {
-                status
-            },
-        );
+        (self.ring).take_entry(slot, &Entry::decode(self.inbox.read(slot)))
     }
 
     /// The oldest request gets `first`. The queue pair stops before any buffer is given back, since
@@ -467,7 +412,7 @@ impl ProxySender {
     }
 
     pub fn expect_flush(&mut self) {
-        self.expects_flush = true;
+        self.flushed_as = Status::Flushed;
     }
 
     /// Flushes every request, now and from now on. The queue pair must have stopped.

@@ -51,9 +51,8 @@ impl ProxiedEndpoint {
         let serial = shared.new_serial();
         let own = own_queue_pair(shared, &domain, config, receives.or(requests), serial)?;
         let shared_queue = config.shared_queue.as_deref().filter(|_| own.is_none());
-        let shared_queue = shared_queue
-            .map(|it| fabric::own::<ProxiedSharedQueue>(it))
-            .transpose()?;
+        let shared_queue: Option<&ProxiedSharedQueue> =
+            shared_queue.map(|it| fabric::own(it)).transpose()?;
 
         let side = PairSide {
             kind: Address::RELIABLE,
@@ -81,31 +80,32 @@ impl ProxiedEndpoint {
         let made: Pair = shared.daemon.call(&request)?.body();
 
         let mut traffic = shared.traffic.lock();
-        for (work_queue, queue, depth) in [
-            (
-                WorkQueueId::requests(serial),
-                requests,
-                config.request_depth,
-            ),
-            (
-                WorkQueueId::receives(serial),
-                receives,
-                config.receive_depth,
-            ),
-        ] {
-            if let Some(queue) = queue {
-                traffic
-                    .requests
-                    .open(work_queue, queue.buffer.clone(), depth);
-            }
+        if let Some(queue) = requests {
+            let id = WorkQueueId::requests(serial);
+            traffic
+                .requests
+                .open(id, queue.buffer.clone(), config.request_depth);
+        }
+        if let Some(queue) = receives {
+            let id = WorkQueueId::receives(serial);
+            traffic
+                .requests
+                .open(id, queue.buffer.clone(), config.receive_depth);
         }
         if let Some(queue) = shared_queue.and(receives) {
             traffic
                 .requests
-                .open_shared(made.send.id, queue.buffer.clone());
+                .sharers
+                .insert(made.send.id, queue.buffer.clone());
         }
         drop(traffic);
-        let connection = Connection::new(config.token, made.send.id, own.clone(), config.reads_in);
+        let connection = Connection {
+            token: config.token,
+            pair: made.send.id,
+            own: own.clone(),
+            reads_in: config.reads_in,
+            ..Connection::default()
+        };
         shared.manage(|connections| connections.add(serial, connection));
         Ok(Self {
             shared: shared.clone(),
@@ -254,12 +254,8 @@ impl Endpoint for ProxiedEndpoint {
         let is_ready = !kind.has_result() && !flags.contains(SendFlags::FENCE);
         if length <= self.inline_threshold && is_ready {
             let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
-            let post = Post::send(
-                self.pair,
-                id,
-                transfer,
-                &empty[..segments.len().min(MAX_SEGMENTS)],
-            );
+            let unnamed = &empty[..segments.len().min(MAX_SEGMENTS)];
+            let post = Post::send(self.pair, id, transfer, unnamed);
             let message = Message::inline_send(&post, |room| {
                 gathered = self.domain.regions.gather(segments, room);
             });

@@ -92,10 +92,8 @@ impl Options<'_> {
         // The port that peers know, which on `shm` is the daemon's and not our own.
         (device.lid, device.gid) = (address.lid, address.gid);
         if !self.extended {
-            let (depth, limits) = (
-                provider.send_depth.min(provider.receive_depth),
-                &mut device.limits,
-            );
+            let depth = provider.send_depth.min(provider.receive_depth);
+            let limits = &mut device.limits;
             limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
             limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
             if !matches!(own_device, OwnDevice::Mss(_)) {

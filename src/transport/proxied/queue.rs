@@ -89,10 +89,8 @@ impl CompletionQueue for ProxiedQueue {
         } else if let Some(sleep) = buffer.link.sleep_until_event() {
             (sleep, Waiter::ByDaemon)
         } else {
-            let (address, expected) = (
-                buffer.wake_ups.as_ptr() as usize,
-                buffer.wake_ups.load(SeqCst),
-            );
+            let address = buffer.wake_ups.as_ptr() as usize;
+            let expected = buffer.wake_ups.load(SeqCst);
             (Sleep::Futex { address, expected }, Waiter::ByWorker)
         };
         let mut contents = buffer.contents.lock();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::buffer::CompletionBuffer;
-use fabric::{Completion, PostError, Status, Token};
+use fabric::{Completion, Event, PostError, Status, Token};
 use proxy::Outstanding;
 use proxy::mix::{Completed, MOST_POSTED};
 use sys::slab::Slab;
@@ -69,13 +69,13 @@ pub struct OutstandingRequests {
     queues: BTreeMap<WorkQueueId, WorkQueue>,
     shared_receives: Slab<SharedReceive, { MOST_POSTED.ilog2() }>,
     /// Where the queue pairs that receive from a shared queue complete, by the daemon's id.
-    sharers: BTreeMap<u32, Arc<CompletionBuffer>>,
+    pub sharers: BTreeMap<u32, Arc<CompletionBuffer>>,
     /// The shared receives, and the requests of all work queues that have not ended.
     posted: usize,
     /// The watched queues that have got a completion.
     pub ready: Vec<Token>,
-    /// The serials of the endpoints of which a request has failed after its completion.
-    pub failed: Vec<Token>,
+    /// The endpoints of which a request has failed after its completion.
+    pub failed: Vec<Event>,
 }
 
 impl WorkQueue {
@@ -90,10 +90,8 @@ impl WorkQueue {
         while let Some(place) = self.posted.iter().position(|it| all || it.signalled)
             && let Some(request) = self.posted.take(place + 1).next_back()
         {
-            ready.extend(
-                self.buffer
-                    .push(Completion::plain(request.id, Status::Flushed, 0)),
-            );
+            let flushed = Completion::plain(request.id, Status::Flushed, 0);
+            ready.extend(self.buffer.push(flushed));
         }
     }
 }
@@ -109,17 +107,10 @@ impl OutstandingRequests {
         self.queues.insert(id, work_queue);
     }
 
-    pub fn open_shared(&mut self, pair: u32, buffer: Arc<CompletionBuffer>) {
-        self.sharers.insert(pair, buffer);
-    }
-
     pub fn forget(&mut self, serial: u64, pair: u32) {
         self.sharers.remove(&pair);
         for id in WorkQueueId::both(serial) {
-            self.posted -= self
-                .queues
-                .remove(&id)
-                .map_or(0, |work_queue| work_queue.counted());
+            self.posted -= self.queues.remove(&id).map_or(0, |it| it.counted());
         }
     }
 
@@ -173,7 +164,7 @@ impl OutstandingRequests {
     pub fn complete(&mut self, completed: &Completed) -> Option<()> {
         let completion = completed.completion();
         if completion.id & SHARED != 0 {
-            return self.complete_shared(completion, completed.taker());
+            return self.complete_shared(completion, completed.queue_pair);
         }
         let queue_id = WorkQueueId(completion.id >> SEQUENCE_BITS);
         let work_queue = self.queues.get_mut(&queue_id)?;
@@ -181,7 +172,8 @@ impl OutstandingRequests {
         if count == 0 {
             // The original's daemon reports an error after an eager success, and stays connected.
             if !matches!(completion.status, Status::Success | Status::Flushed) {
-                self.failed.push(Token(queue_id.serial()));
+                self.failed
+                    .push(Event::QueuePairFailed(Token(queue_id.serial())));
             }
             return None;
         }

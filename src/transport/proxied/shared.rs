@@ -132,13 +132,7 @@ impl Shared {
         news.append(&mut traffic.news);
         (self.listeners).fetch_sub(traffic.requests.ready.len() as u32, SeqCst);
         ready.append(&mut traffic.requests.ready);
-        failures.extend(
-            traffic
-                .requests
-                .failed
-                .drain(..)
-                .map(Event::QueuePairFailed),
-        );
+        failures.append(&mut traffic.requests.failed);
     }
 }
 
@@ -153,21 +147,24 @@ impl Traffic {
     /// Takes all that has arrived. A failure is the loss of the daemon.
     #[inline]
     pub fn read(&mut self, daemon: &Daemon) {
-        if daemon.loss().is_none() {
-            let _ = daemon.attempt(|| {
-                while let taken @ 1.. =
-                    daemon.link.receive_events(&mut self.inbox[self.filled..])?
-                {
-                    self.filled += taken;
-                    let was_all = self.filled < INBOX_BYTES;
-                    self.sort(daemon)?;
-                    if was_all {
-                        break;
-                    }
-                }
-                Ok(())
-            });
+        if daemon.loss().is_none()
+            && let Err(error) = self.take_events(daemon)
+        {
+            daemon.lose(&error);
         }
+    }
+
+    #[inline]
+    fn take_events(&mut self, daemon: &Daemon) -> Result<()> {
+        while let taken @ 1.. = daemon.link.receive_events(&mut self.inbox[self.filled..])? {
+            self.filled += taken;
+            let was_all = self.filled < INBOX_BYTES;
+            self.sort(daemon)?;
+            if was_all {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn sort(&mut self, daemon: &Daemon) -> Result<()> {

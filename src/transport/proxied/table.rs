@@ -7,9 +7,10 @@ use std::time::Instant;
 use crate::transport::seam::{Event, RequestId, SocketAddress};
 use cm::CloseReason;
 use fabric::{QueuePair, Route, Token};
-use proxy::mix::{Handshake, Message, Op};
+use proxy::mix::Handshake;
 
 /// An endpoint, as far as its connection goes. Its serial is its context in messages.
+#[derive(Default)]
 pub struct Connection {
     pub token: Token,
     pub pair: u32,
@@ -22,38 +23,17 @@ pub struct Connection {
     pub deadline: Option<(Instant, CloseReason)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Stage {
+    #[default]
     Idle,
     Connecting,
-    Accepted { peer: SocketAddress },
+    Accepted {
+        peer: SocketAddress,
+    },
     Connected,
     Disconnecting,
     Closed,
-}
-
-impl Connection {
-    pub fn new(token: Token, pair: u32, own: Option<Arc<dyn QueuePair>>, reads_in: u8) -> Self {
-        Self {
-            token,
-            pair,
-            own,
-            reads_in,
-            stage: Stage::Idle,
-            id: 0,
-            deadline: None,
-        }
-    }
-
-    /// A step that only names the connection.
-    pub fn step(&self, op: Op, serial: u64) -> Message {
-        let step = Handshake {
-            context: serial,
-            id: self.id,
-            ..Handshake::default()
-        };
-        Message::request(op, &step)
-    }
 }
 
 /// A request that waits for its answer, turned round as the daemon gave it.

@@ -11,13 +11,13 @@ use std::collections::VecDeque;
 
 use super::receives::Receives;
 use super::segments::SegmentLists;
-use super::shared::{Activity, ClientResources, Failure};
+use super::shared::{Activity, ClientResources};
 use super::work::{SEQUENCE_MASK, Work};
 use crate::client_link::{Copies, Queue, new_connection_number};
 use crate::counters::Counter;
 use crate::staging::{Place, Share};
 use fabric::{Access, Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
-use proxy::link::{Progress, Target};
+use proxy::link::{CopyKind, Progress};
 use proxy::mix::Completed;
 use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Outstanding, Receiver, Ring, Source, parts};
 
@@ -45,9 +45,9 @@ pub enum Refusal {
 #[derive(Default)]
 pub struct Delivery {
     place: Option<Place>,
-    /// How many of its sources have a read posted, and the number of the last.
+    /// How many of its sources have a read posted, and the number of the last, or 0.
     reads: usize,
-    last_read: Option<u64>,
+    last_read: u64,
     copies: Copies,
     refusal: Option<Refusal>,
 }
@@ -58,11 +58,13 @@ pub struct Inbound {
     connection: u64,
     queue: Option<Queue>,
     domain: u32,
-    receiver: Receiver<Delivery>,
+    pub receiver: Receiver<Delivery>,
     /// The states of the descriptors from a refusal on, whose reads and copies may be under way.
     abandoned: Vec<Delivery>,
     pub share: Share,
     shared_queue: Option<u32>,
+    /// The queue pair that its completions name: its own with a shared queue, and else 0.
+    taker: u32,
     waits_for_shared: bool,
     /// The first `claimed` are used up by admitted descriptors, and of these the first `filling` by
     /// those that are being delivered. The next of those has `filled` bytes of a continued send.
@@ -104,6 +106,7 @@ impl Inbound {
             channel,
             connection: new_connection_number(),
             shared_queue,
+            taker: shared_queue.map_or(0, |_| channel),
             queue,
             domain,
             receiver: Receiver::new(descriptors),
@@ -111,10 +114,6 @@ impl Inbound {
             reads: Outstanding::starting_at(1),
             ..Self::default()
         }
-    }
-
-    pub fn receiver(&mut self) -> &mut Receiver<Delivery> {
-        &mut self.receiver
     }
 
     /// Where the segments of the next receive go, unless it receives from a shared queue.
@@ -130,6 +129,7 @@ impl Inbound {
         self.receives.push(id);
     }
 
+    /// Ends its wait for a receive of the shared queue.
     pub fn take_shared(&mut self, posted: &mut Receives) {
         self.waits_for_shared = false;
         if !self.closed {
@@ -195,17 +195,14 @@ impl Inbound {
     }
 
     pub fn on_read(&mut self, number: u64, with: &ClientResources) {
-        for () in self
-            .reads
-            .take(self.reads.covered_by(number, SEQUENCE_MASK))
-        {
-            with.counters.count(Counter::ReadDone);
-        }
+        let count = self.reads.covered_by(number, SEQUENCE_MASK);
+        drop(self.reads.take(count));
+        with.counters.add(Counter::ReadDone, count as u32);
     }
 
     pub fn is_copying(&mut self, with: &mut ClientResources) -> bool {
         let mut states = self.receiver.states().chain(&mut self.abandoned);
-        states.any(|state| with.link.progress(&mut state.copies) == Progress::Pending)
+        states.any(|state| with.link.is_pending(&mut state.copies))
     }
 
     /// Admits descriptors, and asks for the data of those that do not carry it.
@@ -213,7 +210,7 @@ impl Inbound {
         &mut self,
         queue_pair: &dyn QueuePair,
         with: &mut ClientResources,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), PostError> {
         let most = with.config.mcm_rr_max_pending as usize;
         while self.reads.len() < most {
             // A read may go unsignalled only if another follows it at once.
@@ -225,11 +222,8 @@ impl Inbound {
                 && self.reads.len() + 1 < most
                 && (self.receiver.pending(self.requested + 1))
                     .is_some_and(|next| Self::needs_read(next, with));
-            match self.request(queue_pair, followed, with) {
-                Ok(()) => self.requested += 1,
-                Err(PostError::QueueFull) => break,
-                Err(error) => return Err(Failure::Post(error)),
-            }
+            self.request(queue_pair, followed, with)?;
+            self.requested += 1;
         }
         Ok(())
     }
@@ -276,7 +270,8 @@ impl Inbound {
                 return false;
             };
             if let Some(bytes) = carried {
-                (staging.memory(&self.share, Some(&place))).write(place.offset(), bytes);
+                let (memory, offset) = staging.locate(&self.share, Some(&place));
+                memory.write(offset, bytes);
             }
             arrived.state.place = Some(place);
         }
@@ -299,8 +294,7 @@ impl Inbound {
             return Ok(());
         };
         let (descriptor, state) = (&arrived.descriptor, &mut arrived.state);
-        let memory = with.receive_pool.memory(&self.share, state.place.as_ref());
-        let mut offset = state.place.as_ref().map_or(0, Place::offset);
+        let (memory, mut offset) = with.receive_pool.locate(&self.share, state.place.as_ref());
         for (index, source) in descriptor.filled_sources().enumerate() {
             if index == state.reads {
                 let number = self.reads.upcoming();
@@ -319,7 +313,7 @@ impl Inbound {
                 with.counters.count(Counter::ReadPosted);
                 self.reads.push(());
                 state.reads += 1;
-                state.last_read = Some(number);
+                state.last_read = number;
             }
             offset += source.length as usize;
         }
@@ -345,20 +339,22 @@ impl Inbound {
 
     fn start_delivery(&mut self, with: &mut ClientResources) -> bool {
         let arrived = self.receiver.pending(self.delivering);
-        let Some(Arrived {
-            descriptor, state, ..
-        }) = arrived.filter(|_| self.delivering < self.requested && !self.cut_off)
-        else {
+        let arrived = arrived.filter(|_| self.delivering < self.requested && !self.cut_off);
+        let is_read = |it: &&mut Arrived<Delivery>| it.state.last_read < self.reads.oldest();
+        let Some(arrived) = arrived.filter(is_read) else {
             return false;
         };
-        if state
-            .last_read
-            .is_some_and(|read| read >= self.reads.oldest())
-        {
-            return false;
-        }
+        let (descriptor, state) = (&arrived.descriptor, &mut arrived.state);
         let length = descriptor.length();
         log::debug!(target: "data", "{}: queue pair {} gets {length} bytes", with.link, self.channel);
+        // Consumers poll the last word of a write, but wait for the completion of a receive.
+        let ends_write = descriptor.kind.is_write() && descriptor.flags.contains(Flags::LAST);
+        let (kind, right) = match descriptor.kind {
+            Kind::Read(_) => (CopyKind::Read, Access::REMOTE_READ),
+            Kind::Atomic(_, atomic) => (CopyKind::Atomic(atomic), Access::REMOTE_ATOMIC),
+            _ if ends_write => (CopyKind::DeliverLast, Access::REMOTE_WRITE),
+            _ => (CopyKind::Deliver, Access::REMOTE_WRITE),
+        };
         let (mut received, mut named) = (None, None);
         match descriptor.kind.target() {
             None => {
@@ -370,47 +366,21 @@ impl Inbound {
                 self.filled = self.filled.saturating_add(length);
             }
             Some(_) if length == 0 => {}
-            Some(target) => {
-                let right = match descriptor.kind {
-                    Kind::Read(_) => Access::REMOTE_READ,
-                    Kind::Atomic(..) => Access::REMOTE_ATOMIC,
-                    _ => Access::REMOTE_WRITE,
-                };
-                match with.regions.locate(target, length, right, self.domain) {
-                    Some(address) => {
-                        named = Some(Segment {
-                            address,
-                            length,
-                            ..Segment::default()
-                        });
-                    }
-                    None => state.refusal = Some(Refusal::Target),
+            Some(target) => match with.regions.locate(target, length, right, self.domain) {
+                Some(address) => {
+                    named = Some(Segment {
+                        address,
+                        length,
+                        key: target.key,
+                    })
                 }
-            }
+                None => state.refusal = Some(Refusal::Target),
+            },
         }
         let targets = received.into_iter().flatten().chain(named);
-        if let (None, Some(place)) = (state.refusal, &state.place) {
-            let memory = with.receive_pool.memory(&self.share, Some(place));
-            let mut offset = place.offset();
-            // Consumers poll the last word of a write, but wait for the completion of a receive.
-            let last = descriptor.kind.is_write() && descriptor.flags.contains(Flags::LAST);
-            for segment in targets {
-                let to = Target {
-                    segment,
-                    connection: self.connection,
-                    last,
-                };
-                let (link, copies) = (&mut with.link, &mut state.copies);
-                match descriptor.kind {
-                    Kind::Read(_) => link.serve(copies, (memory, offset), to, None),
-                    Kind::Atomic(_, it) => link.serve(copies, (memory, offset), to, Some(it)),
-                    _ => link.deliver(copies, memory, offset, to),
-                }
-                offset += segment.length as usize;
-            }
-        } else {
-            drop(targets);
-        }
+        let targets = targets.filter(|_| state.refusal.is_none());
+        let staged = with.receive_pool.locate(&self.share, state.place.as_ref());
+        state.copies = with.link.copy(kind, self.connection, staged, targets);
         if descriptor.ends_receive() {
             (self.filling, self.filled) = (self.filling + 1, 0);
         }
@@ -432,11 +402,9 @@ impl Inbound {
         let refusal = match with.link.progress(&mut arrived.state.copies) {
             // Only a client that names its domain knows our additions to MIX.
             Progress::Pending if ends_receive && !self.is_sent_ahead && self.domain != 0 => {
-                let success =
+                let mut success =
                     Completed::receive(self.receives[0].id, Status::Success, kind, written);
-                let success = self
-                    .shared_queue
-                    .map_or(success, |_| success.taken_by(self.channel));
+                success.queue_pair = self.taker;
                 self.is_sent_ahead =
                     (with.link).complete_ahead(self.queue, success, &arrived.state.copies);
                 return Ok(false);
@@ -491,57 +459,34 @@ impl Inbound {
         if let Some(id) = self.receives.pop() {
             with.backlog -= 1;
             if !std::mem::take(&mut self.is_sent_ahead) || status != Status::Success {
-                let outcome = Completed::receive(id, status, kind, length);
-                let outcome = self
-                    .shared_queue
-                    .map_or(outcome, |_| outcome.taken_by(self.channel));
+                let mut outcome = Completed::receive(id, status, kind, length);
+                outcome.queue_pair = self.taker;
                 with.link.complete(self.queue, outcome);
             }
         }
     }
 
-    /// Writes the results and the entries that are due, while the send queue has room.
+    /// Writes the results and the entries that are due.
     pub fn answer(
         &mut self,
         queue_pair: &dyn QueuePair,
         outbox: &Outbox,
         with: &ClientResources,
-    ) -> Result<(), Failure> {
-        // An entry says that the results before it have arrived.
-        let answered = self.post_results(queue_pair, with);
-        match answered.and_then(|()| self.post_entries(queue_pair, outbox)) {
-            Ok(()) | Err(PostError::QueueFull) => Ok(()),
-            Err(error) => Err(Failure::Post(error)),
-        }
-    }
-
-    fn post_results(
-        &mut self,
-        queue_pair: &dyn QueuePair,
-        with: &ClientResources,
     ) -> Result<(), PostError> {
         while let Some(Returning { place, to }) = self.results.get(self.results_posted) {
-            let memory = with.receive_pool.memory(&self.share, Some(place));
+            let (memory, offset) = with.receive_pool.locate(&self.share, Some(place));
             queue_pair.post_send(&Request {
                 id: Work::Result.id(self.channel),
                 operation: Operation::Write(to.start),
-                segments: &[memory.segment(place.offset(), to.length)],
+                segments: &[memory.segment(offset, to.length)],
                 length: to.length,
                 flags: SendFlags::SIGNALLED,
             })?;
             self.results_posted += 1;
         }
-        Ok(())
-    }
-
-    fn post_entries(
-        &mut self,
-        queue_pair: &dyn QueuePair,
-        outbox: &Outbox,
-    ) -> Result<(), PostError> {
-        let id = Work::Entry.id(self.channel);
+        // An entry says that the results before it have arrived.
         self.receiver.answer(|post| {
-            outbox.post(queue_pair, id, post)?;
+            outbox.post(queue_pair, Work::Entry.id(self.channel), post)?;
             self.entries_in_flight += 1;
             Ok(())
         })

@@ -20,10 +20,9 @@ use fabric::{Arrival, Completion, Mtu, Status};
 use inbound::{Inbound, Refusal};
 use outbound::{Outbound, PeerKind};
 use proxy::mix::Unfinished;
-use proxy::{Entry, Immediate, Origin, ProtocolViolation, RingKind, Rings, Sender, SenderConfig};
-use receives::Receives;
-use results::Results;
-use sys::error::{Error, ErrorKind, Result};
+use proxy::{Entry, Immediate, Origin, RingKind, Rings, Sender, SenderConfig};
+use shared::all_posted;
+use sys::error::Error;
 
 pub use outbound::{Data, Order};
 pub use receives::SharedQueues;
@@ -56,16 +55,18 @@ pub enum Phase {
 }
 
 pub struct Channel {
-    id: u32,
-    resources: Option<ChannelResources>,
-    outbound: Outbound,
-    inbound: Option<Inbound>,
-    phase: Phase,
+    pub id: u32,
+    /// Until it has been [retired](Self::retire).
+    pub resources: Option<ChannelResources>,
+    pub outbound: Outbound,
+    /// An MSS client receives for itself.
+    pub inbound: Option<Inbound>,
+    pub phase: Phase,
     probe: Probe,
     /// When a drain is given up, or a failure is made known.
-    deadline: Option<Instant>,
+    pub deadline: Option<Instant>,
     /// The connection ends for a fault, however the peer takes its leave.
-    broken: bool,
+    pub is_broken: bool,
     peer_is_ours: bool,
     /// The peer fell silent, and has until the deadline to say that it has disconnected.
     awaits_dreq: bool,
@@ -91,19 +92,11 @@ impl Channel {
             phase: Phase::Idle,
             probe: Probe::Idle,
             deadline: None,
-            broken: false,
+            is_broken: false,
             peer_is_ours: false,
             awaits_dreq: false,
             owes_death: false,
         }
-    }
-
-    pub fn phase(&self) -> Phase {
-        self.phase
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
     }
 
     pub fn unfinished(&self) -> Option<Unfinished> {
@@ -115,12 +108,8 @@ impl Channel {
         })
     }
 
-    pub fn is_broken(&self) -> bool {
-        self.broken
-    }
-
-    pub fn resources(&mut self) -> Option<&mut ChannelResources> {
-        self.resources.as_mut()
+    fn has_stopped(&self) -> bool {
+        matches!(self.phase, Phase::Stopped | Phase::Flushed)
     }
 
     pub fn share(&mut self, direction: Direction) -> Option<&mut Share> {
@@ -138,17 +127,6 @@ impl Channel {
         }
     }
 
-    pub fn results(&mut self) -> &mut Results {
-        &mut self.outbound.results
-    }
-
-    /// Ends its wait for a receive of the shared queue.
-    pub fn take_shared(&mut self, posted: &mut Receives) {
-        self.inbound
-            .iter_mut()
-            .for_each(|half| half.take_shared(posted));
-    }
-
     /// Connects to the sender of a REQ or a REP. After a failure it must be stopped.
     pub fn join(
         &mut self,
@@ -156,19 +134,16 @@ impl Channel {
         mtu: Mtu,
         takes_reads: bool,
         config: &Config,
-    ) -> Result<()> {
-        if let Some(inbound) = self
-            .inbound
-            .as_mut()
-            .filter(|_| takes_reads && peer.is_marked)
-        {
-            inbound.receiver().take_reads();
+    ) -> Result<(), Error> {
+        if let (Some(inbound), true) = (&mut self.inbound, takes_reads && peer.is_marked) {
+            inbound.receiver.take_reads();
         }
         self.phase = Phase::Joined;
         self.peer_is_ours = peer.is_marked;
         let resources = self.resources.as_mut().expect("an idle channel has it");
         resources.expect_peer(peer.source.receive.is_proxy_in())?;
-        let peer_kind = if peer.source.receive.is_proxy_in() {
+        self.outbound.peer_takes_reads = peer.takes_reads();
+        self.outbound.peer_kind = if peer.source.receive.is_proxy_in() {
             let eager = config.mcm_eager_completion;
             let sending = SenderConfig {
                 origin: Origin::Daemon { eager },
@@ -178,39 +153,31 @@ impl Channel {
                 peer_is_ours: self.peer_is_ours,
             };
             let theirs = Rings::decode(peer.rings.0).descriptors;
-            PeerKind::ProxyIn(
-                Sender::new(theirs, resources.rings().entries, sending).map_err(refusal)?,
-            )
+            PeerKind::ProxyIn(Sender::new(theirs, resources.rings().entries, sending)?)
         } else {
             PeerKind::Plain {
-                window: resources.depths().send as usize - 1,
+                window: resources.plan.depths.send as usize - 1,
                 takes_parts: resources.sending_pair.takes_parts(),
             }
         };
-        self.outbound.open(peer_kind, peer.takes_reads());
         resources.join(self.id, peer, mtu)?;
         // An active host describes its ring in the RTU.
-        let is_daemon = matches!(
-            peer.source.send.role,
-            Some(Role::Mss | Role::Mxs | Role::Mfo)
-        );
-        if is_daemon || peer.op == cm::Op::Rep {
+        let role = peer.source.send.role;
+        if matches!(role, Some(Role::Mss | Role::Mxs | Role::Mfo)) || peer.op == cm::Op::Rep {
             self.learn_ring(peer)?;
         }
         Ok(())
     }
 
-    fn learn_ring(&mut self, peer: &Message) -> Result<()> {
-        let entries = Rings::decode(peer.rings.0).entries;
-        match self.inbound.as_mut().map(Inbound::receiver) {
-            Some(receiver) if !receiver.can_answer() => {
-                receiver.answer_into(entries).map_err(refusal)
-            }
-            _ => Ok(()),
+    fn learn_ring(&mut self, peer: &Message) -> Result<(), Error> {
+        if let Some(half) = (self.inbound.as_mut()).filter(|half| !half.receiver.can_answer()) {
+            half.receiver
+                .answer_into(Rings::decode(peer.rings.0).entries)?;
         }
+        Ok(())
     }
 
-    pub fn establish(&mut self, rtu: Option<&Message>) -> Result<()> {
+    pub fn establish(&mut self, rtu: Option<&Message>) -> Result<(), Error> {
         if self.phase == Phase::Joined {
             rtu.map_or(Ok(()), |rtu| self.learn_ring(rtu))?;
             self.phase = Phase::Connected;
@@ -244,15 +211,12 @@ impl Channel {
         &mut self,
         completion: &Completion,
         with: &mut ClientResources,
-    ) -> std::result::Result<(), Failure> {
+    ) -> Result<(), Failure> {
         let (Some(resources), false) = (&self.resources, self.phase == Phase::Flushed) else {
             return Ok(());
         };
-        match (
-            Work::of(completion.id),
-            completion.status,
-            &mut self.inbound,
-        ) {
+        let work = Work::of(completion.id);
+        match (work, completion.status, &mut self.inbound) {
             (Work::Plain(number), status, _) => {
                 return self.outbound.on_plain_completion(number, status, with);
             }
@@ -273,7 +237,7 @@ impl Channel {
                         self.outbound.on_entry(slot, &entry, with)?;
                     }
                     (_, Some(inbound), Some(half)) => {
-                        inbound.receiver().accept(slot, half.inbox.read(slot))?;
+                        inbound.receiver.accept(slot, half.inbox.read(slot))?;
                     }
                     _ => return Err(Failure::StrayImmediate),
                 }
@@ -308,7 +272,7 @@ impl Channel {
         })
     }
 
-    fn move_data(&mut self, with: &mut ClientResources) -> std::result::Result<Activity, Failure> {
+    fn move_data(&mut self, with: &mut ClientResources) -> Result<Activity, Failure> {
         let resources = self.resources.as_ref().expect("a connected channel has it");
         let outbox = &resources.sending.outbox;
         let mut activity = self.outbound.pump(&*resources.sending_pair, outbox, with)?;
@@ -318,7 +282,7 @@ impl Channel {
         if self.phase != Phase::Connected && self.outbound.is_drained() {
             inbound.close();
         }
-        inbound.fetch(resources.receiving_pair(), with)?;
+        all_posted(inbound.fetch(resources.receiving_pair(), with))?;
         let delivered = inbound.deliver(with);
         // The peer stops when it hears of it, so what was completed early must have got there.
         if self.owes_death && (!with.config.mcm_eager_completion || self.outbound.is_drained()) {
@@ -326,14 +290,14 @@ impl Channel {
         }
         // A receive completes before its sender hears of it.
         with.link.flush();
-        inbound.answer(resources.receiving_pair(), &half.outbox, with)?;
+        all_posted(inbound.answer(resources.receiving_pair(), &half.outbox, with))?;
         match delivered {
             Ok(more) => activity = activity.max(more),
             Err(refusal) => {
                 if !matches!(refusal, Refusal::Death) {
                     log::warn!("{}: queue pair {}: {refusal}", with.link, self.id);
                 }
-                self.broken = true;
+                self.is_broken = true;
                 self.drain(WAIT_FOR_DREQ * 10);
             }
         }
@@ -344,11 +308,11 @@ impl Channel {
         let is_fault = !matches!(failure, Failure::Silence);
         if matches!(failure, Failure::Death) {
             self.outbound.blame(Status::Transport);
-            self.broken = true;
-        } else if is_fault && !std::mem::replace(&mut self.broken, true) {
+            self.is_broken = true;
+        } else if is_fault && !std::mem::replace(&mut self.is_broken, true) {
             log::warn!("{client}: queue pair {}: {failure}", self.id);
         }
-        if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
+        if !self.has_stopped() {
             let leaving = matches!(self.phase, Phase::Draining { .. });
             self.stop();
             self.awaits_dreq = !is_fault && !leaving;
@@ -356,23 +320,20 @@ impl Channel {
         }
     }
 
-    pub fn on_client_death(&mut self) {
-        self.owes_death = self.phase == Phase::Connected;
+    /// The client has freed the queue pair, or has died. No further copy to it starts.
+    pub fn leave_client_alone(&mut self, has_died: bool) {
+        self.owes_death = has_died && self.phase == Phase::Connected;
+        self.inbound.iter_mut().for_each(Inbound::cut_off);
     }
 
     /// Starts a disconnect. It is [over](Self::is_due) when nothing is left on its way.
     pub fn drain(&mut self, patience: Duration) {
-        self.outbound.cut_off();
+        self.outbound.cut_off = true;
         if self.phase == Phase::Connected {
             let progress = self.outbound.segments_finished();
             self.phase = Phase::Draining { patience, progress };
             self.deadline = Some(Instant::now() + patience);
         }
-    }
-
-    /// No further copy to the client starts.
-    pub fn leave_client_alone(&mut self) {
-        self.inbound.iter_mut().for_each(Inbound::cut_off);
     }
 
     /// Flushes all that a client that has let go still waits for. False while copies are under way.
@@ -416,12 +377,12 @@ impl Channel {
 
     /// Whether it has stopped, and the outcome of its requests is known.
     pub fn can_wind_down(&self) -> bool {
-        matches!(self.phase, Phase::Stopped | Phase::Flushed) && !self.awaits_dreq
+        self.has_stopped() && !self.awaits_dreq
     }
 
     pub fn stop(&mut self) {
         (self.deadline, self.awaits_dreq) = (None, false);
-        if !matches!(self.phase, Phase::Stopped | Phase::Flushed) {
+        if !self.has_stopped() {
             self.resources.iter().for_each(ChannelResources::flush);
             self.phase = Phase::Stopped;
         }
@@ -459,8 +420,4 @@ impl Channel {
         self.inbound.iter_mut().for_each(|half| half.release(with));
         Some(garbage)
     }
-}
-
-fn refusal(violation: ProtocolViolation) -> Error {
-    Error::new(ErrorKind::Invalid, violation.to_string())
 }

@@ -6,17 +6,16 @@ use std::collections::VecDeque;
 
 use super::results::Results;
 use super::segments::{List, SegmentLists};
-use super::shared::{Activity, ClientResources, Failure};
+use super::shared::{Activity, ClientResources, Failure, all_posted};
 use super::work::{SEQUENCE_MASK, Work};
 use crate::client_link::{Copies, Queue};
 use crate::counters::Counter;
 use crate::staging::{Place, Share};
 use fabric::{PostError, QueuePair, Request, SendFlags, Status};
-use proxy::link::Progress;
+use proxy::link::{CopyKind, Progress};
 use proxy::mix::{Completed, INLINE_BYTES};
 use proxy::{
     Block, Cut, Entry, INLINE_LIMIT, Kind, Outbox, Outstanding, Payload, Sender, Transfer, parts,
-    trim,
 };
 use sys::error::{Error, ErrorKind};
 
@@ -38,6 +37,15 @@ pub struct Order {
     pub data: Data,
 }
 
+impl Order {
+    fn list(&self) -> List {
+        match self.data {
+            Data::InClient(list) => list,
+            Data::Inline(_) => List::default(),
+        }
+    }
+}
+
 /// A segment with its room.
 struct Piece {
     /// The number of its request.
@@ -49,16 +57,10 @@ struct Piece {
 }
 
 enum Room {
-    /// In the send pool. An empty segment needs none.
-    Staged(Option<Place>),
+    Empty,
+    /// In the send pool.
+    Staged(Place),
     Result(Block),
-}
-
-/// A request whose outcome the client may still be told.
-struct Unreported {
-    id: u64,
-    transfer: Transfer,
-    list: List,
 }
 
 #[derive(Default)]
@@ -77,27 +79,26 @@ pub enum PeerKind {
 pub struct Outbound {
     channel: u32,
     queue: Option<Queue>,
-    peer_kind: PeerKind,
-    peer_takes_reads: bool,
+    pub peer_kind: PeerKind,
+    pub peer_takes_reads: bool,
     pub share: Share,
     pub results: Results,
     pub lists: SegmentLists,
-    /// Requests that are not wholly staged, and how much of the first one is.
-    orders: VecDeque<Order>,
+    /// The requests whose outcome the client may still be told.
+    orders: Outstanding<Order>,
+    /// The number of the first that is not wholly staged, and how much of it is.
+    unstaged: u64,
     staged_bytes: u32,
     is_begun: bool,
     staged: VecDeque<Piece>,
     in_flight: Outstanding<Piece>,
-    unreported: Outstanding<Unreported>,
-    /// How many requests the client has given.
-    taken: u64,
     /// How many requests have been wholly posted, and how many the peer has finished.
     posted: u64,
     finished: u64,
     lacks_slot: bool,
     /// No more is copied from the client.
-    cut_off: bool,
-    /// Why the first order cannot be staged.
+    pub cut_off: bool,
+    /// Why the next order cannot be staged.
     refusal: Option<Status>,
     /// The outcome of the oldest unfinished request. It waits for the flush, since copies from the
     /// request's buffer may be under way.
@@ -117,37 +118,20 @@ impl Outbound {
         }
     }
 
-    pub fn open(&mut self, peer_kind: PeerKind, peer_takes_reads: bool) {
-        (self.peer_kind, self.peer_takes_reads) = (peer_kind, peer_takes_reads);
-    }
-
     pub fn take(&mut self, order: Order, with: &mut ClientResources) {
         with.backlog += 1;
-        self.taken += 1;
         if !order.transfer.kind.has_result() {
             with.bytes_out += u64::from(order.transfer.length);
         }
-        self.unreported.push(Unreported {
-            id: order.id,
-            transfer: order.transfer,
-            list: match order.data {
-                Data::InClient(list) => list,
-                Data::Inline(_) => List::default(),
-            },
-        });
-        self.orders.push_back(order);
+        self.orders.push(order);
     }
 
     pub fn unfinished(&self) -> u64 {
-        self.taken.saturating_sub(self.finished)
+        self.orders.upcoming().saturating_sub(self.finished)
     }
 
     pub fn segments_finished(&self) -> u64 {
         self.in_flight.oldest() - 1
-    }
-
-    pub fn cut_off(&mut self) {
-        self.cut_off = true;
     }
 
     /// Gives the oldest unfinished request this status at the flush, unless it has one.
@@ -161,12 +145,13 @@ impl Outbound {
         self.halted
             || self.finished == self.posted
                 && self.staged.is_empty()
-                && !self.orders.front().is_some_and(holds_more)
+                && !self.orders.numbered(self.unstaged).is_some_and(holds_more)
     }
 
     pub fn is_copying(&mut self, with: &mut ClientResources) -> bool {
-        let mut staged = self.staged.iter_mut();
-        staged.any(|piece| with.link.progress(&mut piece.copies) == Progress::Pending)
+        self.staged
+            .iter_mut()
+            .any(|piece| with.link.is_pending(&mut piece.copies))
             || self.results.is_copying(with)
     }
 
@@ -214,10 +199,8 @@ impl Outbound {
                 }
                 return Ok(Activity::Waiting);
             }
-            match self.post(queue_pair, outbox, with) {
-                Ok(()) => {}
-                Err(PostError::QueueFull) => return Ok(Activity::Waiting),
-                Err(error) => return Err(Failure::Post(error)),
+            if !all_posted(self.post(queue_pair, outbox, with))? {
+                return Ok(Activity::Waiting);
             }
         }
         Ok(Activity::Ready)
@@ -238,8 +221,7 @@ impl Outbound {
         with: &mut ClientResources,
     ) -> Result<Option<(Cut, Room)>, Error> {
         if !transfer.kind.has_result() {
-            let found = self.find_place(transfer, with)?;
-            return Ok(found.map(|(cut, place)| (cut, Room::Staged(place))));
+            return self.find_place(transfer, with);
         } else if !self.peer_takes_reads {
             let cause = "its peer takes no reads or atomics from a daemon";
             return Err(Error::new(ErrorKind::Unsupported, cause));
@@ -254,13 +236,13 @@ impl Outbound {
         &mut self,
         transfer: Transfer,
         with: &mut ClientResources,
-    ) -> Result<Option<(Cut, Option<Place>)>, Error> {
+    ) -> Result<Option<(Cut, Room)>, Error> {
         let (staging, share) = (&mut with.send_pool, &mut self.share);
         let segment =
             transfer.cut_keeping_last_word(self.staged_bytes, with.config.buffer_segment_size);
         let whole = transfer.cut(0, u32::MAX);
         let cut = match self.peer_kind {
-            _ if transfer.length == 0 => return Ok(Some((whole, None))),
+            _ if transfer.length == 0 => return Ok(Some((whole, Room::Empty))),
             _ if self.staged_bytes > 0 || segment.last => segment,
             PeerKind::ProxyIn(ref sender) if !sender.cuts(transfer.kind) => whole,
             // The receiver is told the length of the request that takes its receive.
@@ -269,7 +251,7 @@ impl Outbound {
                     whole
                 } else if let Some(place) = staging.take_pooled(share, whole.length) {
                     // Whole, it needs one copy less.
-                    return Ok(Some((whole, Some(place))));
+                    return Ok(Some((whole, Room::Staged(place))));
                 } else if share.holds_any() {
                     return Ok(None);
                 } else {
@@ -279,20 +261,18 @@ impl Outbound {
             _ => segment,
         };
         let place = staging.take(share, cut.length, (&with.config, &with.counters))?;
-        Ok(place.map(|place| (cut, Some(place))))
+        Ok(place.map(|place| (cut, Room::Staged(place))))
     }
 
     /// Starts the copy of one more segment. False if it must wait, or is refused.
     fn stage(&mut self, with: &mut ClientResources) -> bool {
-        let Some(order) = self.orders.front().filter(|_| self.refusal.is_none()) else {
+        let Some(order) = self.orders.numbered(self.unstaged) else {
             return false;
         };
-        let from_message = match order.data {
-            Data::Inline(_) => true,
-            Data::InClient(_) if self.cut_off => return false,
-            Data::InClient(_) => false,
-        };
-        let transfer = order.transfer;
+        let (transfer, from_message) = (order.transfer, matches!(order.data, Data::Inline(_)));
+        if self.refusal.is_some() || (self.cut_off && !from_message) {
+            return false;
+        }
         let is_fenced = transfer.flags.contains(SendFlags::FENCE) && !self.is_begun;
         if is_fenced && self.results.are_awaited() {
             return false;
@@ -310,14 +290,14 @@ impl Outbound {
             }
         };
         let copies = match &room {
-            Room::Staged(place) => self.fetch(&cut, place.as_ref(), with),
-            Room::Result(_) => Copies::default(),
+            Room::Staged(place) => self.fetch(&cut, place, with),
+            Room::Empty | Room::Result(_) => Copies::default(),
         };
         if cut.kind.is_write() && !from_message {
             with.counters.count(Counter::WriteSegmentStaged);
         }
         self.staged.push_back(Piece {
-            request: self.unreported.upcoming() - self.orders.len() as u64,
+            request: self.unstaged,
             cut,
             room,
             copies,
@@ -327,31 +307,25 @@ impl Outbound {
         self.is_begun = !cut.last;
         if cut.last {
             self.staged_bytes = 0;
-            self.orders.pop_front();
+            self.unstaged += 1;
         }
         true
     }
 
-    /// Brings a segment of the first order to its place.
-    fn fetch(&self, cut: &Cut, place: Option<&Place>, with: &mut ClientResources) -> Copies {
-        let mut copies = Copies::default();
-        let memory = with.send_pool.memory(&self.share, place);
-        let mut offset = place.map_or(0, Place::offset);
-        match &self.orders[0].data {
-            Data::Inline(bytes) => {
-                memory.write(offset, &bytes[cut.offset as usize..][..cut.length as usize]);
-            }
-            Data::InClient(list) => {
-                for start in (0..cut.length).step_by(LONGEST_COPY as usize) {
-                    let length = LONGEST_COPY.min(cut.length - start);
-                    for part in parts(self.lists.get(*list), cut.offset + start, length) {
-                        with.link.fetch(&mut copies, memory, offset, part);
-                        offset += part.length as usize;
-                    }
-                }
-            }
+    /// Brings a segment of the next order to its place.
+    fn fetch(&self, cut: &Cut, place: &Place, with: &mut ClientResources) -> Copies {
+        let (memory, offset) = with.send_pool.locate(&self.share, Some(place));
+        let order = self.orders.numbered(self.unstaged).expect("it was cut");
+        if let Data::Inline(bytes) = &order.data {
+            memory.write(offset, &bytes[cut.offset as usize..][..cut.length as usize]);
+            return Copies::default();
         }
-        copies
+        let starts = (0..cut.length).step_by(LONGEST_COPY as usize);
+        let parts = starts.flat_map(|start| {
+            let length = LONGEST_COPY.min(cut.length - start);
+            parts(self.lists.get(order.list()), cut.offset + start, length)
+        });
+        with.link.copy(CopyKind::Fetch, 0, (memory, offset), parts)
     }
 
     /// Fails a request that was not wholly posted, once those before it have their own outcome.
@@ -370,18 +344,11 @@ impl Outbound {
         outbox: &Outbox,
         with: &mut ClientResources,
     ) -> Result<(), PostError> {
-        let Piece {
-            request,
-            cut,
-            ref room,
-            from_message,
-            ..
-        } = self.staged[0];
-        let (pool, offset) = match room {
-            Room::Staged(place) => (
-                with.send_pool.memory(&self.share, place.as_ref()),
-                place.as_ref().map_or(0, Place::offset),
-            ),
+        let piece = &self.staged[0];
+        let (request, cut, from_message) = (piece.request, piece.cut, piece.from_message);
+        let (pool, offset) = match &piece.room {
+            Room::Empty => with.send_pool.locate(&self.share, None),
+            Room::Staged(place) => with.send_pool.locate(&self.share, Some(place)),
             Room::Result(block) => (self.results.memory(), block.offset()),
         };
         // With no successor staged, the pool may be waiting for this very segment's space.
@@ -401,7 +368,8 @@ impl Outbound {
                     urgent,
                 };
                 let id = Work::Descriptor.id(self.channel);
-                sender.send(&cut, payload, (), |post| outbox.post(queue_pair, id, post))?;
+                let sent = sender.send(&cut, payload, (), |post| outbox.post(queue_pair, id, post));
+                sent.map_err(|(error, ())| error)?;
             }
             PeerKind::Unknown => return Err(PostError::NotConnected),
             PeerKind::Plain { .. } => {
@@ -494,13 +462,13 @@ impl Outbound {
         }
         if let Some(block) = result {
             with.counters.count(Counter::ReadDone);
-            let place = piece.request.checked_sub(self.unreported.oldest());
-            let Some(place) = place.filter(|_| !self.cut_off) else {
+            let Some(order) = (self.orders.numbered(piece.request)).filter(|_| !self.cut_off)
+            else {
                 // The client has let go of its buffer.
                 self.halted = true;
                 return Ok(());
             };
-            let list = self.lists.get(self.unreported[place as usize].list);
+            let list = self.lists.get(order.list());
             let targets =
                 parts(list, piece.cut.offset, piece.cut.length).filter(|_| !piece.cut.is_trial);
             self.results.deliver(piece.request, block, targets, with);
@@ -514,7 +482,8 @@ impl Outbound {
     /// The room of a result is not given back, since it has yet to be delivered.
     fn give_back(&mut self, room: Room, with: &mut ClientResources) -> Option<Block> {
         match room {
-            Room::Staged(place) => with.send_pool.give_back(&mut self.share, place),
+            Room::Empty => {}
+            Room::Staged(place) => with.send_pool.give_back(&mut self.share, Some(place)),
             Room::Result(block) => return Some(block),
         }
         None
@@ -539,13 +508,14 @@ impl Outbound {
 
     /// Gives this outcome to the requests before `end` that have not had one.
     fn report_before(&mut self, end: u64, status: Status, with: &mut ClientResources) {
-        while self.unreported.oldest() < end
-            && let Some(Unreported { id, transfer, list }) = self.unreported.pop()
+        while self.orders.oldest() < end
+            && let Some(order) = self.orders.front()
         {
+            let (id, transfer) = (order.id, order.transfer);
             with.backlog -= 1;
-            self.lists.remove(list);
-            self.unreported.trim();
-            trim(&mut self.orders);
+            self.lists.remove(order.list());
+            self.orders.pop();
+            self.orders.trim();
             if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
                 let completed = Completed::request(id, status, transfer.kind, transfer.length);
                 with.link.complete(self.queue, completed);
@@ -555,14 +525,14 @@ impl Outbound {
 
     /// No copy may be under way.
     pub fn flush(&mut self, with: &mut ClientResources) {
-        self.orders.clear();
+        self.unstaged = self.orders.upcoming();
         (self.staged_bytes, self.is_begun) = (0, false);
         // A result that could not be delivered becomes the failure.
         let _ = self.report_finished(with);
         if let Some(status) = self.failure.take() {
             self.report_before(self.finished + 1, status, with);
         }
-        self.report_before(self.unreported.upcoming(), Status::Flushed, with);
+        self.report_before(self.orders.upcoming(), Status::Flushed, with);
     }
 
     /// Gives back all staging space. Neither the device nor the client may still use it.

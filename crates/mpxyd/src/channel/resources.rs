@@ -9,7 +9,7 @@ use fabric::{
     CompletionQueue, Limits, Mtu, ProtectionDomain, QueuePair, QueuePairConfig, Service, Token,
 };
 use proxy::{Inbox, Outbox, RingKind, Rings};
-use sys::error::{Error, ErrorKind, Result};
+use sys::error::Result;
 
 /// The sending queue pair's slots for probes of its peer.
 const PROBES: u32 = 1;
@@ -62,7 +62,7 @@ pub struct ChannelResources {
     own_receiving_pair: Option<Box<dyn QueuePair>>,
     pub sending: Half,
     pub receiving: Option<Half>,
-    plan: Plan,
+    pub plan: Plan,
 }
 
 impl Plan {
@@ -101,10 +101,6 @@ impl Plan {
 }
 
 impl ChannelResources {
-    pub fn depths(&self) -> Depths {
-        self.plan.depths
-    }
-
     pub fn receiving_pair(&self) -> &dyn QueuePair {
         &**(self.own_receiving_pair.as_ref()).unwrap_or(&self.sending_pair)
     }
@@ -140,8 +136,7 @@ impl ChannelResources {
         let depths = self.plan.depths;
         let connect = |pair: &dyn QueuePair, to: &cm::Address, rings: u32| {
             for _ in 0..rings * depths.receive {
-                let posted = pair.post_receive(Work::RingReceive.id(channel), &[]);
-                posted.map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))?;
+                pair.post_receive(Work::RingReceive.id(channel), &[])?;
             }
             let reads_out = depths.reads_out.min(peer.reads_served());
             pair.connect(&peer.path_to(to, mtu, depths.reads_in, reads_out))

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::shared::ClientResources;
 use crate::client_link::{Copies, new_connection_number};
 use fabric::Segment;
-use proxy::link::{Pool, Progress, Target};
+use proxy::link::{CopyKind, Pool, Progress};
 use proxy::{Block, Space};
 use sys::error::{Error, Result};
 
@@ -97,16 +97,10 @@ impl Results {
         targets: impl Iterator<Item = Segment>,
         with: &mut ClientResources,
     ) {
-        let (mut copies, mut offset) = (Copies::default(), block.offset());
-        for segment in targets {
-            let to = Target {
-                segment,
-                connection: self.connection,
-                last: false,
-            };
-            with.link.deliver(&mut copies, self.memory(), offset, to);
-            offset += segment.length as usize;
-        }
+        let from = (self.memory(), block.offset());
+        let copies = with
+            .link
+            .copy(CopyKind::Deliver, self.connection, from, targets);
         self.deliveries.push_back(Delivery {
             request,
             block,
@@ -129,8 +123,9 @@ impl Results {
     }
 
     pub fn is_copying(&mut self, with: &mut ClientResources) -> bool {
-        let mut deliveries = self.deliveries.iter_mut();
-        deliveries.any(|it| with.link.progress(&mut it.copies) == Progress::Pending)
+        self.deliveries
+            .iter_mut()
+            .any(|it| with.link.is_pending(&mut it.copies))
     }
 
     /// Neither the device nor the client may still use the buffer.

@@ -8,13 +8,23 @@ use crate::config::Config;
 use crate::counters::Counters;
 use crate::regions::Regions;
 use crate::staging::Staging;
-use fabric::{PostError, Status};
+use fabric::{Access, PostError, Status};
 use proxy::ProtocolViolation;
 
 #[derive(Clone, Copy)]
 pub enum Direction {
     Outbound,
     Inbound,
+}
+
+impl Direction {
+    /// The rights of its pool: the peer reads the one, and our reads fill the other.
+    pub fn access(self) -> Access {
+        match self {
+            Self::Outbound => Access::REMOTE_READ,
+            Self::Inbound => Access::LOCAL_WRITE,
+        }
+    }
 }
 
 /// What the channels of one client share.
@@ -70,4 +80,12 @@ pub enum Failure {
     /// It may have died, or its DREQ may be on its way.
     #[error("the peer does not answer")]
     Silence,
+}
+
+/// Whether all was posted. A full send queue is no failure, since a completion will bring a turn.
+pub fn all_posted(outcome: Result<(), PostError>) -> Result<bool, Failure> {
+    match outcome {
+        Err(PostError::QueueFull) => Ok(false),
+        outcome => outcome.map(|()| true).map_err(Failure::Post),
+    }
 }

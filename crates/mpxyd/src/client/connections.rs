@@ -14,12 +14,9 @@ impl Client {
     pub(super) fn listen(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
         let Listen { context, port, .. } = request.body();
         within(limit::LISTENERS, self.listeners.len(), "listeners")?;
+        let owner = self.owner(port.into());
         // Clients look for a free qualifier by trying, so this is not worth a line.
-        match adapter
-            .cm
-            .machine
-            .listen(port, self.owner(port.into()).into())
-        {
+        match adapter.cm.machine.listen(port, owner.into()) {
             Err(error) if error.kind != ErrorKind::Exhausted => {
                 return Ok(request.answer(Status::InUse));
             }
@@ -51,7 +48,7 @@ impl Client {
         let (asked, pair) = (handshake.message(cm::Op::Req)?, handshake.pair);
         within(limit::CONNECTIONS, self.connections.len(), "connections")?;
         let unused = self.pairs.get_mut(&pair).filter(|pair| pair.is_unused());
-        let Some(resources) = unused.and_then(|pair| pair.channel.resources()) else {
+        let Some(resources) = unused.and_then(|pair| pair.channel.resources.as_mut()) else {
             return violation(format!("it has no unused queue pair {pair}"));
         };
         // The role in the address cannot be relied on, since consumers pass on only its start.
@@ -62,10 +59,8 @@ impl Client {
             (0, Some(ipv4)) => Remote::LookUp(ipv4),
             (number @ 1.., _) if address.names_a_port() => Remote::Known(address.route(number)),
             _ => {
-                return Err(Error::new(
-                    ErrorKind::BadAddress,
-                    "the address names no port",
-                ));
+                let cause = "the address names no port";
+                return Err(Error::new(ErrorKind::BadAddress, cause));
             }
         };
         let (now, qualifier) = (Instant::now(), asked.destination_port as u16);
@@ -77,8 +72,7 @@ impl Client {
             .machine
             .connect(now, None, qualifier, &offer, data, timeout)?;
         cm.start(now, id, (to, qualifier), Some(address))?;
-        let number =
-            self.add_connection(Connection::new(id, Some(pair), handshake.context), adapter);
+        let number = self.add_connection(id, Some(pair), handshake.context, adapter);
         Ok(request.reply(&Handshake {
             context: number.into(),
             id: number,
@@ -139,13 +133,9 @@ impl Client {
     /// reply that tells it.
     fn connection_named_in(&self, request: &Message) -> Option<u32> {
         let Handshake { id, context, .. } = request.body();
-        let by_context = || {
-            self.connections
-                .iter()
-                .find(|(_, own)| own.context == context)
-        };
+        let mut all = self.connections.iter();
         match id {
-            0 => by_context().map(|(&number, _)| number),
+            0 => Some(*all.find(|(_, own)| own.context == context)?.0),
             _ => Some(id),
         }
     }
@@ -162,7 +152,7 @@ impl Client {
 
     pub(super) fn disconnect(&mut self, request: &Message, adapter: &mut Adapter) {
         let number = self.connection_named_in(request);
-        if let Some(pair) = number.and_then(|number| self.connections.get(&number)?.pair) {
+        if let Some(pair) = number.and_then(|number| self.pair_of(number)) {
             self.hang_up(pair, adapter);
         }
     }
@@ -182,7 +172,7 @@ impl Client {
                 }
             }
             cm::Event::Probe { id } => {
-                if let Some(pair) = self.connections.get(&object).and_then(|own| own.pair)
+                if let Some(pair) = self.pair_of(object)
                     && self.tied_pair(pair).channel.probe()
                 {
                     adapter.cm.machine.probe_answered(id);
@@ -215,13 +205,13 @@ impl Client {
         };
         let mut handshake = Handshake::carrying(&request.turned());
         handshake.listener = listener.context;
-        handshake.id = self.add_connection(Connection::new(id, None, 0), adapter);
+        handshake.id = self.add_connection(id, None, 0, adapter);
         handshake.context = handshake.id.into();
         (self.resources.link).announce(Message::event(Op::Connect, &handshake));
     }
 
     fn on_reply(&mut self, number: u32, reply: &cm::Message) -> Result<()> {
-        let Some(pair) = self.connections.get(&number).and_then(|own| own.pair) else {
+        let Some(pair) = self.pair_of(number) else {
             return Ok(());
         };
         let offer = self.join(pair, reply, &reply.turned())?;
@@ -232,17 +222,12 @@ impl Client {
 
     /// False if the connection has failed instead.
     fn establish(&mut self, number: u32, rtu: Option<&cm::Message>, adapter: &mut Adapter) -> bool {
-        let Some(&Connection {
-            id,
-            pair: Some(pair),
-            ..
-        }) = self.connections.get(&number)
-        else {
+        let Some(pair) = self.pair_of(number) else {
             return false;
         };
         self.schedule(pair);
         let established = self.tied_pair(pair).channel.establish(rtu);
-        let failed = |error| self.fail_connection(id, &error, adapter);
+        let failed = |error| self.fail_connection(self.connections[&number].id, &error, adapter);
         established.map_err(failed).is_ok()
     }
 
@@ -264,14 +249,14 @@ impl Client {
         };
         let closed = |reason| Message::event(Op::Closed, &Closed::new(context, number, reason));
         // The original's clients know only two endings.
-        let is_plain = self.resources.link.is_scif();
+        let is_plain = self.resources.link.is_scif;
         let pair = self.tied_pair(id);
         pair.last_event = Some(match reason {
             RejectedByPeer => rejected(Op::RejectedByUser, cm::Op::RejUser),
             NoListener => rejected(Op::Reject, cm::Op::RejCm),
             Broken | Disconnected if is_plain => closed(Disconnected),
             Unreachable if is_plain => closed(TimedOut),
-            Disconnected if pair.channel.is_broken() => closed(Broken),
+            Disconnected if pair.channel.is_broken => closed(Broken),
             reason => closed(reason),
         });
         pair.connection = None;
@@ -282,8 +267,7 @@ impl Client {
     /// Connects a pair to the sender of a REQ or a REP, and gives what to answer.
     fn join(&mut self, id: u32, theirs: &cm::Message, ours: &cm::Message) -> Result<Offer> {
         let mtu = cm::agree_mtu(self.terms.mtu, theirs.mtu, self.terms.is_mtu_chosen);
-        let config = self.resources.config.clone();
-        let takes_reads = !self.resources.link.is_scif();
+        let (config, takes_reads) = (self.resources.config.clone(), !self.resources.link.is_scif);
         self.tied_pair(id)
             .channel
             .join(theirs, mtu, takes_reads, &config)?;
@@ -294,7 +278,7 @@ impl Client {
     fn offer(&mut self, id: u32, ours: &cm::Message, mtu: Mtu) -> Offer {
         let (daemon, receiver) = (self.terms.address, self.terms.receiver);
         let segment_bits = self.resources.config.buffer_segment_size.ilog2() as u8;
-        let reads = match self.resources.link.is_scif() {
+        let reads = match self.resources.link.is_scif {
             true if daemon.is_proxy_in() => cm::Reads::Refused,
             true => cm::Reads::Unadvertised,
             false => cm::Reads::served(ours.reads == cm::Reads::Advertised),
@@ -304,7 +288,11 @@ impl Client {
             0 => ours.source.receive.queue_pair,
             number => number,
         };
-        let resources = pair.channel.resources().expect("it has not been flushed");
+        let resources = pair
+            .channel
+            .resources
+            .as_ref()
+            .expect("it has not been flushed");
         let receiving = match resources.receiving {
             Some(_) => resources.receiving_pair().number(),
             None => own_receiver,
@@ -322,30 +310,42 @@ impl Client {
         }
     }
 
-    fn add_connection(&mut self, connection: Connection, adapter: &mut Adapter) -> u32 {
+    fn add_connection(
+        &mut self,
+        id: ConnectionId,
+        pair: Option<u32>,
+        context: u64,
+        adapter: &mut Adapter,
+    ) -> u32 {
         let number = (self.ids.connections).next(|id| self.connections.contains_key(&id));
-        if let Some(pair) = connection.pair {
+        if let Some(pair) = pair {
             self.tied_pair(pair).connection = Some(number);
         }
-        adapter
-            .connections
-            .insert(connection.id, self.owner(number));
+        adapter.connections.insert(id, self.owner(number));
+        let connection = Connection {
+            id,
+            pair,
+            is_leaving: false,
+            context,
+            confirmation: None,
+        };
         self.connections.insert(number, connection);
         number
     }
 
     fn fail_connection(&self, id: ConnectionId, error: &Error, adapter: &mut Adapter) {
         log::error!("{}: cannot connect: {error}", self.resources.link);
-        adapter
-            .cm
-            .machine
-            .fail(Instant::now(), id, CloseReason::Broken);
+        (adapter.cm.machine).fail(Instant::now(), id, CloseReason::Broken);
     }
 
     fn announce_step(&mut self, op: Op, number: u32, message: &cm::Message) {
         if let Some(connection) = self.connections.get(&number) {
             (self.resources.link).announce(step(op, connection.context, number, message));
         }
+    }
+
+    fn pair_of(&self, connection: u32) -> Option<u32> {
+        self.connections.get(&connection)?.pair
     }
 
     fn tied_pair(&mut self, id: u32) -> &mut Pair {

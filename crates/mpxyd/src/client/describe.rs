@@ -15,9 +15,7 @@ static PROCESSOR: Lazy<[u32; 2]> = Lazy::new(|| {
     ["cpu family", "model"].map(|wanted| {
         let mut fields = text.lines().filter_map(|line| line.split_once(':'));
         let field = fields.find(|(name, _)| name.trim() == wanted);
-        field
-            .and_then(|(_, value)| value.trim().parse().ok())
-            .unwrap_or(0)
+        field.map_or(0, |(_, value)| value.trim().parse().unwrap_or(0))
     })
 });
 
@@ -52,7 +50,7 @@ impl Client {
     }
 
     pub(super) fn describe_device(&self, request: &Message, adapter: &Adapter) -> Message {
-        let share = share_of(adapter.device.info(), self.resources.link.is_scif());
+        let share = share_of(adapter.device.info(), self.resources.link.is_scif);
         request.reply(&DeviceAttributes::of(&share))
     }
 
@@ -66,7 +64,7 @@ impl Client {
     }
 
     pub fn report(&self) -> ClientReport {
-        let role = self.terms.address.role;
+        let (role, pairs) = (self.terms.address.role, self.pairs.values());
         ClientReport {
             process_id: self.terms.process_id,
             role: role.map(|role| role.to_string()).unwrap_or_default(),
@@ -77,11 +75,7 @@ impl Client {
             receive_pool_bytes: self.resources.receive_pool.used() as u64,
             bytes_out: self.resources.bytes_out,
             bytes_in: self.resources.bytes_in,
-            unfinished: self
-                .pairs
-                .values()
-                .filter_map(|it| it.channel.unfinished())
-                .collect(),
+            unfinished: pairs.filter_map(|it| it.channel.unfinished()).collect(),
             stalled_requests: 0,
         }
     }

@@ -11,14 +11,13 @@ mod posts;
 mod state;
 mod turns;
 
-use proxy::link::Session;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use super::adapter::Adapter;
 use super::channel::Direction;
 use super::counters::Counter;
-use proxy::link::Progress;
+use proxy::link::Session;
 use proxy::mix::{Flags, Message, Op, Ring, Status};
 use state::{Presence, violation};
 use sys::error::{Error, ErrorKind, Result};
@@ -34,7 +33,7 @@ impl Client {
         busy |= self.run_pairs(adapter);
         let link = &mut self.resources.link;
         if let Some((reply, copies)) = &mut self.held_reply
-            && link.progress(copies) != Progress::Pending
+            && !link.is_pending(copies)
         {
             link.reply(reply);
             self.held_reply = None;
@@ -62,50 +61,35 @@ impl Client {
     }
 
     fn serve(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
-        let op = request.op();
-        let reply = match op {
-            Op::Send => return self.post(request, Direction::Outbound),
-            Op::Receive
-                if request.flags().contains(Flags::SHARED) && !self.resources.link.is_scif() =>
-            {
-                return self.post_shared(request);
-            }
-            Op::Receive => return self.post(request, Direction::Inbound),
-            Op::Accept | Op::Reply => return self.accept(request, adapter),
-            Op::Reject => return self.reject(request, adapter),
-            Op::Ready | Op::Established => {
-                self.confirm(request, adapter);
-                None
-            }
-            Op::Disconnect => {
-                self.disconnect(request, adapter);
-                None
-            }
-            Op::ModifyPair | Op::PollQueue => None,
+        let is_shared = request.flags().contains(Flags::SHARED) && !self.resources.link.is_scif;
+        match request.op() {
+            Op::Send => self.post(request, Direction::Outbound)?,
+            Op::Receive if is_shared => self.post_shared(request)?,
+            Op::Receive => self.post(request, Direction::Inbound)?,
+            Op::Accept | Op::Reply => self.accept(request, adapter)?,
+            Op::Reject => self.reject(request, adapter)?,
+            Op::Ready | Op::Established => self.confirm(request, adapter),
+            Op::Disconnect => self.disconnect(request, adapter),
+            Op::ModifyPair | Op::PollQueue => {}
             _ if self.building || self.held_reply.is_some() => {
-                return violation("it did not wait for a reply");
+                violation("it did not wait for a reply")?
             }
-            Op::CreatePair => self.create_pair(request, adapter),
+            op @ (Op::Open | Op::Report) => violation(format!("{op:?} must be a first message"))?,
+            Op::CreatePair => (self.begin_pair(request, adapter))
+                .unwrap_or_else(|error| self.reply(request, Err(error))),
             Op::FreePair => self.free_pair(request, adapter),
-            Op::FreeRegion => {
-                self.free_region(request);
-                None
-            }
-            Op::Open | Op::Report => return violation(format!("{op:?} must be a first message")),
+            Op::FreeRegion => self.free_region(request),
             _ => {
-                let reply = self.answer(request, adapter);
-                Some(reply.unwrap_or_else(|error| self.refusal(request, &error)))
+                let outcome = self.answer(request, adapter);
+                self.reply(request, outcome);
             }
-        };
-        if let Some(reply) = reply {
-            self.resources.link.reply(&reply);
         }
         Ok(())
     }
 
     /// The requests whose reply never waits.
     fn answer(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
-        let is_extended = !self.resources.link.is_scif();
+        let is_extended = !self.resources.link.is_scif;
         Ok(match request.op() {
             Op::Listen => self.listen(request, adapter)?,
             Op::FreeListener => self.free_listener(request, adapter),
@@ -141,8 +125,7 @@ impl Client {
 
     /// Ends everything that a client that has gone still has.
     fn leave(&mut self, adapter: &mut Adapter) {
-        let ports: Vec<_> = self.listeners.keys().copied().collect();
-        for port in ports {
+        for port in Vec::from_iter(self.listeners.keys().copied()) {
             self.stop_listening(port, adapter);
             self.resources.counters.count(Counter::ListenerFreed);
         }
@@ -152,19 +135,18 @@ impl Client {
             }
             connection.pair.is_some()
         });
-        let pairs: Vec<_> = self.pairs.keys().copied().collect();
-        for pair in pairs {
+        for pair in Vec::from_iter(self.pairs.keys().copied()) {
             self.give_up_pair(pair, None, adapter);
         }
     }
 
     /// The descriptors of a client that has just gone, which would be readable for ever.
-    pub fn take_dead_descriptors(&mut self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        let just_gone = self.presence == Presence::JustGone;
-        if just_gone {
-            self.presence = Presence::Gone;
+    pub fn take_dead_descriptors(&mut self) -> Vec<BorrowedFd<'_>> {
+        if self.presence != Presence::JustGone {
+            return Vec::new();
         }
-        self.descriptors().filter(move |_| just_gone)
+        self.presence = Presence::Gone;
+        self.session().descriptors()
     }
 
     pub fn has_departed(&self) -> bool {
@@ -184,19 +166,14 @@ impl Client {
         }
     }
 
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.resources.link.descriptors()
-    }
-
-    pub fn session(&self) -> &dyn Session {
-        &*self.resources.link.session
+    pub fn session(&mut self) -> &mut dyn Session {
+        &mut *self.resources.link.session
     }
 
     /// Asks to be woken for any work, and says how long the thread may sleep.
     pub fn rest(&mut self) -> Option<Duration> {
         self.completions.watch(&self.resources.counters);
-        let link = &self.resources.link;
-        (!link.is_cut()).then(|| link.session.rest())?
+        (!self.resources.link.is_cut()).then(|| self.session().rest())?
     }
 
     pub fn on_woken(&mut self, queue: u32) {

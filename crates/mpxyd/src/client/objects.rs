@@ -1,14 +1,14 @@
 //! A client's domains, regions, completion queues and shared receive queues. They are only records
 //! here: the device sees nothing but the pools.
 
-use super::state::{Client, limit, within};
+use super::state::{Client, limit, violation, within};
 use crate::client_link::Queue;
 use crate::counters::Counter;
 use crate::regions::Region;
 use fabric::settings::Role;
 use fabric::{Access, Key, RemoteAddress};
 use proxy::mix::{self, Message, Status};
-use sys::error::{Error, ErrorKind, Result};
+use sys::error::Result;
 
 /// The original reports no shallower queue.
 const LEAST_QUEUE_DEPTH: u32 = 512;
@@ -95,8 +95,7 @@ impl Client {
             domain: request.domain(),
         });
         if !region.is_some_and(|region| regions.insert(id, region)) {
-            let cause = "a region's range wraps, or its key is in use";
-            return Err(Error::new(ErrorKind::Invalid, cause));
+            return violation("a region's range wraps, or its key is in use");
         }
         self.resources.counters.count(Counter::RegionCreated);
         Ok(request.region_reply(id))

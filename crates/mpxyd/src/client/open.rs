@@ -1,13 +1,12 @@
 //! From a client's first message to its place on a port.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use super::completions::Completions;
 use super::state::{AllIds, Client, Presence, Terms};
 use crate::adapter::Adapter;
-use crate::channel::{ClientResources, Depths, SharedQueues};
+use crate::channel::{ClientResources, Depths, Direction, SharedQueues};
 use crate::client_link::ClientLink;
 use crate::counters::Counter;
 use crate::regions::Regions;
@@ -16,7 +15,7 @@ use crate::tasks::TaskSender;
 use crate::worker::Workers;
 use cm::Address;
 use fabric::settings::{Role, Settings};
-use fabric::{Access, Device, Mtu, ProtectionDomain};
+use fabric::{Device, Mtu, ProtectionDomain};
 use proxy::link::{Channel, Pool, Session};
 use proxy::mix::{Flags, Message, Open, PathAttributes, Status};
 use sys::error::{Error, Result};
@@ -26,9 +25,9 @@ const POOL_RESERVE_MB: usize = 8;
 
 /// A client that has asked to open a device.
 pub struct PendingOpen {
-    session: Box<dyn Session>,
+    pub session: Box<dyn Session>,
     request: Message,
-    port_name: (String, u8),
+    pub port_name: (String, u8),
 }
 
 /// What takes long to find out or to make for a client.
@@ -51,22 +50,6 @@ impl PendingOpen {
         })
     }
 
-    pub fn port_name(&self) -> &(String, u8) {
-        &self.port_name
-    }
-
-    pub fn name(&self) -> &str {
-        self.session.name()
-    }
-
-    pub fn user(&self) -> Option<u32> {
-        self.session.user()
-    }
-
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.session.descriptors().into_iter().flatten()
-    }
-
     pub fn refuse(mut self, error: &Error) {
         let (status, (device, port)) = (Status::from(error), &self.port_name);
         // An MPI tries one device after another.
@@ -74,11 +57,8 @@ impl PendingOpen {
             Status::NoDevice => log::Level::Warn,
             _ => log::Level::Error,
         };
-        let client = self.session.name();
-        log::log!(
-            level,
-            "{client} cannot open {device:?} port {port}: {error}"
-        );
+        let who = &self.session.client().name;
+        log::log!(level, "{who} cannot open {device:?} port {port}: {error}");
         // A first reply always has room, and the hang-up follows whether or not it is read.
         let _ = (self.session).send(Channel::Operations, self.request.answer(status).bytes());
     }
@@ -89,15 +69,19 @@ impl PendingOpen {
             max_inline: Some(workers.config.mcm_ib_inline),
             ..open.attributes.settings()
         })?;
-        let (node, name) = (self.session.node().unwrap_or(0), &device.info().name);
+        let node = self.session.client().scif_node.unwrap_or(0);
+        let name = &device.info().name;
         let length = (workers.config.buffer_pool_mb as usize + POOL_RESERVE_MB) << 20;
-        let pool = |access| {
-            let pool = self.session.pool_maker().create(&*domain, length, access);
+        let pool = |direction: Direction| {
+            let pool = self
+                .session
+                .pool_maker()
+                .create(&*domain, length, direction.access());
             pool.map_err(|error| error.during("a pool of buffer_pool_mb"))
         };
         Ok(Prepared {
-            send_pool: pool(Access::REMOTE_READ)?,
-            receive_pool: pool(Access::LOCAL_WRITE)?,
+            send_pool: pool(Direction::Outbound)?,
+            receive_pool: pool(Direction::Inbound)?,
             role: (workers.placement).role(node, name, open.address().role, self.request.version()),
             domain,
         })
@@ -152,10 +136,8 @@ impl PendingOpen {
         workers: Workers,
         task_sender: TaskSender<Client>,
     ) -> Client {
-        let (terms, device) = (
-            self.terms(prepared.role, adapter, &workers),
-            adapter.device.info(),
-        );
+        let terms = self.terms(prepared.role, adapter, &workers);
+        let (device, config) = (adapter.device.info(), &workers.config);
         let published = match adapter.cm.has_card_ports() {
             true => &terms.receiver,
             false => &terms.address,
@@ -170,11 +152,11 @@ impl PendingOpen {
         log::info!("{link} has opened {} as {}", device.name, prepared.role);
         link.reply(&reply.with_id(number));
 
-        let depths = Depths::new(&workers.config, &device.limits);
+        let depths = Depths::new(config, &device.limits);
         Client {
             pairs: BTreeMap::new(),
             resources: ClientResources {
-                config: workers.config.clone(),
+                config: config.clone(),
                 counters,
                 link,
                 send_pool: Staging::new(prepared.send_pool, Counter::SendPoolStall),
@@ -182,11 +164,7 @@ impl PendingOpen {
                 regions: Regions::default(),
                 shared_queues: SharedQueues::default(),
                 wanting_results: Vec::new(),
-                read_signal_rate: workers
-                    .config
-                    .mcm_rr_signal_rate
-                    .min(depths.receive / 2)
-                    .max(1),
+                read_signal_rate: config.mcm_rr_signal_rate.min(depths.receive / 2).max(1),
                 backlog: 0,
                 bytes_out: 0,
                 bytes_in: 0,

@@ -17,7 +17,9 @@ impl Client {
                 (self.workers.sweeper).dispose(std::mem::take(&mut staging.unwanted));
             }
             while let Some((pair, length)) = self.resources.staging(direction).wanted.pop() {
-                self.make_overflow(pair, direction, length);
+                self.make_buffer(length, direction.access(), move |client, made| {
+                    client.on_overflow_made(pair, direction, made);
+                });
             }
             (relieved.into_iter().flatten()).for_each(|pair| self.schedule(pair));
         }
@@ -27,17 +29,6 @@ impl Client {
                 client.on_results_made(pair, made);
             });
         }
-    }
-
-    fn make_overflow(&self, pair: u32, direction: Direction, length: usize) {
-        let access = match direction {
-            Direction::Outbound => Access::REMOTE_READ,
-            Direction::Inbound => Access::LOCAL_WRITE,
-        };
-        self.make_buffer(length, access, move |client, made| {
-            let made = made.map_err(|error| error.during("an overflow buffer"));
-            client.on_overflow_made(pair, direction, made);
-        });
     }
 
     fn make_buffer(
@@ -62,7 +53,7 @@ impl Client {
 
     fn on_results_made(&mut self, id: u32, made: Result<Pool>) {
         let unwanted = match self.pairs.get_mut(&id) {
-            Some(pair) => pair.channel.results().on_made(made),
+            Some(pair) => pair.channel.outbound.results.on_made(made),
             None => made.ok(),
         };
         self.resources.send_pool.unwanted.extend(unwanted);
@@ -70,6 +61,7 @@ impl Client {
     }
 
     fn on_overflow_made(&mut self, id: u32, direction: Direction, made: Result<Pool>) {
+        let made = made.map_err(|error| error.during("an overflow buffer"));
         let share = (self.pairs.get_mut(&id)).and_then(|pair| pair.channel.share(direction));
         (self.resources.staging(direction)).on_overflow_made(share, made);
         self.schedule(id);

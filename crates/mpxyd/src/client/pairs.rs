@@ -1,23 +1,23 @@
 //! The making of a client's queue pairs.
 
-use super::state::{Client, Ownership, Pair, Presence, limit, within};
+use super::state::{Client, Ownership, Pair, Presence, limit, violation, within};
 use crate::adapter::{Adapter, Owner};
 use crate::channel::{Channel, ChannelResources, Plan};
 use crate::counters::Counter;
 use cm::Address;
 use fabric::{Device, Route};
-use proxy::link::Place;
+use proxy::link::{Identity, Place};
 use proxy::mix::{self, MAX_SEGMENTS, Message, PairSide};
-use sys::error::{Error, ErrorKind, Result};
+use sys::error::Result;
 
 /// Peers will send to the queue pair that an MSS client names.
 fn check_claim(device: &dyn Device, process: u32, port: &Route, number: u32) -> Result<()> {
     if number != 0 && device.is_queue_pair_of(process, port, number)? {
         return Ok(());
     }
-    let cause =
-        format!("it would receive on queue pair {number:#x}, which is not seen to be its own");
-    Err(Error::new(ErrorKind::Invalid, cause))
+    violation(format!(
+        "it would receive on queue pair {number:#x}, which is not seen to be its own"
+    ))
 }
 
 /// Only our own clients name a domain, and fill this in.
@@ -27,30 +27,20 @@ fn shared_queue_of(request: &Message) -> Option<u32> {
 }
 
 impl Client {
-    pub(super) fn create_pair(&mut self, request: &Message, adapter: &Adapter) -> Option<Message> {
-        let begun = self.begin_pair(request, adapter);
-        begun.err().map(|error| self.refusal(request, &error))
-    }
-
-    fn begin_pair(&mut self, request: &Message, adapter: &Adapter) -> Result<()> {
+    /// Unless it fails, the reply follows when the pair has been made.
+    pub(super) fn begin_pair(&mut self, request: &Message, adapter: &Adapter) -> Result<()> {
         within(limit::PAIRS, self.pairs.len(), "queue pairs")?;
         let asked: mix::Pair = request.body();
         let proxy_in = self.terms.address.is_proxy_in();
-        let receive_queue = if proxy_in {
-            asked.receive.receive_queue
-        } else {
-            0
-        };
-        let queues = [asked.send.send_queue, receive_queue];
+        let receive_queue = proxy_in.then_some(asked.receive.receive_queue);
+        let queues = [asked.send.send_queue, receive_queue.unwrap_or(0)];
         if (queues.iter()).any(|id| *id != 0 && !self.queues.contains_key(id)) {
-            let cause = "a queue pair names a completion queue that does not exist";
-            return Err(Error::new(ErrorKind::Invalid, cause));
+            return violation("a queue pair names a completion queue that does not exist");
         }
         if shared_queue_of(request).is_some_and(|id| !self.resources.shared_queues.contains(id)) {
-            let cause = "a queue pair names a shared receive queue that does not exist";
-            return Err(Error::new(ErrorKind::Invalid, cause));
+            return violation("a queue pair names a shared receive queue that does not exist");
         }
-        let user = self.resources.link.session.user();
+        let &Identity { user, process, .. } = self.resources.link.session.client();
         let place = user.map(|user| self.workers.pair_places.take(adapter.device.info(), user));
         let place = place.transpose()?;
         let (client, each) = (self.number, self.depths.completions());
@@ -68,7 +58,7 @@ impl Client {
         let (request, config) = (request.clone(), self.workers.config.clone());
         let (task_sender, device) = (self.task_sender.clone(), adapter.device.clone());
         // A card's processes are not ours to see.
-        let claimant = self.resources.link.session.process().filter(|_| !proxy_in);
+        let claimant = process.filter(|_| !proxy_in);
         let port_claimed = self.terms.receiver.route(self.terms.receiver.queue_pair);
         self.workers.builder.run(move || {
             let check =
@@ -78,7 +68,7 @@ impl Client {
                 .and_then(|()| Ok((plan.build(&config)?, place)));
             task_sender.send(move |client| {
                 let reply = client.finish_pair(&request, object, built, queues, device_queue);
-                client.resources.link.reply(&reply);
+                client.reply(&request, reply);
             });
         });
         Ok(())
@@ -91,15 +81,9 @@ impl Client {
         built: Result<(ChannelResources, Option<Place>)>,
         queues: [u32; 2],
         device_queue: u32,
-    ) -> Message {
+    ) -> Result<Message> {
         self.building = false;
-        let (resources, place) = match built {
-            Ok(built) => built,
-            Err(error) => {
-                self.completions.release(device_queue);
-                return self.refusal(request, &error);
-            }
-        };
+        let (resources, place) = built.inspect_err(|_| self.completions.release(device_queue))?;
         let asked: mix::Pair = request.body();
         let reply = self.describe_pair(asked, id, &resources);
         let reporting = queues.map(|id| {
@@ -107,14 +91,9 @@ impl Client {
             *users += 1;
             Some(*queue)
         });
+        let (domain, shared_queue) = (request.domain().unwrap_or(0), shared_queue_of(request));
         let pair = Pair {
-            channel: Channel::new(
-                id,
-                resources,
-                reporting,
-                request.domain().unwrap_or(0),
-                shared_queue_of(request),
-            ),
+            channel: Channel::new(id, resources, reporting, domain, shared_queue),
             own_receiver: asked.receive.number,
             connection: None,
             last_event: None,
@@ -132,7 +111,7 @@ impl Client {
         self.schedule(id);
         self.resources.counters.count(Counter::PairCreated);
         self.resources.counters.count(Counter::RingsAllocated);
-        request.reply(&reply)
+        Ok(request.reply(&reply))
     }
 
     fn describe_pair(&self, asked: mix::Pair, id: u32, resources: &ChannelResources) -> mix::Pair {

@@ -36,8 +36,11 @@ impl Client {
     pub(super) fn serve_waiting_pairs(&mut self) {
         while let Some((id, posted)) = self.resources.shared_queues.next_to_serve() {
             if let Some(pair) = self.pairs.get_mut(&id) {
-                pair.channel.take_shared(posted);
-                self.schedule(id);
+                pair.channel
+                    .inbound
+                    .iter_mut()
+                    .for_each(|half| half.take_shared(posted));
+                pair.schedule(&mut self.ready);
             }
         }
     }
@@ -63,12 +66,10 @@ impl Client {
                 return Ok(());
             }
         }
-        if !std::mem::replace(&mut pair.is_ready, true) {
-            self.ready.push_back(number);
-        }
         if let Direction::Inbound = direction {
             with.counters.count(Counter::ReceivePosted);
             pair.channel.receive(id, with);
+            pair.schedule(&mut self.ready);
             return Ok(());
         }
 
@@ -83,7 +84,7 @@ impl Client {
             Data::InClient(list)
         };
         match (transfer.kind, inline) {
-            (kind, None) if kind.has_result() && !with.link.is_scif() => {
+            (kind, None) if kind.has_result() && !with.link.is_scif => {
                 if !kind.allows_length(transfer.length) {
                     return Err(Malformed::Length(transfer.length).into());
                 }
@@ -98,6 +99,7 @@ impl Client {
         }
         log::debug!(target: "data", "{}: queue pair {number} posts {transfer:?}", with.link);
         pair.channel.send(Order { id, transfer, data }, with);
+        pair.schedule(&mut self.ready);
         Ok(())
     }
 }

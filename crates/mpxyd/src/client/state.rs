@@ -28,7 +28,7 @@ pub(super) mod limit {
     pub const CONNECTIONS: usize = 2 * PAIRS;
 }
 
-/// A request that no working client sends. It ends the client.
+/// A request that no working client sends. It ends the client, unless it has a reply.
 pub(super) fn violation<T>(cause: impl Into<String>) -> Result<T> {
     Err(Error::new(ErrorKind::Invalid, cause))
 }
@@ -155,7 +155,14 @@ impl Pair {
 
     /// Whether it has never been given to a connection.
     pub fn is_unused(&self) -> bool {
-        self.is_owned() && self.connection.is_none() && self.channel.phase() == Phase::Idle
+        self.is_owned() && self.connection.is_none() && self.channel.phase == Phase::Idle
+    }
+
+    /// Gives it a turn in this pass or the next.
+    pub(super) fn schedule(&mut self, ready: &mut VecDeque<u32>) {
+        if !std::mem::replace(&mut self.is_ready, true) {
+            ready.push_back(self.channel.id);
+        }
     }
 }
 
@@ -172,16 +179,6 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(id: ConnectionId, pair: Option<u32>, context: u64) -> Self {
-        Self {
-            id,
-            pair,
-            is_leaving: false,
-            context,
-            confirmation: None,
-        }
-    }
-
     /// Tells the peer. The queue pairs have stopped.
     pub fn end(&self, is_broken: bool, adapter: &mut Adapter) {
         match self.is_leaving && !is_broken {
@@ -192,18 +189,19 @@ impl Connection {
 }
 
 impl Client {
-    /// Gives the pair a turn in this pass or the next.
     pub(super) fn schedule(&mut self, id: u32) {
-        if let Some(pair) = self.pairs.get_mut(&id)
-            && !std::mem::replace(&mut pair.is_ready, true)
-        {
-            self.ready.push_back(id);
+        if let Some(pair) = self.pairs.get_mut(&id) {
+            pair.schedule(&mut self.ready);
         }
     }
 
-    pub(super) fn refusal(&self, request: &Message, error: &Error) -> Message {
-        log::error!("{}: {:?}: {error}", self.resources.link, request.op());
-        request.answer(error.into())
+    /// Sends the reply, or the refusal of the request.
+    pub(super) fn reply(&mut self, request: &Message, outcome: Result<Message>) {
+        let reply = outcome.unwrap_or_else(|error| {
+            log::error!("{}: {:?}: {error}", self.resources.link, request.op());
+            request.answer((&error).into())
+        });
+        self.resources.link.reply(&reply);
     }
 
     /// The reply to a request to free something.

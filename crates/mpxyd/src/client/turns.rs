@@ -12,16 +12,11 @@ use proxy::mix::{Message, Status};
 const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Client {
-    pub(super) fn free_pair(
-        &mut self,
-        request: &Message,
-        adapter: &mut Adapter,
-    ) -> Option<Message> {
-        if !(self.pairs.get(&request.id())).is_some_and(|pair| pair.is_owned()) {
-            return Some(request.answer(Status::Invalid));
+    pub(super) fn free_pair(&mut self, request: &Message, adapter: &mut Adapter) {
+        match (self.pairs.get(&request.id())).is_some_and(|pair| pair.is_owned()) {
+            true => self.give_up_pair(request.id(), Some(request.answer(Status::Success)), adapter),
+            false => self.resources.link.reply(&request.answer(Status::Invalid)),
         }
-        self.give_up_pair(request.id(), Some(request.answer(Status::Success)), adapter);
-        None
     }
 
     /// The pair outlives the call while what the client saw completed is still on its way. A client
@@ -30,11 +25,8 @@ impl Client {
         let Some(pair) = self.pairs.get_mut(&id).filter(|pair| pair.is_owned()) else {
             return;
         };
-        if reply.is_none() {
-            pair.channel.on_client_death();
-        }
+        pair.channel.leave_client_alone(reply.is_none());
         pair.ownership = Ownership::Freed(reply.map(Box::new));
-        pair.channel.leave_client_alone();
         self.hang_up(id, adapter);
     }
 
@@ -46,9 +38,9 @@ impl Client {
         if let Some(connection) = pair.connection.and_then(|id| self.connections.get_mut(&id)) {
             connection.is_leaving = true;
             pair.channel.drain(PATIENCE);
-            if !matches!(pair.channel.phase(), Phase::Draining { .. }) {
+            if !matches!(pair.channel.phase, Phase::Draining { .. }) {
                 pair.channel.stop();
-                connection.end(pair.channel.is_broken(), adapter);
+                connection.end(pair.channel.is_broken, adapter);
             }
         }
         self.schedule(id);
@@ -57,12 +49,9 @@ impl Client {
     pub(super) fn take_completions(&mut self, most: u32) -> bool {
         let (pairs, ready, with) = (&mut self.pairs, &mut self.ready, &mut self.resources);
         self.completions.poll(most, with, |completion, with| {
-            let id = Work::channel_of(completion.id);
-            if let Some(pair) = pairs.get_mut(&id) {
+            if let Some(pair) = pairs.get_mut(&Work::channel_of(completion.id)) {
                 pair.channel.on_completion(&completion, with);
-                if !std::mem::replace(&mut pair.is_ready, true) {
-                    ready.push_back(id);
-                }
+                pair.schedule(ready);
             }
         })
     }
@@ -93,7 +82,7 @@ impl Client {
         };
         pair.is_ready = false;
         let mut activity = pair.channel.pump(&mut self.resources);
-        if pair.channel.phase() == Phase::Connected {
+        if pair.channel.phase == Phase::Connected {
             return activity;
         }
         if let Ownership::Freed(reply) = &mut pair.ownership {
@@ -114,16 +103,15 @@ impl Client {
             .is_due(self.resources.config.mcm_eager_completion)
         {
             pair.channel.stop();
-            connection.inspect(|connection| connection.end(pair.channel.is_broken(), adapter));
+            connection.inspect(|connection| connection.end(pair.channel.is_broken, adapter));
         } else if connection.is_none() && !pair.is_owned() {
             pair.channel.stop();
         }
-        let deadline = pair.channel.deadline();
+        let deadline = pair.channel.deadline;
         if let Some(old) = std::mem::replace(&mut pair.deadline, deadline) {
             self.deadlines.remove(&(old, id));
         }
-        self.deadlines
-            .extend(deadline.map(|deadline| (deadline, id)));
+        self.deadlines.extend(deadline.zip(Some(id)));
         if pair.channel.can_wind_down() {
             activity = self.wind_down(id);
         }
@@ -132,11 +120,11 @@ impl Client {
 
     /// Flushes a pair that has stopped, and frees what nobody needs any more.
     fn wind_down(&mut self, id: u32) -> Activity {
-        if self.pairs[&id].channel.phase() == Phase::Stopped {
+        if self.pairs[&id].channel.phase == Phase::Stopped {
             self.take_completions(u32::MAX);
         }
         let pair = self.pairs.get_mut(&id).expect("it is the pair's turn");
-        if pair.channel.phase() == Phase::Stopped {
+        if pair.channel.phase == Phase::Stopped {
             let activity = pair.channel.wind_down(&mut self.resources);
             if activity != Activity::Waiting {
                 return activity;

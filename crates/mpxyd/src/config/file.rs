@@ -25,12 +25,8 @@ impl Config {
         }
         let applied = self.apply(&String::from_utf8_lossy(&bytes));
         let warnings = applied.map_err(|error| error.during(&name))?;
-        Ok(Some(
-            warnings
-                .iter()
-                .map(|text| format!("{name}: {text}"))
-                .collect(),
-        ))
+        let named = warnings.iter().map(|text| format!("{name}: {text}"));
+        Ok(Some(named.collect()))
     }
 
     /// Applies `key value` lines in order, and returns the warnings.

@@ -32,27 +32,16 @@ const TOPICS: [(&str, u32); 7] = [
 
 static REPEATS: Repeats = Repeats::new();
 
-/// Whether `log_file` names one of the daemon's own streams.
-pub fn is_stream(log_file: &Path) -> bool {
-    is_named(log_file, "stdout") || is_named(log_file, "stderr")
-}
-
 fn is_named(log_file: &Path, stream: &str) -> bool {
     log_file.as_os_str().eq_ignore_ascii_case(stream)
 }
 
 /// Installs the logger and writes the settings. Returns whether the log is a file.
 pub fn start(config: &Config) -> Result<bool> {
-    let (file, failure) = match open(&config.log_file) {
-        Ok(file) => (file, None),
-        Err(error) => {
-            let stdout = open(Path::new("stdout"));
-            (
-                stdout.map_err(|error| Error::system("stdout", error))?,
-                Some(error),
-            )
-        }
-    };
+    let opened = open(&config.log_file);
+    let failure = opened.as_ref().err().map(io::Error::to_string);
+    let file = opened.or_else(|_| open(Path::new("stdout")));
+    let file = file.map_err(|error| Error::system("stdout", error))?;
     let mask = config.log_level;
     if log::set_boxed_logger(Box::new(Logger { mask, file })).is_ok() {
         log::set_max_level(match mask & !(WARNINGS | INFORMATION) {
@@ -69,7 +58,8 @@ pub fn start(config: &Config) -> Result<bool> {
         let path = config.log_file.display();
         log::warn!(target: ALWAYS, "log_file {path}: {error}; logging to standard output");
     }
-    Ok(failure.is_none() && !is_stream(&config.log_file))
+    let is_stream = is_named(&config.log_file, "stdout") || is_named(&config.log_file, "stderr");
+    Ok(failure.is_none() && !is_stream)
 }
 
 fn open(path: &Path) -> io::Result<File> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::pool::Pool;
+use crate::transfer::Atomic;
 use fabric::Segment;
 
 /// Past this many, a set of [`Failures`] forgets its oldest.
@@ -30,15 +32,37 @@ impl Failures {
     }
 }
 
-/// The client's memory that a delivery, or a peer's read or atomic, acts on.
-#[derive(Clone, Copy, Debug)]
-pub struct Target {
-    pub segment: Segment,
-    /// A number that no other connection has. Once one of its deliveries has failed, the later ones
-    /// fail without a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyKind {
+    /// From the client.
+    Fetch,
+    /// To the client. Deliveries that overlap land in order.
+    Deliver,
+    /// The last word lands once, and after everything that was delivered before.
+    DeliverLast,
+    /// A fetch for a peer, in order with the deliveries. SCIF cannot do this or the next.
+    Read,
+    /// The word's old value goes to the pool.
+    Atomic(Atomic),
+}
+
+/// One copy between `offset` in a pool and the client's `memory`.
+pub struct CopyRequest<'a> {
+    pub kind: CopyKind,
+    /// A number that no other connection has. Once one of its copies has failed, the later ones
+    /// fail without a copy. It does not count for a `Fetch`.
     pub connection: u64,
-    /// The final word lands once, and after everything that was delivered before.
-    pub last: bool,
+    pub pool: &'a Pool,
+    pub offset: usize,
+    pub memory: Segment,
+}
+
+impl CopyRequest<'_> {
+    /// The link's name for its part of the pool. Panics if that is not all inside.
+    pub(super) fn place(&self) -> u64 {
+        self.pool.span(self.offset, self.memory.length as usize);
+        self.pool.place + self.offset as u64
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,28 +75,17 @@ pub enum Progress {
 /// Some copies that are awaited together. With none, they are done.
 #[derive(Clone, Debug, Default)]
 pub struct Copies {
-    unfinished: Range<u64>,
-    failed: bool,
+    pub(super) unfinished: Range<u64>,
+    pub(super) failed: bool,
     /// The failures belong to others.
     onlooker: bool,
-}
-
-impl Copies {
-    pub(super) fn unfinished(&self) -> Range<u64> {
-        self.unfinished.clone()
-    }
-
-    /// Adds a copy that could not be started.
-    pub(super) fn add_failure(&mut self) {
-        self.failed = true;
-    }
 }
 
 #[derive(Default)]
 pub struct CopyTracker {
     started: u64,
     finished: u64,
-    failures: Failures,
+    pub failures: Failures,
 }
 
 impl CopyTracker {
@@ -92,10 +105,6 @@ impl CopyTracker {
 
     pub fn finish_before(&mut self, number: u64) {
         self.finished = number.clamp(self.finished, self.started);
-    }
-
-    pub fn fail(&mut self, number: u64) {
-        self.failures.insert(number);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -136,7 +145,7 @@ mod tests {
         let failure = tracker.start(&mut bad);
         tracker.start(&mut bad);
         let mut all = tracker.all();
-        tracker.fail(failure);
+        tracker.failures.insert(failure);
         tracker.finish_before(2);
         assert_eq!(tracker.progress(&mut good), Progress::Done);
         assert_eq!(tracker.progress(&mut bad), Progress::Pending);

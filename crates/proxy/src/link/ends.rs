@@ -5,11 +5,10 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::copies::{Copies, Progress, Target};
-use super::pool::{Pool, PoolMaker};
+use super::copies::{Copies, CopyRequest, Progress};
+use super::pool::PoolMaker;
 use super::waiting::await_input;
-use crate::transfer::Atomic;
-use fabric::{Memory, Segment, Sleep};
+use fabric::{Memory, Sleep};
 use sys::error::Result;
 
 /// Of one node.
@@ -97,20 +96,20 @@ impl Window {
     }
 }
 
+/// Who a client is.
+pub struct Identity {
+    /// For the log.
+    pub name: String,
+    /// `None` on the Unix link.
+    pub scif_node: Option<u16>,
+    /// SCIF tells neither of these. The process is 0 if it is in another PID namespace.
+    pub user: Option<u32>,
+    pub process: Option<u32>,
+}
+
 /// The daemon's end. Only `receive_within` waits.
 pub trait Session: Send {
-    /// The client's SCIF node, or `None` on the Unix link.
-    fn node(&self) -> Option<u16>;
-    /// Who the client is, for the log.
-    fn name(&self) -> &str;
-    /// The client's user. SCIF does not tell.
-    fn user(&self) -> Option<u32> {
-        None
-    }
-    /// The client's process, or 0 if it is in another PID namespace. SCIF does not tell.
-    fn process(&self) -> Option<u32> {
-        None
-    }
+    fn client(&self) -> &Identity;
     /// Whether the link has ended. It says so by the time that a copy fails for that reason.
     fn has_died(&self) -> bool;
 
@@ -133,22 +132,9 @@ pub trait Session: Send {
     }
 
     fn pool_maker(&self) -> Arc<dyn PoolMaker>;
-    /// Starts a copy from the client to `offset` in `pool`, and adds it to `copies`. The copies of
-    /// one [`Copies`] are started one straight after another.
-    fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment);
-    /// Starts a copy to the client. Deliveries that overlap land in order.
-    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target);
-    /// Starts a peer's read of the client's memory, or its `atomic`, in order with the deliveries.
-    /// The result goes to `offset` in `pool`. SCIF cannot do it.
-    fn serve(
-        &mut self,
-        copies: &mut Copies,
-        _result: (&Pool, usize),
-        _of: Target,
-        _atomic: Option<Atomic>,
-    ) {
-        copies.add_failure();
-    }
+    /// Starts a copy, and adds it to `copies`. Those of one [`Copies`] are started one straight
+    /// after another.
+    fn copy(&mut self, copies: &mut Copies, request: CopyRequest<'_>);
     /// Stands for every copy that has been started. Its outcome is never `Failed`.
     fn all_copies(&self) -> Copies;
     /// The numbers by which the client knows these copies, if it makes them and has been told of all.
@@ -159,16 +145,16 @@ pub trait Session: Send {
     /// link that lasts for as long as the client is stopped.
     fn progress(&mut self, copies: &mut Copies) -> Progress;
 
-    /// To be watched for reading, level-triggered.
-    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2];
+    /// To be watched for reading, level-triggered. The first is that of OP.
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
     /// Call when a descriptor was readable.
-    fn on_readable(&self);
+    fn on_readable(&mut self);
     /// Asks that new requests and finished copies make a descriptor readable. Look once more
     /// afterwards, then sleep for no longer than the result.
-    fn rest(&self) -> Option<Duration>;
+    fn rest(&mut self) -> Option<Duration>;
     /// For a daemon that spins: whether the client polls on this core, and has got events or orders
     /// since the last call.
-    fn needs_core(&self) -> bool {
+    fn needs_core(&mut self) -> bool {
         false
     }
     /// Ends the rest, which saves the client a system call.
@@ -187,8 +173,7 @@ pub trait Session: Send {
                 self.resume();
                 return Ok(());
             }
-            let operations = self.descriptors()[0].expect("every link has one");
-            await_input(operations, deadline)?;
+            await_input(self.descriptors()[0], deadline)?;
         }
     }
 }

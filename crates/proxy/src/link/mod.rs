@@ -13,8 +13,8 @@ pub mod scif;
 pub mod unix;
 mod waiting;
 
-pub use copies::{Copies, Progress, Target};
-pub use ends::{Channel, Link, MOST_CLIENTS, POSTED_BYTES, Session, Window};
+pub use copies::{Copies, CopyKind, CopyRequest, Progress};
+pub use ends::{Channel, Identity, Link, MOST_CLIENTS, POSTED_BYTES, Session, Window};
 pub use listener::{Listener, Welcome};
 pub use places::{Place, Places};
 pub use pool::{Pool, PoolMaker};

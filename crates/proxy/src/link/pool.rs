@@ -21,14 +21,6 @@ pub struct Pool {
     pub(super) extent: Option<Arc<dyn Send + Sync>>,
 }
 
-impl Pool {
-    /// The link's name for `length` bytes at `offset`. Panics if they are not all inside.
-    pub(super) fn place_of(&self, offset: usize, length: u32) -> u64 {
-        self.span(offset, length as usize);
-        self.place + offset as u64
-    }
-}
-
 impl std::ops::Deref for Pool {
     type Target = RegisteredBuffer;
 

@@ -20,13 +20,10 @@ pub(super) fn poll(descriptor: BorrowedFd<'_>, wanted: PollFlags, timeout: Durat
 }
 
 pub(super) fn await_input(descriptor: BorrowedFd<'_>, deadline: Instant) -> Result<()> {
-    let late = || {
-        Error::new(
-            ErrorKind::Unreachable,
-            "the other end did not go on in time",
-        )
+    let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+        let cause = "the other end did not go on in time";
+        return Err(Error::new(ErrorKind::Unreachable, cause));
     };
-    let left = deadline.checked_duration_since(Instant::now());
-    poll(descriptor, PollFlags::IN, left.ok_or_else(late)?);
+    poll(descriptor, PollFlags::IN, left);
     Ok(())
 }

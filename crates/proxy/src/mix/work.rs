@@ -1,10 +1,12 @@
 //! The bodies of the data path: posted requests and their completions.
 
+use zerocopy::NativeEndian;
+
 use super::header::Malformed;
 use super::layout::layouts;
 use crate::entry::{status_code, status_from_code};
-use crate::transfer::{Atomic, Kind, KindFields, Transfer};
-use fabric::{Arrival, Key, RemoteAddress, Segment, SendFlags};
+use crate::transfer::{Atomic, Kind, Transfer, WireKind};
+use fabric::{Arrival, Key, Segment, SendFlags};
 
 /// The most data that a send carries itself.
 pub const INLINE_BYTES: usize = 256;
@@ -43,13 +45,7 @@ layouts! {
         /// The original's daemon takes 0 for a free slot.
         pub id: u64,
         segment_count: u32,
-        opcode: u32,
-        flags: u32,
-        immediate: u32,
-        remote_address: u64,
-        remote_key: u32,
-        unused: u32,
-        operands: [u64; 2],
+        kind: WireKind<NativeEndian>,
         segments: [Part; MAX_SEGMENTS],
     }
 
@@ -74,7 +70,9 @@ layouts! {
         vendor_error: u32,
         length: u32,
         immediate: u32,
-        queue_pairs: [u32; 2],
+        /// The one that took a receive from a shared queue, or 0.
+        pub queue_pair: u32,
+        source_queue_pair: u32,
         flags: u32,
         route: [u8; 6],
     }
@@ -83,15 +81,9 @@ layouts! {
 impl Post {
     /// Panics with more than [`MAX_SEGMENTS`].
     pub fn send(pair: u32, id: u64, transfer: Transfer, segments: &[Segment]) -> Self {
-        let fields = KindFields::of(transfer.kind);
         Self {
             length: transfer.length,
-            opcode: fields.opcode,
-            flags: transfer.flags.bits(),
-            immediate: fields.immediate,
-            remote_address: fields.target.address,
-            remote_key: fields.target.key.0,
-            operands: fields.operands,
+            kind: WireKind::new(transfer.kind, transfer.flags.bits()),
             ..Self::receive(pair, id, segments)
         }
     }
@@ -103,9 +95,9 @@ impl Post {
             length: Segment::total(segments) as u32,
             id,
             segment_count: segments.len() as u32,
-            opcode: RECEIVE,
             ..Self::default()
         };
+        post.kind.opcode.set(RECEIVE);
         for (part, segment) in post.segments[..segments.len()].iter_mut().zip(segments) {
             (part.address, part.length, part.key) =
                 (segment.address, segment.length, segment.key.0);
@@ -114,18 +106,9 @@ impl Post {
     }
 
     pub fn transfer(&self) -> Result<Transfer, Malformed> {
-        let fields = KindFields {
-            opcode: self.opcode,
-            target: RemoteAddress {
-                address: self.remote_address,
-                key: Key(self.remote_key),
-            },
-            immediate: self.immediate,
-            operands: self.operands,
-        };
         Ok(Transfer {
-            kind: fields.kind().ok_or(Malformed::Opcode(self.opcode))?,
-            flags: SendFlags::from_bits_truncate(self.flags),
+            kind: self.kind.kind().map_err(Malformed::Opcode)?,
+            flags: SendFlags::from_bits_truncate(self.kind.send_flags.get()),
             length: self.length,
         })
     }
@@ -204,21 +187,6 @@ impl Completed {
             immediate,
             ..Self::request(id, status, kind, length)
         }
-    }
-
-    /// Names the queue pair that took a receive from a shared queue.
-    pub fn taken_by(self, pair: u32) -> Self {
-        let queue_pairs = [pair, 0];
-        Self {
-            queue_pairs,
-            ..self
-        }
-    }
-
-    /// See [`taken_by`](Self::taken_by).
-    pub fn taker(&self) -> u32 {
-        let [pair, _] = self.queue_pairs;
-        pair
     }
 
     /// With 0 for the queue pair.

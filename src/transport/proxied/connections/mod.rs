@@ -16,7 +16,7 @@ use crate::transport::seam::{Event, SocketAddress};
 use cm::{Address, CloseReason, agree_mtu};
 use fabric::Mtu;
 use fabric::settings::Role;
-use proxy::mix::Op;
+use proxy::mix::{Handshake, Message, Op};
 use sys::error::Result;
 use sys::sleep::earliest;
 
@@ -37,7 +37,8 @@ impl Shared {
     pub fn manage<T>(&self, work: impl FnOnce(&mut Manager<'_>) -> T) -> T {
         // The daemon's answer must not wait for the worker to end a nap.
         self.daemon.link.arm();
-        let mut manager = Manager::new(self);
+        let all = self.connections.lock();
+        let mut manager = Manager { shared: self, all };
         let outcome = work(&mut manager);
         if manager.needs_worker() {
             self.daemon.wake_up.signal();
@@ -47,11 +48,6 @@ impl Shared {
 }
 
 impl<'a> Manager<'a> {
-    pub fn new(shared: &'a Shared) -> Self {
-        let all = shared.connections.lock();
-        Self { shared, all }
-    }
-
     /// For the worker, which reads events while it waits. The lock's holder may await a reply, and
     /// the original's daemon sends none until it has got rid of its events.
     pub fn for_worker(shared: &'a Shared) -> Self {
@@ -101,11 +97,18 @@ impl<'a> Manager<'a> {
         self.all.deadlines.extend(new.zip(Some(serial)));
     }
 
+    /// Sends a step that only names the connection.
+    fn tell(&mut self, op: Op, serial: u64) {
+        let mut step = Handshake::default();
+        (step.context, step.id) = (serial, self.connection(serial).id);
+        self.shared.daemon.tell(&Message::request(op, &step));
+    }
+
     /// Tells the daemon to end the connection, unless there is none or it has been told.
     fn hang_up(&mut self, serial: u64) {
-        let (daemon, connection) = (&self.shared.daemon, self.connection(serial));
-        if let Stage::Connecting | Stage::Accepted { .. } | Stage::Connected = connection.stage {
-            daemon.tell(&connection.step(Op::Disconnect, serial));
+        let stage = self.connection(serial).stage;
+        if let Stage::Connecting | Stage::Accepted { .. } | Stage::Connected = stage {
+            self.tell(Op::Disconnect, serial);
             self.enter(serial, Stage::Disconnecting);
         }
     }
@@ -149,12 +152,8 @@ impl<'a> Manager<'a> {
         }
         if let Some(own) = &self.connection(serial).own {
             let reads_out = device.limits.reads_out.min(theirs.reads_served());
-            own.connect(&theirs.path_to(
-                &theirs.source.send,
-                mtu,
-                device.limits.reads_in,
-                reads_out,
-            ))?;
+            let (to, reads_in) = (&theirs.source.send, device.limits.reads_in);
+            own.connect(&theirs.path_to(to, mtu, reads_in, reads_out))?;
         }
         Ok(mtu)
     }

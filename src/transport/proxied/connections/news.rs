@@ -16,10 +16,7 @@ impl Manager<'_> {
     pub fn on_event(&mut self, event: &Message) -> Result<()> {
         if event.op() == Op::Closed {
             let closed: Closed = event.body();
-            if self
-                .stage_of(closed.context)
-                .is_some_and(|it| it != Stage::Idle)
-            {
+            if !matches!(self.stage_of(closed.context), None | Some(Stage::Idle)) {
                 self.close(closed.context, closed.reason(), &[]);
             }
             return Ok(());
@@ -39,19 +36,15 @@ impl Manager<'_> {
             (Op::Reject, Some(Stage::Connecting)) => {
                 self.close(serial, CloseReason::NoListener, &[]);
             }
-            (Op::Reject | Op::RejectedByUser, Some(stage)) if stage != Stage::Idle => {
-                self.close(serial, CloseReason::Broken, &[]);
-            }
+            (_, None | Some(Stage::Idle)) => {}
+            (Op::Reject | Op::RejectedByUser, _) => self.close(serial, CloseReason::Broken, &[]),
             _ => {}
         }
         Ok(())
     }
 
     fn stage_of(&self, serial: u64) -> Option<Stage> {
-        self.all
-            .by_serial
-            .get(&serial)
-            .map(|connection| connection.stage)
+        Some(self.all.by_serial.get(&serial)?.stage)
     }
 
     fn on_request(&mut self, step: Handshake) -> Result<()> {
@@ -80,8 +73,7 @@ impl Manager<'_> {
             self.hang_up(serial);
             return self.close(serial, CloseReason::Broken, &[]);
         }
-        let ready = self.connection(serial).step(Op::Ready, serial);
-        self.shared.daemon.tell(&ready);
+        self.tell(Op::Ready, serial);
         self.set_deadline(serial, None, CloseReason::TimedOut);
         self.establish(serial, self.address_of(reply), &reply.private_data);
     }
@@ -149,8 +141,7 @@ impl Manager<'_> {
             self.all.events.push(Event::Failed);
         }
         self.all.requests.clear();
-        let serials: Vec<_> = self.all.by_serial.keys().copied().collect();
-        for serial in serials {
+        for serial in Vec::from_iter(self.all.by_serial.keys().copied()) {
             if self.connection(serial).stage == Stage::Idle {
                 // It has no connection to lose, but may have posted receives.
                 (self.shared).with_traffic(|traffic| traffic.requests.end(serial, true));

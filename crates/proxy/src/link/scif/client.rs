@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::PollFlags;
 
-use super::endpoint::{Endpoint, OwnPage};
+use super::endpoint::{Endpoint, Page};
 use super::library::{HOST, PortId, READ, READ_WRITE};
-use super::ring::Producer;
+use super::ring::Ring;
 use crate::link::ends::{Channel, Link, Window, whole_pages};
 use crate::link::waiting::{await_input, gone, poll};
 use fabric::Memory;
@@ -23,8 +23,8 @@ const PAUSE: Duration = Duration::from_micros(50);
 
 enum SendRing {
     None,
-    Offered(OwnPage),
-    Mapped(Producer),
+    Offered(Page),
+    Mapped(Ring),
 }
 
 struct Client {
@@ -56,7 +56,7 @@ impl Client {
                     await_input(listener.as_fd(), deadline)?;
                 }
             }
-            Ok(Arc::new(listener.accept()?.0))
+            Ok(Arc::new(listener.accept_peer()?.0))
         };
         let (events, windows) = (accept()?, accept()?);
         Ok(Self {
@@ -99,7 +99,7 @@ impl Link for Client {
     }
 
     fn receive_events(&self, into: &mut [u8]) -> Result<usize> {
-        self.events.receive_some(into)
+        self.events.receive(into, 0)
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -128,8 +128,7 @@ impl Link for Client {
         let ring @ SendRing::None = &mut *self.ring.lock() else {
             return None;
         };
-        let tail = OwnPage::new(&self.operations().ok()?).ok()?;
-        let offset = tail.registration.offset;
+        let (tail, offset) = self.operations().ok()?.share_page().ok()?;
         *ring = SendRing::Offered(tail);
         Some(offset)
     }
@@ -138,7 +137,7 @@ impl Link for Client {
         let mut ring = self.ring.lock();
         let slots = self.operations().and_then(|it| it.map_page(offset));
         *ring = match (std::mem::replace(&mut *ring, SendRing::None), slots) {
-            (SendRing::Offered(tail), Ok(slots)) => SendRing::Mapped(Producer::new(slots, tail)),
+            (SendRing::Offered(tail), Ok(slots)) => SendRing::Mapped(Ring::new(slots, tail)),
             (before, _) => before,
         };
         matches!(*ring, SendRing::Mapped(_))

@@ -26,10 +26,7 @@ fn call<T: PartialEq + From<i8>>(name: &str, call: impl Fn(&Library) -> T) -> Re
             _ if result != T::from(-1) => return Ok(result),
             Some(libc::EINTR) => {}
             Some(libc::ECONNRESET | libc::ECONNREFUSED | libc::EPIPE | libc::ENOTCONN) => {
-                return Err(Error::new(
-                    ErrorKind::Unreachable,
-                    format!("{name}: {error}"),
-                ));
+                return Err(Error::new(ErrorKind::Unreachable, error.to_string()).during(name));
             }
             _ => return Err(Error::system(name, error)),
         }
@@ -75,7 +72,7 @@ impl Endpoint {
     }
 
     /// Waits unless the endpoint is readable. Returns the peer's node too.
-    pub fn accept(&self) -> Result<(Self, u16)> {
+    pub fn accept_peer(&self) -> Result<(Self, u16)> {
         let (mut peer, mut accepted) = (PortId::default(), 0);
         let (to_peer, to_accepted) = (&raw mut peer, &raw mut accepted);
         // SAFETY: the pointers are to locals.
@@ -85,7 +82,8 @@ impl Endpoint {
         Ok((Self::adopt(accepted), peer.node))
     }
 
-    fn send(&self, bytes: &[u8], flags: c_int) -> Result<usize> {
+    /// Without [`BLOCK`](library::BLOCK), this and `receive` never wait.
+    pub fn send(&self, bytes: &[u8], flags: c_int) -> Result<usize> {
         let length = c_int::try_from(bytes.len()).unwrap_or(c_int::MAX);
         let sent = call("scif_send", |scif| {
             // SAFETY: the slice has that many bytes.
@@ -97,7 +95,7 @@ impl Endpoint {
         Ok(sent? as usize)
     }
 
-    fn receive(&self, into: &mut [u8], flags: c_int) -> Result<usize> {
+    pub fn receive(&self, into: &mut [u8], flags: c_int) -> Result<usize> {
         let length = c_int::try_from(into.len()).unwrap_or(c_int::MAX);
         let into = into.as_mut_ptr();
         // SAFETY: the slice has that many bytes.
@@ -109,14 +107,6 @@ impl Endpoint {
 
     pub fn has_hung_up(&self, within: Duration) -> bool {
         !poll(self.as_fd(), PollFlags::empty(), within).is_empty()
-    }
-
-    pub fn send_some(&self, bytes: &[u8]) -> Result<usize> {
-        self.send(bytes, 0)
-    }
-
-    pub fn receive_some(&self, into: &mut [u8]) -> Result<usize> {
-        self.receive(into, 0)
     }
 
     pub fn send_all(&self, mut bytes: &[u8]) -> Result<()> {
@@ -181,20 +171,24 @@ impl Endpoint {
         signalled.map(drop)
     }
 
-    pub fn map_page(&self, offset: u64) -> Result<PeerPage> {
+    /// A new page of ours, and its offset for the peer.
+    pub fn share_page(self: &Arc<Self>) -> Result<(Page, u64)> {
+        let buffer = Buffer::new(rustix::param::page_size())?;
+        let registration = self.register_buffer(&buffer)?;
+        let (start, offset) = (buffer.address() as usize, registration.offset);
+        let own = Some((registration, buffer));
+        Ok((Page { start, own }, offset))
+    }
+
+    /// The peer's page at `offset`.
+    pub fn map_page(&self, offset: u64) -> Result<Page> {
         let (anywhere, length) = (std::ptr::null_mut(), rustix::param::page_size());
+        let rights = library::READ_WRITE;
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let start = call("scif_mmap", |scif| unsafe {
-            (scif.mmap)(
-                anywhere,
-                length,
-                library::READ_WRITE,
-                0,
-                self.raw(),
-                offset as _,
-            ) as isize
-        });
-        Ok(PeerPage(start? as usize))
+            (scif.mmap)(anywhere, length, rights, 0, self.raw(), offset as _) as isize
+        })? as usize;
+        Ok(Page { start, own: None })
     }
 }
 
@@ -228,50 +222,30 @@ impl Drop for Registration {
 }
 
 /// A page that either end may write at any time.
-pub trait Page {
-    fn start(&self) -> *mut u8;
+pub struct Page {
+    start: usize,
+    /// `None` if it is the peer's. The registration is first, so that it ends before the page goes.
+    own: Option<(Registration, Buffer)>,
+}
 
-    fn word(&self, offset: usize) -> &AtomicU32 {
+impl Page {
+    pub fn start(&self) -> *mut u8 {
+        self.start as *mut u8
+    }
+
+    pub fn word(&self, offset: usize) -> &AtomicU32 {
         assert!(offset.is_multiple_of(4) && offset < rustix::param::page_size());
         // SAFETY: the word is aligned, and mapped for as long as `self` lives.
         unsafe { AtomicU32::from_ptr(self.start().add(offset).cast()) }
     }
 }
 
-pub struct OwnPage {
-    // First, so that it ends before the page goes.
-    pub registration: Registration,
-    buffer: Buffer,
-}
-
-impl OwnPage {
-    pub fn new(endpoint: &Arc<Endpoint>) -> Result<Self> {
-        let buffer = Buffer::new(rustix::param::page_size())?;
-        Ok(Self {
-            registration: endpoint.register_buffer(&buffer)?,
-            buffer,
-        })
-    }
-}
-
-impl Page for OwnPage {
-    fn start(&self) -> *mut u8 {
-        self.buffer.span(0, 0)
-    }
-}
-
-pub struct PeerPage(usize);
-
-impl Page for PeerPage {
-    fn start(&self) -> *mut u8 {
-        self.0 as *mut u8
-    }
-}
-
-impl Drop for PeerPage {
+impl Drop for Page {
     fn drop(&mut self) {
-        let length = rustix::param::page_size();
-        // SAFETY: the mapping is ours, and whatever points into it borrows from `self`.
-        library::with(|scif| unsafe { (scif.munmap)(self.start().cast(), length) });
+        if self.own.is_none() {
+            let length = rustix::param::page_size();
+            // SAFETY: the mapping is ours, and whatever points into it borrows from `self`.
+            library::with(|scif| unsafe { (scif.munmap)(self.start().cast(), length) });
+        }
     }
 }

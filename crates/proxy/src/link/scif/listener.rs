@@ -1,6 +1,6 @@
 //! The daemon's SCIF port, and the handshake on it.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
@@ -16,14 +16,12 @@ use sys::error::{Error, ErrorKind, Result};
 /// The host and seven cards.
 const NODES: u16 = 8;
 
-struct ScifAcceptor(Endpoint);
-
 /// `None` on a machine with no SCIF.
 pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
     match own_node() {
         None => Ok(None),
         Some(HOST) => match Endpoint::listen(port, backlog as _) {
-            Ok((endpoint, _)) => Ok(Some(Listener::new(ScifAcceptor(endpoint)))),
+            Ok((endpoint, _)) => Ok(Some(Listener::new(endpoint))),
             Err(error) => Err(error.during(format!("scif_port_id {port}"))),
         },
         Some(node) => {
@@ -33,21 +31,15 @@ pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
     }
 }
 
-impl Acceptor for ScifAcceptor {
+impl Acceptor for Endpoint {
     fn accept(&self) -> Result<Option<Greeting>> {
         if poll(self.as_fd(), PollFlags::IN, Duration::ZERO).is_empty() {
             return Ok(None);
         }
-        let (operations, node) = self.0.accept()?;
+        let (operations, node) = self.accept_peer()?;
         Ok(Some(Box::new(move |deadline| {
             greet(operations, node, deadline).map_err(|error| error.during(format!("node {node}")))
         })))
-    }
-}
-
-impl AsFd for ScifAcceptor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }
 
@@ -55,7 +47,7 @@ fn greet(operations: Endpoint, node: u16, deadline: Instant) -> Result<Box<dyn S
     let (mut port, mut filled) = ([0; 4], 0);
     while filled < port.len() {
         await_input(operations.as_fd(), deadline)?;
-        filled += operations.receive_some(&mut port[filled..])?;
+        filled += operations.receive(&mut port[filled..], 0)?;
     }
     let (Ok(port @ 1..), 0..NODES) = (u16::try_from(u32::from_le_bytes(port)), node) else {
         let cause = "its node or its port is out of range";
@@ -63,9 +55,6 @@ fn greet(operations: Endpoint, node: u16, deadline: Instant) -> Result<Box<dyn S
     };
     let client = PortId { node, port };
     let (events, windows) = (Endpoint::connect(client)?, Endpoint::connect(client)?);
-    Ok(Box::new(ScifSession::new(
-        client,
-        [operations, events],
-        windows,
-    )?))
+    let session = ScifSession::new(client, [operations, events], windows)?;
+    Ok(Box::new(session))
 }

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
-use super::endpoint::{OwnPage, Page, PeerPage};
+use super::endpoint::Page;
 use crate::link::ends::POSTED_BYTES;
 
 const SLOTS: usize = 8;
@@ -12,18 +12,15 @@ const SLOT_BYTES: usize = 448;
 /// Where a slot has the word that says it is filled.
 const VALID: usize = POSTED_BYTES;
 
-pub struct Ring<Slots, Tail> {
-    slots: Slots,
-    tail: Tail,
+pub struct Ring {
+    slots: Page,
+    tail: Page,
     /// The client's head, or the daemon's tail.
     next: usize,
 }
 
-pub type Producer = Ring<PeerPage, OwnPage>;
-pub type Consumer = Ring<OwnPage, PeerPage>;
-
-impl<Slots: Page, Tail: Page> Ring<Slots, Tail> {
-    pub fn new(slots: Slots, tail: Tail) -> Self {
+impl Ring {
+    pub fn new(slots: Page, tail: Page) -> Self {
         tail.word(0).store(0, Relaxed);
         let next = 0;
         Self { slots, tail, next }

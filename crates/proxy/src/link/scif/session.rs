@@ -1,19 +1,18 @@
 //! The daemon's end of the SCIF link.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::time::Duration;
 
-use super::endpoint::{Endpoint, OwnPage, Page};
+use super::endpoint::{Endpoint, Page};
 use super::library::{PortId, RMA_ORDERED, RMA_USECPU};
-use super::ring::Consumer;
-use crate::link::copies::{Copies, CopyTracker, Failures, Progress, Target};
-use crate::link::ends::{Channel, POSTED_BYTES, Session};
+use super::ring::Ring;
+use crate::link::copies::{Copies, CopyKind, CopyRequest, CopyTracker, Failures, Progress};
+use crate::link::ends::{Channel, Identity, POSTED_BYTES, Session};
 use crate::link::pool::{Pool, PoolMaker};
-use fabric::{Access, ProtectionDomain, RegisteredBuffer, Segment};
+use fabric::{Access, ProtectionDomain, RegisteredBuffer};
 use sys::error::{ErrorKind, Result};
 use sys::last_word;
 
@@ -22,8 +21,8 @@ const SMALL: u32 = 256;
 /// How soon a send that found no room is tried again.
 const RETRY: Duration = Duration::from_millis(2);
 
+#[derive(Clone, Copy)]
 struct Transfer {
-    number: u64,
     /// Of a delivery. A fetch has none.
     connection: Option<u64>,
     local: u64,
@@ -34,23 +33,24 @@ struct Transfer {
 }
 
 pub struct ScifSession {
-    name: String,
-    node: u16,
-    ring: Option<Consumer>,
+    client: Identity,
+    ring: Option<Ring>,
     channels: [Arc<Endpoint>; 2],
     /// Whether a channel may have input. It saves idle clients a system call for each pass.
-    readable: [Cell<bool>; 2],
+    readable: [bool; 2],
     lacks_room: [bool; 2],
 
     windows: Arc<Endpoint>,
     tracker: CopyTracker,
+    /// The first has the number `issued`.
     waiting: VecDeque<Transfer>,
     /// The connections of which a delivery has failed.
     broken: Failures,
     /// How many copies SCIF has been given, and how many of them a signal will follow.
     issued: u64,
     fenced: u64,
-    signal: OwnPage,
+    /// With its offset.
+    signal: (Page, u64),
     /// Where a delivery starts if it continues the one before.
     delivered_to: u64,
     /// A call on `windows` has found the card gone.
@@ -61,13 +61,17 @@ impl ScifSession {
     pub fn new(client: PortId, channels: [Endpoint; 2], windows: Endpoint) -> Result<Self> {
         let windows = Arc::new(windows);
         Ok(Self {
-            name: format!("port {} of SCIF node {}", client.port, client.node),
-            node: client.node,
+            client: Identity {
+                name: format!("port {} of SCIF node {}", client.port, client.node),
+                scif_node: Some(client.node),
+                user: None,
+                process: None,
+            },
             ring: None,
             channels: channels.map(Arc::new),
-            readable: [true, true].map(Cell::new),
+            readable: [true; 2],
             lacks_room: [false; 2],
-            signal: OwnPage::new(&windows)?,
+            signal: windows.share_page()?,
             windows,
             tracker: CopyTracker::default(),
             waiting: VecDeque::new(),
@@ -79,76 +83,54 @@ impl ScifSession {
         })
     }
 
-    fn start(
-        &mut self,
-        copies: &mut Copies,
-        local: u64,
-        remote: Segment,
-        connection: Option<u64>,
-        waits: bool,
-    ) {
-        if remote.length > 0 {
-            self.waiting.push_back(Transfer {
-                number: self.tracker.start(copies),
-                connection,
-                local,
-                remote: remote.address,
-                length: remote.length,
-                waits,
-            });
+    fn start(&mut self, copies: &mut Copies, transfer: Transfer) {
+        if transfer.length > 0 {
+            self.tracker.start(copies);
+            self.waiting.push_back(transfer);
         }
     }
 
     fn advance(&mut self) {
-        while let Some(transfer) = self.waiting.front() {
-            let waits = transfer.waits;
-            if waits && !self.settle() {
-                return;
-            }
-            let transfer = self.waiting.pop_front().expect("it was just seen");
-            let by_cpu = if transfer.length < SMALL {
-                RMA_USECPU
-            } else {
-                0
-            };
-            let flags = by_cpu | if waits { RMA_ORDERED } else { 0 };
-            let places = (transfer.local, transfer.remote);
-            let (connection, length) = (transfer.connection, transfer.length);
-            let has_failed = connection.is_some_and(|it| self.broken.contains(it))
-                || (self
-                    .windows
-                    .copy(connection.is_some(), places, length, flags))
-                .inspect_err(|error| self.has_died |= error.kind == ErrorKind::Unreachable)
-                .is_err();
-            if has_failed {
-                self.tracker.fail(transfer.number);
+        while let Some(&transfer) = self.waiting.front()
+            && (!transfer.waits || self.settle())
+        {
+            self.waiting.pop_front();
+            let connection = transfer.connection;
+            if connection.is_some_and(|it| self.broken.contains(it)) || !self.issue(transfer) {
+                self.tracker.failures.insert(self.issued);
                 connection.inspect(|it| self.broken.insert(*it));
             }
             self.issued += 1;
         }
     }
 
+    /// False if SCIF refuses it.
+    fn issue(&mut self, transfer: Transfer) -> bool {
+        let (length, is_delivery) = (transfer.length, transfer.connection.is_some());
+        let by_cpu = if length < SMALL { RMA_USECPU } else { 0 };
+        let flags = by_cpu | if transfer.waits { RMA_ORDERED } else { 0 };
+        let places = (transfer.local, transfer.remote);
+        let copied = self.windows.copy(is_delivery, places, length, flags);
+        (copied.inspect_err(|error| self.has_died |= error.kind == ErrorKind::Unreachable)).is_ok()
+    }
+
     /// Takes note of finished copies. True if no issued one is left.
     fn settle(&mut self) -> bool {
         if self.tracker.finished() == self.fenced && self.fenced < self.issued {
             self.fenced = self.issued;
-            if (self
-                .windows
-                .signal(self.signal.registration.offset, self.fenced))
-            .is_err()
-            {
+            if self.windows.signal(self.signal.1, self.fenced).is_err() {
                 self.give_up();
             }
         }
         // SAFETY: the page is aligned, and mapped for as long as `self` lives.
-        let signalled = unsafe { AtomicU64::from_ptr(self.signal.start().cast()) }.load(Acquire);
+        let signalled = unsafe { AtomicU64::from_ptr(self.signal.0.start().cast()) }.load(Acquire);
         // The client can reach that window too.
         self.tracker.finish_before(signalled.min(self.fenced));
         self.tracker.finished() == self.issued
     }
 
     fn give_up(&mut self) {
-        (self.tracker.finished()..self.issued).for_each(|number| self.tracker.fail(number));
+        (self.tracker.finished()..self.issued).for_each(|it| self.tracker.failures.insert(it));
         self.tracker.finish_before(self.issued);
         self.fenced = self.issued;
     }
@@ -170,12 +152,8 @@ impl PoolMaker for Pools {
 }
 
 impl Session for ScifSession {
-    fn node(&self) -> Option<u16> {
-        Some(self.node)
-    }
-
-    fn name(&self) -> &str {
-        &self.name
+    fn client(&self) -> &Identity {
+        &self.client
     }
 
     fn has_died(&self) -> bool {
@@ -183,29 +161,25 @@ impl Session for ScifSession {
     }
 
     fn receive(&mut self, channel: Channel, into: &mut [u8]) -> Result<usize> {
-        let readable = &self.readable[channel as usize];
-        if !readable.get() || into.is_empty() {
+        if !self.readable[channel as usize] || into.is_empty() {
             return Ok(0);
         }
-        let length = self.channels[channel as usize].receive_some(into)?;
-        readable.set(length > 0);
+        let length = self.channels[channel as usize].receive(into, 0)?;
+        self.readable[channel as usize] = length > 0;
         Ok(length)
     }
 
     fn send(&mut self, channel: Channel, bytes: &[u8]) -> Result<usize> {
-        let length = self.channels[channel as usize].send_some(bytes)?;
+        let length = self.channels[channel as usize].send(bytes, 0)?;
         self.lacks_room[channel as usize] = length < bytes.len();
         Ok(length)
     }
 
     fn grant_ring(&mut self, tail: u64) -> Option<u64> {
         let operations = &self.channels[Channel::Operations as usize];
-        let (tail, slots) = (
-            operations.map_page(tail).ok()?,
-            OwnPage::new(operations).ok()?,
-        );
-        let offset = slots.registration.offset;
-        self.ring = Some(Consumer::new(slots, tail));
+        let tail = operations.map_page(tail).ok()?;
+        let (slots, offset) = operations.share_page().ok()?;
+        self.ring = Some(Ring::new(slots, tail));
         Some(offset)
     }
 
@@ -221,40 +195,36 @@ impl Session for ScifSession {
         Arc::new(Pools(self.windows.clone()))
     }
 
-    fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.start(
-            copies,
-            pool.place_of(offset, from.length),
-            from,
-            None,
-            false,
-        );
-        self.advance();
-    }
-
-    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
-        let (connection, last, to) = (Some(to.connection), to.last, to.segment);
-        let local = pool.place_of(offset, to.length);
-        let word =
-            last_word::length_of(to.address, if last { to.length as usize } else { 0 }) as u32;
-        let (mut body, mut end) = (to, to);
-        body.length -= word;
-        (end.address, end.length) = (to.address.wrapping_add(body.length.into()), word);
-        self.start(
-            copies,
-            local,
-            body,
-            connection,
-            to.address != self.delivered_to,
-        );
-        self.start(
-            copies,
-            local + u64::from(body.length),
-            end,
-            connection,
-            true,
-        );
-        self.delivered_to = to.address.wrapping_add(to.length.into());
+    fn copy(&mut self, copies: &mut Copies, request: CopyRequest<'_>) {
+        let (address, length) = (request.memory.address, request.memory.length);
+        let mut body = Transfer {
+            connection: None,
+            local: request.place(),
+            remote: address,
+            length,
+            waits: false,
+        };
+        match request.kind {
+            CopyKind::Fetch => self.start(copies, body),
+            CopyKind::Read | CopyKind::Atomic(_) => copies.failed = true,
+            CopyKind::Deliver | CopyKind::DeliverLast => {
+                (body.connection, body.waits) =
+                    (Some(request.connection), address != self.delivered_to);
+                if request.kind == CopyKind::DeliverLast {
+                    body.length -= last_word::length_of(address, length as usize) as u32;
+                }
+                let last_word = Transfer {
+                    local: body.local + u64::from(body.length),
+                    remote: address.wrapping_add(body.length.into()),
+                    length: length - body.length,
+                    waits: true,
+                    ..body
+                };
+                self.start(copies, body);
+                self.start(copies, last_word);
+                self.delivered_to = address.wrapping_add(length.into());
+            }
+        }
         self.advance();
     }
 
@@ -273,17 +243,15 @@ impl Session for ScifSession {
         self.tracker.progress(copies)
     }
 
-    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        self.channels
-            .each_ref()
-            .map(|channel| Some(channel.as_fd()))
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.channels.iter().map(AsFd::as_fd).collect()
     }
 
-    fn on_readable(&self) {
-        self.readable.iter().for_each(|readable| readable.set(true));
+    fn on_readable(&mut self) {
+        self.readable = [true; 2];
     }
 
-    fn rest(&self) -> Option<Duration> {
+    fn rest(&mut self) -> Option<Duration> {
         // Neither a finished copy nor the send ring makes a descriptor readable.
         if !self.tracker.is_idle() || self.ring.is_some() {
             return Some(Duration::ZERO);

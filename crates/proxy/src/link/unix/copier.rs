@@ -1,16 +1,13 @@
 //! The daemon's side of the [`orders`](super::orders): it gives them, and takes note of their ends.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::layout::Control;
-use super::orders::{CopyKind, Order, SLOTS};
-use crate::link::copies::{Copies, CopyTracker};
-use crate::link::pool::Pool;
-use fabric::Segment;
+use super::orders::{Order, SLOTS};
+use crate::link::copies::{Copies, CopyKind, CopyRequest, CopyTracker};
 use sys::last_word;
 
 /// How long an order waits for a client that has been polling, before its thread is woken.
@@ -22,7 +19,7 @@ pub struct Copier {
     queue: VecDeque<(Order, Option<Arc<dyn Send + Sync>>)>,
     pub given: u64,
     /// Since when an order has been left to a poll.
-    left_since: Cell<Option<Instant>>,
+    left_since: Option<Instant>,
 }
 
 impl Copier {
@@ -31,33 +28,29 @@ impl Copier {
             tracker: CopyTracker::default(),
             queue: VecDeque::with_capacity(SLOTS as usize),
             given: 0,
-            left_since: Cell::new(None),
+            left_since: None,
         }
     }
 
-    pub fn start(
-        &mut self,
-        control: &Control,
-        copies: &mut Copies,
-        (pool, offset): (&Pool, usize),
-        (kind, segment, connection): (CopyKind, Segment, u64),
-    ) {
+    pub fn start(&mut self, control: &Control, copies: &mut Copies, request: CopyRequest<'_>) {
         let mut order = Order {
-            kind,
-            connection,
-            place: pool.place_of(offset, segment.length),
-            name: segment.address,
-            length: segment.length,
+            kind: request.kind,
+            connection: request.connection,
+            place: request.place(),
+            name: request.memory.address,
+            length: request.memory.length,
             last_bytes: [0; last_word::LONGEST],
         };
-        if kind == CopyKind::DeliverLast {
-            let length = segment.length as usize;
+        if order.kind == CopyKind::DeliverLast {
+            let length = order.length as usize;
             let count = length.min(last_word::LONGEST);
             let last_bytes = &mut order.last_bytes[last_word::LONGEST - count..];
-            pool.read(offset + length - count, last_bytes);
+            request
+                .pool
+                .read(request.offset + length - count, last_bytes);
         }
         self.tracker.start(copies);
-        self.queue.push_back((order, pool.extent.clone()));
+        self.queue.push_back((order, request.pool.extent.clone()));
         self.give(control);
     }
 
@@ -68,13 +61,16 @@ impl Copier {
         }
         if self.reap(control) {
             self.give(control);
-        } else if (self.left_since.get()).is_some_and(|since| since.elapsed() > WAIT_FOR_POLL) {
+        } else if self
+            .left_since
+            .is_some_and(|since| since.elapsed() > WAIT_FOR_POLL)
+        {
             self.stop_waiting_for_poll(control);
         }
     }
 
     /// Makes sure that some thread of the client carries out all that it has been given.
-    pub fn stop_waiting_for_poll(&self, control: &Control) {
+    pub fn stop_waiting_for_poll(&mut self, control: &Control) {
         if self.left_since.take().is_some() && control.orders.is_unattended(self.given) {
             control.client_polls.store(0, Relaxed);
             control.copier.wake();
@@ -103,8 +99,8 @@ impl Copier {
         }
         if control.client_polls.load(Relaxed) == 0 {
             control.copier.wake();
-        } else if self.left_since.get().is_none() {
-            self.left_since.set(Some(Instant::now()));
+        } else {
+            self.left_since.get_or_insert_with(Instant::now);
         }
     }
 
@@ -118,12 +114,12 @@ impl Copier {
     fn finish(&mut self, failed: bool) {
         let number = self.tracker.finished();
         if failed {
-            self.tracker.fail(number);
+            self.tracker.failures.insert(number);
         }
         self.tracker.finish_before(number + 1);
         self.queue.pop_front();
         if self.queue.is_empty() {
-            self.left_since.set(None);
+            self.left_since = None;
         }
     }
 }

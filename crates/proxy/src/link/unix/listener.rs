@@ -17,7 +17,7 @@ use super::handshake::{receive_hello, send_answer};
 use super::layout::Shared;
 use super::session::UnixSession;
 use super::socket::Socket;
-use crate::link::ends::{MOST_CLIENTS, Session};
+use crate::link::ends::{Identity, MOST_CLIENTS, Session};
 use crate::link::listener::{Acceptor, Greeting, Listener};
 use crate::link::places::{Place, Places};
 use sys::error::{Error, ErrorKind, Result};
@@ -114,9 +114,7 @@ impl Acceptor for UnixAcceptor {
             hand_over::credentials(&socket).map_err(|error| Error::system("SO_PEERCRED", error))?;
         // Users who are not mapped here all have the overflow id, and so one share between them.
         match self.places.take(peer.uid) {
-            Ok(place) => Ok(Some(Box::new(move |deadline| {
-                greet(socket, peer, Arc::new(place), deadline)
-            }))),
+            Ok(place) => Ok(Some(Box::new(move |by| greet(socket, peer, place, by)))),
             Err(error) => {
                 log::error!("refused a client: {error}");
                 send_answer(&socket, RELEASE, Some(&error));
@@ -129,17 +127,23 @@ impl Acceptor for UnixAcceptor {
 fn greet(
     mut socket: Socket,
     peer: libc::ucred,
-    place: Arc<Place>,
+    place: Place,
     deadline: Instant,
 ) -> Result<Box<dyn Session>> {
+    let place = Arc::new(place);
     socket.place = Some(place.clone());
-    let name = format!("process {} of user {}", peer.pid, peer.uid);
+    let client = Identity {
+        name: format!("process {} of user {}", peer.pid, peer.uid),
+        scif_node: None,
+        user: Some(peer.uid),
+        process: Some(peer.pid as u32),
+    };
     let taken = receive_hello(socket.as_fd(), deadline)
         .and_then(|file| ClientFile::new(file, place))
         .and_then(|file| Ok((Shared::map(file.as_fd())?, file)));
     send_answer(&socket, RELEASE, taken.as_ref().err());
-    let (shared, file) = taken.map_err(|error| error.during(&name))?;
-    Ok(Box::new(UnixSession::new(name, peer, socket, shared, file)))
+    let (shared, file) = taken.map_err(|error| error.during(&client.name))?;
+    Ok(Box::new(UnixSession::new(client, socket, shared, file)))
 }
 
 impl AsFd for UnixAcceptor {

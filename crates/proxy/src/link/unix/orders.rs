@@ -6,23 +6,12 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use crate::link::copies::CopyKind;
 use crate::transfer::Atomic;
 use sys::last_word;
 use sys::sync::{AtomicU32, AtomicU64, Padded, fence};
 
 pub const SLOTS: u64 = if cfg!(loom) { 2 } else { 256 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CopyKind {
-    Fetch,
-    Deliver,
-    /// The last word lands last, and once.
-    DeliverLast,
-    /// A fetch for a peer, which fails with the deliveries of its connection.
-    Read,
-    /// The word's old value goes to the pool.
-    Atomic(Atomic),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
@@ -123,18 +112,15 @@ impl Orders {
 
     fn order(&self, number: u64) -> Order {
         let slot = self.slot(number);
-        let [first, swap] = slot.operands.each_ref().map(|it| it.load(Relaxed));
+        let [compare, swap] = slot.operands.each_ref().map(|it| it.load(Relaxed));
         Order {
             kind: match slot.kind.load(Relaxed) {
                 0 => CopyKind::Fetch,
                 1 => CopyKind::Deliver,
                 2 => CopyKind::DeliverLast,
                 3 => CopyKind::Read,
-                4 => CopyKind::Atomic(Atomic::FetchAndAdd(first)),
-                _ => CopyKind::Atomic(Atomic::CompareAndSwap {
-                    compare: first,
-                    swap,
-                }),
+                4 => CopyKind::Atomic(Atomic::FetchAndAdd(compare)),
+                _ => CopyKind::Atomic(Atomic::CompareAndSwap { compare, swap }),
             },
             connection: slot.connection.load(Relaxed),
             place: slot.place.load(Relaxed),

@@ -1,6 +1,5 @@
 //! The daemon's end of the Unix link.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -10,55 +9,44 @@ use std::time::Duration;
 use super::copier::Copier;
 use super::file::ClientFile;
 use super::layout::Shared;
-use super::orders::CopyKind;
 use super::socket::Socket;
 use super::stream::{Reader, Writer};
-use crate::link::copies::{Copies, Progress, Target};
-use crate::link::ends::{Channel, Session};
-use crate::link::pool::{Pool, PoolMaker};
+use crate::link::copies::{Copies, CopyRequest, Progress};
+use crate::link::ends::{Channel, Identity, Session};
+use crate::link::pool::PoolMaker;
 use crate::link::waiting::gone;
-use crate::transfer::Atomic;
-use fabric::Segment;
 use sys::error::Result;
 
 pub struct UnixSession {
-    name: String,
-    peer: libc::ucred,
+    client: Identity,
     socket: Socket,
     shared: Shared,
     file: ClientFile,
     readers: [Reader; 2],
     writers: [Writer; 2],
     copier: Copier,
-    ended: Cell<bool>,
+    ended: bool,
     /// The client has got events or orders.
-    has_news: Cell<bool>,
+    has_news: bool,
 }
 
 impl UnixSession {
-    pub fn new(
-        name: String,
-        peer: libc::ucred,
-        socket: Socket,
-        shared: Shared,
-        file: ClientFile,
-    ) -> Self {
+    pub fn new(client: Identity, socket: Socket, shared: Shared, file: ClientFile) -> Self {
         Self {
-            name,
-            peer,
+            client,
             socket,
             shared,
             file,
             readers: Default::default(),
             writers: Default::default(),
             copier: Copier::new(),
-            ended: Cell::new(false),
-            has_news: Cell::new(false),
+            ended: false,
+            has_news: false,
         }
     }
 
-    fn end(&self) {
-        self.ended.set(true);
+    fn end(&mut self) {
+        self.ended = true;
         self.shared.is_closed.swap(1, SeqCst);
     }
 
@@ -69,35 +57,15 @@ impl UnixSession {
             Channel::Events => self.shared.events.write(writer, bytes),
         }
     }
-
-    fn copy(&mut self, copies: &mut Copies, place: (&Pool, usize), what: (CopyKind, Segment, u64)) {
-        self.has_news.set(true);
-        match self.ended.get() {
-            true => copies.add_failure(),
-            false => self.copier.start(&self.shared, copies, place, what),
-        }
-    }
 }
 
 impl Session for UnixSession {
-    fn node(&self) -> Option<u16> {
-        None
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn user(&self) -> Option<u32> {
-        Some(self.peer.uid)
-    }
-
-    fn process(&self) -> Option<u32> {
-        Some(self.peer.pid as u32)
+    fn client(&self) -> &Identity {
+        &self.client
     }
 
     fn has_died(&self) -> bool {
-        self.ended.get()
+        self.ended
     }
 
     fn receive(&mut self, channel: Channel, into: &mut [u8]) -> Result<usize> {
@@ -106,7 +74,7 @@ impl Session for UnixSession {
             Channel::Operations => self.shared.requests.read(reader, into),
             Channel::Events => self.shared.answers.read(reader, into),
         };
-        if length == 0 && self.ended.get() {
+        if length == 0 && self.ended {
             return Err(gone("the client"));
         }
         Ok(length)
@@ -115,7 +83,7 @@ impl Session for UnixSession {
     fn send(&mut self, channel: Channel, bytes: &[u8]) -> Result<usize> {
         let mut length = self.write(channel, bytes);
         if length < bytes.len() {
-            if self.ended.get() {
+            if self.ended {
                 return Err(gone("the client"));
             }
             self.shared.daemon_lacks_room.raise();
@@ -125,7 +93,7 @@ impl Session for UnixSession {
             _ if length == 0 => {}
             Channel::Operations => self.shared.caller.wake(),
             Channel::Events => {
-                self.has_news.set(true);
+                self.has_news = true;
                 self.shared.waiters.wake();
                 if self.shared.client_rests.lower() {
                     self.socket.ring();
@@ -139,28 +107,12 @@ impl Session for UnixSession {
         Arc::new(self.file.clone())
     }
 
-    fn fetch(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, from: Segment) {
-        self.copy(copies, (pool, offset), (CopyKind::Fetch, from, 0));
-    }
-
-    fn deliver(&mut self, copies: &mut Copies, pool: &Pool, offset: usize, to: Target) {
-        let kind = if to.last {
-            CopyKind::DeliverLast
-        } else {
-            CopyKind::Deliver
-        };
-        self.copy(copies, (pool, offset), (kind, to.segment, to.connection));
-    }
-
-    fn serve(
-        &mut self,
-        copies: &mut Copies,
-        result: (&Pool, usize),
-        of: Target,
-        atomic: Option<Atomic>,
-    ) {
-        let kind = atomic.map_or(CopyKind::Read, CopyKind::Atomic);
-        self.copy(copies, result, (kind, of.segment, of.connection));
+    fn copy(&mut self, copies: &mut Copies, request: CopyRequest<'_>) {
+        self.has_news = true;
+        match self.ended {
+            true => copies.failed = true,
+            false => self.copier.start(&self.shared, copies, request),
+        }
     }
 
     fn all_copies(&self) -> Copies {
@@ -168,36 +120,36 @@ impl Session for UnixSession {
     }
 
     fn orders_of(&self, copies: &Copies) -> Option<Range<u64>> {
-        Some(copies.unfinished()).filter(|numbers| numbers.end <= self.copier.given)
+        Some(copies.unfinished.clone()).filter(|numbers| numbers.end <= self.copier.given)
     }
 
     fn progress(&mut self, copies: &mut Copies) -> Progress {
-        match self.ended.get() {
+        match self.ended {
             true => self.copier.abandon(&self.shared),
             false => self.copier.advance(&self.shared),
         }
         self.copier.tracker.progress(copies)
     }
 
-    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        [Some(self.socket.as_fd()), None]
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.socket.as_fd()]
     }
 
-    fn on_readable(&self) {
+    fn on_readable(&mut self) {
         if !self.socket.answer() {
             self.end();
         }
     }
 
-    fn rest(&self) -> Option<Duration> {
+    fn rest(&mut self) -> Option<Duration> {
         self.shared.daemon_rests.raise();
         self.copier.stop_waiting_for_poll(&self.shared);
         None
     }
 
-    fn needs_core(&self) -> bool {
+    fn needs_core(&mut self) -> bool {
         let is_shared = (self.shared.daemon_core).is_shared_with(&self.shared.client_core);
-        self.has_news.take() && is_shared
+        std::mem::take(&mut self.has_news) && is_shared
     }
 
     fn resume(&self) {

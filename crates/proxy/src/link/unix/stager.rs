@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
 
-use super::orders::{CopyKind, Order};
+use super::orders::Order;
 use super::windows::Windows;
-use crate::link::copies::Failures;
+use crate::link::copies::{CopyKind, Failures};
 use crate::transfer::Atomic;
 use fabric::Mapping;
 use sys::cache::{LINE, Stores};
@@ -168,13 +168,6 @@ fn is_readable(address: u64, length: usize) -> bool {
         result >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
     };
     // SAFETY: the advice changes no byte.
-    unsafe {
-        madvise(
-            pages.start as *mut _,
-            pages.len(),
-            Advice::LinuxPopulateRead,
-        )
-    }
-    .is_ok()
-        || pages.step_by(page_size()).all(is_page_readable)
+    let populated = unsafe { madvise(pages.start as _, pages.len(), Advice::LinuxPopulateRead) };
+    populated.is_ok() || pages.step_by(page_size()).all(is_page_readable)
 }

@@ -14,6 +14,7 @@ use super::handshake::{receive_answer, send_answer, send_hello};
 use super::*;
 use crate::link::waiting::poll;
 use crate::link::{Channel, Copies, Link, Listener, Pool, Progress, Session, Welcome, Window};
+use crate::link::{CopyKind, CopyRequest};
 use devices as select;
 use fabric::settings::Settings;
 use fabric::{Access, Buffer, Memory, Segment};
@@ -67,7 +68,7 @@ fn pair() -> (Box<dyn Link>, Box<dyn Session>) {
 }
 
 fn is_rung(session: &dyn Session, within: Duration) -> bool {
-    !poll(session.descriptors()[0].unwrap(), PollFlags::IN, within).is_empty()
+    !poll(session.descriptors()[0], PollFlags::IN, within).is_empty()
 }
 
 fn pool_of(session: &dyn Session, length: usize) -> Pool {
@@ -120,23 +121,25 @@ fn outcome(session: &mut dyn Session, copies: &mut Copies) -> Progress {
 
 fn fetch(session: &mut dyn Session, pool: &Pool, offset: usize, from: Segment) -> Progress {
     let mut copies = Copies::default();
-    session.fetch(&mut copies, pool, offset, from);
+    session.copy(&mut copies, alone(CopyKind::Fetch, pool, offset, from));
     outcome(session, &mut copies)
 }
 
-/// The only delivery of its connection.
-fn alone(segment: Segment, last: bool) -> crate::link::Target {
+/// The only copy of its connection.
+fn alone(kind: CopyKind, pool: &Pool, offset: usize, memory: Segment) -> CopyRequest<'_> {
     static CONNECTIONS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
-    crate::link::Target {
-        segment,
+    CopyRequest {
+        kind,
         connection: CONNECTIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
-        last,
+        pool,
+        offset,
+        memory,
     }
 }
 
 fn write(session: &mut dyn Session, pool: &Pool, offset: usize, to: Segment) -> Progress {
     let mut copies = Copies::default();
-    session.deliver(&mut copies, pool, offset, alone(to, true));
+    session.copy(&mut copies, alone(CopyKind::DeliverLast, pool, offset, to));
     outcome(session, &mut copies)
 }
 
@@ -207,7 +210,10 @@ fn a_client_learns_the_outcome_of_the_orders_that_it_is_asked_about() {
     pool.write(0, &[7; 8]);
     let [bad, good] = [0, window.start()].map(|name| {
         let mut copies = Copies::default();
-        session.deliver(&mut copies, &pool, 0, alone(segment(name, 8), false));
+        session.copy(
+            &mut copies,
+            alone(CopyKind::Deliver, &pool, 0, segment(name, 8)),
+        );
         session.orders_of(&copies).unwrap()
     });
     assert!(link.finish_orders(good) && bytes_of(&target) == [7; 8]);
@@ -239,7 +245,7 @@ fn a_small_delivery_does_not_overtake_large_ones() {
     pool.write(512 << 10, &[7]);
     let (mut copies, whole) = (Copies::default(), segment(window.start(), 64 << 10));
     for _ in 0..2 * orders::SLOTS {
-        session.deliver(&mut copies, &pool, 0, alone(whole, false));
+        session.copy(&mut copies, alone(CopyKind::Deliver, &pool, 0, whole));
     }
     let first = segment(window.start(), 1);
     assert_eq!(
