@@ -1,8 +1,12 @@
 //! Writes the C headers from the definitions in `src`, with the C macros of `macros` at their ends.
 
+mod signatures;
+
 use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use signatures::Call;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -59,6 +63,7 @@ const FOREIGN: [(&str, &str); 4] = [
     ("ArgumentList", "va_list"),
 ];
 
+const INCLUDE_POINTER_TYPES: &str = r#"include!(concat!(env!("OUT_DIR"), "/pointer_types.rs"));"#;
 const NOTICE: &str =
     "/* Generated from crates/dat-abi. `UPDATE=1 cargo test -p daplomcm-dat-abi` renews it. */";
 
@@ -66,8 +71,17 @@ fn main() -> Result {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let folder = out.join("include/dat2");
     fs::create_dir_all(&folder)?;
+    let declarations = read("src/calls.rs")?;
+    let calls = signatures::parse(&declarations).ok_or("src/calls.rs is malformed")?;
+    let forwarders = out.join("forwarders.rs");
+    fs::write(
+        out.join("pointer_types.rs"),
+        signatures::pointer_types(&calls),
+    )?;
+    fs::write(&forwarders, signatures::forwarders(&calls))?;
+    println!("cargo::metadata=forwarders={}", forwarders.display());
     for header in &HEADERS {
-        fs::write(folder.join(header.name), generate(header, &out)?)?;
+        fs::write(folder.join(header.name), generate(header, &calls, &out)?)?;
     }
     for (part, whole) in PARTS {
         let text = format!("{NOTICE}\n#include <dat2/{whole}>\n");
@@ -82,16 +96,16 @@ fn read(path: &str) -> Result<String> {
     Ok(fs::read_to_string(path)?)
 }
 
-fn generate(header: &Header, out: &Path) -> Result<String> {
+/// The header's modules, in the form that cbindgen reads.
+fn source_of(header: &Header, calls: &[Call]) -> Result<String> {
     let mut source = String::new();
     for module in header.modules.split(' ') {
-        source += &format!(
-            "mod {module} {{\n{}}}\n",
-            read(&format!("src/{module}.rs"))?
-        );
+        let text = read(&format!("src/{module}.rs"))?;
+        source += &format!("mod {module} {{\n{text}}}\n");
     }
     // cbindgen expands no macro, and is to see an enumeration in each `c_enum!`.
     let source = source
+        .replace(INCLUDE_POINTER_TYPES, &signatures::pointer_types(calls))
         .replace("c_enum! {", "mod c_enum {")
         .replace("    pub enum", "#[repr(C)] pub enum");
     let is_foreign = |line: &str| {
@@ -101,7 +115,37 @@ fn generate(header: &Header, out: &Path) -> Result<String> {
     let lines: Vec<_> = source.lines().collect();
     let kept = lines.split_inclusive(|line| !line.starts_with("///"));
     let kept: Vec<_> = kept.filter(|it| !is_foreign(it[it.len() - 1])).collect();
-    let source = kept.concat().join("\n");
+    Ok(with_tags(&kept.concat()))
+}
+
+/// In C, each `DAT_NAME` that is a structure, union or enumeration is a typedef for the tag `dat_name`.
+fn with_tags(lines: &[&str]) -> String {
+    let (mut source, mut typedef) = (String::new(), String::new());
+    for line in lines {
+        if let [.., "struct" | "union" | "enum", name, "{"] = Vec::from_iter(line.split(' '))[..]
+            && let Some(rest) = name.strip_prefix("DAT_")
+        {
+            // The standard has these few tags without the prefix.
+            let tag = if rest.ends_with("_ASYNC_ERROR_REASON") {
+                rest
+            } else {
+                name
+            };
+            source += &line.replace(name, &tag.to_lowercase());
+            typedef = format!("\npub type {name} = {};", tag.to_lowercase());
+        } else {
+            source += line;
+        }
+        if *line == "}" {
+            source += &std::mem::take(&mut typedef);
+        }
+        source += "\n";
+    }
+    source
+}
+
+fn generate(header: &Header, calls: &[Call], out: &Path) -> Result<String> {
+    let source = source_of(header, calls)?;
     let file = out.join(header.name).with_extension("rs");
     fs::write(&file, &source)?;
 
@@ -135,7 +179,10 @@ fn generate(header: &Header, out: &Path) -> Result<String> {
     // C89 has no such comments.
     let text = text.replace("// __cplusplus", "/* __cplusplus */");
     let (body, guard) = text.rsplit_once("#endif").ok_or("no include guard")?;
-    let macros = read(&format!("macros/{}", header.name))?;
+    let mut macros = read(&format!("macros/{}", header.name))?;
+    if header.name == "dat_registry.h" {
+        macros += &signatures::table_macros(calls);
+    }
     Ok(format!("{body}{macros}\n#endif{guard}"))
 }
 

@@ -466,6 +466,10 @@ extern DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR name,
 #endif
 
 /* Calls that go straight to the table. An IA's handle must be the provider's own pointer. */
+#define DAT_IA_HA_RELATED(ia, name, is_related) \
+  DAT_HANDLE_TO_PROVIDER(ia)->ia_ha_related_func(ia, name, is_related)
+#define DAT_HANDLE_EXTENDEDOP(handle, operation, arguments) \
+  DAT_HANDLE_TO_PROVIDER(handle)->handle_extendedop_func(handle, operation, arguments)
 #define DAT_IA_QUERY(ia, async_evd, ia_mask, ia_attributes, provider_mask, provider_attributes) \
   DAT_HANDLE_TO_PROVIDER(ia)->ia_query_func(ia, async_evd, ia_mask, ia_attributes, provider_mask, provider_attributes)
 #define DAT_SET_CONSUMER_CONTEXT(handle, context) \
@@ -616,9 +620,5 @@ extern DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR name,
   DAT_HANDLE_TO_PROVIDER(srq)->srq_set_lw_func(srq, low_watermark)
 #define DAT_SRQ_FREE(srq) \
   DAT_HANDLE_TO_PROVIDER(srq)->srq_free_func(srq)
-#define DAT_IA_HA_RELATED(ia, name, is_related) \
-  DAT_HANDLE_TO_PROVIDER(ia)->ia_ha_related_func(ia, name, is_related)
-#define DAT_HANDLE_EXTENDEDOP(handle, operation, arguments) \
-  DAT_HANDLE_TO_PROVIDER(handle)->handle_extendedop_func(handle, operation, arguments)
 
 #endif  /* _DAT_REGISTRY_H_ */

@@ -8,29 +8,27 @@ use crate::memory::*;
 /// The key of a dat.conf line.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_provider_info {
+pub struct DAT_PROVIDER_INFO {
     pub ia_name: [c_char; 256],
     pub dapl_version_major: DAT_UINT32,
     pub dapl_version_minor: DAT_UINT32,
     pub is_thread_safe: DAT_BOOLEAN,
 }
-pub type DAT_PROVIDER_INFO = dat_provider_info;
 
 c_enum! {
-    pub enum dat_extension {
+    pub enum DAT_EXTENSION {
         DAT_EXTENSION_NONE = 0,
         DAT_EXTENSION_IB = 1,
         DAT_EXTENSION_IW = 2,
     }
 }
-pub type DAT_EXTENSION = dat_extension;
 
 pub const DAT_IB_EXTENSION: u32 = 1;
 pub const DAT_IW_EXTENSION: u32 = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ia_attr {
+pub struct DAT_IA_ATTR {
     pub adapter_name: [c_char; 256],
     pub vendor_name: [c_char; 256],
     pub hardware_version_major: DAT_UINT32,
@@ -70,7 +68,6 @@ pub struct dat_ia_attr {
     pub num_vendor_attr: DAT_COUNT,
     pub vendor_attr: *mut DAT_NAMED_ATTR,
 }
-pub type DAT_IA_ATTR = dat_ia_attr;
 
 pub type DAT_IA_ATTR_MASK = DAT_UINT64;
 pub const DAT_IA_FIELD_NONE: DAT_IA_ATTR_MASK = 0x0_u64;
@@ -122,30 +119,27 @@ pub const DAT_IA_FIELD_IA_MAX_DTO_PER_OP: DAT_IA_ATTR_MASK =
 
 c_enum! {
     /// Whose the list of segments is once a post has returned.
-    pub enum dat_iov_ownership {
+    pub enum DAT_IOV_OWNERSHIP {
         DAT_IOV_CONSUMER = 0,
         DAT_IOV_PROVIDER_NOMOD = 1,
         DAT_IOV_PROVIDER_MOD = 2,
     }
 }
-pub type DAT_IOV_OWNERSHIP = dat_iov_ownership;
 
 c_enum! {
-    pub enum dat_ep_creator_for_psp {
+    pub enum DAT_EP_CREATOR_FOR_PSP {
         DAT_PSP_CREATES_EP_NEVER = 0,
         DAT_PSP_CREATES_EP_IFASKED = 1,
         DAT_PSP_CREATES_EP_ALWAYS = 2,
     }
 }
-pub type DAT_EP_CREATOR_FOR_PSP = dat_ep_creator_for_psp;
 
 c_enum! {
-    pub enum dat_pz_support {
+    pub enum DAT_PZ_SUPPORT {
         DAT_PZ_UNIQUE = 0,
         DAT_PZ_SHAREABLE = 1,
     }
 }
-pub type DAT_PZ_SUPPORT = dat_pz_support;
 
 /// How load is balanced over several paths.
 pub type DAT_HA_LB = DAT_UINT32;
@@ -155,7 +149,7 @@ pub const DAT_HA_LB_INTRACOMM: DAT_HA_LB = 2_u32;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_provider_attr {
+pub struct DAT_PROVIDER_ATTR {
     pub provider_name: [c_char; 256],
     pub provider_version_major: DAT_UINT32,
     pub provider_version_minor: DAT_UINT32,
@@ -188,7 +182,6 @@ pub struct dat_provider_attr {
     pub num_provider_specific_attr: DAT_COUNT,
     pub provider_specific_attr: *mut DAT_NAMED_ATTR,
 }
-pub type DAT_PROVIDER_ATTR = dat_provider_attr;
 
 pub type DAT_PROVIDER_ATTR_MASK = DAT_UINT64;
 pub const DAT_PROVIDER_FIELD_NONE: DAT_PROVIDER_ATTR_MASK = 0x0_u64;

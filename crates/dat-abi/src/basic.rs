@@ -33,31 +33,28 @@ pub type DAT_TIMEOUT = DAT_UINT32;
 pub const DAT_TIMEOUT_INFINITE: DAT_TIMEOUT = 0xffff_ffff_u32;
 
 c_enum! {
-    pub enum dat_boolean {
+    pub enum DAT_BOOLEAN {
         DAT_FALSE = 0,
         DAT_TRUE = 1,
     }
 }
-pub type DAT_BOOLEAN = dat_boolean;
 
 /// An attribute that has no field of its own.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_named_attr {
+pub struct DAT_NAMED_ATTR {
     pub name: *const c_char,
     pub value: *const c_char,
 }
-pub type DAT_NAMED_ATTR = dat_named_attr;
 
 /// Eight bytes of the consumer's, which come back unchanged.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub union dat_context {
+pub union DAT_CONTEXT {
     pub as_ptr: DAT_PVOID,
     pub as_64: DAT_UINT64,
     pub as_index: DAT_UVERYLONG,
 }
-pub type DAT_CONTEXT = dat_context;
 
 pub type DAT_DTO_COOKIE = DAT_CONTEXT;
 pub type DAT_RMR_COOKIE = DAT_CONTEXT;
@@ -78,7 +75,7 @@ pub type DAT_CR_HANDLE = DAT_HANDLE;
 pub const DAT_HANDLE_NULL: DAT_HANDLE = 0 as DAT_HANDLE;
 
 c_enum! {
-    pub enum dat_handle_type {
+    pub enum DAT_HANDLE_TYPE {
         DAT_HANDLE_TYPE_CR = 0,
         DAT_HANDLE_TYPE_EP = 1,
         DAT_HANDLE_TYPE_EVD = 2,
@@ -94,21 +91,19 @@ c_enum! {
         DAT_HANDLE_TYPE_EXTENSION_BASE = 12,
     }
 }
-pub type DAT_HANDLE_TYPE = dat_handle_type;
 
 c_enum! {
     /// Whether a close or a disconnect waits for what is under way.
-    pub enum dat_close_flags {
+    pub enum DAT_CLOSE_FLAGS {
         DAT_CLOSE_ABRUPT_FLAG = 0x0,
         DAT_CLOSE_GRACEFUL_FLAG = 0x1,
     }
 }
-pub type DAT_CLOSE_FLAGS = dat_close_flags;
 
 pub const DAT_CLOSE_DEFAULT: DAT_CLOSE_FLAGS = DAT_CLOSE_ABRUPT_FLAG;
 
 c_enum! {
-    pub enum dat_qos {
+    pub enum DAT_QOS {
         DAT_QOS_BEST_EFFORT = 0x0,
         DAT_QOS_HIGH_THROUGHPUT = 0x1,
         DAT_QOS_LOW_LATENCY = 0x2,
@@ -116,10 +111,9 @@ c_enum! {
         DAT_QOS_PREMIUM = 0x8,
     }
 }
-pub type DAT_QOS = dat_qos;
 
 c_enum! {
-    pub enum dat_completion_flags {
+    pub enum DAT_COMPLETION_FLAGS {
         DAT_COMPLETION_DEFAULT_FLAG = 0x0,
         DAT_COMPLETION_SUPPRESS_FLAG = 0x1,
         DAT_COMPLETION_SOLICITED_WAIT_FLAG = 0x2,
@@ -129,7 +123,6 @@ c_enum! {
         DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG = 0x20,
     }
 }
-pub type DAT_COMPLETION_FLAGS = dat_completion_flags;
 
 /// An operation of `dat_extension_op`.
 pub type DAT_EXTENDED_OP = c_int;

@@ -10,6 +10,7 @@ use crate::event::*;
 use crate::memory::*;
 use crate::status::*;
 
+// Those that providers implement. `signatures.rs` derives their other forms from this block.
 unsafe extern "C" {
     pub fn dat_ia_openv(
         name: DAT_NAME_PTR,
@@ -337,6 +338,9 @@ unsafe extern "C" {
     pub fn dat_srq_resize(srq: DAT_SRQ_HANDLE, length: DAT_COUNT) -> DAT_RETURN;
     pub fn dat_srq_set_lw(srq: DAT_SRQ_HANDLE, low_watermark: DAT_COUNT) -> DAT_RETURN;
     pub fn dat_srq_free(srq: DAT_SRQ_HANDLE) -> DAT_RETURN;
+}
+
+unsafe extern "C" {
     /// The header of an extension gives the arguments of each operation.
     pub fn dat_extension_op(handle: DAT_HANDLE, operation: DAT_EXTENDED_OP, ...) -> DAT_RETURN;
     /// Fills the structures that `list` points to. With no room, `count` is the number of names.

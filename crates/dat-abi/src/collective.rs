@@ -33,7 +33,7 @@ pub type DAT_IB_COLLECTIVE_ID = c_uint;
 /// Where a group's ranks are. "Local" is the caller's node, and "external" the nodes' leaders.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ib_collective_group {
+pub struct DAT_IB_COLLECTIVE_GROUP {
     pub local_size: c_int,
     pub local_rank: c_int,
     pub local_ranks: *mut c_int,
@@ -44,10 +44,9 @@ pub struct dat_ib_collective_group {
     pub internode_table: *mut c_int,
     pub is_comm_world: c_int,
 }
-pub type DAT_IB_COLLECTIVE_GROUP = dat_ib_collective_group;
 
 c_enum! {
-    pub enum dat_ib_collective_data_type {
+    pub enum DAT_IB_COLLECTIVE_DATA_TYPE {
         DAT_IB_COLLECTIVE_TYPE_INT8 = 0,
         DAT_IB_COLLECTIVE_TYPE_UINT8 = 1,
         DAT_IB_COLLECTIVE_TYPE_INT16 = 2,
@@ -66,10 +65,9 @@ c_enum! {
         DAT_IB_COLLECTIVE_TYPE_DOUBLE_INT = 15,
     }
 }
-pub type DAT_IB_COLLECTIVE_DATA_TYPE = dat_ib_collective_data_type;
 
 c_enum! {
-    pub enum dat_ib_collective_reduce_data_op {
+    pub enum DAT_IB_COLLECTIVE_REDUCE_DATA_OP {
         DAT_IB_COLLECTIVE_REDUCE_OP_MAX = 0,
         DAT_IB_COLLECTIVE_REDUCE_OP_MIN = 1,
         DAT_IB_COLLECTIVE_REDUCE_OP_SUM = 2,
@@ -84,12 +82,10 @@ c_enum! {
         DAT_IB_COLLECTIVE_REDUCE_OP_MINLOC = 11,
     }
 }
-pub type DAT_IB_COLLECTIVE_REDUCE_DATA_OP = dat_ib_collective_reduce_data_op;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ib_collective_event_data {
+pub struct DAT_IB_COLLECTIVE_EVENT_DATA {
     pub handle: DAT_HANDLE,
     pub context: DAT_CONTEXT,
 }
-pub type DAT_IB_COLLECTIVE_EVENT_DATA = dat_ib_collective_event_data;

@@ -2,7 +2,7 @@
 
 c_enum! {
     #[table(counter_names, IA_COUNTER_NAMES)]
-    pub enum dat_ia_counters {
+    pub enum DAT_IA_COUNTERS {
         DCNT_IA_PZ_CREATE = 0,
         DCNT_IA_PZ_FREE = 1,
         DCNT_IA_LMR_CREATE = 2,
@@ -91,11 +91,10 @@ c_enum! {
         DCNT_IA_ALL_COUNTERS = 85,
     }
 }
-pub type DAT_IA_COUNTERS = dat_ia_counters;
 
 c_enum! {
     #[table(counter_names, EP_COUNTER_NAMES)]
-    pub enum dat_ep_counters {
+    pub enum DAT_EP_COUNTERS {
         DCNT_EP_CONNECT = 0,
         DCNT_EP_DISCONNECT = 1,
         DCNT_EP_POST_SEND = 2,
@@ -123,11 +122,10 @@ c_enum! {
         DCNT_EP_ALL_COUNTERS = 24,
     }
 }
-pub type DAT_EP_COUNTERS = dat_ep_counters;
 
 c_enum! {
     #[table(counter_names, EVD_COUNTER_NAMES)]
-    pub enum dat_evd_counters {
+    pub enum DAT_EVD_COUNTERS {
         DCNT_EVD_WAIT = 0,
         DCNT_EVD_WAIT_BLOCKED = 1,
         DCNT_EVD_WAIT_NOTIFY = 2,
@@ -141,14 +139,12 @@ c_enum! {
         DCNT_EVD_ALL_COUNTERS = 10,
     }
 }
-pub type DAT_EVD_COUNTERS = dat_evd_counters;
 
 c_enum! {
     /// A group of an adapter's counters, to start or stop.
-    pub enum dat_ia_counter_type {
+    pub enum DAT_IA_COUNTER_TYPE {
         DCNT_IA_CM = 0,
         DCNT_IA_LNK = 1,
         DCNT_IA_DIAG = 2,
     }
 }
-pub type DAT_IA_COUNTER_TYPE = dat_ia_counter_type;

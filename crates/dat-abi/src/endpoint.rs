@@ -5,16 +5,15 @@ use crate::connection::*;
 use crate::memory::*;
 
 c_enum! {
-    pub enum dat_service_type {
+    pub enum DAT_SERVICE_TYPE {
         DAT_SERVICE_TYPE_RC = 0,
         DAT_SERVICE_TYPE_EXTENSION_BASE = 1,
     }
 }
-pub type DAT_SERVICE_TYPE = dat_service_type;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct dat_ep_attr {
+pub struct DAT_EP_ATTR {
     pub service_type: DAT_SERVICE_TYPE,
     pub max_message_size: DAT_SEG_LENGTH,
     pub max_rdma_size: DAT_SEG_LENGTH,
@@ -35,12 +34,11 @@ pub struct dat_ep_attr {
     pub ep_provider_specific_count: DAT_COUNT,
     pub ep_provider_specific: *mut DAT_NAMED_ATTR,
 }
-pub type DAT_EP_ATTR = dat_ep_attr;
 // SAFETY: it owns nothing, and whoever follows its pointers must vouch for them.
-unsafe impl Send for dat_ep_attr {}
+unsafe impl Send for DAT_EP_ATTR {}
 
 c_enum! {
-    pub enum dat_ep_state {
+    pub enum DAT_EP_STATE {
         DAT_EP_STATE_UNCONNECTED = 0,
         DAT_EP_STATE_UNCONFIGURED_UNCONNECTED = 1,
         DAT_EP_STATE_RESERVED = 2,
@@ -58,13 +56,12 @@ c_enum! {
         DAT_EP_STATE_CONNECTED_MULTI_PATH = 14,
     }
 }
-pub type DAT_EP_STATE = dat_ep_state;
 
 pub const DAT_EP_STATE_ERROR: DAT_EP_STATE = DAT_EP_STATE_DISCONNECTED;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ep_param {
+pub struct DAT_EP_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
     pub ep_state: DAT_EP_STATE,
     pub comm: DAT_COMM,
@@ -79,7 +76,6 @@ pub struct dat_ep_param {
     pub srq_handle: DAT_SRQ_HANDLE,
     pub ep_attr: DAT_EP_ATTR,
 }
-pub type DAT_EP_PARAM = dat_ep_param;
 
 pub type DAT_EP_PARAM_MASK = DAT_UINT64;
 pub const DAT_EP_FIELD_IA_HANDLE: DAT_EP_PARAM_MASK = 0x1_u64;
@@ -122,25 +118,23 @@ pub const DAT_SRQ_LW_DEFAULT: u32 = 0;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_srq_attr {
+pub struct DAT_SRQ_ATTR {
     pub max_recv_dtos: DAT_COUNT,
     pub max_recv_iov: DAT_COUNT,
     pub low_watermark: DAT_COUNT,
 }
-pub type DAT_SRQ_ATTR = dat_srq_attr;
 
 c_enum! {
-    pub enum dat_srq_state {
+    pub enum DAT_SRQ_STATE {
         DAT_SRQ_STATE_ERROR = 0,
         DAT_SRQ_STATE_OPERATIONAL = 1,
         DAT_SRQ_STATE_SHUTDOWN = 2,
     }
 }
-pub type DAT_SRQ_STATE = dat_srq_state;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_srq_param {
+pub struct DAT_SRQ_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
     pub srq_state: DAT_SRQ_STATE,
     pub pz_handle: DAT_PZ_HANDLE,
@@ -150,10 +144,9 @@ pub struct dat_srq_param {
     pub available_dto_count: DAT_COUNT,
     pub outstanding_dto_count: DAT_COUNT,
 }
-pub type DAT_SRQ_PARAM = dat_srq_param;
 
 c_enum! {
-    pub enum dat_srq_param_mask {
+    pub enum DAT_SRQ_PARAM_MASK {
         DAT_SRQ_FIELD_IA_HANDLE = 0x1,
         DAT_SRQ_FIELD_SRQ_STATE = 0x2,
         DAT_SRQ_FIELD_PZ_HANDLE = 0x4,
@@ -165,4 +158,3 @@ c_enum! {
         DAT_SRQ_FIELD_ALL = 0xff,
     }
 }
-pub type DAT_SRQ_PARAM_MASK = dat_srq_param_mask;

@@ -5,7 +5,7 @@ use crate::connection::*;
 use crate::memory::*;
 
 c_enum! {
-    pub enum dat_event_number {
+    pub enum DAT_EVENT_NUMBER {
         DAT_DTO_COMPLETION_EVENT = 0x1,
         DAT_RMR_BIND_COMPLETION_EVENT = 0x1001,
         DAT_CONNECTION_REQUEST_EVENT = 0x2001,
@@ -30,11 +30,10 @@ c_enum! {
         DAT_IW_EXTENSION_RANGE_BASE = 0x80000,
     }
 }
-pub type DAT_EVENT_NUMBER = dat_event_number;
 
 c_enum! {
     /// The kind of a data transfer.
-    pub enum dat_dtos {
+    pub enum DAT_DTOS {
         DAT_DTO_SEND = 0,
         DAT_DTO_RDMA_WRITE = 1,
         DAT_DTO_RDMA_READ = 2,
@@ -46,10 +45,9 @@ c_enum! {
         DAT_DTO_EXTENSION_BASE = 8,
     }
 }
-pub type DAT_DTOS = dat_dtos;
 
 c_enum! {
-    pub enum dat_dto_completion_status {
+    pub enum DAT_DTO_COMPLETION_STATUS {
         DAT_DTO_SUCCESS = 0,
         DAT_DTO_ERR_FLUSHED = 1,
         DAT_DTO_ERR_LOCAL_LENGTH = 2,
@@ -65,7 +63,6 @@ c_enum! {
         DAT_DTO_ERR_LOCAL_MM_ERROR = 12,
     }
 }
-pub type DAT_DTO_COMPLETION_STATUS = dat_dto_completion_status;
 
 pub type DAT_RMR_BIND_COMPLETION_STATUS = DAT_DTO_COMPLETION_STATUS;
 pub const DAT_DTO_LENGTH_ERROR: DAT_DTO_COMPLETION_STATUS = DAT_DTO_ERR_LOCAL_LENGTH;
@@ -75,7 +72,7 @@ pub const DAT_RMR_BIND_FAILURE: DAT_DTO_COMPLETION_STATUS = DAT_DTO_ERR_FLUSHED;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_dto_completion_event_data {
+pub struct DAT_DTO_COMPLETION_EVENT_DATA {
     pub ep_handle: DAT_EP_HANDLE,
     pub user_cookie: DAT_DTO_COOKIE,
     pub status: DAT_DTO_COMPLETION_STATUS,
@@ -83,121 +80,107 @@ pub struct dat_dto_completion_event_data {
     pub operation: DAT_DTOS,
     pub rmr_context: DAT_RMR_CONTEXT,
 }
-pub type DAT_DTO_COMPLETION_EVENT_DATA = dat_dto_completion_event_data;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_rmr_bind_completion_event_data {
+pub struct DAT_RMR_BIND_COMPLETION_EVENT_DATA {
     pub rmr_handle: DAT_RMR_HANDLE,
     pub user_cookie: DAT_RMR_COOKIE,
     pub status: DAT_DTO_COMPLETION_STATUS,
 }
-pub type DAT_RMR_BIND_COMPLETION_EVENT_DATA = dat_rmr_bind_completion_event_data;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub union dat_sp_handle {
+pub union DAT_SP_HANDLE {
     pub rsp_handle: DAT_RSP_HANDLE,
     pub psp_handle: DAT_PSP_HANDLE,
     pub csp_handle: DAT_CSP_HANDLE,
 }
-pub type DAT_SP_HANDLE = dat_sp_handle;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_cr_arrival_event_data {
+pub struct DAT_CR_ARRIVAL_EVENT_DATA {
     pub sp_handle: DAT_SP_HANDLE,
     pub local_ia_address_ptr: DAT_IA_ADDRESS_PTR,
     pub conn_qual: DAT_CONN_QUAL,
     pub cr_handle: DAT_CR_HANDLE,
     pub truncate_flag: DAT_BOOLEAN,
 }
-pub type DAT_CR_ARRIVAL_EVENT_DATA = dat_cr_arrival_event_data;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_connection_event_data {
+pub struct DAT_CONNECTION_EVENT_DATA {
     pub ep_handle: DAT_EP_HANDLE,
     pub private_data_size: DAT_COUNT,
     pub private_data: DAT_PVOID,
 }
-pub type DAT_CONNECTION_EVENT_DATA = dat_connection_event_data;
 
 /// `reason` is from the enumeration for the handle's kind of object.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_asynch_error_event_data {
+pub struct DAT_ASYNCH_ERROR_EVENT_DATA {
     pub dat_handle: DAT_HANDLE,
     pub reason: DAT_COUNT,
 }
-pub type DAT_ASYNCH_ERROR_EVENT_DATA = dat_asynch_error_event_data;
 
 c_enum! {
-    pub enum ia_async_error_reason {
+    pub enum DAT_IA_ASYNC_ERROR_REASON {
         DAT_IA_CATASTROPHIC_ERROR = 0,
         DAT_IA_OTHER_ERROR = 1,
     }
 }
-pub type DAT_IA_ASYNC_ERROR_REASON = ia_async_error_reason;
 
 c_enum! {
-    pub enum ep_async_error_reason {
+    pub enum DAT_EP_ASYNC_ERROR_REASON {
         DAT_EP_TRANSFER_TO_ERROR = 0,
         DAT_EP_OTHER_ERROR = 1,
         DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT = 2,
     }
 }
-pub type DAT_EP_ASYNC_ERROR_REASON = ep_async_error_reason;
 
 c_enum! {
-    pub enum evd_async_error_reason {
+    pub enum DAT_EVD_ASYNC_ERROR_REASON {
         DAT_EVD_OVERFLOW_ERROR = 0,
         DAT_EVD_OTHER_ERROR = 1,
     }
 }
-pub type DAT_EVD_ASYNC_ERROR_REASON = evd_async_error_reason;
 
 c_enum! {
-    pub enum srq_async_error_reason {
+    pub enum DAT_SRQ_ASYNC_ERROR_REASON {
         DAT_SRQ_TRANSFER_TO_ERROR = 0,
         DAT_SRQ_OTHER_ERROR = 1,
         DAT_SRQ_LOW_WATERMARK_EVENT = 2,
     }
 }
-pub type DAT_SRQ_ASYNC_ERROR_REASON = srq_async_error_reason;
 
 c_enum! {
-    pub enum lmr_async_error_reason {
+    pub enum DAT_LMR_ASYNC_ERROR_REASON {
         DAT_LMR_OTHER_ERROR = 0,
     }
 }
-pub type DAT_LMR_ASYNC_ERROR_REASON = lmr_async_error_reason;
 
 c_enum! {
-    pub enum rmr_async_error_reason {
+    pub enum DAT_RMR_ASYNC_ERROR_REASON {
         DAT_RMR_OTHER_ERROR = 0,
     }
 }
-pub type DAT_RMR_ASYNC_ERROR_REASON = rmr_async_error_reason;
 
 c_enum! {
-    pub enum pz_async_error_reason {
+    pub enum DAT_PZ_ASYNC_ERROR_REASON {
         DAT_PZ_OTHER_ERROR = 0,
     }
 }
-pub type DAT_PZ_ASYNC_ERROR_REASON = pz_async_error_reason;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_software_event_data {
+pub struct DAT_SOFTWARE_EVENT_DATA {
     pub pointer: DAT_PVOID,
 }
-pub type DAT_SOFTWARE_EVENT_DATA = dat_software_event_data;
 
 /// `event_number` says which member holds.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub union dat_event_data {
+pub union DAT_EVENT_DATA {
     pub dto_completion_event_data: DAT_DTO_COMPLETION_EVENT_DATA,
     pub rmr_completion_event_data: DAT_RMR_BIND_COMPLETION_EVENT_DATA,
     pub cr_arrival_event_data: DAT_CR_ARRIVAL_EVENT_DATA,
@@ -205,21 +188,19 @@ pub union dat_event_data {
     pub asynch_error_event_data: DAT_ASYNCH_ERROR_EVENT_DATA,
     pub software_event_data: DAT_SOFTWARE_EVENT_DATA,
 }
-pub type DAT_EVENT_DATA = dat_event_data;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_event {
+pub struct DAT_EVENT {
     pub event_number: DAT_EVENT_NUMBER,
     pub evd_handle: DAT_EVD_HANDLE,
     pub event_data: DAT_EVENT_DATA,
     pub event_extension_data: [DAT_UINT64; 8],
 }
-pub type DAT_EVENT = dat_event;
 
 c_enum! {
     /// The kinds of event that a dispatcher takes.
-    pub enum dat_evd_flags {
+    pub enum DAT_EVD_FLAGS {
         DAT_EVD_SOFTWARE_FLAG = 0x1,
         DAT_EVD_CR_FLAG = 0x10,
         DAT_EVD_DTO_FLAG = 0x20,
@@ -230,10 +211,9 @@ c_enum! {
         DAT_EVD_EXTENSION_BASE = 0x200,
     }
 }
-pub type DAT_EVD_FLAGS = dat_evd_flags;
 
 c_enum! {
-    pub enum dat_evd_state {
+    pub enum DAT_EVD_STATE {
         DAT_EVD_STATE_ENABLED = 0x1,
         DAT_EVD_STATE_DISABLED = 0x2,
         DAT_EVD_STATE_WAITABLE = 0x4,
@@ -243,21 +223,19 @@ c_enum! {
         DAT_EVD_STATE_CONFIG_THRESHOLD = 0x30,
     }
 }
-pub type DAT_EVD_STATE = dat_evd_state;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_evd_param {
+pub struct DAT_EVD_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
     pub evd_qlen: DAT_COUNT,
     pub evd_state: DAT_EVD_STATE,
     pub cno_handle: DAT_CNO_HANDLE,
     pub evd_flags: DAT_EVD_FLAGS,
 }
-pub type DAT_EVD_PARAM = dat_evd_param;
 
 c_enum! {
-    pub enum dat_evd_param_mask {
+    pub enum DAT_EVD_PARAM_MASK {
         DAT_EVD_FIELD_IA_HANDLE = 0x1,
         DAT_EVD_FIELD_EVD_QLEN = 0x2,
         DAT_EVD_FIELD_EVD_STATE = 0x4,
@@ -266,7 +244,6 @@ c_enum! {
         DAT_EVD_FIELD_ALL = 0x1f,
     }
 }
-pub type DAT_EVD_PARAM_MASK = dat_evd_param_mask;
 
 /// In place of the asynchronous dispatcher of `dat_ia_open`.
 pub const DAT_EVD_ASYNC_EXISTS: DAT_EVD_HANDLE = 1 as DAT_EVD_HANDLE;
@@ -278,22 +255,20 @@ pub type DAT_AGENT_FUNC =
 /// A function that a CNO calls when it is triggered.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct dat_os_wait_proxy_agent {
+pub struct DAT_OS_WAIT_PROXY_AGENT {
     pub instance_data: DAT_PVOID,
     pub proxy_agent_func: DAT_AGENT_FUNC,
 }
-pub type DAT_OS_WAIT_PROXY_AGENT = dat_os_wait_proxy_agent;
 // SAFETY: DAT calls an agent from any thread.
-unsafe impl Send for dat_os_wait_proxy_agent {}
+unsafe impl Send for DAT_OS_WAIT_PROXY_AGENT {}
 
 c_enum! {
-    pub enum dat_proxy_type {
+    pub enum DAT_PROXY_TYPE {
         DAT_PROXY_TYPE_NONE = 0,
         DAT_PROXY_TYPE_AGENT = 1,
         DAT_PROXY_TYPE_FD = 2,
     }
 }
-pub type DAT_PROXY_TYPE = dat_proxy_type;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -305,19 +280,17 @@ pub union dat_cno_proxy {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_cno_param {
+pub struct DAT_CNO_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
     pub proxy_type: DAT_PROXY_TYPE,
     pub proxy: dat_cno_proxy,
 }
-pub type DAT_CNO_PARAM = dat_cno_param;
 
 c_enum! {
-    pub enum dat_cno_param_mask {
+    pub enum DAT_CNO_PARAM_MASK {
         DAT_CNO_FIELD_IA_HANDLE = 0x1,
         DAT_CNO_FIELD_PROXY_TYPE = 0x2,
         DAT_CNO_FIELD_PROXY = 0x3,
         DAT_CNO_FIELD_ALL = 0x4,
     }
 }
-pub type DAT_CNO_PARAM_MASK = dat_cno_param_mask;

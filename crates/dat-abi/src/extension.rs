@@ -17,7 +17,7 @@ pub const DAT_ATTR_COUNTERS: &CStr = DAT_IB_ATTR_COUNTERS;
 
 c_enum! {
     /// The second argument of `dat_extension_op`.
-    pub enum dat_ib_op {
+    pub enum DAT_IB_OP {
         DAT_IB_FETCH_AND_ADD_OP = 0,
         DAT_IB_CMP_AND_SWAP_OP = 1,
         DAT_IB_RDMA_WRITE_IMMED_OP = 2,
@@ -52,14 +52,13 @@ c_enum! {
         DAT_IB_CLOSE_QUERY_OP = 0x2000,
     }
 }
-pub type DAT_IB_OP = dat_ib_op;
 
 pub const DAT_QUERY_COUNTERS_OP: DAT_IB_OP = DAT_IB_QUERY_COUNTERS_OP;
 pub const DAT_PRINT_COUNTERS_OP: DAT_IB_OP = DAT_IB_PRINT_COUNTERS_OP;
 
 c_enum! {
     /// Continues `DAT_EVENT_NUMBER`.
-    pub enum dat_ib_event_number {
+    pub enum DAT_IB_EVENT_NUMBER {
         DAT_IB_DTO_EVENT = 0x40000,
         DAT_IB_UD_CONNECTION_REQUEST_EVENT = 0x40001,
         DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED = 0x40002,
@@ -68,20 +67,18 @@ c_enum! {
         DAT_IB_COLLECTIVE_EVENT = 0x40005,
     }
 }
-pub type DAT_IB_EVENT_NUMBER = dat_ib_event_number;
 
 c_enum! {
     /// Continues `DAT_RETURN_TYPE`.
-    pub enum dat_ib_return {
+    pub enum DAT_IB_RETURN {
         DAT_IB_ERR = 0x10000000,
         DAT_IB_COLLECTIVE_ERR = 0x10000001,
     }
 }
-pub type DAT_IB_RETURN = dat_ib_return;
 
 c_enum! {
     /// Continues `DAT_DTOS`.
-    pub enum dat_ib_dtos {
+    pub enum DAT_IB_DTOS {
         DAT_IB_DTO_RDMA_WRITE_IMMED = 8,
         DAT_IB_DTO_RECV_IMMED = 9,
         DAT_IB_DTO_FETCH_ADD = 10,
@@ -93,44 +90,39 @@ c_enum! {
         DAT_IB_DTO_COLLECTIVES = 16,
     }
 }
-pub type DAT_IB_DTOS = dat_ib_dtos;
 
 c_enum! {
     /// Continues `DAT_HANDLE_TYPE`.
-    pub enum dat_ib_handle_type {
+    pub enum DAT_IB_HANDLE_TYPE {
         DAT_IB_HANDLE_TYPE_EXT = 12,
         DAT_IB_HANDLE_TYPE_COLLECTIVE = 13,
     }
 }
-pub type DAT_IB_HANDLE_TYPE = dat_ib_handle_type;
 
 c_enum! {
     /// Continues `DAT_EVD_FLAGS`.
-    pub enum dat_ib_evd_extension_flags {
+    pub enum DAT_IB_EVD_EXTENSION_FLAGS {
         DAT_IB_EVD_EXTENSION_FLAG = 0x200,
     }
 }
-pub type DAT_IB_EVD_EXTENSION_FLAGS = dat_ib_evd_extension_flags;
 
 c_enum! {
     /// Continues `DAT_MEM_PRIV_FLAGS`.
-    pub enum dat_ib_mem_priv_flags {
+    pub enum DAT_IB_MEM_PRIV_FLAGS {
         DAT_IB_MEM_PRIV_REMOTE_ATOMIC = 0x40,
     }
 }
-pub type DAT_IB_MEM_PRIV_FLAGS = dat_ib_mem_priv_flags;
 
 c_enum! {
     /// Continues `DAT_SERVICE_TYPE`.
-    pub enum dat_ib_service_type {
+    pub enum DAT_IB_SERVICE_TYPE {
         DAT_IB_SERVICE_TYPE_UD = 1,
     }
 }
-pub type DAT_IB_SERVICE_TYPE = dat_ib_service_type;
 
 c_enum! {
     /// What an extension event reports.
-    pub enum dat_ib_ext_type {
+    pub enum DAT_IB_EXT_TYPE {
         DAT_IB_FETCH_AND_ADD = 0,
         DAT_IB_CMP_AND_SWAP = 1,
         DAT_IB_RDMA_WRITE_IMMED = 2,
@@ -162,16 +154,14 @@ c_enum! {
         DAT_IB_COLLECTIVE_BARRIER_STATUS = 28,
     }
 }
-pub type DAT_IB_EXT_TYPE = dat_ib_ext_type;
 
 c_enum! {
-    pub enum dat_ib_status {
+    pub enum DAT_IB_STATUS {
         DAT_OP_SUCCESS = 0,
         DAT_IB_OP_ERR = 1,
         DAT_IB_COLL_COMP_ERR = 2,
     }
 }
-pub type DAT_IB_STATUS = dat_ib_status;
 
 /// Only the provider looks inside.
 pub enum ibv_ah {}
@@ -179,19 +169,17 @@ pub enum ibv_ah {}
 /// Where a datagram goes.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ib_addr_handle {
+pub struct DAT_IB_ADDR_HANDLE {
     pub ah: *mut ibv_ah,
     pub qpn: DAT_UINT32,
     pub ia_addr: DAT_SOCK_ADDR6,
 }
-pub type DAT_IB_ADDR_HANDLE = dat_ib_addr_handle;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ib_immed_data {
+pub struct DAT_IB_IMMED_DATA {
     pub data: DAT_UINT32,
 }
-pub type DAT_IB_IMMED_DATA = dat_ib_immed_data;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -211,11 +199,10 @@ pub union dat_ib_event_detail {
 /// cbindgen:field-names=[type, status, val, detail, context]
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_ib_extension_event_data {
+pub struct DAT_IB_EXTENSION_EVENT_DATA {
     pub type_: DAT_IB_EXT_TYPE,
     pub status: DAT_IB_STATUS,
     pub val: dat_ib_event_value,
     pub detail: dat_ib_event_detail,
     pub context: DAT_CONTEXT,
 }
-pub type DAT_IB_EXTENSION_EVENT_DATA = dat_ib_extension_event_data;

@@ -1,6 +1,7 @@
 //! DAT's C types and constants, and the file dat.conf.
 //!
-//! These are the definitions: `build.rs` has cbindgen write the C headers from them.
+//! These are the definitions: `build.rs` has cbindgen write the C headers from them. It adds the
+//! tags that C's types have, such as `struct dat_event` for `DAT_EVENT`.
 
 #![allow(non_camel_case_types)]
 

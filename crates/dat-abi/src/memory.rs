@@ -17,41 +17,37 @@ pub type DAT_LMR_COOKIE = *mut [c_char; 40];
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_pz_param {
+pub struct DAT_PZ_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
 }
-pub type DAT_PZ_PARAM = dat_pz_param;
 
 c_enum! {
-    pub enum dat_pz_param_mask {
+    pub enum DAT_PZ_PARAM_MASK {
         DAT_PZ_FIELD_IA_HANDLE = 0x1,
         DAT_PZ_FIELD_ALL = 0x1,
     }
 }
-pub type DAT_PZ_PARAM_MASK = dat_pz_param_mask;
 
 /// A piece of this process's registered memory.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_lmr_triplet {
+pub struct DAT_LMR_TRIPLET {
     pub virtual_address: DAT_VADDR,
     pub segment_length: DAT_SEG_LENGTH,
     pub lmr_context: DAT_LMR_CONTEXT,
 }
-pub type DAT_LMR_TRIPLET = dat_lmr_triplet;
 
 /// A piece of a peer's.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_rmr_triplet {
+pub struct DAT_RMR_TRIPLET {
     pub virtual_address: DAT_VADDR,
     pub segment_length: DAT_SEG_LENGTH,
     pub rmr_context: DAT_RMR_CONTEXT,
 }
-pub type DAT_RMR_TRIPLET = dat_rmr_triplet;
 
 c_enum! {
-    pub enum dat_mem_priv_flags {
+    pub enum DAT_MEM_PRIV_FLAGS {
         DAT_MEM_PRIV_NONE_FLAG = 0x0,
         DAT_MEM_PRIV_LOCAL_READ_FLAG = 0x1,
         DAT_MEM_PRIV_REMOTE_READ_FLAG = 0x2,
@@ -61,7 +57,6 @@ c_enum! {
         DAT_MEM_PRIV_EXTENSION_BASE = 0x40,
     }
 }
-pub type DAT_MEM_PRIV_FLAGS = dat_mem_priv_flags;
 
 pub const DAT_MEM_PRIV_READ_FLAG: DAT_MEM_PRIV_FLAGS =
     DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG;
@@ -70,43 +65,39 @@ pub const DAT_MEM_PRIV_WRITE_FLAG: DAT_MEM_PRIV_FLAGS =
 
 c_enum! {
     /// Which member of `DAT_REGION_DESCRIPTION` is meant.
-    pub enum dat_mem_type {
+    pub enum DAT_MEM_TYPE {
         DAT_MEM_TYPE_VIRTUAL = 0,
         DAT_MEM_TYPE_LMR = 1,
         DAT_MEM_TYPE_SHARED_VIRTUAL = 2,
     }
 }
-pub type DAT_MEM_TYPE = dat_mem_type;
 
 c_enum! {
     /// Whether a region's addresses are the process's, or count from zero.
-    pub enum dat_va_type {
+    pub enum DAT_VA_TYPE {
         DAT_VA_TYPE_VA = 0,
         DAT_VA_TYPE_ZB = 1,
     }
 }
-pub type DAT_VA_TYPE = dat_va_type;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_shared_memory {
+pub struct DAT_SHARED_MEMORY {
     pub virtual_address: DAT_PVOID,
     pub shared_memory_id: DAT_LMR_COOKIE,
 }
-pub type DAT_SHARED_MEMORY = dat_shared_memory;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub union dat_region_description {
+pub union DAT_REGION_DESCRIPTION {
     pub for_va: DAT_PVOID,
     pub for_lmr_handle: DAT_LMR_HANDLE,
     pub for_shared_memory: DAT_SHARED_MEMORY,
 }
-pub type DAT_REGION_DESCRIPTION = dat_region_description;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_lmr_param {
+pub struct DAT_LMR_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
     pub mem_type: DAT_MEM_TYPE,
     pub region_desc: DAT_REGION_DESCRIPTION,
@@ -119,10 +110,9 @@ pub struct dat_lmr_param {
     pub registered_size: DAT_VLEN,
     pub registered_address: DAT_VADDR,
 }
-pub type DAT_LMR_PARAM = dat_lmr_param;
 
 c_enum! {
-    pub enum dat_lmr_param_mask {
+    pub enum DAT_LMR_PARAM_MASK {
         DAT_LMR_FIELD_IA_HANDLE = 0x1,
         DAT_LMR_FIELD_MEM_TYPE = 0x2,
         DAT_LMR_FIELD_REGION_DESC = 0x4,
@@ -137,20 +127,18 @@ c_enum! {
         DAT_LMR_FIELD_ALL = 0x7ff,
     }
 }
-pub type DAT_LMR_PARAM_MASK = dat_lmr_param_mask;
 
 c_enum! {
-    pub enum dat_rmr_scope {
+    pub enum DAT_RMR_SCOPE {
         DAT_RMR_SCOPE_EP = 0,
         DAT_RMR_SCOPE_PZ = 1,
         DAT_RMR_SCOPE_ANY = 2,
     }
 }
-pub type DAT_RMR_SCOPE = dat_rmr_scope;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct dat_rmr_param {
+pub struct DAT_RMR_PARAM {
     pub ia_handle: DAT_IA_HANDLE,
     pub pz_handle: DAT_PZ_HANDLE,
     pub lmr_triplet: DAT_LMR_TRIPLET,
@@ -159,10 +147,9 @@ pub struct dat_rmr_param {
     pub rmr_scope: DAT_RMR_SCOPE,
     pub va_type: DAT_VA_TYPE,
 }
-pub type DAT_RMR_PARAM = dat_rmr_param;
 
 c_enum! {
-    pub enum dat_rmr_param_mask {
+    pub enum DAT_RMR_PARAM_MASK {
         DAT_RMR_FIELD_IA_HANDLE = 0x1,
         DAT_RMR_FIELD_PZ_HANDLE = 0x2,
         DAT_RMR_FIELD_LMR_TRIPLET = 0x4,
@@ -173,4 +160,3 @@ c_enum! {
         DAT_RMR_FIELD_ALL = 0x7f,
     }
 }
-pub type DAT_RMR_PARAM_MASK = dat_rmr_param_mask;

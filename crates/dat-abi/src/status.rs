@@ -13,7 +13,7 @@ pub const DAT_SUBTYPE_MASK: DAT_RETURN = 0xffff;
 c_enum! {
     /// What went wrong.
     #[table(c_names, TYPE_NAMES)]
-    pub enum dat_return_type {
+    pub enum DAT_RETURN_TYPE {
         DAT_SUCCESS = 0x0,
         DAT_ABORT = 0x10000,
         DAT_CONN_QUAL_IN_USE = 0x20000,
@@ -42,14 +42,13 @@ c_enum! {
         DAT_NOT_IMPLEMENTED = 0x3fff0000,
     }
 }
-pub type DAT_RETURN_TYPE = dat_return_type;
 
 pub const DAT_NAME_NOT_FOUND: DAT_RETURN_TYPE = DAT_PROVIDER_NOT_FOUND;
 
 c_enum! {
     /// The argument, resource or state that it went wrong with.
     #[table(c_names, SUBTYPE_NAMES)]
-    pub enum dat_return_subtype {
+    pub enum DAT_RETURN_SUBTYPE {
         DAT_NO_SUBTYPE = 0,
         DAT_SUB_INTERRUPTED = 1,
         DAT_RESOURCE_MEMORY = 2,
@@ -156,4 +155,3 @@ c_enum! {
         DAT_THREAD_SAFETY_NOT_FOUND = 103,
     }
 }
-pub type DAT_RETURN_SUBTYPE = dat_return_subtype;
