@@ -4,7 +4,8 @@
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeSet;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::Once;
 
 struct Registry {
@@ -120,7 +121,7 @@ impl AsRawFd for UnsharedFd {
 
 impl IntoRawFd for UnsharedFd {
     fn into_raw_fd(self) -> RawFd {
-        let this = std::mem::ManuallyDrop::new(self);
+        let this = ManuallyDrop::new(self);
         with_registry(|contents| {
             if contents.forks == this.forks {
                 contents.descriptors.remove(&this.descriptor);
@@ -139,5 +140,31 @@ impl Drop for UnsharedFd {
                 unsafe { rustix::io::close(self.descriptor) };
             }
         });
+    }
+}
+
+/// Has a forked child close a descriptor that a library owns.
+pub struct ClosedInChild(ManuallyDrop<UnsharedFd>);
+
+impl ClosedInChild {
+    /// # Safety
+    /// The descriptor must stay open until the result is dropped.
+    pub unsafe fn new(descriptor: RawFd) -> Self {
+        // SAFETY: the caller's promise, and the drop gives it back unclosed.
+        let owned = unsafe { OwnedFd::from_raw_fd(descriptor) };
+        Self(ManuallyDrop::new(owned.into()))
+    }
+}
+
+impl AsFd for ClosedInChild {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Drop for ClosedInChild {
+    fn drop(&mut self) {
+        // SAFETY: it is taken once.
+        let _ = unsafe { ManuallyDrop::take(&mut self.0) }.into_raw_fd();
     }
 }

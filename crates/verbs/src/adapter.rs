@@ -6,13 +6,14 @@ use std::ptr;
 
 use nix::net::if_::if_nametoindex;
 
-use super::fork::{self, ClosedInChild};
+use super::fork;
 use super::handle::{Handle, blank, check, unless_exhausted};
 use super::inventory::{GidEntry, Port, PortTables};
 use super::libraries::*;
 use super::mlx5::Mlx5;
 use fabric::{Gid, LinkLayer};
 use sys::error::{Error, Result};
+use sys::fork::ClosedInChild;
 
 const IBV_LINK_LAYER_ETHERNET: u8 = 2;
 const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
@@ -22,9 +23,7 @@ const PORT_STATES: [&str; 6] = ["NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIV
 /// The pointer must be to a C string.
 pub unsafe fn text(string: *const c_char) -> String {
     // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(string) }
-        .to_string_lossy()
-        .into_owned()
+    unsafe { CStr::from_ptr(string) }.to_string_lossy().into()
 }
 
 pub struct Adapter {
@@ -44,15 +43,11 @@ impl Adapter {
         let context = Handle::new("ibv_open_device", context, ibv_close_device)?;
         let mut attributes = blank!(ibv_device_attr);
         // SAFETY: the context is open.
-        let (status, commands) = unsafe {
-            (
-                ibv_query_device(context.raw(), &mut attributes),
-                (*context.raw()).cmd_fd,
-            )
-        };
+        let status = unsafe { ibv_query_device(context.raw(), &mut attributes) };
         check("ibv_query_device", status)?;
         Ok(Self {
-            _commands: ClosedInChild::new(commands),
+            // SAFETY: the context is open, and is dropped after this.
+            _commands: unsafe { ClosedInChild::new((*context.raw()).cmd_fd) },
             context,
             attributes,
             // SAFETY: the open context keeps the device alive.

@@ -28,20 +28,16 @@ impl Alias {
     pub fn of(range: Range<usize>, areas: &[Area]) -> Option<Self> {
         let page = rustix::param::page_size();
         let offset = range.start % page;
-        let (first, end) = (
-            range.start - offset,
-            range.end.checked_next_multiple_of(page)?,
-        );
+        let first = range.start - offset;
+        let end = range.end.checked_next_multiple_of(page)?;
         let pages = Mapping::private(end - first).ok()?;
         let (mut from, mut copied) = (first, Vec::new());
         for area in areas {
             if !area.range.contains(&from) {
                 return None;
             }
-            let (to, length) = (
-                pages.start().wrapping_add(from - first),
-                area.range.end.min(end) - from,
-            );
+            let to = pages.start().wrapping_add(from - first);
+            let length = area.range.end.min(end) - from;
             // SAFETY: the target lies in our own pages, to which nothing else points.
             if unsafe { map_again(from as *mut _, length, to.cast()) }.is_err() {
                 copied.push((!area.is_writable).then_some(from..from + length)?);

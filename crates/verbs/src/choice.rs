@@ -47,10 +47,8 @@ pub fn choose<I: Inventory>(
         let adapter = machine.open(name)?;
         let ports = adapter.ports()?;
         let Some(found) = ports.iter().find(|found| found.number == port) else {
-            let cause = format!(
-                "{name} has no port {port}; its ports are 1 to {}",
-                ports.len()
-            );
+            let last = ports.len();
+            let cause = format!("{name} has no port {port}; its ports are 1 to {last}");
             return Err(Error::new(ErrorKind::BadPort, cause));
         };
         let choice = configure(name, &adapter, found, &interfaces, None, settings)?;
@@ -130,26 +128,19 @@ fn configure(
 ) -> Result<Choice> {
     let refuse = |kind, why: &str| Error::new(kind, format!("{device} port {} {why}", port.number));
     if !port.is_active() {
-        return Err(refuse(
-            ErrorKind::BadPort,
-            &format!("is {}, not ACTIVE", port.state),
-        ));
+        let why = format!("is {}, not ACTIVE", port.state);
+        return Err(refuse(ErrorKind::BadPort, &why));
     }
     let source = match settings.gid_index {
-        Some(index) => port
-            .gids
-            .iter()
-            .copied()
-            .find(|entry| entry.index == index)
-            .ok_or_else(|| {
-                let shown =
-                    |entry: &GidEntry| format!("{} ({})", entry.index, Ipv6Addr::from(entry.gid.0));
+        Some(index) => {
+            let found = port.gids.iter().find(|entry| entry.index == index);
+            found.copied().ok_or_else(|| {
+                let shown = |it: &GidEntry| format!("{} ({})", it.index, Ipv6Addr::from(it.gid.0));
                 let present = port.gids.iter().map(shown).collect::<Vec<_>>().join(", ");
-                refuse(
-                    ErrorKind::Invalid,
-                    &format!("has no GID at DAPL_GID_INDEX={index}, only at {present}"),
-                )
-            }),
+                let why = format!("has no GID at DAPL_GID_INDEX={index}, only at {present}");
+                refuse(ErrorKind::Invalid, &why)
+            })
+        }
         None => port.default_source(interfaces).ok_or_else(|| {
             let why =
                 "has no GID for an IPv4 address: give its interface one, or set DAPL_GID_INDEX";
@@ -165,11 +156,7 @@ fn configure(
     for needed in [partition, partition.for_data(settings)] {
         (needed.index(adapter, port.number)).map_err(|error| error.during(device))?;
     }
-    let first_address = || {
-        port.among(interfaces)
-            .iter()
-            .find_map(|interface| interface.address)
-    };
+    let first_address = || port.among(interfaces).iter().find_map(|it| it.address);
     Ok(Choice {
         device: device.to_owned(),
         port: port.number,
@@ -189,12 +176,8 @@ pub fn summarise(machine: &impl Inventory, device: &str) -> Result<Vec<PortSumma
         source: port.default_source(&interfaces),
         port,
     };
-    Ok(machine
-        .open(device)?
-        .ports()?
-        .into_iter()
-        .map(summary)
-        .collect())
+    let ports = machine.open(device)?.ports()?;
+    Ok(ports.into_iter().map(summary).collect())
 }
 
 /// An MPI takes the first line that opens, so a machine with an adapter that can serve must not lose it to `shm`.

@@ -63,17 +63,12 @@ impl Context {
     pub fn follow_change(&self) -> Result<()> {
         let (adapter, choice) = (&self.adapter, &self.choice);
         self.partition_indices.forget();
-        let changed = |what| {
-            Err(Error::new(
-                ErrorKind::BadPort,
-                format!("its {what} changed"),
-            ))
-        };
+        let changed = |cause| Err(Error::new(ErrorKind::BadPort, cause));
         if adapter.port_attributes(choice.port)?.lid != self.info.lid {
-            return changed("LID");
+            return changed("its LID changed");
         }
         if adapter.gid(choice.port, choice.gid_index)? != choice.gid {
-            return changed("GID");
+            return changed("its GID changed");
         }
         self.partition_index(choice.partition.for_data(&self.settings))?;
         let index = self.partition_index(choice.partition)?;

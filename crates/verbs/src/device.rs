@@ -68,9 +68,10 @@ impl fabric::Device for Device {
         depth: u32,
         token: Token,
     ) -> Result<Arc<dyn fabric::CompletionQueue>> {
+        let monitored = self.monitored.clone();
         Ok(CompletionQueue::new(
             &self.context,
-            self.monitored.clone(),
+            monitored,
             depth,
             token,
         )?)

@@ -17,11 +17,11 @@ use zerocopy::{BigEndian, FromBytes, Immutable, IntoBytes, U16, U32};
 
 use super::adapter::text;
 use super::context::Context;
-use super::fork::ClosedInChild;
 use super::handle::{Handle, blank, check, non_blocking};
 use super::libraries::*;
 use fabric::{Advertisement, Event, Gid, Route, Token};
 use sys::error::{Error, ErrorKind, Result};
+use sys::fork::ClosedInChild;
 use sys::standard_streams;
 
 /// Servers publish their address before they listen, so a refusal is doubted for this long.
@@ -117,13 +117,8 @@ impl Directory {
     pub fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {
         // RDMA CM finds no route to the loopback interface.
         let means_here = address.is_loopback() || address.is_unspecified();
-        let address = self
-            .context
-            .choice
-            .address
-            .filter(|_| means_here)
-            .unwrap_or(address);
-        let target = SocketAddrV4::new(address, qualifier);
+        let own = self.context.choice.address.filter(|_| means_here);
+        let target = SocketAddrV4::new(own.unwrap_or(address), qualifier);
         let mut state = self.state.lock();
         if !state.look_ups.contains_key(&target) {
             self.ask(&mut state, target)?;
@@ -175,10 +170,8 @@ impl Directory {
             return None;
         }
         let now = Instant::now();
-        let due: Vec<_> = state
-            .pausing
-            .extract_if(.., |(until, _)| *until <= now)
-            .collect();
+        let is_due = |&mut (until, _): &mut (Instant, _)| until <= now;
+        let due: Vec<_> = state.pausing.extract_if(.., is_due).collect();
         for (_, target) in due {
             if let Err(error) = self.ask(&mut state, target) {
                 state.conclude(target, Err(error), events);
@@ -218,13 +211,10 @@ impl Directory {
                 }
                 RDMA_CM_EVENT_ESTABLISHED => {
                     let reply = &event.param.ud;
-                    let data = ptr::slice_from_raw_parts(
-                        reply.private_data.cast::<u8>(),
-                        reply.private_data_len.into(),
-                    );
-                    return self
-                        .route(reply.qp_num, data.as_ref().unwrap_or_default())
-                        .map(Some);
+                    let (start, length) =
+                        (reply.private_data.cast(), reply.private_data_len.into());
+                    let data = ptr::slice_from_raw_parts(start, length).as_ref();
+                    return self.route(reply.qp_num, data.unwrap_or_default()).map(Some);
                 }
                 // A positive status is the remote host's refusal. A negative one is an error number.
                 RDMA_CM_EVENT_UNREACHABLE if event.status > 0 => {
@@ -322,33 +312,25 @@ impl Directory {
         load_rdma_cm()?;
         // SAFETY: it takes no arguments.
         let channel = unsafe { rdma_create_event_channel() };
-        let channel = Handle::new(
-            "opening RDMA CM (is the rdma_ucm module loaded?)",
-            channel,
-            destroy,
-        )?;
+        let step = "opening RDMA CM (is the rdma_ucm module loaded?)";
+        let channel = Handle::new(step, channel, destroy)?;
         // SAFETY: the channel is open.
         let descriptor = unsafe { non_blocking((*channel.raw()).fd) }?;
         self.context.monitor(descriptor)?;
         Ok(Channel {
-            _descriptor: ClosedInChild::new(descriptor.as_raw_fd()),
+            // SAFETY: the channel is dropped after this.
+            _descriptor: unsafe { ClosedInChild::new(descriptor.as_raw_fd()) },
             channel,
         })
     }
 
     /// Descriptors are given out lowest first, so a new one tells how many are in use.
     fn check_spare_descriptors(&self) -> Result<()> {
-        let probe = self
-            .context
-            .epoll
-            .try_clone()
-            .map_err(|error| Error::system("dup", error))?;
+        let probe = (self.context.epoll.try_clone()).map_err(|it| Error::system("dup", it))?;
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         if probe.as_raw_fd() as u64 + SPARE_DESCRIPTORS > limit {
-            return Err(Error::new(
-                ErrorKind::Exhausted,
-                "few descriptors are left; raise `ulimit -n`",
-            ));
+            let cause = "few descriptors are left; raise `ulimit -n`";
+            return Err(Error::new(ErrorKind::Exhausted, cause));
         }
         Ok(())
     }
@@ -360,9 +342,7 @@ impl State {
             return;
         };
         let now = Instant::now();
-        let refused = outcome
-            .as_ref()
-            .is_err_and(|error| error.kind == ErrorKind::BadAddress);
+        let refused = matches!(&outcome, Err(error) if error.kind == ErrorKind::BadAddress);
         if refused && now < look_up.give_up {
             self.pausing.push((now + look_up.pause, target));
             look_up.pause = (look_up.pause * 2).min(LONGEST_PAUSE);

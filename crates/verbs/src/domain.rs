@@ -97,15 +97,9 @@ impl Domain {
         if access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC) {
             access |= Access::LOCAL_WRITE;
         }
+        let flags = (access.bits() | flags) as c_int;
         // SAFETY: the domain is alive, and the callers' memory is lent for transfers.
-        let region = unsafe {
-            ibv_reg_mr(
-                self.raw(),
-                address as *mut _,
-                length as usize,
-                (access.bits() | flags) as c_int,
-            )
-        };
+        let region = unsafe { ibv_reg_mr(self.raw(), address as *mut _, length as usize, flags) };
         Handle::new("ibv_reg_mr", region, ibv_dereg_mr)
             .map_err(|error| error.during(format_args!("registering {length} bytes")))
     }

@@ -3,7 +3,6 @@
 use std::cell::UnsafeCell;
 use std::ffi::CString;
 use std::ops::Range;
-use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::Once;
 
 use rustix::fs::{CWD, readlinkat_raw};
@@ -12,7 +11,6 @@ use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use super::libraries::{IBV_FORK_DISABLED, ibv_fork_init, ibv_fork_status, symbol};
 use super::mappings::{DEVICE_FILES, areas};
 use sys::cancellation;
-use sys::fork::UnsharedFd;
 
 /// A mapped queue or doorbell holds the device file open as a descriptor does, and with it every
 /// queue pair of a parent that has died. So a child puts blank pages in their place. The parent
@@ -88,21 +86,5 @@ extern "C" fn release_mappings() {
             // SAFETY: the pages are the parent's queues, which a child cannot use.
             let _ = unsafe { mmap_anonymous(range.start as *mut _, range.len(), rights, flags) };
         }
-    }
-}
-
-/// Has a forked child close a descriptor that a library owns. Drop it before that is closed.
-pub struct ClosedInChild(Option<UnsharedFd>);
-
-impl ClosedInChild {
-    pub fn new(descriptor: RawFd) -> Self {
-        // SAFETY: it is given back unclosed by the drop.
-        Self(Some(unsafe { OwnedFd::from_raw_fd(descriptor) }.into()))
-    }
-}
-
-impl Drop for ClosedInChild {
-    fn drop(&mut self) {
-        self.0.take().map(IntoRawFd::into_raw_fd);
     }
 }

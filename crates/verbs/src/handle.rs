@@ -100,22 +100,19 @@ pub fn unless_exhausted<T>(outcome: Result<T>) -> Result<Option<T>> {
 /// Regions and queues are pinned, so a lack of memory is nearly always the locked-memory limit.
 fn failure(call: &str, errno: i32) -> Error {
     let error = Error::system(call, io::Error::from_raw_os_error(errno));
-    match (errno, getrlimit(Resource::Memlock).current) {
+    let kind = match (errno, getrlimit(Resource::Memlock).current) {
         (libc::ENOMEM, Some(limit)) | (libc::EPERM, Some(limit @ 0)) => {
             let kibibytes = limit / 1024;
             let advice = "raise the locked-memory limit, `ulimit -l` (RLIMIT_MEMLOCK)";
             let cause = format!("{error}; {advice}, which is {kibibytes} KiB");
-            Error::new(ErrorKind::Exhausted, cause)
+            return Error::new(ErrorKind::Exhausted, cause);
         }
-        (libc::EINVAL | libc::EFAULT, _) => Error::new(ErrorKind::Invalid, error.to_string()),
-        (libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ETIMEDOUT, _) => {
-            Error::new(ErrorKind::Unreachable, error.to_string())
-        }
-        (libc::EOPNOTSUPP | libc::ENOSYS, _) => {
-            Error::new(ErrorKind::Unsupported, error.to_string())
-        }
-        _ => error,
-    }
+        (libc::EINVAL | libc::EFAULT, _) => ErrorKind::Invalid,
+        (libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ETIMEDOUT, _) => ErrorKind::Unreachable,
+        (libc::EOPNOTSUPP | libc::ENOSYS, _) => ErrorKind::Unsupported,
+        _ => error.kind,
+    };
+    Error::new(kind, error.to_string())
 }
 
 /// # Safety

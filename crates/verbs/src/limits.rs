@@ -66,12 +66,8 @@ fn try_out(adapter: &Adapter, depth: u32, segments: u32) -> Option<(u32, u32)> {
         // SAFETY: the domain and the queue outlive the queue pair.
         unsafe { adapter.create_queue_pair(domain.raw(), &mut request) }.is_ok()
     };
-    let smaller = std::iter::successors(depth.checked_ilog2().map(|bits| 1 << bits), |depth| {
-        Some(depth / 2)
-    })
-    .take_while(|&depth| depth >= SHALLOWEST_TRIAL)
-    .map(|depth| (depth, segments.min(AMPLE_SEGMENTS)));
-    std::iter::once((depth, segments))
-        .chain(smaller)
-        .find(is_granted)
+    let powers_of_two = (SHALLOWEST_TRIAL.ilog2()..=depth.max(1).ilog2()).map(|bits| 1 << bits);
+    let smaller = (powers_of_two.rev()).map(|depth| (depth, segments.min(AMPLE_SEGMENTS)));
+    let mut trials = std::iter::once((depth, segments)).chain(smaller);
+    trials.find(is_granted)
 }

@@ -4,6 +4,7 @@
 //! and nothing more, and only so many such callers are kept.
 
 use std::ffi::c_int;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
@@ -41,10 +42,8 @@ impl Ofi {
     pub fn call(&mut self, address: SocketAddrV4, local: &mut Local) -> Result<u32> {
         let is_stranger = self.departed.contains(&address);
         if is_stranger && !self.make_room_for_stranger(local) {
-            return Err(exhausted(
-                most_strangers(),
-                "links to callers that are not accepted",
-            ));
+            let what = "links to callers that are not accepted";
+            return Err(exhausted(most_strangers(), what));
         }
         let number = self.add_link(address, is_stranger)?;
         self.dial(number).map(|()| number).map_err(|code| {
@@ -59,12 +58,11 @@ impl Ofi {
         } else {
             MOST_LINKS_OFF_TCP
         };
-        let number =
-            (self.links.by_address.len() < most).then(|| self.links.insert(address, was_called));
         self.watch_hosts_soon();
-        let number = number
-            .flatten()
-            .ok_or_else(|| exhausted(most, "links to other hosts"))?;
+        let has_room = self.links.by_address.len() < most;
+        let Some(Some(number)) = has_room.then(|| self.links.insert(address, was_called)) else {
+            return Err(exhausted(most, "links to other hosts"));
+        };
         if let Some(domains) = self.datagram_peers.get(&address) {
             let peer = &mut self.links.known(number).peer;
             (peer.is_accepted, peer.domains) = (true, domains.clone());
@@ -80,23 +78,24 @@ impl Ofi {
     fn open_wire(&mut self, number: u32, request: Option<&Request>) -> Called<Wire> {
         sys::standard_streams::reserve();
         self.endpoints_opened = self.endpoints_opened.wrapping_add(1);
-        Wire::open(
-            &self.provider,
-            request,
-            u64::from(number) << 16 | u64::from(self.endpoints_opened),
-        )
+        let tag = u64::from(number) << 16 | u64::from(self.endpoints_opened);
+        Wire::open(&self.provider, request, tag)
     }
 
     /// The TCP sockets of the process that are not those of links.
-    pub(super) fn other_sockets(&mut self) -> impl Iterator<Item = Found> {
-        let sockets = self
-            .links
-            .table
-            .iter()
-            .filter_map(|(_, link)| link.wire.as_ref()?.socket.as_ref());
+    fn other_sockets(&mut self) -> impl Iterator<Item = Found> {
+        let links = self.links.table.iter();
+        let sockets = links.filter_map(|(_, link)| link.wire.as_ref()?.socket.as_ref());
         let known: HashSet<RawFd> = sockets.map(Socket::number).collect();
         self.descriptors
             .sockets(move |number| known.contains(&number))
+    }
+
+    /// Those of them that are our listeners, or have called one and not yet said who they are.
+    pub(super) fn sockets_at_listeners(&mut self) -> Vec<Found> {
+        let mut sockets: Vec<_> = self.other_sockets().collect();
+        sockets.retain(|it| self.provider.is_on_tcp && self.listeners.has(it.local));
+        sockets
     }
 
     fn adopt_socket(&mut self, wire: &mut Wire, remote: Option<SocketAddrV4>) -> Called {
@@ -114,11 +113,10 @@ impl Ofi {
 
     pub(super) fn dial(&mut self, number: u32) -> Called {
         let (mut wire, link) = (self.open_wire(number, None)?, self.links.known(number));
-        let (address, mut greeting) = (
-            link.peer.address,
-            Greeting::new(Purpose::Call, self.address),
-        );
-        (greeting.wanted, link.calls) = (u32::from(address.port()).into(), link.calls + 1);
+        let address = link.peer.address;
+        let mut greeting = Greeting::new(Purpose::Call, self.address);
+        greeting.wanted = u32::from(address.port()).into();
+        link.calls += 1;
         wire.endpoint.connect(address, greeting.as_bytes())?;
         self.adopt_socket(&mut wire, None)?;
         self.links.set_wire(number, Some(wire), Phase::Calling);
@@ -170,19 +168,11 @@ impl Ofi {
         sender: SocketAddrV4,
         local: &mut Local,
     ) -> Option<Purpose> {
+        let is_listed = (self.directory.entries).contains_key(&greeting.qualifier.get());
+        let is_our_protocol = local.management_qkey() == greeting.wanted.get();
         match greeting.purpose {
-            Purpose::LookUp
-                if self
-                    .directory
-                    .entries
-                    .contains_key(&greeting.qualifier.get()) =>
-            {
-                return Some(if local.management_qkey() == greeting.wanted.get() {
-                    Purpose::Found
-                } else {
-                    Purpose::OtherProtocol
-                });
-            }
+            Purpose::LookUp if is_listed && is_our_protocol => return Some(Purpose::Found),
+            Purpose::LookUp if is_listed => return Some(Purpose::OtherProtocol),
             Purpose::Call if greeting.wanted == u32::from(self.address.port()) => {}
             _ => return Some(Purpose::NotHere),
         }
@@ -222,76 +212,55 @@ impl Ofi {
     }
 
     fn make_room_for_stranger(&mut self, local: &mut Local) -> bool {
-        let strangers = self
-            .links
-            .table
-            .iter()
-            .filter(|(_, link)| link.was_called && !link.peer.is_accepted);
-        let strangers: Vec<_> = strangers
-            .map(|(number, link)| (link.since, number))
-            .collect();
-        let oldest = strangers
-            .iter()
-            .min()
-            .filter(|(since, _)| since.elapsed() > STRANGER_PATIENCE);
-        strangers.len() < most_strangers()
-            || oldest
-                .map(|&(_, number)| self.lose(number, "has made no connection", local))
-                .is_some()
+        let links = self.links.table.iter();
+        let strangers = links.filter(|(_, link)| link.is_stranger());
+        let strangers: Vec<_> = strangers.map(|(number, it)| (it.since, number)).collect();
+        match strangers.iter().min() {
+            _ if strangers.len() < most_strangers() => true,
+            Some(&(since, oldest)) if since.elapsed() > STRANGER_PATIENCE => {
+                self.lose(oldest, "has made no connection", local);
+                true
+            }
+            _ => false,
+        }
     }
 
     fn take_refusal(&mut self, number: u32, code: c_int, reason: &[u8], local: &mut Local) {
-        let cause = match Greeting::parse(reason).map(|(greeting, _)| greeting.purpose) {
-            Ok(Purpose::Later) => None,
-            Ok(Purpose::Translated) => Some(
-                "sees our call come from another IP address; ofi= does not work through NAT".into(),
-            ),
-            Ok(Purpose::UseSharedMemory) => Some("takes this host's callers only on shared memory; both ends need the same DAPL_OFI_SHM".into()),
-            Ok(_) => Some("has ended".into()),
-            Err(BadGreeting::Release(cause)) => Some(cause),
-            Err(_) => matches!(
-                code,
-                libc::ECONNREFUSED | libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ETIMEDOUT
-            )
-            .then(|| {
-                format!(
-                    "was not reached: {}",
-                    std::io::Error::from_raw_os_error(code)
-                )
-            }),
-        };
+        use libc::{ECONNREFUSED, EHOSTUNREACH, ENETUNREACH, ETIMEDOUT};
         let has_tried_enough = self.links.known(number).calls >= MOST_CALLS;
-        match cause.or_else(|| has_tried_enough.then(|| "takes none of our calls".into())) {
-            Some(cause) => self.lose(number, &cause, local),
-            None => {
-                self.links.set_wire(
-                    number,
-                    None,
-                    Phase::Resting(Instant::now() + CALL_AGAIN_AFTER),
-                );
-                self.resting.push(number);
+        let cause = match Greeting::parse(reason).map(|(greeting, _)| greeting.purpose) {
+            Ok(Purpose::Translated) => {
+                "sees our call come from another IP address; ofi= does not work through NAT"
             }
-        }
+            Ok(Purpose::UseSharedMemory) => {
+                "takes this host's callers only on shared memory; both ends need the same DAPL_OFI_SHM"
+            }
+            Ok(purpose) if purpose != Purpose::Later => "has ended",
+            Err(BadGreeting::Release(cause)) => return self.lose(number, &cause, local),
+            Err(_) if matches!(code, ECONNREFUSED | EHOSTUNREACH | ENETUNREACH | ETIMEDOUT) => {
+                &format!("was not reached: {}", io::Error::from_raw_os_error(code))
+            }
+            _ if has_tried_enough => "takes none of our calls",
+            _ => {
+                let rest = Phase::Resting(Instant::now() + CALL_AGAIN_AFTER);
+                self.links.set_wire(number, None, rest);
+                return self.resting.push(number);
+            }
+        };
+        self.lose(number, cause, local);
     }
 
     /// Lets our IPv4 address and `qualifier` find this port.
     pub fn advertise(&mut self, qualifier: u16) -> Result<()> {
         sys::standard_streams::reserve();
-        let port = match self
-            .directory
-            .ports_for(qualifier)
-            .find(|&port| self.listeners.has_port(port))
-        {
+        let ports = || self.directory.ports_for(qualifier);
+        let port = match ports().find(|&port| self.listeners.has_port(port)) {
             Some(port) => port,
             None if self.listeners.count() > MOST_LISTENERS => {
                 return Err(exhausted(MOST_LISTENERS, "ports for qualifiers"));
             }
             None => (self.listeners)
-                .listen(
-                    self.directory.ports_for(qualifier),
-                    &self.provider,
-                    &mut self.descriptors,
-                )
+                .listen(ports(), &self.provider, &mut self.descriptors)
                 .map_err(|code| library::error("listening for its callers", code))?,
         };
         self.directory.entries.insert(qualifier, port);

@@ -14,7 +14,7 @@ use super::connection::{Connection, Connections};
 use super::directory::Directory;
 use super::frame::{Header, State};
 use super::library;
-use super::link::{Link, Links};
+use super::link::Links;
 use super::listeners::Listeners;
 use super::peer::Urgency;
 use super::provider::{Provider, Queue};
@@ -96,11 +96,9 @@ impl Ofi {
             .listen(in_turn, &provider, &mut descriptors)
             .map_err(|code| match code {
                 libc::EADDRINUSE => {
-                    let cause = format!(
-                        "every port from {} to {} is in use; widen ports=",
-                        ports.start(),
-                        ports.end()
-                    );
+                    let (first, last) = (ports.start(), ports.end());
+                    let cause =
+                        format!("every port from {first} to {last} is in use; widen ports=");
                     Error::new(ErrorKind::Exhausted, cause)
                 }
                 _ => library::error(&format!("listening at {}", config.ip), code),
@@ -146,9 +144,8 @@ impl Ofi {
 
     /// Whether the other end of a link is yet to be accepted, and has our own IP address.
     pub fn is_local_stranger(&self, link: u32) -> bool {
-        (self.links.table.get(link)).is_some_and(|it| {
-            it.was_called && !it.peer.is_accepted && it.peer.address.ip() == self.address.ip()
-        })
+        (self.links.table.get(link))
+            .is_some_and(|it| it.is_stranger() && it.peer.address.ip() == self.address.ip())
     }
 
     /// Lets the datagram queue pairs of a domain hear a peer.
@@ -188,14 +185,11 @@ impl Ofi {
         if connection.target.credit != connection.target.told_credit
             && let Some(link) = self.links.table.get_mut(connection.link)
         {
-            link.peer.owe_note(
-                connection,
-                if is_urgent {
-                    Urgency::Soon
-                } else {
-                    Urgency::Later
-                },
-            );
+            let urgency = match is_urgent {
+                true => Urgency::Soon,
+                false => Urgency::Later,
+            };
+            link.peer.owe_note(connection, urgency);
             self.links.list(connection.link);
             if is_urgent {
                 self.is_busy = true;
@@ -217,14 +211,7 @@ impl Ofi {
         };
         (connection.is_closed, connection.target.response) = (true, None);
         let (note, link) = (connection.note(state), connection.link);
-        self.send_or_keep(
-            link,
-            Header {
-                note,
-                ..Header::default()
-            },
-            &[],
-        );
+        self.send_or_keep(link, note.into(), &[]);
     }
 
     pub fn remove(&mut self, number: u32) {
@@ -248,29 +235,18 @@ impl Ofi {
     /// Whether libfabric holds any such memory. A link that keeps the caller waiting for too long is ended.
     pub fn is_copying(&mut self, guarded: Guarded) -> bool {
         let holds = |wire: &Wire| wire.pins().any(|pin| pin.holds(guarded));
-        let is_holder = |&(_, link): &(u32, &Link)| link.wire.as_ref().is_some_and(holds);
-        let holder = match guarded {
-            Guarded::Region(_) => self.links.table.iter().find(is_holder),
-            Guarded::Buffers(number) => (self.connections.get_mut(number))
-                .and_then(|it| Some((it.link, self.links.table.get(it.link)?)))
-                .filter(is_holder),
+        let link = match guarded {
+            Guarded::Region(_) => (self.links.table.iter())
+                .find_map(|(number, link)| link.wire.as_ref().is_some_and(holds).then_some(number)),
+            Guarded::Buffers(number) => self.connections.get_mut(number).map(|it| it.link),
         };
-        let Some((number, _)) = holder else {
+        let wire = link.and_then(|link| self.links.wire(link));
+        let Some(wire) = wire.filter(|wire| holds(wire)) else {
             return false;
         };
-        let wire = self
-            .links
-            .known(number)
-            .wire
-            .as_mut()
-            .expect("it holds a pin");
         wire.cancel_landing(guarded);
-        if wire
-            .awaited_since
-            .get_or_insert_with(Instant::now)
-            .elapsed()
-            > LONGEST_SILENCE
-        {
+        let since = wire.awaited_since.get_or_insert_with(Instant::now);
+        if since.elapsed() > LONGEST_SILENCE {
             wire.failure = Some(libc::ETIMEDOUT);
             self.watch_due = Some(Instant::now());
         }
@@ -284,10 +260,8 @@ impl Ofi {
             let Some(link) = table.get_mut(number) else {
                 return false;
             };
-            let is_due = link
-                .peer
-                .notes_due
-                .is_some_and(|due| now.is_none_or(|now| due <= now));
+            let due = link.peer.notes_due;
+            let is_due = due.is_some_and(|due| now.is_none_or(|now| due <= now));
             link.peer.is_in_dialogue &= !is_due;
             link.send_owed(is_due.then_some(Urgency::Soon), connections);
             link.is_listed = link.peer.needs_attention();

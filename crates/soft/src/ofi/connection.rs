@@ -88,10 +88,9 @@ pub fn lead(count: u32, over: u32) -> u32 {
 impl Connection {
     pub fn header(&self, kind: Kind) -> Header {
         Header {
-            kind,
             to: self.remote.into(),
             from: self.number.into(),
-            ..Header::default()
+            ..Header::new(kind)
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a link carries: a header, and up to [`LONGEST_PAYLOAD`] bytes. All numbers are little-endian.
 
+use fabric::RemoteAddress;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
@@ -100,7 +101,34 @@ pub struct Header {
     pub address: U64,
 }
 
+impl From<Note> for Header {
+    fn from(note: Note) -> Self {
+        Self {
+            note,
+            ..Self::default()
+        }
+    }
+}
+
 impl Header {
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            ..Self::default()
+        }
+    }
+
+    /// The same for a request about `length` bytes of the target's memory.
+    pub fn aimed(self, kind: Kind, at: RemoteAddress, length: u32) -> Self {
+        Self {
+            kind,
+            address: at.address.into(),
+            key: at.key.0.into(),
+            length: length.into(),
+            ..self
+        }
+    }
+
     /// Splits a frame, and checks all that does not depend on the state of its link.
     pub fn parse(frame: &[u8]) -> Result<(Self, &[u8]), Violation> {
         let (header, payload) =

@@ -1,11 +1,11 @@
 //! What a connection request of libfabric carries, and what its rejection does.
 
+use std::net::SocketAddrV4;
+
 use fabric::{Gid, Route};
 use sys::RELEASE;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{Immutable, IntoBytes, KnownLayout, TryFromBytes};
-
-use std::net::SocketAddrV4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
 #[repr(u8)]
@@ -63,20 +63,16 @@ impl Greeting {
             let is_name = matches!(release, [b'0'..=b'9', ..])
                 && release.len() < 24
                 && release.iter().all(u8::is_ascii_graphic);
-            let cause = format!(
+            if !is_name {
+                return Err(BadGreeting::Junk);
+            }
+            return Err(BadGreeting::Release(format!(
                 "has a library of release {}, and this is of release {RELEASE}; both ends of ofi= must be of one release",
                 release.escape_ascii()
-            );
-            return Err(if is_name {
-                BadGreeting::Release(cause)
-            } else {
-                BadGreeting::Junk
-            });
+            )));
         }
         let (greeting, _) = Self::try_read_from_prefix(bytes).or(Err(BadGreeting::Junk))?;
-        Ok((
-            greeting,
-            Gid(greeting.sender).socket().ok_or(BadGreeting::Junk)?,
-        ))
+        let sender = Gid(greeting.sender).socket().ok_or(BadGreeting::Junk)?;
+        Ok((greeting, sender))
     }
 }

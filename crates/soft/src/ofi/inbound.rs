@@ -63,22 +63,16 @@ impl Inbound<'_> {
             Kind::Datagram => self.receive_datagram(&header, payload)?,
             Kind::OtherProtocol => {
                 let error = Error::new(ErrorKind::Unreachable, OTHER_PROTOCOL);
-                (self.local.news).raise(Event::Unreachable(
-                    Route::of_socket(self.peer.address),
-                    error,
-                ));
+                let route = Route::of_socket(self.peer.address);
+                self.local.news.raise(Event::Unreachable(route, error));
             }
             _ if header.following == 0 => self.finish(&header, Body::Here(payload))?,
             _ if !self.peer.is_accepted => return Err(Violation("data before any connection")),
             kind => {
                 if kind == Kind::Send {
-                    self.finish(
-                        &Header {
-                            end: End::No,
-                            ..header
-                        },
-                        Body::Here(payload),
-                    )?;
+                    let mut first = header;
+                    first.end = End::No;
+                    self.finish(&first, Body::Here(payload))?;
                     header.kind = Kind::More;
                 }
                 return Ok(Some((header, self.place_for(&header))));
@@ -96,18 +90,13 @@ impl Inbound<'_> {
     }
 
     fn hear(&mut self, note: &Note) -> Result<(), Violation> {
-        let ends = (note.to.get(), note.from.get());
-        if let Some(connection) = Self::connection(self.connections, self.peer.link, ends) {
+        let (link, number) = (self.peer.link, note.to.get());
+        let ends = (number, note.from.get());
+        if let Some(connection) = Self::connection(self.connections, link, ends) {
             let is_first = connection.initiator.remote_state == State::Unknown;
             connection.initiator.hear(note)?;
             // Ours was dropped if it came before that queue pair was connected.
-            if is_first
-                && self
-                    .local
-                    .receivers
-                    .hearing(self.peer.link, ends.0)
-                    .is_some()
-            {
+            if is_first && self.local.receivers.hearing(link, number).is_some() {
                 self.peer.owe_note(connection, Urgency::Soon);
             }
             make_runnable(connection, self.runnable);
@@ -130,20 +119,11 @@ impl Inbound<'_> {
             return Err(Violation("too long a datagram for connection management"));
         }
         if self.local.management_qkey() != qkey && self.peer.backlog.is_empty() {
-            self.peer.backlog.push_back((
-                Header {
-                    kind: Kind::OtherProtocol,
-                    ..Header::default()
-                },
-                Vec::new(),
-            ));
+            let answer = Header::new(Kind::OtherProtocol);
+            self.peer.backlog.push_back((answer, Vec::new()));
         }
-        (self.local).receive_datagram(
-            None,
-            (qkey, Some(Route::of_socket(self.peer.address).gid)),
-            payload,
-            self.caller,
-        );
+        let sender = Route::of_socket(self.peer.address).gid;
+        (self.local).receive_datagram(None, (qkey, Some(sender)), payload, self.caller);
         Ok(())
     }
 
@@ -156,12 +136,8 @@ impl Inbound<'_> {
 
     /// `None` unless all of the payload may go to one place.
     fn place_for(&mut self, header: &Header) -> Option<Segment> {
-        let (link, number, at, length) = (
-            self.peer.link,
-            header.to.get(),
-            self.aim(header),
-            header.following.get(),
-        );
+        let (link, number, at) = (self.peer.link, header.to.get(), self.aim(header));
+        let length = header.following.get();
         let connection = Self::connection(self.connections, link, (number, header.from.get()))?;
         let domain = self.local.receivers.hearing(link, number)?.domain();
         let (domain, segments, offset) = match header.kind {
@@ -178,23 +154,14 @@ impl Inbound<'_> {
                 return Some(place).filter(|place| self.local.may_touch(place, self.caller));
             }
             Kind::Response => {
-                let fetch = connection
-                    .initiator
-                    .fetch
-                    .filter(|it| it.outcome.is_none())?;
-                (
-                    domain,
-                    &connection.initiator.fetch_segments[..],
-                    fetch.filled,
-                )
+                let initiator = &connection.initiator;
+                let fetch = initiator.fetch.filter(|it| it.outcome.is_none())?;
+                (domain, &initiator.fetch_segments[..], fetch.filled)
             }
-            _ => self
-                .local
-                .receivers
-                .0
-                .get(number)?
-                .as_ref()?
-                .rest_of_message(length as usize)?,
+            _ => {
+                let receiver = self.local.receivers.0.get(number)?.as_ref()?;
+                receiver.rest_of_message(length as usize)?
+            }
         };
         self.local
             .place_in((domain, segments), (offset, length), self.caller)
@@ -297,10 +264,8 @@ impl Inbound<'_> {
         let fetch = (initiator.fetch.as_mut()).filter(|it| body.length() <= it.length - it.filled);
         let fetch = fetch.ok_or(Violation("a response that was not asked for"))?;
         if let (Body::Here(payload), None) = (body, fetch.outcome) {
-            let into = (
-                local.receivers.known(connection.number).domain(),
-                &initiator.fetch_segments[..],
-            );
+            let domain = local.receivers.known(connection.number).domain();
+            let into = (domain, &initiator.fetch_segments[..]);
             let status = local.scatter(payload, into, fetch.filled, caller);
             fetch.outcome = Some(status).filter(|&status| status != Status::Success);
         }

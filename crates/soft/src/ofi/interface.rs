@@ -26,7 +26,6 @@ pub fn list() -> Result<Vec<Interface>> {
 
 /// `device` is an interface, a local address, or `auto` for the interface of the default route.
 pub fn choose(device: &str) -> Result<Interface> {
-    let absent = |cause| Error::new(ErrorKind::NoDevice, cause);
     let name = if device.eq_ignore_ascii_case("auto") {
         let routes = std::fs::read_to_string("/proc/net/route")
             .map_err(|error| Error::system("reading /proc/net/route", error))?;
@@ -41,25 +40,22 @@ pub fn choose(device: &str) -> Result<Interface> {
     let is_meant = |it: &Interface| it.name == name || name.parse() == Ok(it.address);
     let found = list()?.into_iter().find(is_meant);
     found.ok_or_else(|| {
-        absent(format!(
+        let cause = format!(
             "{name:?} is neither an interface that is up with an IPv4 address, nor such an address"
-        ))
+        );
+        Error::new(ErrorKind::NoDevice, cause)
     })
 }
 
 fn default_route(table: &str) -> Option<&str> {
-    let defaults =
-        table.lines().filter_map(
-            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [name, "00000000", _, _, _, _, metric, "00000000", ..] if name != "*" => {
-                    Some((metric.parse::<u32>().ok()?, name))
-                }
-                _ => None,
-            },
-        );
-    defaults
-        .min_by_key(|&(metric, _)| metric)
-        .map(|(_, name)| name)
+    let defaults = table.lines().filter_map(|line| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [name, "00000000", _, _, _, _, metric, "00000000", ..] = fields[..] else {
+            return None;
+        };
+        (name != "*").then_some((metric.parse::<u32>().ok()?, name))
+    });
+    Some(defaults.min_by_key(|&(metric, _)| metric)?.1)
 }
 
 #[cfg(test)]

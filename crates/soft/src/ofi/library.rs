@@ -54,10 +54,8 @@ pub fn load() -> Result<&'static Functions> {
         }
     });
     loaded.map_err(|error: libloading::Error| {
-        Error::new(
-            ErrorKind::NoDevice,
-            format!("ofi= needs libfabric, which does not load: {error}"),
-        )
+        let cause = format!("ofi= needs libfabric, which does not load: {error}");
+        Error::new(ErrorKind::NoDevice, cause)
     })
 }
 
@@ -73,11 +71,8 @@ pub fn error(step: &str, code: c_int) -> Error {
     match load() {
         Ok(functions) if code >= FI_ERRNO_OFFSET as c_int => {
             // SAFETY: it returns a constant string for any code.
-            let text = unsafe { CStr::from_ptr((functions.strerror)(code)) };
-            Error::new(
-                ErrorKind::Failed,
-                format!("{step}: {}", text.to_string_lossy()),
-            )
+            let text = unsafe { CStr::from_ptr((functions.strerror)(code)) }.to_string_lossy();
+            Error::new(ErrorKind::Failed, format!("{step}: {text}"))
         }
         _ => Error::system(step, std::io::Error::from_raw_os_error(code)),
     }

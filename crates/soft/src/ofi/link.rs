@@ -1,5 +1,6 @@
 //! The links to other ports.
 
+use std::net::SocketAddrV4;
 use std::time::Instant;
 
 use fabric::{Key, Segment};
@@ -10,7 +11,6 @@ use super::connection::Connections;
 use super::frame::{Header, State};
 use super::peer::{Peer, Urgency};
 use super::wire::{Part, Wire};
-use std::net::SocketAddrV4;
 
 pub const LINK_BITS: u32 = 14;
 
@@ -41,11 +41,18 @@ pub struct Link {
 }
 
 impl Link {
+    /// It has called us, and the consumer has not accepted it.
+    pub fn is_stranger(&self) -> bool {
+        self.was_called && !self.peer.is_accepted
+    }
+
+    fn wire_with_room(&self) -> Option<&Wire> {
+        (self.wire.as_ref()).filter(|wire| self.phase == Phase::Open && wire.has_room())
+    }
+
     /// Its wire, if a frame of a request could go now.
     pub fn open_wire(&self) -> Option<&Wire> {
-        (self.wire.as_ref()).filter(|wire| {
-            self.phase == Phase::Open && wire.has_room() && self.peer.backlog.is_empty()
-        })
+        (self.wire_with_room()).filter(|_| self.peer.backlog.is_empty())
     }
 
     /// Sends a frame, with a note if one is owed. There must be room.
@@ -64,13 +71,9 @@ impl Link {
             header.note = (self.peer.next_note(connections, Urgency::Later)).unwrap_or_default();
         }
         self.has_sent = true;
+        let wire = self.wire.as_mut().expect("it has room");
         // SAFETY: the caller's promise.
-        unsafe {
-            self.wire
-                .as_mut()
-                .expect("it has room")
-                .send(header, part, request)
-        };
+        unsafe { wire.send(header, part, request) };
     }
 
     /// The same with a short payload of ours.
@@ -86,25 +89,11 @@ impl Link {
 
     /// Sends what there is room for of the backlog, and of the notes down to `least`.
     pub fn send_owed(&mut self, least: Option<Urgency>, connections: &mut Connections) {
-        while let Some(wire) = self
-            .wire
-            .as_ref()
-            .filter(|it| self.phase == Phase::Open && it.has_room())
-        {
-            let must_tell = wire.must_tell();
+        while let Some(must_tell) = self.wire_with_room().map(Wire::must_tell) {
             if let Some((header, bytes)) = self.peer.backlog.pop_front() {
                 self.send_bytes(header, &bytes, connections);
-            } else if let Some(note) =
-                least.and_then(|least| self.peer.next_note(connections, least))
-            {
-                self.send_bytes(
-                    Header {
-                        note,
-                        ..Header::default()
-                    },
-                    &[],
-                    connections,
-                );
+            } else if let Some(note) = least.and_then(|it| self.peer.next_note(connections, it)) {
+                self.send_bytes(note.into(), &[], connections);
             } else if must_tell {
                 self.send_bytes(Header::default(), &[], connections);
             } else {
@@ -149,6 +138,10 @@ impl Links {
         self.table.get_mut(number).expect("the link exists")
     }
 
+    pub fn wire(&mut self, number: u32) -> Option<&mut Wire> {
+        self.table.get_mut(number)?.wire.as_mut()
+    }
+
     /// Closes the link's endpoint, if it has one, and gives it another.
     pub fn set_wire(&mut self, number: u32, wire: Option<Wire>, phase: Phase) {
         let (id, link) = (wire.as_ref().map(|it| it.endpoint.id()), self.known(number));
@@ -162,9 +155,9 @@ impl Links {
     pub fn remove(&mut self, number: u32) -> Option<Link> {
         let link = self.table.remove(number)?;
         self.by_address.remove(&link.peer.address);
-        link.wire
-            .as_ref()
-            .inspect(|wire| _ = self.by_endpoint.remove(&wire.endpoint.id()));
+        if let Some(wire) = &link.wire {
+            self.by_endpoint.remove(&wire.endpoint.id());
+        }
         Some(link)
     }
 

@@ -35,10 +35,8 @@ impl Listeners {
             .sockets(|_| false)
             .find(|it| provider.is_on_tcp && it.local == address && it.remote.is_none());
         // SAFETY: it is the listener's, which is dropped after it.
-        self.all.push((
-            found.map(|found| unsafe { Socket::adopt(&found) }),
-            listener,
-        ));
+        let socket = found.map(|found| unsafe { Socket::adopt(&found) });
+        self.all.push((socket, listener));
         Ok(port)
     }
 
@@ -55,10 +53,8 @@ impl Listeners {
     }
 
     pub fn find(&self, id: usize) -> Option<&Listener> {
-        self.all
-            .iter()
-            .map(|(_, listener)| listener)
-            .find(|it| it.endpoint.id() == id)
+        let mut listeners = self.all.iter().map(|(_, listener)| listener);
+        listeners.find(|it| it.endpoint.id() == id)
     }
 
     /// Closes the others, but never that of our address.

@@ -9,7 +9,7 @@ use super::carrier::Ofi;
 use super::connection::{Connection, Fetch, Response, lead};
 use super::frame::{End, Header, Kind, MANAGEMENT, State};
 use super::peer::Urgency;
-use super::wire::{Part, Wire};
+use super::wire::{Part, Pin, Wire};
 use crate::local::delivery::{Atomic, Caller, MOST_WAITING_DATAGRAMS, MTU};
 use crate::local::segments::gather;
 use crate::local::state::Local;
@@ -30,12 +30,11 @@ impl Ofi {
         let status = self.advance(number, waiting, work, segments)?;
         // A refusal may come while libfabric is still reading the buffer.
         let link = self.connection(number).link;
-        let mut pins = (self.links.table.get(link).and_then(|it| it.wire.as_ref()))
-            .into_iter()
-            .flat_map(Wire::pins);
-        match pins.any(|pin| {
+        let is_held = |pin: Pin| {
             pin.queue_pair == number && (pin.is_fetching || pin.request == Some(work.id))
-        }) {
+        };
+        let wire = self.links.wire(link);
+        match wire.is_some_and(|wire| wire.pins().any(is_held)) {
             true => Err(Wait::Peer),
             false => Ok(status),
         }
@@ -89,109 +88,76 @@ impl Ofi {
         if has_left || connection.initiator.remote_state != State::Open {
             return connection.initiator.await_peer();
         }
-        let (plain, length) = (connection.header(Kind::Write), work.length);
-        let aimed = |kind, at: RemoteAddress, length: u32| Header {
-            kind,
-            address: at.address.into(),
-            key: at.key.0.into(),
-            length: length.into(),
-            ..plain
-        };
-        match work.action {
-            Action::Complete(status) => Ok(status),
+        let (mut header, length) = (connection.header(Kind::Write), work.length);
+        let part = match work.action {
+            Action::Complete(status) => return Ok(status),
             Action::Send if work.before + work.done > 0 => {
-                let part = self.room_for(number, segments, work.done, length - work.done)?;
-                self.send_part(
-                    Header {
-                        kind: Kind::More,
-                        ..plain
-                    },
-                    part,
-                    work,
-                    segments,
-                )
+                header.kind = Kind::More;
+                self.room_for(number, segments, work.done, length - work.done)?
             }
             Action::Send => {
-                self.credit(number, waiting)?;
-                let part = self.room_for(number, segments, 0, length)?;
-                self.count_message(number);
-                self.send_part(
-                    Header {
-                        kind: Kind::Send,
-                        length: (length + work.after).into(),
-                        ..plain
-                    },
-                    part,
-                    work,
-                    segments,
-                )
+                header.kind = Kind::Send;
+                header.length = (length + work.after).into();
+                self.begin_message(number, waiting, segments, length)?
             }
             Action::Write(_, Some(immediate)) if work.done == length => {
-                self.credit(number, waiting)?;
-                self.room_for(number, &[], 0, 0)?;
-                self.count_message(number);
-                let length = (work.before + length).into();
-                self.send_part(
-                    Header {
-                        kind: Kind::Written,
-                        length,
-                        immediate: immediate.into(),
-                        ..plain
-                    },
-                    0,
-                    work,
-                    segments,
-                )
+                header.kind = Kind::Written;
+                header.length = (work.before + length).into();
+                header.immediate = immediate.into();
+                self.begin_message(number, waiting, &[], 0)?
             }
             Action::Write(to, _) => {
-                let (address, left) = (
-                    to.address.wrapping_add(work.done.into()),
-                    length - work.done,
-                );
+                let address = to.address.wrapping_add(work.done.into());
+                let left = length - work.done;
+                header = header.aimed(Kind::Write, RemoteAddress { address, ..to }, left);
                 let mut part = self.room_for(number, segments, work.done, left)?;
                 // The last word goes whole, in a frame, since the kernel may store a byte twice.
                 if part < left || Wire::is_uncopied(part as usize) {
                     part -= last_word::length_of(address, part as usize) as u32;
                 }
-                self.send_part(
-                    aimed(Kind::Write, RemoteAddress { address, ..to }, left),
-                    part,
-                    work,
-                    segments,
-                )
+                part
             }
             // With no bytes it checks no key, and only waits for those before it.
-            Action::Read(_) if length == 0 => {
-                self.room_for(number, &[], 0, 0)?;
-                self.send_part(plain, 0, work, segments)
+            Action::Read(_) if length == 0 => self.room_for(number, &[], 0, 0)?,
+            Action::Read(from) => {
+                return self.fetch(header.aimed(Kind::Read, from, length), &[], work, segments);
             }
-            Action::Read(from) => self.fetch(aimed(Kind::Read, from, length), &[], work, segments),
-            Action::Atomic(..) if length != 8 => Ok(Status::LocalLength),
-            Action::Atomic(at, _) if !at.address.is_multiple_of(8) => Ok(Status::RemoteResponder),
+            Action::Atomic(..) if length != 8 => return Ok(Status::LocalLength),
+            Action::Atomic(at, _) if !at.address.is_multiple_of(8) => {
+                return Ok(Status::RemoteResponder);
+            }
             Action::Atomic(at, atomic) => {
                 let (kind, operands) = match atomic {
                     Atomic::FetchAndAdd(add) => (Kind::FetchAndAdd, [add, 0]),
-                    Atomic::CompareAndSwap(compare, swap) => {
-                        (Kind::CompareAndSwap, [compare, swap])
-                    }
+                    Atomic::CompareAndSwap(old, new) => (Kind::CompareAndSwap, [old, new]),
                 };
-                self.fetch(
-                    aimed(kind, at, 8),
-                    operands.map(U64::new).as_bytes(),
-                    work,
-                    segments,
-                )
+                let (header, operands) = (header.aimed(kind, at, 8), operands.map(U64::new));
+                return self.fetch(header, operands.as_bytes(), work, segments);
             }
-        }
+        };
+        self.send_part(header, part, work, segments)
+    }
+
+    /// Takes a receive for a message, and returns how many of its bytes the first frame can take.
+    fn begin_message(
+        &mut self,
+        number: u32,
+        waiting: u32,
+        segments: &[Segment],
+        length: u32,
+    ) -> Result<u32, Wait> {
+        self.credit(number, waiting)?;
+        let part = self.room_for(number, segments, 0, length)?;
+        let initiator = &mut self.connection(number).initiator;
+        initiator.messages = initiator.messages.wrapping_add(1);
+        initiator.asked_at = None;
+        Ok(part)
     }
 
     /// Makes sure of a receive.
     fn credit(&mut self, number: u32, waiting: u32) -> Result<(), Wait> {
         let connection = self.connection(number);
-        let (messages, header) = (
-            connection.initiator.messages,
-            connection.header(Kind::CreditWanted),
-        );
+        let messages = connection.initiator.messages;
         if lead(connection.initiator.credit, messages) > 0 {
             return Ok(());
         }
@@ -200,23 +166,12 @@ impl Ofi {
             let connection = self.connection(number);
             connection.initiator.asked_at = Some(messages);
             connection.initiator.times_asked += 1;
-            let link = connection.link;
-            self.send_or_keep(
-                link,
-                Header {
-                    length: messages.into(),
-                    immediate: waiting.max(1).into(),
-                    ..header
-                },
-                &[],
-            );
+            let (link, mut header) = (connection.link, connection.header(Kind::CreditWanted));
+            header.length = messages.into();
+            header.immediate = waiting.max(1).into();
+            self.send_or_keep(link, header, &[]);
         }
         Err(Wait::Credit)
-    }
-
-    fn count_message(&mut self, number: u32) {
-        let initiator = &mut self.connection(number).initiator;
-        (initiator.messages, initiator.asked_at) = (initiator.messages.wrapping_add(1), None);
     }
 
     /// How many of the `left` bytes the next frame can take. If none can go, the queue pair gets in line.
@@ -229,11 +184,9 @@ impl Ofi {
     ) -> Result<u32, Wait> {
         let connection = self.connections.get_mut(number).expect("it is connected");
         // With no link, the thread is about to fail the queue pair.
-        let link = self
-            .links
-            .table
-            .get_mut(connection.link)
-            .ok_or(Wait::Peer)?;
+        let Some(link) = self.links.table.get_mut(connection.link) else {
+            return Err(Wait::Peer);
+        };
         let turn = self.turn.as_mut().filter(|(whose, _)| *whose == number);
         let wire = link
             .open_wire()
@@ -247,10 +200,8 @@ impl Ofi {
             return Ok(part as u32);
         }
         // One that could not use its turn keeps its place, and the others wait behind it.
-        link.peer.block(
-            connection,
-            turn.as_ref().is_some_and(|(_, has_sent)| !has_sent),
-        );
+        let keeps_place = matches!(turn, Some((_, false)));
+        link.peer.block(connection, keeps_place);
         link.turns *= usize::from(turn.is_none());
         self.links.list(connection.link);
         Err(Wait::Peer)
@@ -264,14 +215,10 @@ impl Ofi {
         work: &mut Work,
         segments: &[Segment],
     ) -> Step {
-        let connection = self
-            .connections
-            .get_mut(header.from.get())
-            .expect("it is connected");
-        let (link, part) = (
-            self.links.known(connection.link),
-            Part::new(segments, work.done as usize, length as usize),
-        );
+        let number = header.from.get();
+        let connection = self.connections.get_mut(number).expect("it is connected");
+        let link = self.links.known(connection.link);
+        let part = Part::new(segments, work.done as usize, length as usize);
         work.done += length;
         let has_immediate_to_come =
             header.kind == Kind::Write && matches!(work.action, Action::Write(_, Some(_)));
@@ -341,13 +288,8 @@ impl Ofi {
                 }
             };
             // For each part, since the region may have been freed since the last.
-            if !local.admit(
-                link,
-                number,
-                (at, left as usize),
-                Access::REMOTE_READ,
-                caller,
-            ) {
+            let whole = (at, left as usize);
+            if !local.admit(link, number, whole, Access::REMOTE_READ, caller) {
                 self.connection(number).target.response = None;
                 return Ok(());
             }
@@ -363,15 +305,9 @@ impl Ofi {
             };
             self.connection(number).target.response =
                 (part < left).then_some(Response::Bytes(next, left - part));
+            let (link, part) = (self.links.known(link), Part::new(&rest, 0, part as usize));
             // SAFETY: the range was just checked, and its region waits for the pin.
-            unsafe {
-                (self.links.known(link)).send(
-                    header,
-                    Part::new(&rest, 0, part as usize),
-                    None,
-                    &mut self.connections,
-                )
-            };
+            unsafe { link.send(header, part, None, &mut self.connections) };
             self.is_busy = true;
         }
     }
@@ -396,37 +332,20 @@ impl Ofi {
             return false;
         }
         // A disconnect must not overtake the news that its connection's requests have succeeded.
-        if queue_pair.is_none() {
-            while let Some(note) = self
-                .links
-                .known(number)
-                .peer
-                .next_note(&mut self.connections, Urgency::Later)
-            {
-                self.send_or_keep(
-                    number,
-                    Header {
-                        note,
-                        ..Header::default()
-                    },
-                    &[],
-                );
-            }
+        while queue_pair.is_none()
+            && let peer = &mut self.links.known(number).peer
+            && let Some(note) = peer.next_note(&mut self.connections, Urgency::Later)
+        {
+            self.send_or_keep(number, note.into(), &[]);
         }
         let mut bytes = [0; MTU.bytes() as usize];
         let bytes = &mut bytes[..length];
         // SAFETY: the caller's promise.
         unsafe { gather(segments, 0, length, bytes.as_mut_ptr()) };
-        self.send_or_keep(
-            number,
-            Header {
-                kind: Kind::Datagram,
-                to: queue_pair.unwrap_or(MANAGEMENT).into(),
-                key: qkey.into(),
-                ..Header::default()
-            },
-            bytes,
-        );
+        let mut header = Header::new(Kind::Datagram);
+        header.to = queue_pair.unwrap_or(MANAGEMENT).into();
+        header.key = qkey.into();
+        self.send_or_keep(number, header, bytes);
         self.links.known(number).open_wire().is_some()
     }
 }

@@ -1,12 +1,12 @@
 //! The port at the other end of a link, and what waits to be sent to it.
 
 use std::collections::VecDeque;
+use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
 use super::connection::{Connection, Connections};
 use super::frame::{Header, Note, State};
 use crate::local::grant::DomainId;
-use std::net::SocketAddrV4;
 
 /// In a dialogue a note waits this long for the answer, which saves both ends a frame.
 const ANSWER_PATIENCE: Duration = Duration::from_micros(30);

@@ -1,5 +1,7 @@
 //! Taking libfabric's completions, and finding the queue pairs that can go on.
 
+use std::ffi::c_int;
+
 use fabric::Route;
 use sys::error::{Error, ErrorKind};
 
@@ -9,7 +11,7 @@ use super::inbound::{Body, Inbound, make_runnable};
 use super::library;
 use super::link::Phase;
 use super::provider::Called;
-use super::wire::{Finished, Landing};
+use super::wire::{Finished, Landing, link_of};
 use crate::local::delivery::{Caller, Payload, Violation};
 use crate::local::news::{Due, Lost};
 use crate::local::state::Local;
@@ -77,25 +79,19 @@ impl Ofi {
         local: &mut Local,
         caller: Caller,
     ) -> bool {
-        let number = (context >> 32) as u32;
+        let number = link_of(context);
         let Some(link) = self.links.table.get_mut(number) else {
             return false;
         };
-        match (
-            link.wire.as_mut().and_then(|wire| wire.finish(context)),
-            outcome,
-        ) {
+        let finished = link.wire.as_mut().and_then(|wire| wire.finish(context));
+        match (finished, outcome) {
             (None, _) => {}
             // The queue of events will say why.
             (_, Err(_)) if link.phase == Phase::Calling => {}
             (Some(Finished::Receive(slot)), Err(libc::ECANCELED))
                 if link.wire.as_mut().is_some_and(|it| it.land_elsewhere(slot)) => {}
             (_, Err(libc::ECANCELED | libc::ENOTCONN)) => self.lose_to_hang_up(number, local),
-            (_, Err(code)) => self.lose(
-                number,
-                &format!("was lost: {}", library::error("libfabric", code)),
-                local,
-            ),
+            (_, Err(code)) => self.lose_to_error(number, code, local),
             (Some(Finished::Send(pin)), Ok(_)) => {
                 if let Some(connection) =
                     pin.and_then(|pin| self.connections.get_mut(pin.queue_pair))
@@ -105,10 +101,8 @@ impl Ofi {
             }
             (Some(Finished::Receive(slot)), Ok(length)) => {
                 if let Err(Violation(what)) = self.receive(number, slot, length, local, caller) {
-                    log::error!(
-                        "the peer at {} sent {what}; its connections are closed",
-                        self.links.known(number).peer.address
-                    );
+                    let address = self.links.known(number).peer.address;
+                    log::error!("the peer at {address} sent {what}; its connections are closed");
                     self.lose(number, "broke the protocol", local);
                 }
                 return true;
@@ -153,37 +147,34 @@ impl Ofi {
         }
         let landing = inbound.begin(header, payload)?;
         wire.taken_by_peer = header.taken.get();
-        wire.take(
-            slot,
-            landing.map(|(header, place)| Landing { header, place }),
-        );
+        let landing = landing.map(|(header, place)| Landing { header, place });
+        wire.take(slot, landing);
         Ok(())
     }
 
     pub(super) fn lose_to_hang_up(&mut self, number: u32, local: &mut Local) {
-        self.lose(
-            number,
-            "has closed, or its process has died, or its host no longer answers",
-            local,
-        );
+        let cause = "has closed, or its process has died, or its host no longer answers";
+        self.lose(number, cause, local);
+    }
+
+    pub(super) fn lose_to_error(&mut self, number: u32, code: c_int, local: &mut Local) {
+        let cause = format!("was lost: {}", library::error("libfabric", code));
+        self.lose(number, &cause, local);
     }
 
     /// Ends a link. libfabric lets go of its buffers at once.
     pub(super) fn lose(&mut self, number: u32, cause: &str, local: &mut Local) {
         if let Some(link) = self.links.remove(number) {
             let address = link.peer.address;
-            if link.was_called && !link.peer.is_accepted {
+            if link.is_stranger() {
                 self.departed.truncate(MOST_DEPARTED);
                 self.departed.push_front(address);
             }
-            let error = Error::new(
-                ErrorKind::Unreachable,
-                format!("the port at {address} {cause}"),
-            );
+            let cause = format!("the port at {address} {cause}");
             local.news.lost.push(Lost {
                 port: number,
                 route: Route::of_socket(address),
-                error,
+                error: Error::new(ErrorKind::Unreachable, cause),
             });
             local.news.due |= Due::WAKE_THREAD;
         }

@@ -23,13 +23,14 @@ const ON_TCP: [&str; 2] = ["tcp", "net"];
 /// More than any provider lets a connection request carry.
 const EVENT_BYTES: usize = 512;
 
-/// Calls a function from one of an object's tables.
+/// Calls a function from one of an object's tables. Its first argument is the object, or its `fid`.
 macro_rules! call {
-    ($table:expr, $function:ident($($argument:expr),*)) => {
+    ($object:expr, $table:ident.$function:ident($($argument:expr),*)) => {
         match held_off(|| {
             // With a stale `EAGAIN`, libfabric 1.17 takes a caller's hang-up for silence, and keeps its socket.
             nix::errno::Errno::clear();
-            (*$table).$function.expect("every provider has it")($($argument),*)
+            let function = (*(*$object).$table).$function.expect("every provider has it");
+            function($object.cast() $(, $argument)*)
         }) as isize {
             error @ ..0 => Err(-error as c_int),
             count => Ok(count as usize),
@@ -60,44 +61,29 @@ impl<T> Object<T> {
 
     fn bind<U>(&self, queue: &Object<U>, flags: u64) -> Called<usize> {
         // SAFETY: both are open.
-        unsafe { call!((*self.fid()).ops, bind(self.fid(), queue.fid(), flags)) }
+        unsafe { call!(self.fid(), ops.bind(queue.fid(), flags)) }
     }
 
     fn descriptor(&self) -> Called<RawFd> {
         let mut descriptor: RawFd = -1;
         let out = (&raw mut descriptor).cast();
         // SAFETY: it was opened with `FI_WAIT_FD`, so the answer is one descriptor.
-        unsafe {
-            call!(
-                (*self.fid()).ops,
-                control(self.fid(), FI_GETWAIT as c_int, out)
-            )
-        }
-        .map(|_| descriptor)
+        unsafe { call!(self.fid(), ops.control(FI_GETWAIT as c_int, out)) }?;
+        Ok(descriptor)
     }
+}
 
-    /// # Safety
-    /// `table` must be this object's.
-    unsafe fn name(&self, table: *mut fi_ops_cm) -> Called<SocketAddrV4> {
-        // SAFETY: the caller's promise, and the address has the length that is given.
-        unsafe {
-            let (mut address, mut length) = (
-                std::mem::zeroed::<libc::sockaddr_in>(),
-                size_of::<libc::sockaddr_in>(),
-            );
-            call!(
-                table,
-                getname(self.fid(), (&raw mut address).cast(), &raw mut length)
-            )?;
-            Ok(SockaddrIn::from(address).into())
-        }
-    }
+/// The address that `getname` writes, given a place for it and for its length.
+fn name(getname: impl FnOnce(*mut c_void, *mut usize) -> Called<usize>) -> Called<SocketAddrV4> {
+    let (mut address, mut length) = (SockaddrIn::new(0, 0, 0, 0, 0), size_of::<SockaddrIn>());
+    getname((&raw mut address).cast(), &raw mut length)?;
+    Ok(address.into())
 }
 
 impl<T> Drop for Object<T> {
     fn drop(&mut self) {
         // SAFETY: it is open, and its owner drops what is bound to it first.
-        let _ = unsafe { call!((*self.fid()).ops, close(self.fid())) };
+        let _ = unsafe { call!(self.fid(), ops.close()) };
     }
 }
 
@@ -124,10 +110,8 @@ impl Info {
         // SAFETY: a copy of nothing is zeroed and has all its parts, and owns the name from here on.
         let code = unsafe {
             let hints = Self((functions.dupinfo)(null()), functions);
-            let wish = hints
-                .0
-                .as_mut()
-                .ok_or_else(|| library::error("fi_dupinfo", libc::ENOMEM))?;
+            let no_memory = || library::error("fi_dupinfo", libc::ENOMEM);
+            let wish = hints.0.as_mut().ok_or_else(no_memory)?;
             (wish.caps, wish.addr_format) = (FI_MSG.into(), FI_SOCKADDR_IN);
             (*wish.ep_attr).type_ = FI_EP_MSG;
             (*wish.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
@@ -139,14 +123,8 @@ impl Info {
                 (domain.control_progress, domain.data_progress) =
                     (FI_PROGRESS_MANUAL, FI_PROGRESS_MANUAL);
             }
-            (functions.getinfo)(
-                API_VERSION,
-                node.as_ptr(),
-                c"0".as_ptr(),
-                FI_SOURCE,
-                hints.0,
-                &raw mut found,
-            )
+            let (node, any_port) = (node.as_ptr(), c"0".as_ptr());
+            (functions.getinfo)(API_VERSION, node, any_port, FI_SOURCE, wish, &raw mut found)
         };
         match -code {
             0 => Ok(Self(found, functions)),
@@ -241,21 +219,12 @@ impl Provider {
                     code => Err(-code),
                 }
             })?;
-            let calls = (*fabric.0).ops;
-            let domain =
-                Object::open(|out| call!(calls, domain(fabric.0, info.0, out, null_mut())))?;
-            let events = Object::open(|out| {
-                call!(
-                    calls,
-                    eq_open(fabric.0, &raw mut for_events, out, null_mut())
-                )
-            })?;
-            let completions = Object::open(|out| {
-                call!(
-                    (*domain.0).ops,
-                    cq_open(domain.0, &raw mut for_completions, out, null_mut())
-                )
-            })?;
+            let (for_events, for_completions) = (&raw mut for_events, &raw mut for_completions);
+            let domain = Object::open(|out| call!(fabric.0, ops.domain(info.0, out, null_mut())))?;
+            let events =
+                Object::open(|out| call!(fabric.0, ops.eq_open(for_events, out, null_mut())))?;
+            let completions =
+                Object::open(|out| call!(domain.0, ops.cq_open(for_completions, out, null_mut())))?;
             let descriptors = [completions.descriptor()?, events.descriptor()?];
             Ok(Self {
                 completions,
@@ -279,13 +248,7 @@ impl Provider {
     pub fn may_sleep(&self, queue: Queue) -> bool {
         let mut fid = [self.completions.fid(), self.events.fid()][queue as usize];
         // SAFETY: both are open.
-        unsafe {
-            call!(
-                (*self.fabric.0).ops,
-                trywait(self.fabric.0, &raw mut fid, 1)
-            )
-        }
-        .is_ok()
+        unsafe { call!(self.fabric.0, ops.trywait(&raw mut fid, 1)) }.is_ok()
     }
 
     /// Port 0 is any free one.
@@ -293,20 +256,14 @@ impl Provider {
         // SAFETY: the description has a source of the format that we asked for.
         sys::thread::with_signals_blocked(|| unsafe {
             let info = Info((self.info.1.dupinfo)(self.info.0), self.info.1);
-            let source = info
-                .0
-                .as_ref()
-                .ok_or(libc::ENOMEM)?
-                .src_addr
-                .cast::<libc::sockaddr_in>();
+            let source = info.0.as_ref().ok_or(libc::ENOMEM)?.src_addr;
+            let source = source.cast::<libc::sockaddr_in>();
             source.as_mut().ok_or(libc::EADDRNOTAVAIL)?.sin_port = port.to_be();
-            let fabric = self.fabric.0;
-            let endpoint: Object<fid_pep> = Object::open(|out| {
-                call!((*fabric).ops, passive_ep(fabric, info.0, out, null_mut()))
-            })?;
+            let open = |out| call!(self.fabric.0, ops.passive_ep(info.0, out, null_mut()));
+            let endpoint: Object<fid_pep> = Object::open(open)?;
             endpoint.bind(&self.events, 0)?;
-            call!((*endpoint.0).cm, listen(endpoint.0))?;
-            let port = endpoint.name((*endpoint.0).cm)?.port();
+            call!(endpoint.0, cm.listen())?;
+            let port = name(|at, length| call!(endpoint.0, cm.getname(at, length)))?.port();
             Ok(Listener {
                 endpoint,
                 port,
@@ -320,15 +277,11 @@ impl Provider {
         let (domain, info) = (self.domain.0, request.map_or(&self.info, |it| &it.info));
         // SAFETY: the domain is open, and so is the endpoint once it is made.
         sys::thread::with_signals_blocked(|| unsafe {
-            let endpoint = Object::open(|out| {
-                call!((*domain).ops, endpoint(domain, info.0, out, null_mut()))
-            })?;
+            let endpoint =
+                Object::open(|out| call!(domain, ops.endpoint(info.0, out, null_mut())))?;
             endpoint.bind(&self.events, 0)?;
             endpoint.bind(&self.completions, (FI_SEND | FI_RECV).into())?;
-            call!(
-                (*endpoint.fid()).ops,
-                control(endpoint.fid(), FI_ENABLE as c_int, null_mut())
-            )?;
+            call!(endpoint.fid(), ops.control(FI_ENABLE as c_int, null_mut()))?;
             Ok(endpoint)
         })
     }
@@ -336,24 +289,14 @@ impl Provider {
     /// `None` if the provider takes memory that is not registered.
     pub fn register(&self, buffer: &Buffer) -> Called<Option<Registration>> {
         let (start, length) = (buffer.address() as *const c_void, buffer.length());
-        let (domain, access) = (&self.domain, (FI_SEND | FI_RECV).into());
+        let (domain, access, key) = (self.domain.0, (FI_SEND | FI_RECV).into(), start as u64);
         // SAFETY: the caller keeps the buffer for as long as the registration.
         unsafe {
             let is_needed = (*(*self.info.0).domain_attr).mr_mode & FI_MR_LOCAL as c_int != 0;
             let register = |out| {
                 call!(
-                    (*domain.0).mr,
-                    reg(
-                        domain.fid(),
-                        start,
-                        length,
-                        access,
-                        0,
-                        start as u64,
-                        0,
-                        out,
-                        null_mut()
-                    )
+                    domain,
+                    mr.reg(start, length, access, 0, key, 0, out, null_mut())
                 )
             };
             is_needed.then(|| Object::open(register)).transpose()
@@ -365,10 +308,8 @@ impl Provider {
         let entry = bytes.as_mut_ptr().cast::<fi_eq_cm_entry>();
         // SAFETY: the buffer has the length that is given, and a request's description becomes ours.
         unsafe {
-            let length = match call!(
-                (*queue).ops,
-                read(queue, &raw mut kind, entry.cast(), EVENT_BYTES, 0)
-            ) {
+            let read = call!(queue, ops.read(&raw mut kind, entry.cast(), EVENT_BYTES, 0));
+            let length = match read {
                 Ok(length) => length.saturating_sub(size_of::<fi_eq_cm_entry>()),
                 Err(code) if code == FI_EAVAIL as c_int => return self.next_failure(),
                 Err(_) => return None,
@@ -377,21 +318,15 @@ impl Provider {
             Some(match kind {
                 FI_CONNREQ => {
                     let info = Info((*entry).info, self.info.1);
-                    let (from, from_length) = (
-                        (*info.0).dest_addr.cast_const(),
-                        (*info.0).dest_addrlen as u32,
-                    );
-                    let from = SockaddrIn::from_raw(from.cast(), Some(from_length))
-                        .map(SocketAddrV4::from);
+                    let (from, from_length) = ((*info.0).dest_addr, (*info.0).dest_addrlen as u32);
+                    let from = SockaddrIn::from_raw(from.cast(), Some(from_length));
+                    let request = Request {
+                        info,
+                        listener: id,
+                        from: from.map(SocketAddrV4::from),
+                    };
                     let data = std::slice::from_raw_parts(entry.add(1).cast::<u8>(), length);
-                    Event::Request(
-                        Request {
-                            info,
-                            listener: id,
-                            from,
-                        },
-                        data.to_vec(),
-                    )
+                    Event::Request(request, data.to_vec())
                 }
                 FI_CONNECTED => Event::Connected(id),
                 _ => Event::Ended(id, 0, Vec::new()),
@@ -407,7 +342,7 @@ impl Provider {
             ..Default::default()
         };
         // SAFETY: the buffer has the length that is given.
-        unsafe { call!((*queue).ops, readerr(queue, &raw mut entry, 0)) }.ok()?;
+        unsafe { call!(queue, ops.readerr(&raw mut entry, 0)) }.ok()?;
         data.truncate(entry.err_data_size);
         Some(Event::Ended(entry.fid.addr(), entry.err.abs(), data))
     }
@@ -420,13 +355,10 @@ impl Provider {
         // SAFETY: the entries are of the queue's format. Later releases have a longer entry for a
         // failure, but fill in only that of the version which we asked for.
         let count = unsafe {
-            match call!(
-                (*queue).ops,
-                read(queue, entries.as_mut_ptr().cast(), BATCH)
-            ) {
+            match call!(queue, ops.read(entries.as_mut_ptr().cast(), BATCH)) {
                 Err(code) if code == FI_EAVAIL as c_int => {
                     let mut failure = fi_cq_err_entry::default();
-                    let count = call!((*queue).ops, readerr(queue, &raw mut failure, 0));
+                    let count = call!(queue, ops.readerr(&raw mut failure, 0));
                     (entries[0].op_context, error) = (failure.op_context, failure.err.abs().max(1));
                     count.unwrap_or(0)
                 }
@@ -441,17 +373,12 @@ impl Provider {
 
 impl Listener {
     pub fn reject(&self, request: Request, reason: &[u8]) {
-        let endpoint = self.endpoint.0;
+        let (reason, length) = (reason.as_ptr().cast(), reason.len());
         // SAFETY: the request came to this listener, and is answered once.
         let _ = unsafe {
             call!(
-                (*endpoint).cm,
-                reject(
-                    endpoint,
-                    (*request.info.0).handle,
-                    reason.as_ptr().cast(),
-                    reason.len()
-                )
+                self.endpoint.0,
+                cm.reject((*request.info.0).handle, reason, length)
             )
         };
     }
@@ -466,39 +393,35 @@ impl Registration {
 
 impl Endpoint {
     pub fn connect(&self, to: SocketAddrV4, data: &[u8]) -> Called {
-        let to = SockaddrIn::from(to);
+        let (to, length) = (SockaddrIn::from(to), data.len());
+        let (to, data) = (to.as_ptr().cast(), data.as_ptr().cast());
         // SAFETY: it is open, and the provider copies both.
-        unsafe {
-            call!(
-                (*self.0).cm,
-                connect(self.0, to.as_ptr().cast(), data.as_ptr().cast(), data.len())
-            )
-        }
-        .map(drop)
+        unsafe { call!(self.0, cm.connect(to, data, length)) }.map(drop)
     }
 
     pub fn accept(&self) -> Called {
         // SAFETY: it is open.
-        unsafe { call!((*self.0).cm, accept(self.0, null(), 0)) }.map(drop)
+        unsafe { call!(self.0, cm.accept(null(), 0)) }.map(drop)
     }
 
     /// A receive that has not begun then completes with `ECANCELED`.
     pub fn cancel(&self, context: u64) {
         let context = ptr::without_provenance_mut(context as usize);
         // SAFETY: it is open.
-        let _ = unsafe { call!((*self.0).ops, cancel(self.fid(), context)) };
+        let _ = unsafe { call!(self.0, ops.cancel(context)) };
     }
 
     pub fn local_address(&self) -> Called<SocketAddrV4> {
-        // SAFETY: the table is its own.
-        unsafe { self.name((*self.0).cm) }
+        // SAFETY: it is open, and the place has the length that is given.
+        name(|at, length| unsafe { call!(self.0, cm.getname(at, length)) })
     }
 
     /// # Safety
     /// The bytes must stay readable until the completion, or until the endpoint is closed.
     pub unsafe fn send(
         &self,
-        (start, length): (*const u8, usize),
+        start: *const u8,
+        length: usize,
         descriptor: *mut c_void,
         context: u64,
     ) -> Called {
@@ -506,18 +429,19 @@ impl Endpoint {
         // SAFETY: the caller's promise.
         unsafe {
             call!(
-                (*self.0).msg,
-                send(self.0, start.cast(), length, descriptor, 0, context)
+                self.0,
+                msg.send(start.cast(), length, descriptor, 0, context)
             )
-        }
-        .map(drop)
+        }?;
+        Ok(())
     }
 
     /// # Safety
     /// As for `send`, and they must be writable.
     pub unsafe fn receive(
         &self,
-        (start, length): (*mut u8, usize),
+        start: *mut u8,
+        length: usize,
         descriptor: *mut c_void,
         context: u64,
     ) -> Called {
@@ -525,10 +449,10 @@ impl Endpoint {
         // SAFETY: the caller's promise.
         unsafe {
             call!(
-                (*self.0).msg,
-                recv(self.0, start.cast(), length, descriptor, 0, context)
+                self.0,
+                msg.recv(start.cast(), length, descriptor, 0, context)
             )
-        }
-        .map(drop)
+        }?;
+        Ok(())
     }
 }

@@ -3,16 +3,15 @@
 //! We find them among the process's descriptors by their addresses. libfabric closes one only within a
 //! call of ours, so what we find stays what it is while we hold the engine's lock.
 
-use std::mem::ManuallyDrop;
 use std::net::SocketAddrV4;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Dir, Mode, OFlags};
 use rustix::io::FdFlags;
 use rustix::net::{self, SocketType, sockopt};
 use sys::error::{Error, Result};
-use sys::fork::UnsharedFd;
+use sys::fork::ClosedInChild;
 
 use super::library::tcp_info;
 
@@ -64,39 +63,35 @@ impl Descriptors {
 
     /// The TCP sockets, but for those that are `known`.
     pub fn sockets(&mut self, known: impl Fn(RawFd) -> bool) -> impl Iterator<Item = Found> {
-        self.numbers()
-            .filter(move |&number| !known(number))
-            .filter_map(|descriptor| {
-                // SAFETY: at worst another thread has closed it, and these calls fail. They change nothing.
-                let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
-                let local = net::getsockname(socket).ok()?.try_into().ok()?;
-                let remote = net::getpeername(socket)
-                    .ok()
-                    .flatten()
-                    .and_then(|it| it.try_into().ok());
-                (sockopt::socket_type(socket) == Ok(SocketType::STREAM)).then_some(Found {
-                    descriptor,
-                    local,
-                    remote,
-                })
-            })
+        let unknown = self.numbers().filter(move |&number| !known(number));
+        unknown.filter_map(Found::at)
     }
 }
 
 impl Found {
+    fn at(descriptor: RawFd) -> Option<Self> {
+        // SAFETY: at worst another thread has closed it, and these calls fail. They change nothing.
+        let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        let local = net::getsockname(socket).ok()?.try_into().ok()?;
+        let remote = net::getpeername(socket).ok().flatten();
+        (sockopt::socket_type(socket) == Ok(SocketType::STREAM)).then_some(Self {
+            descriptor,
+            local,
+            remote: remote.and_then(|it| it.try_into().ok()),
+        })
+    }
+
     /// libfabric then sees its end, and closes it.
     pub fn shut_down(&self) {
         // SAFETY: it was just found, and is libfabric's.
-        let _ = net::shutdown(
-            unsafe { BorrowedFd::borrow_raw(self.descriptor) },
-            net::Shutdown::Both,
-        );
+        let socket = unsafe { BorrowedFd::borrow_raw(self.descriptor) };
+        let _ = net::shutdown(socket, net::Shutdown::Both);
     }
 }
 
 /// A socket of libfabric that no child process keeps open. Drop it before its endpoint.
 pub struct Socket {
-    descriptor: ManuallyDrop<UnsharedFd>,
+    descriptor: ClosedInChild,
     /// How many segments had come at the last look, and a time by which the host was last heard.
     segments: Option<u32>,
     heard_at: Instant,
@@ -106,8 +101,8 @@ impl Socket {
     /// # Safety
     /// It must belong to an endpoint that outlives it.
     pub unsafe fn adopt(found: &Found) -> Self {
-        // SAFETY: the caller's promise, and the drop gives it back unclosed.
-        let descriptor = UnsharedFd::from(unsafe { OwnedFd::from_raw_fd(found.descriptor) });
+        // SAFETY: the caller's promise.
+        let descriptor = unsafe { ClosedInChild::new(found.descriptor) };
         let probes = (LONGEST_SILENCE - PROBE_AFTER).as_secs() / PROBE_EVERY.as_secs();
         // None of these fails on a TCP socket.
         let _ = rustix::io::fcntl_setfd(&descriptor, FdFlags::CLOEXEC)
@@ -116,14 +111,14 @@ impl Socket {
             .and_then(|()| sockopt::set_tcp_keepcnt(&descriptor, probes as u32))
             .and_then(|()| sockopt::set_socket_keepalive(&descriptor, true));
         Self {
-            descriptor: ManuallyDrop::new(descriptor),
+            descriptor,
             segments: None,
             heard_at: Instant::now(),
         }
     }
 
     pub fn number(&self) -> RawFd {
-        self.descriptor.as_raw_fd()
+        self.descriptor.as_fd().as_raw_fd()
     }
 
     /// The bytes that the peer's host has yet to acknowledge.
@@ -149,27 +144,17 @@ impl Socket {
     /// `TCP_USER_TIMEOUT` would also end one whose peer is stopped and has let its window close. That
     /// peer's host still answers probes, and sends its own.
     pub fn silence(&mut self, now: Instant) -> Duration {
-        let (mut info, mut length) = (
-            tcp_info::default(),
-            size_of::<tcp_info>() as libc::socklen_t,
+        let (socket, mut info) = (self.number(), tcp_info::default());
+        let (into, mut length) = (
+            (&raw mut info).cast(),
+            size_of_val(&info) as libc::socklen_t,
         );
         // SAFETY: it writes no more than `length`.
-        unsafe {
-            libc::getsockopt(
-                self.number(),
-                libc::IPPROTO_TCP,
-                libc::TCP_INFO,
-                (&raw mut info).cast(),
-                &raw mut length,
-            )
-        };
+        unsafe { libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, into, &mut length) };
         let has_spoken = match info.tcpi_segs_in {
             // Linux counts them since 4.2.
             0 => info.tcpi_unacked == 0 && info.tcpi_probes <= 1,
-            segments => self
-                .segments
-                .replace(segments)
-                .is_some_and(|before| before != segments),
+            count => self.segments.replace(count).is_some_and(|it| it != count),
         };
         if has_spoken {
             self.heard_at = now;
@@ -180,12 +165,5 @@ impl Socket {
     /// Call when the looks at it pause, since what comes meanwhile could not be dated.
     pub fn forget_segments(&mut self) {
         self.segments = None;
-    }
-}
-
-impl Drop for Socket {
-    fn drop(&mut self) {
-        // SAFETY: it is taken once.
-        let _ = unsafe { ManuallyDrop::take(&mut self.descriptor) }.into_raw_fd();
     }
 }

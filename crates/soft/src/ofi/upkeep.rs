@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use sys::sleep::sleep;
 
 use super::calls::{STRANGER_PATIENCE, most_strangers};
 use super::carrier::Ofi;
@@ -12,6 +12,7 @@ use super::library;
 use super::link::Phase;
 use super::provider::Queue;
 use super::socket::LONGEST_SILENCE;
+use super::wire::link_of;
 use crate::local::state::Local;
 
 /// Each may let in one more socket, so this is also how often strangers are searched for in a flood.
@@ -43,30 +44,20 @@ impl Ofi {
         if self.watch_due.take_if(|due| *due <= now).is_some() {
             self.watch_hosts(now, local);
         }
-        let lookups = self
-            .directory
-            .continue_lookups(&self.provider, now, &mut local.news);
-        let rests =
-            self.resting
-                .iter()
-                .filter_map(|&number| match self.links.table.get(number)?.phase {
-                    Phase::Resting(until) => Some(until),
-                    _ => None,
-                });
+        let lookups = (self.directory).continue_lookups(&self.provider, now, &mut local.news);
+        let rest_ends = |&number| match self.links.table.get(number)?.phase {
+            Phase::Resting(until) => Some(until),
+            _ => None,
+        };
+        let rests = self.resting.iter().filter_map(rest_ends).min();
         let more = (wake_ups == MOST_WAKE_UPS).then_some(now + SOON);
-        [lookups, self.search_due, self.watch_due, more]
-            .into_iter()
-            .flatten()
-            .chain(rests)
-            .min()
+        let all = [lookups, rests, self.search_due, self.watch_due, more];
+        all.into_iter().flatten().min()
     }
 
     fn has_woken(&self) -> bool {
         let descriptor = self.provider.descriptor(Queue::Events);
-        let was_readable = poll(
-            &mut [PollFd::new(&descriptor, PollFlags::IN)],
-            Some(&Timespec::default()),
-        ) == Ok(1);
+        let [was_readable] = sleep([descriptor], Some(Instant::now()));
         // In any case, since only that resets the descriptor.
         !self.provider.may_sleep(Queue::Events) || was_readable
     }
@@ -77,11 +68,8 @@ impl Ofi {
                 Some(Phase::Resting(until)) if until > now => self.resting.push(number),
                 Some(Phase::Resting(_)) => {
                     if let Err(code) = self.dial(number) {
-                        self.lose(
-                            number,
-                            &format!("was not reached: {}", library::error("calling it", code)),
-                            local,
-                        );
+                        let error = library::error("calling it", code);
+                        self.lose(number, &format!("was not reached: {error}"), local);
                     }
                     self.watch_hosts_soon();
                 }
@@ -92,12 +80,9 @@ impl Ofi {
 
     /// libfabric keeps a socket that says nothing for ever, and does not tell us of it.
     fn turn_away_strangers(&mut self, now: Instant) {
-        let sockets: Vec<_> = self.other_sockets().collect();
-        let callers = sockets
-            .iter()
-            .filter(|it| self.provider.is_on_tcp && self.listeners.has(it.local));
-        let dated =
-            callers.filter_map(|it| Some((*self.strangers.get(&it.remote?).unwrap_or(&now), it)));
+        let sockets = self.sockets_at_listeners();
+        let since = |remote| *self.strangers.get(&remote).unwrap_or(&now);
+        let dated = (sockets.iter()).filter_map(|it| Some((since(it.remote?), it)));
         let mut newest_first: Vec<_> = dated.collect();
         newest_first.sort_by_key(|&(since, _)| now - since);
         let (most, mut strangers) = (most_strangers(), HashMap::default());
@@ -124,24 +109,15 @@ impl Ofi {
             let link = self.links.known(number);
             let Some(wire) = &mut link.wire else { continue };
             if let Some(code) = wire.failure {
-                self.lose(
-                    number,
-                    &format!("was lost: {}", library::error("libfabric", code)),
-                    local,
-                );
+                self.lose_to_error(number, code, local);
             } else if let Some(socket) = &mut wire.socket {
                 if link.phase == Phase::Open && socket.unacknowledged() == 0 {
                     socket.forget_segments();
                     link.has_sent = false;
                 } else if socket.silence(now) > LONGEST_SILENCE {
-                    self.lose(
-                        number,
-                        &format!(
-                            "is on a host that has not answered for {} s",
-                            LONGEST_SILENCE.as_secs()
-                        ),
-                        local,
-                    );
+                    let seconds = LONGEST_SILENCE.as_secs();
+                    let cause = format!("is on a host that has not answered for {seconds} s");
+                    self.lose(number, &cause, local);
                 } else {
                     self.watch_hosts_soon();
                 }
@@ -153,30 +129,14 @@ impl Ofi {
     fn has_flushed(&mut self) -> bool {
         self.send_all_notes();
         for (context, outcome) in self.provider.poll() {
-            if let Some(wire) = self
-                .links
-                .table
-                .get_mut((context >> 32) as u32)
-                .and_then(|it| it.wire.as_mut())
-            {
+            if let Some(wire) = self.links.wire(link_of(context)) {
                 wire.failure = wire.finish(context).and(outcome.err()).or(wire.failure);
             }
         }
-        let open = self
-            .links
-            .table
-            .iter()
-            .filter(|(_, link)| link.phase == Phase::Open);
-        let mut wires = open
-            .filter_map(|(_, link)| link.wire.as_ref())
-            .filter(|wire| wire.failure.is_none());
-        wires.all(|wire| {
-            wire.is_drained()
-                && wire
-                    .socket
-                    .as_ref()
-                    .is_none_or(|socket| socket.is_flushed())
-        })
+        let links = self.links.table.iter();
+        let open = links.filter(|(_, link)| link.phase == Phase::Open);
+        let mut wires = open.filter_map(|(_, link)| link.wire.as_ref());
+        wires.all(|wire| wire.failure.is_some() || wire.is_flushed())
     }
 }
 
@@ -186,17 +146,11 @@ impl Drop for Ofi {
         let start = Instant::now();
         while !self.has_flushed() && start.elapsed() < LINGER {
             // Unlike libc's, it is no cancellation point.
-            let _ = rustix::thread::nanosleep(&Timespec {
-                tv_sec: 0,
-                tv_nsec: 200_000,
-            });
+            sleep([], Some(Instant::now() + Duration::from_micros(200)));
         }
         // libfabric would leave their sockets open.
-        let sockets: Vec<_> = self.other_sockets().collect();
-        let callers = sockets.iter().filter(|it| {
-            self.provider.is_on_tcp && self.listeners.has(it.local) && it.remote.is_some()
-        });
-        for socket in callers {
+        let sockets = self.sockets_at_listeners();
+        for socket in sockets.iter().filter(|it| it.remote.is_some()) {
             socket.shut_down();
             while self.provider.next_event().is_some() {}
         }

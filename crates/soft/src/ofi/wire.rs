@@ -94,8 +94,13 @@ pub enum Finished {
     Receive(usize),
 }
 
+/// The link that a completion is of.
+pub fn link_of(context: u64) -> u32 {
+    (context >> 32) as u32
+}
+
 impl Wire {
-    /// Its completions will carry `tag` in the upper 48 bits of their context.
+    /// Its completions will carry `tag`, which begins with its link, in the upper 48 bits of their context.
     pub fn open(provider: &Provider, request: Option<&Request>, tag: u64) -> Called<Self> {
         let is_on_tcp = provider.is_on_tcp;
         // On TCP one receive is posted at a time, so that the next can be the consumer's.
@@ -192,14 +197,9 @@ impl Wire {
             Some(place) => place.address as *mut u8,
             None => self.buffer.span((SENDS + slot) * LONGEST_FRAME, length),
         };
+        let context = self.context | RECEIVING | slot as u64;
         // SAFETY: the buffer is ours, and a place has been checked and is pinned by `landing`.
-        let posted = unsafe {
-            (self.endpoint).receive(
-                (start, length),
-                self.descriptor(),
-                self.context | RECEIVING | slot as u64,
-            )
-        };
+        let posted = unsafe { (self.endpoint).receive(start, length, self.descriptor(), context) };
         self.failure = self.failure.or(posted.err());
     }
 
@@ -213,6 +213,11 @@ impl Wire {
 
     pub fn is_drained(&self) -> bool {
         self.busy == 0
+    }
+
+    /// Whether all that it has sent has reached the peer's host.
+    pub fn is_flushed(&self) -> bool {
+        self.is_drained() && self.socket.as_ref().is_none_or(Socket::is_flushed)
     }
 
     /// The last frame of the window is kept for saying that we have taken the peer's.
@@ -248,24 +253,18 @@ impl Wire {
         let following =
             piece_at(part.segments, part.offset).filter(|_| Self::is_uncopied(part.length));
         let copied = if following.is_some() { 0 } else { part.length };
-        (header.following, header.taken) =
-            (((part.length - copied) as u32).into(), self.taken.into());
+        header.following = ((part.length - copied) as u32).into();
+        header.taken = self.taken.into();
         (self.told, self.sent) = (self.taken, self.sent.wrapping_add(1));
-        let (offset, length) = (
-            self.busy.trailing_ones() as usize * LONGEST_FRAME,
-            size_of::<Header>() + copied,
-        );
+        let offset = self.busy.trailing_ones() as usize * LONGEST_FRAME;
+        let length = size_of::<Header>() + copied;
         self.buffer.write(offset, header.as_bytes());
         let frame = self.buffer.span(offset, length);
         // SAFETY: the caller's promise, and the slot is free.
         unsafe {
-            gather(
-                part.segments,
-                part.offset,
-                copied,
-                frame.add(size_of::<Header>()),
-            );
-            self.post_send((frame, length), None);
+            let payload = frame.add(size_of::<Header>());
+            gather(part.segments, part.offset, copied, payload);
+            self.post_send(frame, length, None);
             if let Some(piece) = following {
                 assert!(part.length <= piece.length as usize);
                 let pin = Pin {
@@ -274,20 +273,18 @@ impl Wire {
                     request,
                     is_fetching: false,
                 };
-                self.post_send((piece.address as *const u8, part.length), Some(pin));
+                self.post_send(piece.address as *const u8, part.length, Some(pin));
             }
         }
     }
 
-    unsafe fn post_send(&mut self, bytes: (*const u8, usize), pin: Option<Pin>) {
+    unsafe fn post_send(&mut self, start: *const u8, length: usize, pin: Option<Pin>) {
         let slot = self.busy.trailing_ones() as usize;
         if self.failure.is_none() {
             (self.busy, self.pins[slot]) = (self.busy | 1 << slot, pin);
+            let (descriptor, context) = (self.descriptor(), self.context | slot as u64);
             // SAFETY: the caller's promise.
-            self.failure = unsafe {
-                (self.endpoint).send(bytes, self.descriptor(), self.context | slot as u64)
-            }
-            .err();
+            self.failure = unsafe { self.endpoint.send(start, length, descriptor, context) }.err();
         }
     }
 
@@ -296,13 +293,12 @@ impl Wire {
     }
 
     fn landing_pin(&self) -> Option<Pin> {
-        (self.landing).and_then(|it| {
-            Some(Pin {
-                key: it.place?.key,
-                queue_pair: it.header.to.get(),
-                request: None,
-                is_fetching: it.header.kind == Kind::Response,
-            })
+        let Landing { header, place } = self.landing?;
+        Some(Pin {
+            key: place?.key,
+            queue_pair: header.to.get(),
+            request: None,
+            is_fetching: header.kind == Kind::Response,
         })
     }
 }
