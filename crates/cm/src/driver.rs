@@ -89,11 +89,8 @@ impl Driver {
 
     fn neighbour_at(&self, to: Route) -> Option<u32> {
         let is_this_port = to.lid != 0 || to.gid == self.address.gid;
-        let neighbours = self.neighbours.lock();
-        neighbours
-            .get(&(to.lid, to.management_queue_pair))
-            .copied()
-            .filter(|_| is_this_port)
+        let place = (to.lid, to.management_queue_pair);
+        is_this_port.then(|| self.neighbours.lock().get(&place).copied())?
     }
 
     /// Gives the machine one thing from the mailbox. False if that is empty.

@@ -112,10 +112,8 @@ impl Mailbox {
         let buffers =
             |count, each, access| RegisteredBuffer::new(&*domain, count as usize * each, access);
         let send_buffers = step("ibv_mr sbuf", buffers(depth, MESSAGE_LEN, Access::empty()))?;
-        let receive_buffers = step(
-            "ibv_mr rbuf",
-            buffers(receives, RECEIVE_LEN, Access::LOCAL_WRITE),
-        )?;
+        let receive_buffers = buffers(receives, RECEIVE_LEN, Access::LOCAL_WRITE);
+        let receive_buffers = step("ibv_mr rbuf", receive_buffers)?;
         let queue_pair = domain.create_queue_pair(&QueuePairConfig {
             service: Service::Management { qkey: config.qkey },
             token: Self::TOKEN,
@@ -211,10 +209,8 @@ impl Mailbox {
             if completion.status == Status::Success {
                 let length = (completion.length as usize).saturating_sub(GRH_LEN);
                 let sender = Some(sender).filter(|it| self.knows_senders && !it.is_zero());
-                return Some(Mail::Datagram(
-                    &self.arrived[..length.min(MESSAGE_LEN)],
-                    sender,
-                ));
+                let bytes = &self.arrived[..length.min(MESSAGE_LEN)];
+                return Some(Mail::Datagram(bytes, sender));
             }
         }
     }
@@ -261,9 +257,8 @@ impl Mailbox {
 
     fn send_waiting(&mut self) {
         while !self.waiting.is_empty() && self.has_room() {
-            if let Some((to, bytes)) = self.waiting.pop_front() {
-                self.post_send(to, &bytes);
-            }
+            let (to, bytes) = self.waiting.pop_front().expect("one waits");
+            self.post_send(to, &bytes);
         }
     }
 

@@ -90,10 +90,8 @@ impl ReadableDomain {
         let (address, length) = (segment.address, segment.length as usize);
         self.with_region_of(segment, |registration| {
             if !registration.writable || !is_all_writable(address, length) {
-                return Err(Error::new(
-                    ErrorKind::Invalid,
-                    "a segment may not be written",
-                ));
+                let cause = "a segment may not be written";
+                return Err(Error::new(ErrorKind::Invalid, cause));
             }
             // SAFETY: the segment lies in lent, writable memory, which the lock keeps registered.
             unsafe { std::ptr::copy(buffer.span(offset, length), address as *mut u8, length) };
@@ -116,13 +114,9 @@ impl ReadableDomain {
         segment: Segment,
         work: impl FnOnce(&mut Registration) -> Result<T>,
     ) -> Result<T> {
-        let holds = |memory: Memory| {
-            memory
-                .offset_of(segment.address, segment.length.into())
-                .is_some()
-        };
+        let (address, length) = (segment.address, segment.length.into());
         match self.registrations.lock().get_mut(&{ segment.key }) {
-            Some(registration) if holds(registration.memory) => work(registration),
+            Some(found) if found.memory.offset_of(address, length).is_some() => work(found),
             _ => Err(Error::new(
                 ErrorKind::Invalid,
                 "a segment lies outside the region that its key names",

@@ -10,7 +10,7 @@ use dat_abi::*;
 
 use crate::catalogue::Key;
 use crate::lock::uncancelled;
-use crate::status::{NOT_AN_IA, NOT_IMPLEMENTED, Outcome, bad_argument, error, guarded, outcome};
+use crate::status::{NOT_AN_IA, NOT_IMPLEMENTED, Outcome, bad_argument, error, outcome};
 use crate::{handles, log, providers};
 
 /// Whether some IA has reported an extension. A provider without one has no slot for it.
@@ -60,7 +60,7 @@ pub unsafe extern "C" fn dat_ia_openv(
         HAS_EXTENSION.fetch_or(has_extension(object), Relaxed);
         Ok(())
     };
-    uncancelled(|| guarded(open))
+    uncancelled(open)
 }
 
 unsafe fn has_extension(ia: DAT_IA_HANDLE) -> bool {
@@ -81,17 +81,15 @@ unsafe fn close(ia: DAT_IA_HANDLE, flags: DAT_CLOSE_FLAGS, closed: impl FnOnce()
         let close = (*handles::table(ia)).ia_close_func.ok_or(NOT_IMPLEMENTED)?;
         outcome(close(ia, flags)).map(|()| closed())
     };
-    providers::close(ia, end).unwrap_or(Err(NOT_AN_IA))
+    providers::close(ia, end)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dat_ia_close(ia: DAT_IA_HANDLE, flags: DAT_CLOSE_FLAGS) -> DAT_RETURN {
     uncancelled(|| {
-        guarded(|| {
-            let number = handles::number(ia).ok_or(NOT_AN_IA)?;
-            let object = handles::any(number).ok_or(NOT_AN_IA)?;
-            // SAFETY: it is a provider's IA.
-            unsafe { close(object, flags, || handles::remove(number)) }
-        })
+        let number = handles::number(ia).ok_or(NOT_AN_IA)?;
+        let object = handles::any(number).ok_or(NOT_AN_IA)?;
+        // SAFETY: it is a provider's IA.
+        unsafe { close(object, flags, || handles::remove(number)) }
     })
 }

@@ -136,17 +136,14 @@ fn entries(file: &Path) -> Vec<Entry> {
         Vec::new()
     });
     let (mut entries, mut faults, file) = (Vec::new(), 0, file.display());
-    for line in syntax::parse(&bytes) {
-        match line.entry {
+    for syntax::Line { number, entry, .. } in syntax::parse(&bytes) {
+        match entry {
             Ok(entry) if entry.is_for_kernel => {}
             Ok(entry) => entries.push(entry),
             Err(fault) => {
                 faults += 1;
                 if faults <= MOST_FAULTS_LOGGED {
-                    log::error(format_args!(
-                        "{file} line {} is skipped: {fault}",
-                        line.number
-                    ));
+                    log::error(format_args!("{file} line {number} is skipped: {fault}"));
                 }
             }
         }

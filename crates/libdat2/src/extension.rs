@@ -7,7 +7,7 @@ use dat_abi::*;
 
 use crate::adapters::{HAS_EXTENSION, usual_key};
 use crate::lock::uncancelled;
-use crate::status::{NOT_AN_IA, NOT_IMPLEMENTED, bad_argument, error, guarded, outcome};
+use crate::status::{NOT_AN_IA, NOT_IMPLEMENTED, bad_argument, error, outcome};
 use crate::{handles, providers};
 
 unsafe fn perform(
@@ -62,7 +62,7 @@ unsafe extern "C" fn registry_open_query(
         };
         providers::open(&key, make).map(drop)
     };
-    uncancelled(|| guarded(open))
+    uncancelled(open)
 }
 
 #[cold]
@@ -78,5 +78,5 @@ unsafe extern "C" fn close_query(
     }
     // SAFETY: this runs only for an IA that is open.
     let end = || outcome(unsafe { perform(handles::table(ia), ia, operation, arguments) });
-    uncancelled(|| guarded(|| providers::close(ia, end).unwrap_or(Err(NOT_AN_IA))))
+    uncancelled(|| providers::close(ia, end))
 }

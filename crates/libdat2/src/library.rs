@@ -47,15 +47,12 @@ impl Library {
         let handle = open(name, 0)?;
         // SAFETY: the handle is open, and the two exports have these types or are absent.
         let library = unsafe {
-            let find = |symbol: &CStr| libc::dlsym(handle, symbol.as_ptr());
+            let init = libc::dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR.as_ptr());
+            let fini = libc::dlsym(handle, DAT_PROVIDER_FINI_FUNC_STR.as_ptr());
             Self {
                 handle,
-                init: transmute::<*mut c_void, DAT_PROVIDER_INIT_FUNC>(find(
-                    DAT_PROVIDER_INIT_FUNC_STR,
-                )),
-                fini: transmute::<*mut c_void, DAT_PROVIDER_FINI_FUNC>(find(
-                    DAT_PROVIDER_FINI_FUNC_STR,
-                )),
+                init: transmute::<*mut c_void, DAT_PROVIDER_INIT_FUNC>(init),
+                fini: transmute::<*mut c_void, DAT_PROVIDER_FINI_FUNC>(fini),
             }
         };
         if library.init.is_none() {

@@ -3,6 +3,10 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 
+use dat_abi::DAT_RETURN;
+
+use crate::status::{Outcome, guarded};
+
 pub struct Lock<T> {
     mutex: UnsafeCell<libc::pthread_mutex_t>,
     /// Only the holder of `mutex` touches it.
@@ -58,13 +62,14 @@ unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
 }
 
-/// A cancellation inside `body` would unwind through Rust, and leave a provider half loaded.
-pub fn uncancelled<R>(body: impl FnOnce() -> R) -> R {
+/// Runs the body of an export as [`guarded`] does, and with no cancellation. That would unwind through
+/// Rust, and leave a provider half loaded.
+pub fn uncancelled(body: impl FnOnce() -> Outcome) -> DAT_RETURN {
     const DISABLE: c_int = 1;
     let mut before = 0;
     // SAFETY: it only sets a flag of this thread.
     unsafe { pthread_setcancelstate(DISABLE, &mut before) };
-    let result = body();
+    let result = guarded(body);
     // SAFETY: as above.
     unsafe { pthread_setcancelstate(before, &mut before) };
     result

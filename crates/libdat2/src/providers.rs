@@ -11,7 +11,7 @@ use crate::catalogue::{CATALOGUE, Candidate, Key};
 use crate::library::Library;
 use crate::lock::Lock;
 use crate::log;
-use crate::status::{NOT_FOUND, Outcome, error};
+use crate::status::{NOT_AN_IA, NOT_FOUND, Outcome, error};
 
 /// Held while a library is loaded or unloaded, and taken before `PROVIDERS`.
 static LOADING: Lock<()> = Lock::new(());
@@ -118,32 +118,30 @@ pub fn open(
     Ok(ia)
 }
 
-/// `None` if [`open`] has not made this IA, or it has been closed.
-pub fn close(ia: DAT_IA_HANDLE, end: impl FnOnce() -> Outcome) -> Option<Outcome> {
-    let (key, adapter) = PROVIDERS.with(|all| {
+/// It refuses an IA that [`open`] has not made, or that has been closed.
+pub fn close(ia: DAT_IA_HANDLE, end: impl FnOnce() -> Outcome) -> Outcome {
+    let found = PROVIDERS.with(|all| {
         all.iter().find_map(|provider| {
-            let found = provider
-                .adapters
-                .iter()
-                .find(|it| it.address == ia as usize)?;
+            let found = (provider.adapters.iter()).find(|it| it.address == ia as usize)?;
             Some((provider.key.clone(), found.clone()))
         })
-    })?;
-    let mut end = Some(end);
-    let outcome = adapter.is_open.with(|is_open| {
-        let outcome = end.take_if(|_| *is_open)?();
-        if outcome.is_ok() {
+    });
+    let (key, adapter) = found.ok_or(NOT_AN_IA)?;
+    let attempt = adapter.is_open.with(|is_open| {
+        if !*is_open {
+            return Err(end);
+        }
+        Ok(end().inspect(|()| {
             *is_open = false;
             with(&key, |it| {
                 it.adapters.retain(|it| !Arc::ptr_eq(it, &adapter))
             });
-        }
-        Some(outcome)
+        }))
     });
-    match outcome {
-        Some(outcome) => Some(outcome.inspect(|()| release(&key))),
+    match attempt {
+        Ok(outcome) => outcome.inspect(|()| release(&key)),
         // That one has just ended, and a newer IA may have its address.
-        None => close(ia, end?),
+        Err(end) => close(ia, end),
     }
 }
 
@@ -178,22 +176,14 @@ fn acquire(key: &Key) -> Outcome<*const DAT_PROVIDER> {
 }
 
 fn load(key: &Key, candidate: Candidate) -> Option<Loaded> {
-    let Candidate {
-        library,
-        instance_data,
-    } = candidate;
     let name = String::from_utf8_lossy(&key.name);
-    log::step(format_args!(
-        "{name}: loading {} for {instance_data:?}",
-        library.display()
-    ));
-    let library = Library::load(&library);
+    let (path, data) = (candidate.library.display(), &candidate.instance_data);
+    log::step(format_args!("{name}: loading {path} for {data:?}"));
+    let log_cause = |cause| log::step(format_args!("{name}: {cause}"));
     Some(Loaded {
-        library: library
-            .inspect_err(|cause| log::step(format_args!("{name}: {cause}")))
-            .ok()?,
+        library: Library::load(&candidate.library).map_err(log_cause).ok()?,
         info: Box::new(key.info()),
-        instance_data,
+        instance_data: candidate.instance_data,
     })
 }
 

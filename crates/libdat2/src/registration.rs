@@ -13,11 +13,9 @@ use crate::status::{Outcome, bad_argument, guarded};
 #[unsafe(no_mangle)]
 extern "C" fn registry_start() {
     uncancelled(|| {
-        guarded(|| {
-            providers::prepare_for_forks();
-            LazyLock::force(&CATALOGUE);
-            Ok(())
-        })
+        providers::prepare_for_forks();
+        LazyLock::force(&CATALOGUE);
+        Ok(())
     });
 }
 

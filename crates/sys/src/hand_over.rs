@@ -51,11 +51,9 @@ pub fn receive(
         }
     }
     if peeked.flags.contains(ReturnFlags::CTRUNC) {
-        let no_room = descriptors.len() < MOST_DESCRIPTORS;
-        return Err(if no_room {
-            Errno::MFILE
-        } else {
-            Errno::TOOMANYREFS
+        return Err(match descriptors.len() {
+            ..MOST_DESCRIPTORS => Errno::MFILE,
+            _ => Errno::TOOMANYREFS,
         });
     }
     // Read with no room for descriptors, so the kernel drops its copies.
@@ -66,10 +64,8 @@ pub fn receive(
 /// A zeroed memory file that cannot change its size.
 pub fn create_sealed(name: &str, length: u64) -> Result<OwnedFd> {
     // Past this limit the kernel would kill the process with SIGXFSZ.
-    if getrlimit(Resource::Fsize)
-        .current
-        .is_some_and(|limit| limit < length)
-    {
+    let limit = getrlimit(Resource::Fsize).current;
+    if limit.is_some_and(|limit| limit < length) {
         let cause =
             format!("shared memory needs a sparse file of {length} bytes; raise `ulimit -f`");
         return Err(Error::new(ErrorKind::Exhausted, cause));
@@ -104,21 +100,13 @@ pub fn credentials(socket: impl AsFd) -> rustix::io::Result<libc::ucred> {
         uid: !0,
         gid: !0,
     };
-    let mut size = size_of_val(&peer) as libc::socklen_t;
+    let (socket, into) = (socket.as_fd().as_raw_fd(), (&raw mut peer).cast());
+    let mut size = size_of::<libc::ucred>() as libc::socklen_t;
     // SAFETY: the kernel writes at most `size` bytes.
-    let failed = unsafe {
-        libc::getsockopt(
-            socket.as_fd().as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut size,
-        )
-    };
-    if failed == 0 {
-        Ok(peer)
-    } else {
-        Err(Errno::NOTCONN)
+    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, into, &mut size) }
+    {
+        0 => Ok(peer),
+        _ => Err(Errno::NOTCONN),
     }
 }
 

@@ -34,10 +34,8 @@ pub fn is_all_writable(address: u64, length: usize) -> bool {
     let (page, end) = (rustix::param::page_size(), address + length as u64);
     let later_pages = (address + 1).next_multiple_of(page as u64)..end;
     let offset = address as usize % page;
-    let (start, advice) = (
-        (address as usize - offset) as *mut _,
-        rustix::mm::Advice::LinuxPopulateWrite,
-    );
+    let start = (address as usize - offset) as *mut _;
+    let advice = rustix::mm::Advice::LinuxPopulateWrite;
     // One call for all pages, since Linux 5.14. Where it fails, for whatever reason, each page decides.
     // SAFETY: it faults pages in as a store would, and no byte changes.
     let populate = || unsafe { rustix::mm::madvise(start, offset + length, advice) }.is_ok();

@@ -44,6 +44,8 @@ pub enum CopyError {
     LocalFault,
 }
 
+type Copied<T = ()> = std::result::Result<T, CopyError>;
+
 #[derive(Clone, Copy)]
 pub enum Direction {
     Read,
@@ -108,21 +110,16 @@ impl RemoteMemory {
     ///
     /// # Safety
     /// The pieces must be ours to overwrite.
-    pub unsafe fn read(&self, local: &[iovec], remote: u64) -> std::result::Result<(), CopyError> {
+    pub unsafe fn read(&self, local: &[iovec], remote: u64) -> Copied {
         self.copy(Direction::Read, local, remote)
     }
 
     /// Writes the local pieces from `remote` on, in no promised order, and some bytes maybe twice.
-    pub fn write(&self, local: &[iovec], remote: u64) -> std::result::Result<(), CopyError> {
+    pub fn write(&self, local: &[iovec], remote: u64) -> Copied {
         self.copy(Direction::Write, local, remote)
     }
 
-    fn copy(
-        &self,
-        direction: Direction,
-        local: &[iovec],
-        mut remote: u64,
-    ) -> std::result::Result<(), CopyError> {
+    fn copy(&self, direction: Direction, local: &[iovec], mut remote: u64) -> Copied {
         let length: usize = local.iter().map(|piece| piece.iov_len).sum();
         let mut copied = 0;
         if self.copies_by_process() && (length > LARGE || (local.len() > 1 && length > 0)) {
@@ -133,17 +130,9 @@ impl RemoteMemory {
             let mut done = copied.min(piece.iov_len);
             copied -= done;
             while done < piece.iov_len {
-                let (here, there) = (
-                    piece.iov_base as usize + done,
-                    remote.wrapping_add(done as u64),
-                );
-                done += copy_by_file(
-                    self.file.as_fd(),
-                    direction,
-                    here,
-                    piece.iov_len - done,
-                    there,
-                )?;
+                let (here, left) = (piece.iov_base as usize + done, piece.iov_len - done);
+                let there = remote.wrapping_add(done as u64);
+                done += self.copy_by_file(direction, here, left, there)?;
             }
             remote = remote.wrapping_add(piece.iov_len as u64);
         }
@@ -160,13 +149,36 @@ impl RemoteMemory {
         direction: Direction,
         local: [iovec; 2],
         remote: [u64; 2],
-    ) -> std::result::Result<(), CopyError> {
+    ) -> Copied {
         let there = [0, 1].map(|index| piece(remote[index], local[index].iov_len));
         if self.copy_by_process(direction, &local, &there) == local[0].iov_len + local[1].iov_len {
             return Ok(());
         }
         self.copy(direction, &local[..1], remote[0])?;
         self.copy(direction, &local[1..], remote[1])
+    }
+
+    /// Returns how many bytes it moved.
+    fn copy_by_file(
+        &self,
+        direction: Direction,
+        local: usize,
+        length: usize,
+        remote: u64,
+    ) -> Copied<usize> {
+        let call = match direction {
+            Direction::Read => libc::SYS_pread64,
+            Direction::Write => libc::SYS_pwrite64,
+        };
+        // SAFETY: the kernel checks every address, and `read`'s caller owns what is overwritten.
+        match unsafe { libc::syscall(call, self.file.as_raw_fd(), local, length, remote) } {
+            0 => Err(CopyError::Gone),
+            -1 if std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) => {
+                Err(CopyError::LocalFault)
+            }
+            -1 => Err(CopyError::RemoteFault),
+            moved => Ok(moved as usize),
+        }
     }
 
     /// Returns how many bytes it moved.
@@ -186,17 +198,9 @@ impl RemoteMemory {
         };
         let process = self.process.load(Relaxed);
         let [ours, theirs] = [local, remote].map(|pieces| pieces.len() as libc::c_ulong + 1);
+        let (here, there) = (here.as_ptr().cast(), there.as_ptr());
         // SAFETY: the kernel checks every address, and `read`'s caller owns what is overwritten.
-        let moved = unsafe {
-            call(
-                process,
-                here.as_ptr().cast(),
-                ours,
-                there.as_ptr(),
-                theirs,
-                0,
-            )
-        };
+        let moved = unsafe { call(process, here, ours, there, theirs, 0) };
         if moved < 1 {
             // Denied by seccomp or Yama, or the process is gone.
             self.process.store(0, Relaxed);
@@ -226,28 +230,6 @@ pub fn copies_by_process() -> bool {
             Ok("3") => false,
             _ => true,
         }
-}
-
-fn copy_by_file(
-    file: BorrowedFd<'_>,
-    direction: Direction,
-    local: usize,
-    length: usize,
-    remote: u64,
-) -> std::result::Result<usize, CopyError> {
-    let call = match direction {
-        Direction::Read => libc::SYS_pread64,
-        Direction::Write => libc::SYS_pwrite64,
-    };
-    // SAFETY: the kernel checks every address, and `read`'s caller owns what is overwritten.
-    match unsafe { libc::syscall(call, file.as_raw_fd(), local, length, remote) } {
-        0 => Err(CopyError::Gone),
-        -1 if std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) => {
-            Err(CopyError::LocalFault)
-        }
-        -1 => Err(CopyError::RemoteFault),
-        moved => Ok(moved as usize),
-    }
 }
 
 #[cfg(test)]

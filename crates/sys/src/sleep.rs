@@ -1,11 +1,9 @@
-//! How a transport's thread sleeps, and how it ends.
+//! How a transport's thread sleeps.
 
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-pub use crate::thread::join_if_another;
 
 pub fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
     one.into_iter().chain(other).min()

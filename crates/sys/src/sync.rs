@@ -1,5 +1,6 @@
 //! The atomics of the hand-overs between processes, which loom replaces to check them.
 
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 #[cfg(loom)]
@@ -11,12 +12,8 @@ pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 /// Sleeps while the word is `expected`. It may return early, and is no cancellation point.
 pub fn sleep_on(word: &AtomicU32, expected: u32, longest: Option<Duration>) {
     let longest = longest.and_then(|longest| longest.try_into().ok());
-    let _ = futex::wait(
-        for_kernel(word),
-        futex::Flags::empty(),
-        expected,
-        longest.as_ref(),
-    );
+    let flags = futex::Flags::empty();
+    let _ = futex::wait(for_kernel(word), flags, expected, longest.as_ref());
 }
 
 pub fn wake_all_on(word: &AtomicU32) {
@@ -51,8 +48,8 @@ pub struct WaitFlag(AtomicU32);
 impl WaitFlag {
     /// Look at the value once more afterwards.
     pub fn raise(&self) {
-        self.0.store(1, std::sync::atomic::Ordering::Relaxed);
-        fence(std::sync::atomic::Ordering::SeqCst);
+        self.0.store(1, Relaxed);
+        fence(SeqCst);
     }
 
     /// 1 while it is raised.
@@ -63,13 +60,12 @@ impl WaitFlag {
     /// Only a hint, since it orders nothing.
     #[inline]
     pub fn is_raised(&self) -> bool {
-        self.0.load(std::sync::atomic::Ordering::Relaxed) != 0
+        self.0.load(Relaxed) != 0
     }
 
     /// Call after the change. True if the waiter must be told.
     #[inline]
     pub fn lower(&self) -> bool {
-        use std::sync::atomic::Ordering::{Relaxed, SeqCst};
         fence(SeqCst);
         self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0
     }
@@ -77,7 +73,6 @@ impl WaitFlag {
 
 #[cfg(all(test, loom))]
 mod tests {
-    use std::sync::atomic::Ordering::Relaxed;
 
     use super::*;
 

@@ -81,7 +81,7 @@ impl Machine {
 
     /// Notes the address that the owner looks up for a connect with no target.
     pub fn looking_up(&mut self, id: ConnectionId, address: Ipv4Addr) {
-        if self.state(id) == Some(State::Resolving) {
+        if self.is_resolving(id) {
             self.record(id).message().destination.send.gid = Gid::from_ipv4(address);
         }
     }
@@ -93,7 +93,7 @@ impl Machine {
         error: Error,
         look_up: impl FnOnce(Ipv4Addr, u16) -> Result<()>,
     ) -> Result<()> {
-        if !error.is_timeout() || self.state(id) != Some(State::Resolving) {
+        if !error.is_timeout() || !self.is_resolving(id) {
             return Err(error);
         }
         let record = self.record(id);
@@ -106,7 +106,7 @@ impl Machine {
 
     /// Sends the REQ. A look-up that finds nothing ends in [`fail`](Self::fail) instead.
     pub fn resolved(&mut self, now: Instant, id: ConnectionId, target: Target) {
-        if self.state(id) != Some(State::Resolving) {
+        if !self.is_resolving(id) {
             return;
         }
         let Target { route, address } = target;

@@ -75,11 +75,8 @@ impl Machine {
     /// found no listener then must find the one that there is now.
     fn is_second_attempt(&mut self, id: ConnectionId) -> bool {
         let record = self.record(id);
-        let (was_unheard, port) = (
-            matches!(record.refusal, Refusal::Unheard),
-            record.key.local_port,
-        );
-        was_unheard
+        let port = record.key.local_port;
+        matches!(record.refusal, Refusal::Unheard)
             && self.config.protocol == Protocol::Mcm
             && self.listeners.contains_key(&(port as u16))
     }

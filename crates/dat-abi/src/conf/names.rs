@@ -48,16 +48,12 @@ fn stock(name: &str) -> Option<String> {
     };
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
     let is_ipoib = |text: &&str| text.strip_prefix("ib").is_some_and(is_number);
-    if let Some(interface) = name
-        .strip_prefix("cma-roe-")
-        .or(Some(name).filter(is_ipoib))
-    {
+    let interface = name.strip_prefix("cma-roe-");
+    if let Some(interface) = interface.or(Some(name).filter(is_ipoib)) {
         return is_word(interface).then(|| format!("{interface} 0"));
     }
-    let (device, end) = name
-        .strip_prefix("scm-roe-")
-        .unwrap_or(name)
-        .split_once('-')?;
+    let name = name.strip_prefix("scm-roe-").unwrap_or(name);
+    let (device, end) = name.split_once('-')?;
     let port = end.strip_suffix(['u', 's', 'm']).unwrap_or(end);
     let protocol = if end.ends_with('u') { UCM } else { "" };
     (is_word(device) && is_number(port)).then(|| format!("{device} {port}{protocol}"))

@@ -106,13 +106,11 @@ fn line(text: &[u8], number: usize, variation: Option<Variation>) -> Option<Line
     let capitals = keywords
         .any(u8::is_ascii_uppercase)
         .then_some(Variation::Capitals);
+    let mark = unmarked.map(|_| Variation::ByteOrderMark);
     Some(Line {
         number,
         entry,
-        variation: unmarked
-            .map(|_| Variation::ByteOrderMark)
-            .or(variation)
-            .or(capitals),
+        variation: mark.or(variation).or(capitals),
         fields,
     })
 }
@@ -176,11 +174,8 @@ fn entry(fields: &[Vec<u8>]) -> Result<Entry, Fault> {
     if !(1..DAT_NAME_MAX_LENGTH as usize).contains(&name.len()) {
         return Err(bad(name, "a name of 1 to 255 bytes"));
     }
-    let version = match lower(api)
-        .strip_prefix(['u', 'k'])
-        .and_then(numbers)
-        .as_deref()
-    {
+    let version = lower(api).strip_prefix(['u', 'k']).and_then(numbers);
+    let version = match version.as_deref() {
         Some(&[major]) => (major, 0),
         Some(&[major, minor]) => (major, minor),
         _ => return Err(bad(api, "u2.0")),

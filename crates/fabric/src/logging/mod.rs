@@ -103,14 +103,8 @@ impl Logger {
         builder.target(env_logger::Target::Pipe(Box::new(Stderr)));
         builder.format(|line, record| {
             let system = rustix::system::uname();
-            let host = system.nodename().to_string_lossy();
-            writeln!(
-                line,
-                "{} {} {}",
-                timestamp(),
-                printable(host),
-                tagged(record)
-            )
+            let host = printable(system.nodename().to_string_lossy());
+            writeln!(line, "{} {host} {}", timestamp(), tagged(record))
         });
         Self {
             mask,
@@ -176,7 +170,7 @@ fn tagged(record: &Record) -> String {
 }
 
 /// `syslog(3)` would be a cancellation point, and its lock does not survive a fork.
-fn syslog(record: &Record) -> io::Result<usize> {
+fn syslog(record: &Record) -> io::Result<()> {
     let severity = match record.level() {
         Level::Error => libc::LOG_ERR,
         Level::Warn => libc::LOG_WARNING,
@@ -186,12 +180,8 @@ fn syslog(record: &Record) -> io::Result<usize> {
     let line = format!("<{}>{}", libc::LOG_USER | severity, tagged(record));
     let socket = UnixDatagram::unbound()?;
     let address = SocketAddrUnix::new("/dev/log")?;
-    Ok(rustix::net::sendto(
-        socket,
-        line.as_bytes(),
-        SendFlags::DONTWAIT,
-        &address,
-    )?)
+    rustix::net::sendto(socket, line.as_bytes(), SendFlags::DONTWAIT, &address)?;
+    Ok(())
 }
 
 /// Standard error with no lock, no cancellation point and no SIGPIPE.

@@ -94,19 +94,15 @@ fn ask<T: DeserializeOwned>(question: &[&str], variables: &[(&str, &str)]) -> An
         kind: None,
         cause: error.to_string(),
     })?;
-    let answer = output
-        .lines()
-        .rev()
-        .find_map(|line| serde_json::from_str(line).ok());
+    let last_first = || output.lines().rev();
+    let answer = last_first().find_map(|line| serde_json::from_str(line).ok());
     let answer: Answer<T> = answer.unwrap_or_else(|| {
         let cause = format!("the check ended with no answer: {}", output.trim());
         Err(Refusal { kind: None, cause })
     });
     // The provider's log knows more than its return code.
-    let logged = output
-        .lines()
-        .rev()
-        .find_map(|line| OPEN_FAILED.iter().find_map(|call| line.split_once(call)));
+    let logged =
+        last_first().find_map(|line| OPEN_FAILED.iter().find_map(|it| line.split_once(it)));
     answer.map_err(|refusal| Refusal {
         cause: logged.map_or(refusal.cause, |(_, cause)| cause.into()),
         ..refusal
@@ -116,12 +112,10 @@ fn ask<T: DeserializeOwned>(question: &[&str], variables: &[(&str, &str)]) -> An
 /// All that the child printed. It goes to a file, which unlike a pipe cannot fill.
 fn run(question: &[&str], variables: &[(&str, &str)]) -> crate::error::Result<String> {
     let mut output = File::from(memfd_create("output", MemfdFlags::CLOEXEC)?);
-    let mut command = Command::new(std::env::current_exe()?);
-    command
+    let mut child = Command::new(std::env::current_exe()?)
         .arg("probe")
         .args(question)
-        .envs(variables.iter().copied());
-    let mut child = command
+        .envs(variables.iter().copied())
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?)
         .spawn()?;

@@ -46,13 +46,15 @@ pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verd
     let mut loader = Loader::default();
     let lines = registry::lines_of(bytes, file, &mut loader);
     let mut verdicts: Vec<Verdict> = Vec::new();
-    let mut slips: Vec<(usize, &Finding)> = Vec::new();
+    let mut slips = Vec::new();
     for line in &lines {
         let outcome = match &line.entry {
             Err(Slip::Malformed(finding)) if !line.is_ours => {
                 // CRLF would otherwise fill the screen.
-                if !slips.iter().any(|(_, seen)| *seen == finding) {
-                    slips.push((line.number, finding));
+                if !slips.contains(&finding) {
+                    slips.push(finding);
+                    let place = format!("{} line {}", file.display(), line.number);
+                    warnings.push(finding.clone().at(place));
                 }
                 continue;
             }
@@ -64,18 +66,9 @@ pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verd
             Ok(_) if is_redundant(&lines, line, &mut loader) => continue,
             Ok(entry) => open(&lines, line, entry, &mut loader, file),
         };
-        let mut verdict = Verdict::new(line, outcome);
-        verdict.fails_as_above = verdicts
-            .last()
-            .is_some_and(|it| it.failure == verdict.failure);
-        verdicts.push(verdict);
+        verdicts.push(Verdict::new(line, outcome, verdicts.last()));
     }
-    let place = |number| format!("{} line {number}", file.display());
-    warnings.extend(
-        slips
-            .into_iter()
-            .map(|(number, it)| it.clone().at(place(number))),
-    );
+
     if verdicts.iter().all(|it| it.is_absent) {
         let problem = "no line names this provider and a device of this machine";
         warnings.push(Finding::new(problem, how_to_get_lines(file)));
@@ -111,26 +104,18 @@ fn open(
     loader: &mut Loader,
     file: &Path,
 ) -> Result<Attributes, Failure> {
-    let failure =
-        |problem: &dyn Display, fix: &dyn Display| Failure::Other(Finding::new(problem, fix));
-    loader
-        .load(&entry.library)
-        .map_err(|Refusal { cause, .. }| {
-            let fix = match cause.starts_with("libdat2") {
-                true => "install daplomcm again: it has a libdat2 of its own".into(),
-                false => how_to_get_lines(file),
-            };
-            failure(&format_args!("the library does not load: {cause}"), &fix)
-        })?;
+    if let Err(Refusal { cause, .. }) = loader.load(&entry.library) {
+        let fix = match cause.starts_with("libdat2") {
+            true => "install daplomcm again: it has a libdat2 of its own".into(),
+            false => how_to_get_lines(file),
+        };
+        return Err(failure(format!("the library does not load: {cause}"), &fix));
+    }
     if let Some(finding) = loader.shadow(lines, line) {
         return Err(Failure::Other(finding));
     }
-    let instance = InstanceData::parse(&entry.instance_data).map_err(|error| {
-        failure(
-            &error,
-            &"correct the seventh field; `man daplomcm` lists its options",
-        )
-    })?;
+    let fix = "correct the seventh field; `man daplomcm` lists its options";
+    let instance = InstanceData::parse(&entry.instance_data).map_err(|it| failure(it, fix))?;
     if instance.role.is_some_and(|role| role != Role::Hst) {
         // Any other trouble with the daemon fails the open, which says more.
         let _ = proxy::status(&instance.proxy).map_err(Failure::Other)?;
@@ -157,8 +142,12 @@ fn open(
             None => "mend any malformed line of this file, and try again",
             Some(_) => "run the program with DAPL_DBG_TYPE=0xffff to see the steps before it",
         };
-        failure(&cause, &fix)
+        failure(cause, fix)
     })
+}
+
+fn failure(problem: impl Display, fix: &str) -> Failure {
+    Failure::Other(Finding::new(problem, fix))
 }
 
 /// An open would open a port to the network, which only the user's own programs should.
@@ -168,15 +157,15 @@ fn query_network(name: &str) -> Result<Attributes, Failure> {
             cause,
             "install libfabric, and name an interface from the list above",
         )),
-        _ => Failure::Other(Finding::new(
+        _ => failure(
             cause,
             "correct ofi= in the line; ofi=tcp works on any network",
-        )),
+        ),
     })
 }
 
 impl Verdict {
-    fn new(line: &Line, outcome: Result<Attributes, Failure>) -> Self {
+    fn new(line: &Line, outcome: Result<Attributes, Failure>, above: Option<&Self>) -> Self {
         let is_absent = matches!(outcome, Err(Failure::Absent(_)));
         let (attributes, failure) = match outcome {
             Ok(attributes) => (attributes, None),
@@ -190,37 +179,29 @@ impl Verdict {
             instance_data: line.entry.as_ref().ok().map(|it| it.instance_data.clone()),
             opens: failure.is_none(),
             attributes,
+            fails_as_above: above.is_some_and(|it| it.failure == failure),
             failure,
             is_absent,
-            fails_as_above: false,
         }
     }
 }
 
 impl Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = if self.line == 0 {
-            "-".into()
-        } else {
-            self.line.to_string()
+        let line = match self.line {
+            0 => "-".into(),
+            number => number.to_string(),
         };
         write!(out, "{line:>5}  {:20} ", printable(&self.name))?;
         let Some(Finding { problem, fix }) = &self.failure else {
-            let [device, port, protocol, mode] = [
-                "DEVICE_NAME",
-                "PORT_NUMBER",
-                "PROVIDER_NAME",
-                "CONNECTIVITY_MODE",
-            ]
-            .map(|key| {
-                self.attributes
-                    .get(&format!("DAT_IB_{key}"))
-                    .map_or("?".into(), printable)
-            });
-            let mode = mode.to_lowercase();
+            let attribute = |name| self.attributes.get(name).map_or("?".into(), printable);
             return writeln!(
                 out,
-                "{GOOD}opens{GOOD:#}   {device} port {port}, {protocol}, {mode}"
+                "{GOOD}opens{GOOD:#}   {} port {}, {}, {}",
+                attribute("DAT_IB_DEVICE_NAME"),
+                attribute("DAT_IB_PORT_NUMBER"),
+                attribute("DAT_IB_PROVIDER_NAME"),
+                attribute("DAT_IB_CONNECTIVITY_MODE").to_lowercase()
             );
         };
         let (problem, fix) = (printable(problem), printable(fix));

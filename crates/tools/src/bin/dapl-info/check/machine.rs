@@ -7,7 +7,6 @@ use fabric::LinkLayer;
 use fabric::logging::printable;
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
-use soft as shm;
 use sys::remote_memory;
 
 use crate::output::{BAD, Finding, GOOD, HEADING};
@@ -78,7 +77,7 @@ fn copy_method(warnings: &mut Vec<Finding>) -> Option<&'static str> {
         warnings.push(Finding::new(problem, "mount -t proc proc /proc"));
         return None;
     }
-    Some(shm::copy_method())
+    Some(soft::copy_method())
 }
 
 impl Port {
@@ -104,29 +103,19 @@ impl Port {
     fn trouble(&self) -> Option<Finding> {
         let interface = self.interfaces.first().and_then(|it| it.split(' ').next());
         let interface = interface.unwrap_or("INTERFACE");
-        let (problem, fix) = match (self.state, self.link_layer) {
-            ("ACTIVE", _) if self.gid.is_some() => return None,
-            ("ACTIVE", _) => (
-                "has no IPv4 address".into(),
-                format!("ip address add ADDRESS/PREFIX dev {interface}"),
-            ),
-            (state, "RoCE") => (
-                format!("is {state}"),
-                format!("check the cable, and `ip link set {interface} up`"),
-            ),
-            ("DOWN", _) => (
-                "is DOWN".into(),
-                "check the cable and the switch with `ibstat`".into(),
-            ),
-            (state, _) => (
-                format!("is {state}"),
-                "start a subnet manager, such as `opensm`, on the fabric".into(),
-            ),
+        let problem = match self.state {
+            "ACTIVE" if self.gid.is_some() => return None,
+            "ACTIVE" => "has no IPv4 address",
+            state => &format!("is {state}"),
         };
-        Some(Finding::new(
-            format!("{} port {} {problem}", self.device, self.port),
-            fix,
-        ))
+        let fix = match (self.state, self.link_layer) {
+            ("ACTIVE", _) => &format!("ip address add ADDRESS/PREFIX dev {interface}"),
+            (_, "RoCE") => &format!("check the cable, and `ip link set {interface} up`"),
+            ("DOWN", _) => "check the cable and the switch with `ibstat`",
+            _ => "start a subnet manager, such as `opensm`, on the fabric",
+        };
+        let problem = format!("{} port {} {problem}", self.device, self.port);
+        Some(Finding::new(problem, fix))
     }
 }
 
@@ -140,11 +129,8 @@ impl Display for Machine {
         for port in &self.ports {
             let style = if port.trouble().is_some() { BAD } else { GOOD };
             let name = printable(format_args!("{} port {}", port.device, port.port));
-            write!(
-                out,
-                "  {name:18} {style}{}{style:#}, {}",
-                port.state, port.link_layer
-            )?;
+            let (state, link_layer) = (port.state, port.link_layer);
+            write!(out, "  {name:18} {style}{state}{style:#}, {link_layer}")?;
             if port.lid != 0 {
                 write!(out, ", LID {}", port.lid)?;
             }

@@ -91,11 +91,7 @@ impl Display for Overview {
             } else {
                 "the system's"
             };
-            writeln!(
-                out,
-                "libdat2: {} ({whose})",
-                printable(path.display().to_string())
-            )?;
+            writeln!(out, "libdat2: {} ({whose})", printable(path.display()))?;
         }
         writeln!(out, "dat.conf: {}{origin}", printable(&self.dat_conf))?;
         writeln!(out, "{}\n{}", self.machine, self.network)?;

@@ -57,18 +57,12 @@ impl Network {
 impl Display for Network {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{HEADING}Interfaces for ofi={HEADING:#}")?;
-        for Interface {
-            name,
-            address,
-            is_auto,
-        } in &self.interfaces
-        {
-            let remark = if *is_auto {
-                ", the default route, which ofa-v2-tcp uses"
-            } else {
-                ""
+        for it in &self.interfaces {
+            let remark = match it.is_auto {
+                true => ", the default route, which ofa-v2-tcp uses",
+                false => "",
             };
-            writeln!(out, "  {:18} {address}{remark}", printable(name))?;
+            writeln!(out, "  {:18} {}{remark}", printable(&it.name), it.address)?;
         }
         match &self.libfabric {
             Some(Libfabric::Version(text) | Libfabric::Error(text)) => {

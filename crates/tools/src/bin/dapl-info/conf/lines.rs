@@ -35,11 +35,8 @@ pub enum Slip {
 pub fn parse(bytes: &[u8], file: &str, is_original: bool) -> Vec<Line> {
     let judge = |line: syntax::Line| {
         let is_our_library = |field: &Vec<u8>| {
-            let field = text(field).replace('\0', "");
-            field
-                .rsplit('/')
-                .next()
-                .is_some_and(|it| it.starts_with(OUR_LIBRARY))
+            let path = text(field).replace('\0', "");
+            (path.rsplit('/').next()).is_some_and(|it| it.starts_with(OUR_LIBRARY))
         };
         let entry = match (line.entry, line.variation.filter(|_| is_original)) {
             (Err(fault), _) => Err(Slip::Malformed(explain(&fault, file, is_original))),

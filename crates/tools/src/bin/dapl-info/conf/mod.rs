@@ -42,12 +42,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    let library = std::path::absolute(
-        arguments
-            .library
-            .clone()
-            .unwrap_or_else(installation::library),
-    )?;
+    let library = arguments.library.clone();
+    let library = std::path::absolute(library.unwrap_or_else(installation::library))?;
     let library = library.to_str().filter(|it| !it.contains(char::is_control));
     let library = library.ok_or("the library's path must be printable UTF-8")?;
     if !arguments.install && !arguments.remove {
@@ -55,17 +51,14 @@ pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
         return format.conclude(&Printed { lines });
     }
     let file = arguments.file.clone().or_else(places::overriding_file);
-    let file = file
-        .filter(|it| it != Path::new(""))
-        .unwrap_or_else(own_file);
-    let file = std::path::absolute(file)?;
+    let file = file.filter(|it| it != Path::new(""));
+    let file = std::path::absolute(file.unwrap_or_else(own_file))?;
     let edited = edit(&file, library, arguments).map_err(|error| {
-        let is_denied =
-            error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::PermissionDenied);
-        let advice = if is_denied {
-            "; use sudo, or name a file of your own with --file"
-        } else {
-            ""
+        let advice = match error.downcast_ref().map(io::Error::kind) {
+            Some(ErrorKind::PermissionDenied) => {
+                "; use sudo, or name a file of your own with --file"
+            }
+            _ => "",
         };
         format!("cannot edit {}: {error}{advice}", file.display())
     })?;
@@ -155,10 +148,8 @@ fn warnings(bytes: &[u8], file: &Path, library: &str) -> Vec<Finding> {
     let mut loader = registry::Loader::default();
     if let Err(refusal) = loader.load(library) {
         let problem = format!("the library does not load: {}", refusal.cause);
-        return vec![Finding::new(
-            problem,
-            "install what is missing, or give --library",
-        )];
+        let fix = "install what is missing, or give --library";
+        return vec![Finding::new(problem, fix)];
     }
     let lines = registry::lines_of(bytes, file, &mut loader);
     let is_ours = |line: &&lines::Line| line.entry.as_ref().is_ok_and(|it| it.library == library);

@@ -39,14 +39,8 @@ pub fn lines_of(bytes: &[u8], file: &Path, loader: &mut Loader) -> Vec<Line> {
         }
     }
     for index in 0..lines.len() {
-        let Line {
-            name,
-            entry: Ok(entry),
-            ..
-        } = &lines[index]
-        else {
-            continue;
-        };
+        let Line { name, entry, .. } = &lines[index];
+        let Ok(entry) = entry else { continue };
         let namesakes = lines.iter().filter(|it| it.name == *name);
         let mut libraries = namesakes.flat_map(|it| &it.entry).map(|it| &it.library);
         if let Some(data) = names::in_place_of(name, &entry.instance_data)
@@ -93,13 +87,10 @@ impl Loader {
         let own = line.entry.as_ref().ok()?;
         let (number, earlier) = self.earlier(lines, line)?;
         let library = self.load(&earlier.library).ok()?;
+        let earlier_words = earlier.instance_data.split_whitespace();
         let difference = if self.load(&own.library).ok().as_ref() != Some(&library) {
             format!("loads {}", library.display())
-        } else if !earlier
-            .instance_data
-            .split_whitespace()
-            .eq(own.instance_data.split_whitespace())
-        {
+        } else if !earlier_words.eq(own.instance_data.split_whitespace()) {
             format!("opens {:?}", earlier.instance_data)
         } else {
             return None;

@@ -48,9 +48,8 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&hex::encode(
-            &self.0[..Self::length([self.0[0], self.0[1]])],
-        ))
+        let length = Self::length([self.0[0], self.0[1]]);
+        out.pad(&hex::encode(&self.0[..length]))
     }
 }
 
@@ -104,10 +103,8 @@ impl Adapter {
                 &raw mut provider
             ))?;
             let attributes = named_attributes(&provider);
-            dat!(dat_extension_op(
-                query,
-                DAT_IB_CLOSE_QUERY_OP as DAT_EXTENDED_OP
-            ))?;
+            let close = DAT_IB_CLOSE_QUERY_OP as DAT_EXTENDED_OP;
+            dat!(dat_extension_op(query, close))?;
             Ok(attributes)
         }
     }
@@ -178,17 +175,9 @@ pub(super) struct Events<'a>(pub DAT_EVD_HANDLE, PhantomData<&'a Adapter>);
 
 impl<'a> Events<'a> {
     pub fn new(adapter: &'a Adapter, kind: DAT_EVD_FLAGS) -> Result<Self> {
-        let (mut evd, no_cno) = (ptr::null_mut(), ptr::null_mut());
+        let (ia, mut evd, no_cno) = (adapter.ia, ptr::null_mut(), ptr::null_mut());
         // SAFETY: the IA is open.
-        unsafe {
-            dat!(dat_evd_create(
-                adapter.ia,
-                QUEUE_LENGTH,
-                no_cno,
-                kind,
-                &mut evd
-            ))
-        }?;
+        unsafe { dat!(dat_evd_create(ia, QUEUE_LENGTH, no_cno, kind, &mut evd)) }?;
         Ok(Self(evd, PhantomData))
     }
 

@@ -83,10 +83,7 @@ impl<'a> Endpoint<'a> {
     }
 
     pub fn connect(&self, mut to: Address, qualifier: u64, greeting: &[u8]) -> Result<Remote> {
-        let (length, data) = (
-            greeting.len() as DAT_COUNT,
-            greeting.as_ptr().cast_mut().cast(),
-        );
+        let (length, data) = (greeting.len() as DAT_COUNT, greeting.as_ptr() as DAT_PVOID);
         // SAFETY: the address is as long as any, and the greeting is only read.
         unsafe {
             dat!(dat_ep_connect(
@@ -110,16 +107,9 @@ impl<'a> Endpoint<'a> {
             address: (self.memory.address() + BLOCK as u64).into(),
             key: self.remote_key.into(),
         };
-        let length = size_of::<Remote>() as DAT_COUNT;
+        let (length, data) = (size_of::<Remote>() as DAT_COUNT, (&raw mut block).cast());
         // SAFETY: the request is unanswered, and `block` has that length.
-        unsafe {
-            dat!(dat_cr_accept(
-                request.0,
-                self.ep,
-                length,
-                (&raw mut block).cast()
-            ))
-        }?;
+        unsafe { dat!(dat_cr_accept(request.0, self.ep, length, data)) }?;
         self.established().map(drop)
     }
 
@@ -182,13 +172,9 @@ impl<'a> Endpoint<'a> {
             segment_length: from.segment_length,
             rmr_context: to.key.get(),
         };
-        let flags = DAT_COMPLETION_DEFAULT_FLAG;
+        let (ep, flags) = (self.ep, DAT_COMPLETION_DEFAULT_FLAG);
         // SAFETY: the segment is registered, and outlives the EP.
-        unsafe {
-            dat!(dat_ep_post_rdma_write(
-                self.ep, 1, &mut from, COOKIE, &to, flags
-            ))
-        }?;
+        unsafe { dat!(dat_ep_post_rdma_write(ep, 1, &mut from, COOKIE, &to, flags)) }?;
         completed(&self.requests)
     }
 

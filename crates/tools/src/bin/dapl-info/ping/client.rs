@@ -41,15 +41,11 @@ struct Figures {
 }
 
 pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    let Arguments {
-        name,
-        host,
-        qualifier,
-    } = arguments;
+    let name = &arguments.name;
     let adapter = open(name)?;
     let mut own_server = None;
-    let (host, qualifier) = match host {
-        Some(host) => (host.trim().to_owned(), u64::from(*qualifier)),
+    let (host, qualifier) = match &arguments.host {
+        Some(host) => (host.trim().to_owned(), arguments.qualifier.into()),
         None => {
             let listening = own_server.insert(OwnServer::start(name)?).listening()?;
             (listening.address, listening.qualifier)
@@ -133,14 +129,8 @@ struct OwnServer(Child);
 impl OwnServer {
     fn start(name: &str) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([
-            "--json",
-            "serve",
-            "--for-parent",
-            "--qualifier=0",
-            "--",
-            name,
-        ]);
+        command.args(["--json", "serve", "--for-parent", "--qualifier=0"]);
+        command.args(["--", name]);
         Ok(Self(command.stdout(Stdio::piped()).spawn()?))
     }
 

@@ -107,11 +107,8 @@ pub fn meaning(counter: &str) -> Option<String> {
     find(MEANINGS, name).map(Into::into).or_else(|| {
         let name = name.strip_prefix("CM_ERR_").or(name.strip_prefix("CM_"))?;
         let (message, fate) = name.rsplit_once('_')?;
-        Some(format!(
-            "{} {}",
-            find(&MESSAGES, message)?,
-            find(&FATES, fate)?
-        ))
+        let (message, fate) = (find(&MESSAGES, message)?, find(&FATES, fate)?);
+        Some(format!("{message} {fate}"))
     })
 }
 

@@ -68,13 +68,9 @@ pub fn status(socket: &Path) -> std::result::Result<error::Result<mix::Report>, 
     let ask = move || Daemon::new(link::unix::connect(&path)?)?.report();
     std::thread::spawn(move || sender.send(ask()).is_ok());
     answer.recv_timeout(PATIENCE).map_err(|_| {
-        Finding::new(
-            format!(
-                "mpxyd at {} has not answered for {PATIENCE:?}",
-                socket.display()
-            ),
-            "restart it with `sudo systemctl restart mpxyd`",
-        )
+        let socket = socket.display();
+        let problem = format!("mpxyd at {socket} has not answered for {PATIENCE:?}");
+        Finding::new(problem, "restart it with `sudo systemctl restart mpxyd`")
     })
 }
 
@@ -126,10 +122,7 @@ fn show(port: &PortReport, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         )?;
     }
     let applies = |name: &str| port.node.is_some() || !meanings::is_about_cards(name);
-    let mut counted = port
-        .counters
-        .iter()
-        .filter(|(name, count)| *count != 0 && applies(name));
+    let mut counted = (port.counters.iter()).filter(|(name, count)| *count != 0 && applies(name));
     counted.try_for_each(|(name, count)| {
         let meaning = meanings::meaning(name).unwrap_or_default();
         writeln!(out, "  {:28}{count:12}  {meaning}", printable(name))
