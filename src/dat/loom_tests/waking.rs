@@ -168,10 +168,12 @@ fn a_failure_is_known_after_a_reap_whoever_takes_it_from_the_queue() {
         let (requests, mut completion) = post(&evd);
         completion.status = Status::RemoteAccess;
         bench.queue.push(completion);
-        let consumer = spawn(move || dequeue(&evd).is_some());
-        assert!(!requests.reap());
-        assert_eq!(bench.ia.adapter.routes.failures.lock().len(), 1);
-        assert!(consumer.join().unwrap());
+        let transport = spawn(move || {
+            assert!(!requests.reap());
+            assert_eq!(bench.ia.adapter.routes.failures.lock().len(), 1);
+        });
+        assert!(dequeue(&evd).is_some());
+        transport.join().unwrap();
         // The report holds loom's objects, which must not outlast the model.
         crate::dat::deferred::run(|_, _, _| ());
     });
