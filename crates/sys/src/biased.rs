@@ -6,9 +6,11 @@
 //! *revokes* the bias, and pays for both sides' ordering with `membarrier`.
 //!
 //! A thread may raise its flag long after it has seen a bias that is since revoked. So each thread
-//! has a flag of its own, which no other writes. `bias` is written only under the mutex.
+//! has a flag of its own, which no other writes. `bias` and `entrance` are written only under the
+//! mutex, and are below `FLAGS`.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -40,12 +42,13 @@ pub struct BiasedMutex<T> {
 }
 
 #[derive(Default)]
-#[repr(C)]
 struct Lock {
     /// Each is the thread that owns it, or 0.
     flags: [AtomicUsize; FLAGS],
     /// The flag by which its thread may enter.
     bias: AtomicUsize,
+    /// The flag by which a thread that is inside has entered. It outlasts the bias until that one is out.
+    entrance: AtomicUsize,
     /// Guards the value too while there is no bias.
     history: Mutex<History>,
     /// A thread that revokes the bias sleeps on this.
@@ -64,8 +67,8 @@ unsafe impl<T: Send> Sync for BiasedMutex<T> {}
 
 pub struct BiasedGuard<'a, T> {
     mutex: &'a BiasedMutex<T>,
-    /// The flag that it has raised, or that of nobody if it holds the mutex. Unlocking needs nothing else.
-    flag: *const AtomicUsize,
+    /// It must be dropped by the thread that locked.
+    thread: PhantomData<*const ()>,
 }
 
 impl<T: Default> Default for BiasedMutex<T> {
@@ -84,43 +87,42 @@ impl<T> BiasedMutex<T> {
 
     #[inline(always)]
     pub fn lock(&self) -> BiasedGuard<'_, T> {
+        self.lock.enter();
         BiasedGuard {
             mutex: self,
-            flag: self.lock.enter(),
+            thread: PhantomData,
         }
     }
 }
 
 impl Lock {
-    /// A pointer into the whole lock, of which the first flag is the start.
     #[inline(always)]
-    fn flag(&self, index: usize) -> *const AtomicUsize {
-        std::ptr::from_ref(self)
-            .cast::<AtomicUsize>()
-            .wrapping_add(index % FLAGS)
+    fn flag_in(&self, field: &AtomicUsize) -> (usize, &AtomicUsize) {
+        let index = field.load(Relaxed);
+        // SAFETY: both fields that name a flag are below `FLAGS`.
+        (index, unsafe { self.flags.get_unchecked(index) })
     }
 
     #[inline(always)]
-    fn enter(&self) -> *const AtomicUsize {
-        let (bias, thread) = (self.bias.load(Relaxed), this_thread());
-        let flag = &self.flags[bias % FLAGS];
+    fn enter(&self) {
+        let ((bias, flag), thread) = (self.flag_in(&self.bias), this_thread());
         // A second lock by one thread finds its flag raised, and so does not succeed.
         if flag.load(Relaxed) == thread {
             flag.store(thread + RAISED, Relaxed);
             light_fence(SeqCst);
             if self.bias.load(Relaxed) == bias {
-                return self.flag(bias);
+                return;
             }
             flag.store(thread, Release);
         }
         rarely();
-        self.flag(self.lock_mutex())
+        self.lock_mutex();
     }
 
-    /// Returns the thread's flag, raised, if this turn has earned it the bias.
+    /// If this turn earns the thread the bias, it is inside by its flag instead.
     #[cold]
     #[inline(never)]
-    fn lock_mutex(&self) -> usize {
+    fn lock_mutex(&self) {
         let thread = this_thread();
         if self.history.is_locked() {
             // Its holder may be waiting for a flag that we have lowered.
@@ -140,11 +142,10 @@ impl Lock {
             && let Some(index) = (1..FLAGS).find(is_free)
         {
             self.flags[index].store(thread + RAISED, Relaxed);
-            self.bias.store(index, Relaxed);
-            return index;
+            self.entrance.store(index, Relaxed);
+            return self.bias.store(index, Relaxed);
         }
         std::mem::forget(history);
-        NOBODY
     }
 
     fn revoke(&self) {
@@ -161,6 +162,7 @@ impl Lock {
             pause(&self.sleepers, looks);
             looks += 1;
         }
+        self.entrance.store(NOBODY, Relaxed);
     }
 
     /// # Safety
@@ -182,7 +184,7 @@ impl<T> BiasedGuard<'_, T> {
     /// Lets in a thread that waits for the lock.
     pub fn give_turn(&mut self) {
         self.leave(true);
-        self.flag = self.mutex.lock.enter();
+        self.mutex.lock.enter();
     }
 
     /// The same as a drop, which the compiler does not always inline.
@@ -193,12 +195,11 @@ impl<T> BiasedGuard<'_, T> {
 
     #[inline(always)]
     fn leave(&mut self, is_fair: bool) {
-        // SAFETY: the flag is the lock's. Only that of nobody is not raised: then we hold the mutex.
-        unsafe {
-            match (*self.flag).load(Relaxed).checked_sub(RAISED) {
-                Some(thread) => (*self.flag).store(thread, Release),
-                None => (*self.flag.cast::<Lock>()).unlock_mutex(is_fair),
-            }
+        let lock = &self.mutex.lock;
+        match lock.flag_in(&lock.entrance) {
+            // SAFETY: a thread that is inside by no flag holds the mutex.
+            (NOBODY, _) => unsafe { lock.unlock_mutex(is_fair) },
+            (_, flag) => flag.store(flag.load(Relaxed) - RAISED, Release),
         }
     }
 }
@@ -291,9 +292,14 @@ mod tests {
 
     use super::*;
 
+    fn enters_by_flag<T>(mutex: &BiasedMutex<T>) -> bool {
+        let _inside = mutex.lock();
+        mutex.lock.entrance.load(Relaxed) != NOBODY
+    }
+
     fn earn_bias<T>(mutex: &BiasedMutex<T>) -> bool {
         (0..PRICE).for_each(|_| drop(mutex.lock()));
-        mutex.lock().flag != mutex.lock.flag(NOBODY)
+        enters_by_flag(mutex)
     }
 
     #[test]
@@ -305,7 +311,7 @@ mod tests {
             .spawn(|| earn_bias(&mutex))
             .join()
             .unwrap()));
-        assert!(mutex.lock().flag == mutex.lock.flag(NOBODY));
+        assert!(!enters_by_flag(&mutex));
     }
 
     #[test]

@@ -35,7 +35,9 @@ impl Ep {
             drop(sender);
             return Err(self.refuse_request());
         };
-        self.post_on(poster, operation, segments, ticket)
+        self.post_on(poster, operation, segments, ticket)?;
+        sender.unlock();
+        Ok(())
     }
 
     #[inline(always)]
@@ -131,6 +133,7 @@ impl Ep {
             |id| poster.back_end.post_receive(id, segments),
         )?;
         self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
+        receiver.unlock();
         Ok(())
     }
 

@@ -42,8 +42,8 @@ impl Grant {
         let offset = need.address.wrapping_sub(self.address);
         if self.domain == need.domain
             && self.access.contains(need.access)
-            && let Some(end) = offset.checked_add(need.length)
-            && end <= self.length
+            && let Some(last_offset) = self.length.checked_sub(need.length)
+            && offset <= last_offset
         {
             return true;
         }

@@ -112,7 +112,10 @@ impl fabric::QueuePair for QueuePair {
 
     #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
-        self.shared.lock().post_receive(self.number, id, segments)
+        let mut engine = self.shared.lock();
+        engine.post_receive(self.number, id, segments)?;
+        engine.unlock();
+        Ok(())
     }
 
     fn bind(
