@@ -131,17 +131,13 @@ impl Share {
         self.check_high_watermarks(self.held());
     }
 
-    /// Takes a filled buffer's cookie. It stays claimed if its event `is_queued`. The last of the
-    /// three says that a watermark may have deferred work.
+    /// Takes a filled buffer's cookie, and says whether a watermark may have deferred work. If its event
+    /// `is_queued`, the buffer stays held until a [`claim`](Self::claim) is dropped.
     #[inline(always)]
-    pub fn take(
-        self: &Arc<Self>,
-        buffer: u32,
-        is_queued: bool,
-    ) -> Option<(u64, Option<Claim>, bool)> {
+    pub fn take(&self, buffer: u32, is_queued: bool) -> Option<(u64, bool)> {
         let mut stock = self.pool.stock.lock();
         let (cookie, is_marked) = (stock.take(buffer)?, stock.is_marked());
-        if is_marked {
+        if sys::hint::unlikely(is_marked) {
             self.pool.check_low_watermark(&mut stock);
             self.check_high_watermarks(self.held() + 1);
         }
@@ -149,7 +145,11 @@ impl Share {
             true => self.held.store(self.held() + 1, Relaxed),
             false => stock.outstanding -= 1,
         }
-        Some((cookie, is_queued.then(|| Claim(self.clone())), is_marked))
+        Some((cookie, is_marked))
+    }
+
+    pub fn claim(self: &Arc<Self>) -> Claim {
+        Claim(self.clone())
     }
 
     #[cold]

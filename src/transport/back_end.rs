@@ -5,6 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use fabric::{Completion, CompletionQueue, PostError, QueuePair, Request, Segment, SharedQueue};
+pub use soft::Batch;
 
 use super::seam::Endpoint;
 
@@ -65,11 +66,23 @@ impl Completions {
         Self::find(Some(queue.clone()), queue)
     }
 
-    /// Passes the oldest completion to `take`.
+    /// Passes the oldest completion to `take`. A poll may leave later ones in the batch, and calls
+    /// `announce` before it does.
     #[inline(always)]
-    pub fn poll_then<T>(&self, take: impl FnOnce(Completion) -> T) -> Option<T> {
+    pub fn poll_then<T>(
+        &self,
+        batch: &mut Batch,
+        announce: impl FnOnce(),
+        take: impl FnOnce(Completion) -> T,
+    ) -> Option<T> {
         match self {
-            Self::Soft(queue) => queue.poll_then(take),
+            Self::Soft(queue) => {
+                if batch.is_empty() {
+                    announce();
+                    queue.poll_batch(batch);
+                }
+                batch.pop().map(take)
+            }
             Self::Verbs(queue) => queue.poll().map(take),
             Self::Proxied(queue) => queue.poll().map(take),
         }

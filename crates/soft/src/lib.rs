@@ -25,6 +25,7 @@ mod tests;
 
 #[cfg(feature = "fuzzing")]
 pub use frame_testing::fuzz_frames;
+pub use local::batch::Batch;
 pub use objects::completion_queue::CompletionQueue;
 pub use objects::device::{copy_method, describe_network, open, open_network};
 pub use objects::queue_pair::QueuePair;

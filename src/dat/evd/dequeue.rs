@@ -22,15 +22,17 @@ impl Evd {
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
     #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
-        self.polled.as_ref().is_none_or(|polled| polled.is_quiet()) && {
-            // A completion that another thread moves out of the queue makes us eventful first.
-            fence(Acquire);
-            let is_empty = !self.eventful.load(Relaxed);
-            if is_empty {
-                self.counters.tally(Tally::NotFound);
+        !self.has_batch.load(Relaxed)
+            && self.polled.as_ref().is_none_or(|polled| polled.is_quiet())
+            && {
+                // A thread that moves a completion on raises the flag of its next place first.
+                fence(Acquire);
+                let is_empty = !self.has_batch.load(Acquire) && !self.eventful.load(Relaxed);
+                if is_empty {
+                    self.counters.tally(Tally::NotFound);
+                }
+                is_empty
             }
-            is_empty
-        }
     }
 
     /// False if there is no event.
@@ -50,8 +52,8 @@ impl Evd {
             }
         }
         Ok(self
-            .poll(&state, sink)
-            .unwrap_or_else(|| self.poll_again(&state, sink)))
+            .poll(&mut state, sink)
+            .unwrap_or_else(|| self.poll_again(&mut state, sink)))
     }
 
     #[cold]
@@ -61,18 +63,20 @@ impl Evd {
             sink.note_deferred();
         }
         let mut state = self.state.lock();
-        Ok(self.take_queued(&mut state, sink)? || self.poll_again(&state, sink))
+        Ok(self.take_queued(&mut state, sink)? || self.poll_again(&mut state, sink))
     }
 
     /// `None` if a completion has made no event.
     #[inline(always)]
-    fn poll(&self, state: &State, sink: &mut impl Sink) -> Option<bool> {
+    fn poll(&self, state: &mut State, sink: &mut impl Sink) -> Option<bool> {
         let Some(polled) = &self.polled else {
             rarely();
             self.counters.tally(Tally::NotFound);
             return Some(false);
         };
-        let reaped = polled.poll_then(
+        let reaped = self.poll_then(
+            polled,
+            &mut state.batch,
             #[inline(always)]
             |completion| {
                 let is_event = (state.work_queues).reap(completion, &self.ia, sink);
@@ -96,7 +100,7 @@ impl Evd {
 
     #[cold]
     #[inline(never)]
-    fn poll_again(&self, state: &State, sink: &mut impl Sink) -> bool {
+    fn poll_again(&self, state: &mut State, sink: &mut impl Sink) -> bool {
         loop {
             if let Some(is_event) = self.poll(state, sink) {
                 return is_event;

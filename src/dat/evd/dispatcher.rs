@@ -15,7 +15,7 @@ use crate::dat::ia::Ia;
 use crate::dat::sync::{AtomicBool, BiasedGuard, BiasedMutex, fence};
 use crate::dat::usage::{Usable, Users};
 use crate::dat::waiting::Changes;
-use crate::transport::back_end::Completions;
+use crate::transport::back_end::{Batch, Completions};
 
 pub struct Evd {
     pub handle: Handle,
@@ -31,6 +31,8 @@ pub struct Evd {
     pub(super) users: Users,
     /// A dequeue has more to look at than the completion queue. Written under the lock.
     pub(super) eventful: AtomicBool,
+    /// The state's batch may hold something. Written under the lock.
+    pub(super) has_batch: AtomicBool,
     pub(in crate::dat) changes: Changes,
     pub(super) state: BiasedMutex<State>,
 }
@@ -62,6 +64,13 @@ impl Usable for Evd {
     }
 }
 
+/// Call before the completion queue can look empty to a dequeue that takes no lock.
+#[inline(always)]
+fn raise(flag: &AtomicBool) {
+    flag.store(true, Relaxed);
+    fence(Release);
+}
+
 impl Evd {
     #[inline(always)]
     pub(in crate::dat) fn is_queue_quiet(&self) -> bool {
@@ -70,27 +79,48 @@ impl Evd {
 
     /// Moves completions into our own queue until that holds `enough` events. Publish afterwards.
     pub(super) fn pull(&self, state: &mut State, enough: usize) {
-        let Some(queue) = &self.queue else { return };
+        let Some(queue) = self.queue.as_ref().and(self.polled.as_ref()) else {
+            return;
+        };
         while state.events.len() < enough
-            && !queue.is_quiet()
-            && self.pull_one(state, || queue.poll())
+            && !(state.batch.is_empty() && queue.is_quiet())
+            && self.pull_one(state, |batch| {
+                self.poll_then(queue, batch, |completion| completion)
+            })
         {}
     }
 
     /// As `pull`, outside a consumer's dequeue or wait.
     pub(super) fn pull_unasked(&self, state: &mut State, enough: usize) {
         let Some(queue) = &self.queue else { return };
-        while state.events.len() < enough && self.pull_one(state, || queue.poll_unasked()) {}
+        let poll = |batch: &mut Batch| batch.pop().or_else(|| queue.poll_unasked());
+        while state.events.len() < enough && self.pull_one(state, poll) {}
     }
 
     #[inline]
-    fn pull_one(&self, state: &mut State, poll: impl FnOnce() -> Option<Completion>) -> bool {
-        // Before the queue can look empty to a dequeue that takes no lock.
-        self.eventful.store(true, Relaxed);
-        fence(Release);
-        poll()
+    fn pull_one(
+        &self,
+        state: &mut State,
+        poll: impl FnOnce(&mut Batch) -> Option<Completion>,
+    ) -> bool {
+        raise(&self.eventful);
+        poll(&mut state.batch)
             .map(|completion| self.absorb(state, completion))
             .is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn poll_then<T>(
+        &self,
+        queue: &Completions,
+        batch: &mut Batch,
+        take: impl FnOnce(Completion) -> T,
+    ) -> Option<T> {
+        let taken = queue.poll_then(batch, || raise(&self.has_batch), take);
+        if batch.is_empty() {
+            self.has_batch.store(false, Release);
+        }
+        taken
     }
 
     #[inline(never)]

@@ -86,6 +86,7 @@ impl Evd {
             token,
             users: Users::default(),
             eventful: AtomicBool::new(false),
+            has_batch: AtomicBool::new(false),
             changes: Changes::default(),
             state: BiasedMutex::new(state),
         }

@@ -9,6 +9,7 @@ use super::work_queues::WorkQueues;
 use crate::dat::cno::Tie;
 use crate::dat::event::Event;
 use crate::dat::refusal::{Outcome, Refusal};
+use crate::transport::back_end::Batch;
 
 const LONGEST_REST: u32 = 1024;
 
@@ -19,6 +20,8 @@ const HAS_WAITER: Refusal = Refusal::silent(DAT_INVALID_STATE, DAT_INVALID_STATE
 pub(super) struct State {
     /// Completions may take it past `length`, since they are never dropped.
     pub events: VecDeque<Event>,
+    /// Completions that a poll has brought. They come after `events`, and before the queue's.
+    pub batch: Batch,
     pub length: u32,
     /// The async EVD's room for one error from each endpoint of a shared queue.
     pub extra_room: usize,

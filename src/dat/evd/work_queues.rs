@@ -227,33 +227,35 @@ impl WorkQueues {
             sink.note_deferred();
             return false;
         };
-        if let Some((share, owner)) = self.shared.get(&queue_pair)
-            && let Some((cookie, claim, is_marked)) = share.take(buffer, S::QUEUES)
-            && let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false)
-            && let Ok(transfer) = owner.report(
-                record,
-                Completion {
-                    id,
-                    status,
-                    arrival,
-                    length,
-                    immediate,
-                    queue_pair,
-                },
-                ia,
-                sink,
-            )
-        {
-            if is_marked {
-                sink.note_deferred();
-            }
-            match claim {
-                None => sink.take_transfer(transfer),
-                claim => sink.take(Event::Transfer(transfer, claim)),
-            }
-            return true;
+        let Some((share, owner)) = self.shared.get(&queue_pair) else {
+            return false;
+        };
+        let Some((cookie, is_marked)) = share.take(buffer, S::QUEUES) else {
+            return false;
+        };
+        let completion = Completion {
+            id,
+            status,
+            arrival,
+            length,
+            immediate,
+            queue_pair,
+        };
+        if unlikely(status != Status::Success) {
+            report_failure(owner.token, status, &ia.adapter);
         }
-        false
+        if unlikely(is_marked || status != Status::Success) {
+            sink.note_deferred();
+        }
+        let transfer = owner.transfer(
+            Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false),
+            completion,
+        );
+        match S::QUEUES {
+            true => sink.take(Event::Transfer(transfer, Some(share.claim()))),
+            false => sink.take_transfer(transfer),
+        }
+        true
     }
 }
 

@@ -18,13 +18,19 @@ const ONE_WANTED: u64 = 1 << 32;
 /// line the owner keeps taking.
 #[inline(always)]
 pub fn claim_if(shared: &QueueRecord, posted: &mut u64, is_wanted: impl Fn() -> bool) -> bool {
-    let next = |claimed| {
+    let mut claimed = shared.claimed.load(SeqCst);
+    loop {
         if claimed >= *posted {
             *posted = shared.counts.posted.load(Acquire);
         }
-        (claimed < *posted && is_wanted()).then(|| claimed + 1)
-    };
-    shared.claimed.fetch_update(SeqCst, SeqCst, next).is_ok()
+        if claimed >= *posted || !is_wanted() {
+            return false;
+        }
+        match (shared.claimed).compare_exchange_weak(claimed, claimed + 1, SeqCst, SeqCst) {
+            Ok(_) => return true,
+            Err(now) => claimed = now,
+        }
+    }
 }
 
 /// Reserves one receive for an open queue pair that has sent so many messages.

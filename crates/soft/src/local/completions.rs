@@ -4,12 +4,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use fabric::{Completion, Token};
 use sys::hint::unlikely;
 use sys::slab::Slab;
 
+use super::batch::{self, Batch};
 use super::news::{Due, News};
 
 pub const QUEUE_BITS: u32 = 20;
@@ -28,6 +30,23 @@ struct Queue {
     /// Datagrams for management wake the thread anyway, so watching their queue costs senders nothing.
     management: bool,
 }
+
+impl Queue {
+    #[inline(always)]
+    fn take<T>(&mut self, take: impl FnOnce(&mut VecDeque<Completion>) -> T) -> T {
+        let taken = take(&mut self.entries);
+        if self.entries.is_empty() {
+            // Starts over at the front, which is in the cache.
+            self.entries.clear();
+            // After the poller has said that it has a batch.
+            self.filled.store(false, Release);
+        }
+        taken
+    }
+}
+
+/// The queue that the consumer polls, which is empty, and the batch that takes its completions.
+pub type Polled<'a> = Option<(QueueId, &'a mut Batch)>;
 
 #[derive(Default)]
 pub struct Completions {
@@ -106,14 +125,16 @@ impl Completions {
 
     #[inline(always)]
     pub fn pop(&mut self, id: QueueId) -> Option<Completion> {
-        let queue = self.queue(id);
-        let completion = queue.entries.pop_front()?;
-        if queue.entries.is_empty() {
-            // Starts over at the front, which is in the cache.
-            queue.entries.clear();
-            queue.filled.store(false, Relaxed);
-        }
-        Some(completion)
+        self.queue(id).take(|entries| entries.pop_front())
+    }
+
+    /// The batch must be empty.
+    #[inline(always)]
+    pub fn pop_batch(&mut self, id: QueueId, batch: &mut Batch) {
+        self.queue(id).take(|entries| {
+            let oldest = std::iter::from_fn(|| entries.pop_front()).take(batch::LONGEST);
+            oldest.for_each(|completion| batch.push(completion));
+        });
     }
 
     pub fn set_armed(&mut self, id: QueueId, armed: bool) {

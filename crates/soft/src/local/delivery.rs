@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use fabric::{
     Access, Arrival, Completion, GRH_LEN, GRH_SOURCE, Gid, Mtu, RemoteAddress, Segment, Service,
@@ -17,7 +17,7 @@ use sys::last_word;
 use sys::remote_memory::RemoteMemory;
 
 use super::claims;
-use super::completions::QueueId;
+use super::completions::Polled;
 use super::grant::{DomainId, Grant};
 use super::published::PublishedState;
 use super::queues::{Partial, State};
@@ -139,88 +139,86 @@ pub enum Atomic {
     CompareAndSwap(u64, u64),
 }
 
-/// A receive's completion, and the queue that it is for.
-pub type Filled = (QueueId, Completion);
-
 impl Local {
-    /// Takes the next receive for a message. If all of the message is here and fits, the caller gets the
-    /// completion, which it must hand out or [`enqueue`](Self::enqueue).
+    /// Takes the next receive for a message, and so on for each that `next` gives. Those are for the same
+    /// queue pair.
     #[inline(always)]
     pub fn receive(
         &mut self,
-        from: u32,
-        number: u32,
-        message: Message,
+        (from, number): (u32, u32),
+        (mut message, mut next): (Message, impl FnMut() -> Option<Message>),
         caller: Caller,
-    ) -> Result<Option<Filled>, Violation> {
+        polled: &mut Polled<'_>,
+    ) -> Result<(), Violation> {
         let Some(receiver) = self.receivers.hearing(from, number) else {
             self.reclaim_credit_soon(message.shared_queue);
-            return Ok(None);
+            return Ok(());
         };
         if unlikely(receiver.partial.is_some()) {
             return Err(OUT_OF_ORDER);
         }
-        let (mut source, mut receives) = (number, &mut receiver.receives);
-        if let Some(shared) = receiver.shared_queue {
-            rarely();
-            (source, receives) = (
-                shared,
-                &mut self
-                    .shared_queues
-                    .get_mut(shared)
-                    .ok_or(NO_CREDIT)?
-                    .receives,
-            );
-        }
-        let (domain, length) = (receives.domain, message.length as usize);
-        let (receive, segments) = receives.take(self.tables.queue(source)).ok_or(NO_CREDIT)?;
-        let status = match message.payload {
-            None => receive.judge(if message.arrival == Arrival::Message {
-                length
-            } else {
-                0
-            }),
-            Some(payload) if unlikely(payload.length != length) => {
-                receiver.partial_segments.clear();
-                receiver.partial_segments.extend_from_slice(segments);
-                receiver.partial = Some(Partial {
-                    receive,
-                    domain,
-                    length,
-                    filled: 0,
-                });
-                return self
-                    .receive_more(from, number, payload, caller)
-                    .map(|()| None);
-            }
-            Some(payload) => {
-                let checked_by = caller.needs(&self.own_memory);
-                payload.fill(
-                    (receive, segments),
-                    (0, length),
-                    (&self.regions, domain),
-                    checked_by,
-                )
+        let record = self.tables.queue(number);
+        let (receives, source) = match receiver.shared_queue {
+            None => (&mut receiver.receives, record),
+            Some(shared) => {
+                let queue = self.shared_queues.get_mut(shared).ok_or(NO_CREDIT)?;
+                (&mut queue.receives, self.tables.queue(shared))
             }
         };
-        if unlikely(status != Status::Success) {
-            self.complete_receive(number, receive.id, status, length);
-            return Ok(None);
-        }
-        receiver.count_delivery(self.tables.queue(number));
-        let completion = Completion {
-            arrival: message.arrival,
-            length: message.length,
-            immediate: message.immediate,
-            ..Completion::plain(receive.id, Status::Success, number)
-        };
-        Ok(Some((receiver.completion_queue, completion)))
-    }
-
-    #[inline(always)]
-    pub fn enqueue(&mut self, filled: Option<Filled>) {
-        if let Some((queue, completion)) = filled {
-            self.completions.push(queue, completion, &mut self.news);
+        let (domain, queue) = (receives.domain, receiver.completion_queue);
+        let mut batch = polled
+            .as_mut()
+            .filter(|it| it.0 == queue)
+            .map(|it| &mut *it.1);
+        loop {
+            let length = message.length as usize;
+            let (receive, segments) = receives.take(source).ok_or(NO_CREDIT)?;
+            let status = match message.payload {
+                None if message.arrival == Arrival::Message => receive.judge(length),
+                None => receive.judge(0),
+                Some(payload) if unlikely(payload.length != length) => {
+                    receiver.partial_segments.clear();
+                    receiver.partial_segments.extend_from_slice(segments);
+                    receiver.partial = Some(Partial {
+                        receive,
+                        domain,
+                        length,
+                        filled: 0,
+                    });
+                    return self.receive_more(from, number, payload, caller);
+                }
+                Some(payload) => {
+                    let checked_by = caller.needs(&self.own_memory);
+                    payload.fill(
+                        (receive, segments),
+                        (0, length),
+                        (&self.regions, domain),
+                        checked_by,
+                    )
+                }
+            };
+            if unlikely(status != Status::Success) {
+                self.complete_receive(number, receive.id, status, length);
+                return Ok(());
+            }
+            receiver.delivered += 1;
+            record.counts.delivered.store(receiver.delivered, Release);
+            let completion = Completion {
+                arrival: message.arrival,
+                length: message.length,
+                immediate: message.immediate,
+                ..Completion::plain(receive.id, Status::Success, number)
+            };
+            match &mut batch {
+                Some(batch) => batch.push(completion),
+                None => self
+                    .completions
+                    .push(queue, Completion { ..completion }, &mut self.news),
+            }
+            let Some(following) = next() else {
+                return Ok(());
+            };
+            message = following;
         }
     }
 
@@ -232,17 +230,16 @@ impl Local {
         number: u32,
         message: Message,
     ) -> Result<(), Violation> {
-        let filled = self.receive(
-            from,
-            number,
-            Message {
-                payload: None,
-                ..message
-            },
+        let message = Message {
+            payload: None,
+            ..message
+        };
+        self.receive(
+            (from, number),
+            (message, || None),
             Caller::Library,
-        )?;
-        self.enqueue(filled);
-        Ok(())
+            &mut None,
+        )
     }
 
     /// A further part of a send.

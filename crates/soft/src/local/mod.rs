@@ -1,6 +1,7 @@
 //! What a port has of its own: regions and keys, completion queues, receive queues, and messages
 //! that have arrived in part. It knows nothing of any peer, nor of how bytes move.
 
+pub mod batch;
 pub mod claims;
 pub mod completions;
 pub mod delivery;

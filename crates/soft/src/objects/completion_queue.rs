@@ -10,6 +10,7 @@ use sys::error::Result;
 use sys::hint::unlikely;
 
 use crate::engine::lock::Shared;
+use crate::local::batch::Batch;
 use crate::local::completions::{QUEUE_BITS, QueueId};
 use crate::local::delivery::Caller;
 use crate::local::news::Due;
@@ -37,35 +38,27 @@ impl CompletionQueue {
         })
     }
 
-    /// Passes the oldest completion to `take`, with no lock held. A receive that this very poll has
-    /// filled goes there with no detour through the queue.
-    #[inline(always)]
-    pub fn poll_then<T>(&self, take: impl FnOnce(Completion) -> T) -> Option<T> {
+    /// Fills an empty batch with the oldest completions. Receives that this very poll fills go there with
+    /// no detour through the queue.
+    #[inline(never)]
+    pub fn poll_batch(&self, batch: &mut Batch) {
+        debug_assert!(batch.is_empty());
         let mut locked = self.shared.lock();
         let (engine, port) = (&mut *locked, &*self.port);
         if !self.filled.load(Relaxed) {
             if !unlikely(!port.doorbell().is_silent())
                 && let Some(active) = port.active.most_promising()
             {
-                match engine.shm.deliver_next(active, &mut engine.local) {
-                    Some((queue, completion)) if !unlikely(queue != self.id) => {
-                        locked.unlock();
-                        return Some(take(completion));
-                    }
-                    filled => engine.local.enqueue(filled),
-                }
+                (engine.shm).deliver_batch(active, &mut engine.local, Some((self.id, batch)));
             }
-            if !port.is_quiet() {
+            if batch.is_empty() && !port.is_quiet() {
                 engine.progress(Caller::Consumer);
             }
-            if !self.filled.load(Relaxed) {
-                locked.unlock();
-                return None;
-            }
         }
-        let completion = engine.local.completions.pop(self.id)?;
+        if batch.is_empty() && self.filled.load(Relaxed) {
+            engine.local.completions.pop_batch(self.id, batch);
+        }
         locked.unlock();
-        Some(take(completion))
     }
 }
 
@@ -81,7 +74,11 @@ impl fabric::CompletionQueue for CompletionQueue {
     }
 
     fn poll(&self) -> Option<Completion> {
-        self.poll_then(|completion| completion)
+        let mut engine = self.shared.lock();
+        if !self.filled.load(Relaxed) && !self.port.is_quiet() {
+            engine.progress(Caller::Consumer);
+        }
+        engine.local.completions.pop(self.id)
     }
 
     fn poll_unasked(&self) -> Option<Completion> {

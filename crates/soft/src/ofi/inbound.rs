@@ -201,8 +201,7 @@ impl Inbound<'_> {
                     payload,
                     shared_queue: 0,
                 };
-                let filled = local.receive(link, number, message, caller)?;
-                local.enqueue(filled);
+                local.receive((link, number), (message, || None), caller, &mut None)?;
             }
             (Kind::More, Body::Here(payload)) => {
                 local.receive_more(link, number, payload, caller)?

@@ -9,25 +9,50 @@ use super::copy;
 use super::link::Link;
 use super::port::Port;
 use super::ring::{Arrived, BATCH, Kind, Ring, SLOTS};
-use crate::local::delivery::{Atomic, Caller, Filled, Message, Violation};
+use crate::local::batch;
+use crate::local::completions::Polled;
+use crate::local::delivery::{Atomic, Caller, Violation};
 use crate::local::news::Due;
 use crate::local::state::Local;
 
+const _: () = assert!(BATCH as usize <= batch::LONGEST);
+
 impl Shm {
-    /// Delivers the next entry of an active ring. It leaves the rest to later polls, so that a
-    /// completion need not wait in its queue. After a batch, another ring has its turn.
+    /// Delivers the next entries of an active ring, up to the end of their batch. Then another ring has
+    /// its turn.
     #[inline(always)]
-    pub fn deliver_next(&mut self, active: &ActiveRing, local: &mut Local) -> Option<Filled> {
+    pub fn deliver_batch(
+        &mut self,
+        active: &ActiveRing,
+        local: &mut Local,
+        mut polled: Polled<'_>,
+    ) {
         let (port, number) = (&*self.port, active.link());
-        let (link, ring) = (self.links.get_mut(number)?, port.segment.ring(number));
-        let next = link.next + 1;
-        let filled = link.deliver(ring, port, local, Caller::Consumer)?;
-        active.look_at(ring.stamp(next));
+        let (Some(link), ring) = (self.links.get_mut(number), port.segment.ring(number)) else {
+            return rarely();
+        };
+        // In a dialogue, a look at the next slot would only delay the answer. And a watcher must hear of
+        // each completion that the consumer does not take at once.
+        let is_stream = link
+            .peer
+            .as_ref()
+            .is_some_and(|it| it.outbound.streak() == 0)
+            && !local.completions.any_watched();
+        // What any other kind completes is in the queue, where later completions must not overtake it.
+        while let Some(Kind::Send | Kind::Write) = link.deliver(
+            ring,
+            port,
+            local,
+            Caller::Consumer,
+            (&mut polled, is_stream),
+        ) && is_stream
+            && !link.next.is_multiple_of(BATCH)
+        {}
+        active.look_at(ring.stamp(link.next));
         // With no fence a poll may miss a producer, but that calls our thread, which will not.
-        if unlikely(next.is_multiple_of(BATCH)) || unlikely(ring.awaited.is_raised()) {
+        if unlikely(link.next.is_multiple_of(BATCH)) || unlikely(ring.awaited.is_raised()) {
             link.end_batch(ring, port);
         }
-        filled
     }
 
     /// Delivers all that has arrived.
@@ -79,10 +104,10 @@ impl Shm {
         };
         let first = link.next;
         while link.next - first < SLOTS as u64
-            && let Some(filled) = link.deliver(ring, port, local, caller)
-        {
-            local.enqueue(filled);
-        }
+            && link
+                .deliver(ring, port, local, caller, (&mut None, true))
+                .is_some()
+        {}
         let Some(peer) = link.peer.as_ref().filter(|_| !link.cut) else {
             return port.active.remove(number);
         };
@@ -115,7 +140,8 @@ impl Shm {
 }
 
 impl Link {
-    /// Delivers one entry. `None` if there is none.
+    /// Delivers the next entry, if there is one, and returns its kind. In a stream, that includes
+    /// the sends of its batch that follow a send to the same queue pair.
     #[inline(always)]
     fn deliver(
         &mut self,
@@ -123,46 +149,57 @@ impl Link {
         port: &Port,
         local: &mut Local,
         caller: Caller,
-    ) -> Option<Option<Filled>> {
+        (polled, is_stream): (&mut Polled<'_>, bool),
+    ) -> Option<Kind> {
         // A peer may send before we have read its greeting, after which the ring is drained.
         let (Some(peer), false) = (&mut self.peer, self.cut) else {
             rarely();
             return None;
         };
-        let position = self.next;
+        let mut position = self.next;
         let Some(slot) = ring.peek(position) else {
             rarely();
             return None;
         };
         peer.note_arrival();
-        let filled = if let Some(shape) = slot.is(Kind::Send) {
-            let Arrived { entry, payload, .. } = match ring.read(slot, shape) {
+        let delivered = if let Some(shape) = slot.is(Kind::Send) {
+            let first = match ring.read(slot, shape) {
                 Ok(arrived) => arrived,
                 Err(violation) => return self.cut_for(violation, local),
             };
-            (peer.heard, self.busy) = (entry.note(), true);
-            let message = Message {
-                payload: Some(payload),
-                ..entry.message(Arrival::Message, 0)
+            let number = first.entry.queue_pair;
+            (peer.heard, self.busy) = (first.entry.note(), true);
+            let next = || {
+                if !is_stream || (position + 1).is_multiple_of(BATCH) {
+                    return None;
+                }
+                let slot = ring.peek(position + 1)?;
+                let arrived = ring.read(slot, slot.is(Kind::Send)?).ok()?;
+                (arrived.entry.queue_pair == number).then(|| {
+                    (position, peer.heard) = (position + 1, arrived.entry.note());
+                    ring.release(position);
+                    arrived.send()
+                })
             };
-            local.receive(self.port, entry.queue_pair, message, caller)
+            (local.receive((self.port, number), (first.send(), next), caller, polled))
+                .map(|()| Kind::Send)
         } else if let Some(shape) = slot.is(Kind::Write)
             && let Ok(Arrived { entry, payload, .. }) = ring.read(slot, shape)
         {
             self.busy = true;
             local.write(self.port, entry.queue_pair, entry.place(), payload, caller);
-            Ok(None)
+            Ok(Kind::Write)
         } else {
             rarely();
-            self.deliver_other(ring, port, local, caller).map(|()| None)
+            self.deliver_other(ring, port, local, caller)
         };
-        let filled = match filled {
-            Ok(filled) => filled,
+        let kind = match delivered {
+            Ok(kind) => kind,
             Err(violation) => return self.cut_for(violation, local),
         };
         self.next = position + 1;
         ring.release(position + 1);
-        Some(filled)
+        Some(kind)
     }
 
     /// The thread does the rest, since this is the data path.
@@ -182,7 +219,7 @@ impl Link {
         port: &Port,
         local: &mut Local,
         caller: Caller,
-    ) -> Result<(), Violation> {
+    ) -> Result<Kind, Violation> {
         let slot = ring.slot(self.next);
         let Arrived {
             entry,
@@ -236,16 +273,17 @@ impl Link {
             ),
             Kind::TurnWanted => local.put_in_line(from, number),
         }
-        Ok(())
+        Ok(entry.kind)
     }
 
     #[inline(never)]
     fn end_batch(&mut self, ring: &Ring, port: &Port) {
-        let peer = self.peer.as_mut().expect("it has greeted");
         if self.next.is_multiple_of(BATCH) {
             port.active.rotate();
         }
-        if ring.awaited.is_raised() || ring.slept_on.is_raised() {
+        if let Some(peer) = &self.peer
+            && (ring.awaited.is_raised() || ring.slept_on.is_raised())
+        {
             peer.tell_of_room(ring);
         }
     }

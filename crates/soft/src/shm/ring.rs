@@ -164,6 +164,16 @@ pub struct Arrived<'a> {
     pub claim: &'a Claim,
 }
 
+impl Arrived<'_> {
+    #[inline(always)]
+    pub fn send(&self) -> Message {
+        Message {
+            payload: Some(self.payload),
+            ..self.entry.message(Arrival::Message, 0)
+        }
+    }
+}
+
 impl Ring {
     /// Zeros are not valid as the atomics of loom.
     ///
