@@ -12,8 +12,8 @@ use sys::hint::rarely;
 #[derive(Clone, Copy)]
 pub struct Record {
     pub cookie: u64,
-    /// From the top: 56 bits of the length or of an RMR's handle, 7 of the operation, and whether
-    /// its success is suppressed.
+    /// From the top: 56 bits of the length or of an RMR's handle, 6 of the operation, whether it is a
+    /// bind, and whether its success is suppressed.
     rest: u64,
 }
 
@@ -22,7 +22,10 @@ impl Record {
     pub fn transfer(cookie: u64, operation: DAT_DTOS, length: u64, suppressed: bool) -> Self {
         Self {
             cookie,
-            rest: length << 8 | u64::from(operation) << 1 | u64::from(suppressed),
+            rest: length << 8
+                | u64::from(operation) << 2
+                | u64::from(operation == DAT_DTO_BIND_MW) << 1
+                | u64::from(suppressed),
         }
     }
 
@@ -32,12 +35,18 @@ impl Record {
 
     #[inline(always)]
     pub fn operation(self) -> DAT_DTOS {
-        (self.rest as u8 >> 1).into()
+        (self.rest as u8 >> 2).into()
     }
 
     #[inline(always)]
     pub fn is_suppressed(self) -> bool {
         self.rest & 1 != 0
+    }
+
+    /// Whether its success is the event of a transfer.
+    #[inline(always)]
+    pub fn is_signalled_transfer(self) -> bool {
+        self.rest & 0b11 == 0
     }
 
     #[inline(always)]

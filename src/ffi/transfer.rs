@@ -150,13 +150,26 @@ pub extern "C" fn ep_post_rdma_read(
 /// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
-        Some(evd) if !out.as_ptr().is_null() => match evd.is_in_software() && evd.is_surely_empty()
-        {
-            true => evd.empty_code,
-            false => dequeue(evd, out),
+        Some(evd) if !out.as_ptr().is_null() => match evd.is_proxied() {
+            false => dequeue_unless_empty(evd, out),
+            true => dequeue_proxied(evd, out),
         },
         _ => refuse_dequeue(handle, out),
     }
+}
+
+#[inline(always)]
+fn dequeue_unless_empty(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
+    match evd.is_surely_empty() {
+        true => evd.empty_code,
+        false => dequeue(evd, out),
+    }
+}
+
+/// There the first look is a call.
+#[inline(never)]
+extern "C" fn dequeue_proxied(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
+    stop_panics(|| dequeue_unless_empty(evd, out))
 }
 
 const DEQUEUE: &str = "dat_evd_dequeue";

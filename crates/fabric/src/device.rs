@@ -119,6 +119,7 @@ pub trait SharedQueue: Any + Send + Sync {
 
 pub trait CompletionQueue: Any + Send + Sync {
     /// True only if `poll` would find nothing and has nothing to do. It takes no lock.
+    #[inline]
     fn is_quiet(&self) -> bool {
         false
     }

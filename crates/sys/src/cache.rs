@@ -151,6 +151,16 @@ pub fn prepare_to_read<T>(_place: *const T) {
     }
 }
 
+/// Starts taking a line from the other cores.
+#[inline(always)]
+pub fn prepare_to_write<T>(_place: *const T) {
+    // SAFETY: a prefetch has no effect but on the cache. Processors that lack this one ignore it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _place, options(readonly, nostack, preserves_flags));
+    }
+}
+
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;

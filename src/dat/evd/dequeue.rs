@@ -13,10 +13,9 @@ use crate::dat::sync::fence;
 use crate::transport::back_end::Completions;
 
 impl Evd {
-    /// Whether `is_surely_empty` needs no call.
     #[inline(always)]
-    pub fn is_in_software(&self) -> bool {
-        matches!(self.polled, Some(Completions::Soft(_)))
+    pub fn is_proxied(&self) -> bool {
+        matches!(self.polled, Some(Completions::Proxied(_)))
     }
 
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
@@ -38,9 +37,6 @@ impl Evd {
     /// False if there is no event.
     #[inline(always)]
     pub fn dequeue(&self, sink: &mut impl Sink) -> Outcome<bool> {
-        if !self.is_in_software() && self.is_surely_empty() {
-            return Ok(false);
-        }
         let mut state = self.state.lock();
         if unlikely(self.eventful.load(Relaxed)) {
             if state.progress.is_some() {

@@ -74,67 +74,70 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// The transfer that a completion ends, unless that is a suppressed success or a bind. The error says
-    /// whether it has made another event.
     #[inline(always)]
-    fn report(
-        &self,
-        record: Record,
-        completion: Completion,
-        ia: &Ia,
-        sink: &mut impl Sink,
-    ) -> Result<Transfer, bool> {
-        if unlikely(completion.status != Status::Success) {
-            report_failure(self.token, completion.status, &ia.adapter);
-            sink.note_deferred();
-        } else if unlikely(record.is_suppressed()) {
-            return Err(false);
-        }
-        if unlikely(record.operation() == DAT_DTO_BIND_MW) {
-            sink.take(Event::Bind {
-                rmr: record.rmr(),
-                cookie: record.cookie,
-                status: status_code(completion.status),
-            });
-            return Err(true);
-        }
-        Ok(self.transfer(record, completion))
-    }
-
-    /// A failure is classed by what was posted, as its completion says nothing else that is valid.
-    #[inline(always)]
-    fn transfer(&self, record: Record, completion: Completion) -> Transfer {
-        let (mut operation, mut length, mut status) =
-            (record.operation(), record.length(), DAT_DTO_SUCCESS);
-        if completion.status != Status::Success {
-            rarely();
-            (length, status) = (0, status_code(completion.status));
-        } else if operation == DAT_DTO_RECEIVE {
+    fn success(&self, record: Record, completion: Completion) -> Transfer {
+        let (mut operation, mut length) = (record.operation(), record.length());
+        if operation == DAT_DTO_RECEIVE {
+            let counter;
+            (operation, counter) = match completion.arrival {
+                Arrival::Message if !unlikely(self.datagram) => (DAT_DTO_RECEIVE, DCNT_EP_RECV),
+                arrival => self.extended_receive(arrival),
+            };
             length = completion.length;
-            let counted = |operation, counter| {
-                self.counters.bump_with_bytes(counter, length.into());
-                operation
-            };
-            operation = match (completion.arrival, unlikely(self.datagram)) {
-                (Arrival::Message, false) => counted(DAT_DTO_RECEIVE, DCNT_EP_RECV),
-                (Arrival::Message, true) => counted(DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
-                (_, true) => counted(DAT_IB_DTO_RECV_UD_IMMED, DCNT_EP_RECV_IMM),
-                (Arrival::MessageWithImmediate, _) => {
-                    counted(DAT_IB_DTO_RECV_MSG_IMMED, DCNT_EP_RECV_IMM)
-                }
-                (Arrival::WriteWithImmediate, _) => {
-                    counted(DAT_IB_DTO_RECV_IMMED, DCNT_EP_RECV_RDMA_IMM)
-                }
-            };
+            self.counters.bump_with_bytes(counter, length.into());
         }
         Transfer {
             ep: self.ep,
             cookie: record.cookie,
-            status,
+            status: DAT_DTO_SUCCESS,
             length,
             operation,
             immediate: completion.immediate,
         }
+    }
+
+    /// Its code, and its counter.
+    #[inline(always)]
+    fn extended_receive(&self, arrival: Arrival) -> (DAT_DTOS, DAT_EP_COUNTERS) {
+        rarely();
+        match (arrival, self.datagram) {
+            (Arrival::Message, _) => (DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
+            (_, true) => (DAT_IB_DTO_RECV_UD_IMMED, DCNT_EP_RECV_IMM),
+            (Arrival::MessageWithImmediate, _) => (DAT_IB_DTO_RECV_MSG_IMMED, DCNT_EP_RECV_IMM),
+            (Arrival::WriteWithImmediate, _) => (DAT_IB_DTO_RECV_IMMED, DCNT_EP_RECV_RDMA_IMM),
+        }
+    }
+
+    /// A failure is classed by what was posted, as its completion says nothing else that is valid.
+    #[cold]
+    fn failure(&self, record: Record, status: Status, ia: &Ia, sink: &mut impl Sink) -> Transfer {
+        report_failure(self.token, status, &ia.adapter);
+        sink.note_deferred();
+        Transfer {
+            ep: self.ep,
+            cookie: record.cookie,
+            status: status_code(status),
+            length: 0,
+            operation: record.operation(),
+            immediate: 0,
+        }
+    }
+
+    /// A failure, a bind or a suppressed success. False if it makes no event.
+    #[cold]
+    #[inline(never)]
+    fn report_other(&self, record: Record, status: Status, ia: &Ia, sink: &mut impl Sink) -> bool {
+        let failure = (status != Status::Success).then(|| self.failure(record, status, ia, sink));
+        match failure {
+            None if record.is_suppressed() => return false,
+            Some(transfer) if record.operation() != DAT_DTO_BIND_MW => sink.take_transfer(transfer),
+            _ => sink.take(Event::Bind {
+                rmr: record.rmr(),
+                cookie: record.cookie,
+                status: status_code(status),
+            }),
+        }
+        true
     }
 }
 
@@ -181,13 +184,11 @@ impl WorkQueues {
                 if let Some((outstanding, owner)) = self.own.get(queue)
                     && let Some(record) = outstanding.reap(sequence)
                 {
-                    return match owner.report(record, completion, ia, sink) {
-                        Ok(transfer) => {
-                            sink.take_transfer(transfer);
-                            true
-                        }
-                        Err(has_made_event) => has_made_event,
-                    };
+                    if completion.status != Status::Success || !record.is_signalled_transfer() {
+                        return owner.report_other(record, completion.status, ia, sink);
+                    }
+                    sink.take_transfer(owner.success(record, completion));
+                    return true;
                 }
                 false
             }
@@ -241,16 +242,14 @@ impl WorkQueues {
             immediate,
             queue_pair,
         };
-        if unlikely(status != Status::Success) {
-            report_failure(owner.token, status, &ia.adapter);
-        }
-        if unlikely(is_marked || status != Status::Success) {
+        if unlikely(is_marked) {
             sink.note_deferred();
         }
-        let transfer = owner.transfer(
-            Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false),
-            completion,
-        );
+        let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
+        let transfer = match status {
+            Status::Success => owner.success(record, completion),
+            _ => owner.failure(record, status, ia, sink),
+        };
         match S::QUEUES {
             true => sink.take(Event::Transfer(transfer, Some(share.claim()))),
             false => sink.take_transfer(transfer),

@@ -171,6 +171,10 @@ impl Local {
             .filter(|it| it.0 == queue)
             .map(|it| &mut *it.1);
         loop {
+            if unlikely(receiver.delivered + 1 == receives.looks_at) && receives.is_awaited(record)
+            {
+                self.news.note_credit(number);
+            }
             let length = message.length as usize;
             let (receive, segments) = receives.take(source).ok_or(NO_CREDIT)?;
             let status = match message.payload {

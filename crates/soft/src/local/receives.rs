@@ -12,6 +12,9 @@ use super::published::{PUBLISHED_RECEIVES, QueueRecord};
 use super::regions::Regions;
 use super::work_queue::WorkQueue;
 
+/// Behind so many receives, a sender that finds no credit has long to wait anyway.
+pub const SHALLOW: usize = 64;
+
 /// A send above this may go straight into its receive.
 pub const DIRECT_ABOVE: u32 = 8 << 10;
 
@@ -73,6 +76,8 @@ pub struct Receives {
     smallest: u32,
     /// Some receive has been worth publishing.
     is_varied: bool,
+    /// The message at which to look again for a sender that waits, or 0 for at every post.
+    pub looks_at: u64,
 }
 
 impl Receives {
@@ -84,6 +89,7 @@ impl Receives {
             posted: 0,
             smallest: u32::MAX,
             is_varied: false,
+            looks_at: 0,
         })
     }
 
@@ -128,7 +134,18 @@ impl Receives {
             self.publish(record, waiting);
         }
         record.counts.posted.store(self.posted, Release);
-        Ok(record.counts.awaits_credit.lower())
+        Ok(self.looks_at == 0 && self.is_awaited(record))
+    }
+
+    /// Looks whether a sender waits for credit. One that begins to wait later has used all that is
+    /// posted by now. So in a deep queue, the next look can wait for half of those messages.
+    #[inline(always)]
+    pub fn is_awaited(&mut self, record: &QueueRecord) -> bool {
+        self.looks_at = match self.queue.len() {
+            depth if depth <= SHALLOW || self.is_shared => 0,
+            depth => self.posted - depth as u64 / 2,
+        };
+        record.counts.awaits_credit.lower()
     }
 
     #[inline(never)]

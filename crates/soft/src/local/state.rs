@@ -15,11 +15,8 @@ use super::grant::DomainId;
 use super::news::{Due, News};
 use super::published::{PublishedState, QUEUE_NUMBER_BITS, Tables};
 use super::queues::{Receiver, Receivers, SharedReceives, Source, State};
-use super::receives::Receives;
+use super::receives::{Receives, SHALLOW};
 use super::regions::Regions;
-
-/// Behind so many receives, a look at the credit costs each message next to nothing.
-const SHALLOW: usize = 64;
 
 pub struct Local {
     pub tables: Tables,

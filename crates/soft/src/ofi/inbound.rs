@@ -183,6 +183,7 @@ impl Inbound<'_> {
                 target.wanted = length.wrapping_add(header.immediate.get().min(i32::MAX as u32));
                 // So that the next receive is announced, however many there are.
                 local.tables.queue(number).counts.awaits_credit.raise();
+                local.receivers.known(number).receives.looks_at = 0;
                 self.peer.is_in_dialogue = false;
             }
             (Kind::Send | Kind::Written, Body::Here(payload)) => {

@@ -33,11 +33,8 @@ impl Shm {
         };
         // In a dialogue, a look at the next slot would only delay the answer. And a watcher must hear of
         // each completion that the consumer does not take at once.
-        let is_stream = link
-            .peer
-            .as_ref()
-            .is_some_and(|it| it.outbound.streak() == 0)
-            && !local.completions.any_watched();
+        let is_dialogue = (link.peer.as_ref()).is_some_and(|it| it.outbound.streak() > 0);
+        let is_stream = !is_dialogue && !local.completions.any_watched();
         // What any other kind completes is in the queue, where later completions must not overtake it.
         while let Some(Kind::Send | Kind::Write) = link.deliver(
             ring,
@@ -48,6 +45,9 @@ impl Shm {
         ) && is_stream
             && !link.next.is_multiple_of(BATCH)
         {}
+        if is_dialogue && let Some(peer) = &link.peer {
+            peer.outbound.prepare_answer();
+        }
         active.look_at(ring.stamp(link.next));
         // With no fence a poll may miss a producer, but that calls our thread, which will not.
         if unlikely(link.next.is_multiple_of(BATCH)) || unlikely(ring.awaited.is_raised()) {

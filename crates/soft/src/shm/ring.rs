@@ -20,7 +20,7 @@ use sys::cache::{self, LINE, Stores};
 use sys::hint::{rarely, unlikely};
 use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag};
 
-/// How many entries of a stream change hands at once.
+/// The most entries that one poll delivers from a ring.
 pub const BATCH: u64 = if cfg!(loom) { 2 } else { 16 };
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
@@ -405,8 +405,9 @@ impl Producer {
         slot.extent.store(entry.extent, Relaxed);
         slot.stamp.store(end as u32, Release);
         self.produced = end;
-        if unlikely(end.is_multiple_of(BATCH)) {
-            self.claim_lines();
+        if self.streak() > 1 {
+            // Their lines then travel while the announcement's fence waits for this one.
+            (0..3).for_each(|ahead| cache::prepare_to_write(ring.slot(end + ahead)));
         }
         end
     }
@@ -437,17 +438,14 @@ impl Producer {
         place
     }
 
-    /// Takes the lines of the next free slots from the consumer, all in one trip. In a dialogue that
-    /// would only cost the consumer a miss on each empty slot.
-    #[cold]
-    #[inline(never)]
-    fn claim_lines(&self) {
-        if self.streak() < BATCH {
-            return;
-        }
-        let end = (self.produced + BATCH).min(self.consumed + SLOTS as u64);
-        for position in self.produced..end {
-            self.ring().slot(position).key.store(0, Relaxed);
+    /// Starts taking the next slot from the peer, who polls it, so that an answer need not wait for that.
+    /// The peer would have it back before a long one is copied.
+    #[inline(always)]
+    pub fn prepare_answer(&self) {
+        if self.data_starts[self.produced.wrapping_sub(1) as usize % SLOTS] == self.data_end {
+            let slot = std::ptr::from_ref(self.ring().slot(self.produced));
+            cache::prepare_to_write(slot);
+            cache::prepare_to_write(slot.wrapping_byte_add(LINE));
         }
     }
 
