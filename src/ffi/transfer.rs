@@ -8,8 +8,9 @@ use crate::dat::ep::{Ep, Ticket};
 use crate::dat::evd::Evd;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
+use crate::transport::back_end::Completions;
 use dat_abi::*;
-use fabric::{Key, Operation, RemoteAddress, Segment};
+use fabric::{CompletionQueue, Key, Operation, RemoteAddress, Segment};
 use sys::hint::{apart, unlikely};
 
 /// Runs a post. Its one source is compiled twice, since for one segment every loop falls away.
@@ -150,26 +151,24 @@ pub extern "C" fn ep_post_rdma_read(
 /// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
-        Some(evd) if !out.as_ptr().is_null() => match evd.is_proxied() {
-            false => dequeue_unless_empty(evd, out),
-            true => dequeue_proxied(evd, out),
+        Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
+            Some(Completions::Soft(queue)) if evd.is_as_empty_as(|| queue.is_quiet()) => {
+                evd.empty_code
+            }
+            Some(Completions::Soft(_) | Completions::Verbs(_)) => dequeue(evd, out),
+            _ => look_and_dequeue(evd, out),
         },
         _ => refuse_dequeue(handle, out),
     }
 }
 
-#[inline(always)]
-fn dequeue_unless_empty(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    match evd.is_surely_empty() {
+/// Through the proxy, the first look is a call.
+#[inline(never)]
+extern "C" fn look_and_dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
+    stop_panics(|| match evd.is_surely_empty() {
         true => evd.empty_code,
         false => dequeue(evd, out),
-    }
-}
-
-/// There the first look is a call.
-#[inline(never)]
-extern "C" fn dequeue_proxied(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    stop_panics(|| dequeue_unless_empty(evd, out))
+    })
 }
 
 const DEQUEUE: &str = "dat_evd_dequeue";

@@ -66,20 +66,23 @@ impl Completions {
         Self::find(Some(queue.clone()), queue)
     }
 
-    /// Passes the oldest completion to `take`. A poll may leave later ones in the batch, and calls
-    /// `announce` before it does.
+    /// Passes the oldest completion to `take`. A poll may leave later ones in the batch. It tells
+    /// `has_batch` before it does, and once the batch is empty again.
     #[inline(always)]
     pub fn poll_then<T>(
         &self,
         batch: &mut Batch,
-        announce: impl FnOnce(),
+        has_batch: impl Fn(bool),
         take: impl FnOnce(Completion) -> T,
     ) -> Option<T> {
         match self {
             Self::Soft(queue) => {
                 if batch.is_empty() {
-                    announce();
+                    has_batch(true);
                     queue.poll_batch(batch);
+                }
+                if batch.len() <= 1 {
+                    has_batch(false);
                 }
                 batch.pop().map(take)
             }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use sys::hint::{rarely, unlikely};
+use sys::hint::unlikely;
 
 use super::dispatcher::Evd;
 use super::state::State;
@@ -10,28 +10,27 @@ use super::work_queues::Sink;
 use crate::dat::counters::Tally;
 use crate::dat::refusal::Outcome;
 use crate::dat::sync::fence;
-use crate::transport::back_end::Completions;
 
 impl Evd {
-    #[inline(always)]
-    pub fn is_proxied(&self) -> bool {
-        matches!(self.polled, Some(Completions::Proxied(_)))
-    }
-
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
     #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
-        !self.has_batch.load(Relaxed)
-            && self.polled.as_ref().is_none_or(|polled| polled.is_quiet())
-            && {
-                // A thread that moves a completion on raises the flag of its next place first.
-                fence(Acquire);
-                let is_empty = !self.has_batch.load(Acquire) && !self.eventful.load(Relaxed);
-                if is_empty {
-                    self.counters.tally(Tally::NotFound);
-                }
-                is_empty
-            }
+        self.is_as_empty_as(|| self.polled.as_ref().is_none_or(|polled| polled.is_quiet()))
+    }
+
+    /// The same, given the look at what it polls.
+    #[inline(always)]
+    pub fn is_as_empty_as(&self, is_quiet: impl FnOnce() -> bool) -> bool {
+        if self.has_batch.load(Relaxed) || !is_quiet() {
+            return false;
+        }
+        // A thread that moves a completion on raises the flag of its next place first.
+        fence(Acquire);
+        let is_empty = !self.has_batch.load(Acquire) && !self.eventful.load(Relaxed);
+        if is_empty {
+            self.counters.tally(Tally::NotFound);
+        }
+        is_empty
     }
 
     /// False if there is no event.
@@ -47,9 +46,19 @@ impl Evd {
                 return Ok(true);
             }
         }
-        Ok(self
-            .poll(&mut state, sink)
-            .unwrap_or_else(|| self.poll_again(&mut state, sink)))
+        match self.poll(&mut state, sink) {
+            Some(true) => self.counters.tally(Tally::PolledAndFound),
+            Some(false) => {
+                self.counters.tally(Tally::Polled);
+                return Ok(self.poll_again(&mut state, sink));
+            }
+            None => {
+                self.tally_nothing();
+                return Ok(false);
+            }
+        }
+        state.unlock();
+        Ok(true)
     }
 
     #[cold]
@@ -62,46 +71,37 @@ impl Evd {
         Ok(self.take_queued(&mut state, sink)? || self.poll_again(&mut state, sink))
     }
 
-    /// `None` if a completion has made no event.
+    /// Whether the oldest completion, if there is one, has made an event.
     #[inline(always)]
     fn poll(&self, state: &mut State, sink: &mut impl Sink) -> Option<bool> {
-        let Some(polled) = &self.polled else {
-            rarely();
-            self.counters.tally(Tally::NotFound);
-            return Some(false);
-        };
-        let reaped = self.poll_then(
-            polled,
+        self.poll_then(
+            self.polled.as_ref()?,
             &mut state.batch,
             #[inline(always)]
-            |completion| {
-                let is_event = (state.work_queues).reap(completion, &self.ia, sink);
-                self.counters.tally(if is_event {
-                    Tally::PolledAndFound
-                } else {
-                    Tally::Polled
-                });
-                is_event.then_some(true)
-            },
-        );
-        reaped.unwrap_or_else(|| {
-            self.counters.tally(if self.queue.is_some() {
-                Tally::PolledInVain
-            } else {
-                Tally::NotFound
-            });
-            Some(false)
-        })
+            |completion| (state.work_queues).reap(completion, &self.ia, sink),
+        )
+    }
+
+    #[inline(always)]
+    fn tally_nothing(&self) {
+        self.counters.tally(match self.queue {
+            Some(_) => Tally::PolledInVain,
+            None => Tally::NotFound,
+        });
     }
 
     #[cold]
     #[inline(never)]
     fn poll_again(&self, state: &mut State, sink: &mut impl Sink) -> bool {
-        loop {
-            if let Some(is_event) = self.poll(state, sink) {
-                return is_event;
+        while let Some(is_event) = self.poll(state, sink) {
+            if is_event {
+                self.counters.tally(Tally::PolledAndFound);
+                return true;
             }
+            self.counters.tally(Tally::Polled);
         }
+        self.tally_nothing();
+        false
     }
 
     #[inline(never)]

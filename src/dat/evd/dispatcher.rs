@@ -25,7 +25,7 @@ pub struct Evd {
     pub ia: Arc<Ia>,
     pub(in crate::dat) queue: Option<Arc<dyn CompletionQueue>>,
     /// What a dequeue polls: `queue`, or else the adapter's serving queue.
-    pub(super) polled: Option<Completions>,
+    pub polled: Option<Completions>,
     pub(super) flags: DAT_EVD_FLAGS,
     pub(in crate::dat) token: Token,
     pub(super) users: Users,
@@ -66,8 +66,8 @@ impl Usable for Evd {
 
 /// Call before the completion queue can look empty to a dequeue that takes no lock.
 #[inline(always)]
-fn raise(flag: &AtomicBool) {
-    flag.store(true, Relaxed);
+fn publish_early(flag: &AtomicBool, value: bool) {
+    flag.store(value, Release);
     fence(Release);
 }
 
@@ -103,7 +103,7 @@ impl Evd {
         state: &mut State,
         poll: impl FnOnce(&mut Batch) -> Option<Completion>,
     ) -> bool {
-        raise(&self.eventful);
+        publish_early(&self.eventful, true);
         poll(&mut state.batch)
             .map(|completion| self.absorb(state, completion))
             .is_some()
@@ -116,11 +116,7 @@ impl Evd {
         batch: &mut Batch,
         take: impl FnOnce(Completion) -> T,
     ) -> Option<T> {
-        let taken = queue.poll_then(batch, || raise(&self.has_batch), take);
-        if batch.is_empty() {
-            self.has_batch.store(false, Release);
-        }
-        taken
+        queue.poll_then(batch, |has| publish_early(&self.has_batch, has), take)
     }
 
     #[inline(never)]

@@ -78,13 +78,12 @@ impl Owner {
     fn success(&self, record: Record, completion: Completion) -> Transfer {
         let (mut operation, mut length) = (record.operation(), record.length());
         if operation == DAT_DTO_RECEIVE {
-            let counter;
-            (operation, counter) = match completion.arrival {
-                Arrival::Message if !unlikely(self.datagram) => (DAT_DTO_RECEIVE, DCNT_EP_RECV),
-                arrival => self.extended_receive(arrival),
-            };
             length = completion.length;
-            self.counters.bump_with_bytes(counter, length.into());
+            if completion.arrival == Arrival::Message && !self.datagram {
+                self.counters.bump_with_bytes(DCNT_EP_RECV, length.into());
+            } else {
+                operation = self.count_extended_receive(completion.arrival, length);
+            }
         }
         Transfer {
             ep: self.ep,
@@ -96,16 +95,17 @@ impl Owner {
         }
     }
 
-    /// Its code, and its counter.
-    #[inline(always)]
-    fn extended_receive(&self, arrival: Arrival) -> (DAT_DTOS, DAT_EP_COUNTERS) {
-        rarely();
-        match (arrival, self.datagram) {
+    #[cold]
+    #[inline(never)]
+    fn count_extended_receive(&self, arrival: Arrival, length: u32) -> DAT_DTOS {
+        let (operation, counter) = match (arrival, self.datagram) {
             (Arrival::Message, _) => (DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
             (_, true) => (DAT_IB_DTO_RECV_UD_IMMED, DCNT_EP_RECV_IMM),
             (Arrival::MessageWithImmediate, _) => (DAT_IB_DTO_RECV_MSG_IMMED, DCNT_EP_RECV_IMM),
             (Arrival::WriteWithImmediate, _) => (DAT_IB_DTO_RECV_IMMED, DCNT_EP_RECV_RDMA_IMM),
-        }
+        };
+        self.counters.bump_with_bytes(counter, length.into());
+        operation
     }
 
     /// A failure is classed by what was posted, as its completion says nothing else that is valid.

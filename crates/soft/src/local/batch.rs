@@ -27,10 +27,15 @@ impl Batch {
         self.next == self.end
     }
 
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.end - self.next
+    }
+
     /// There must be room.
     #[inline(always)]
     pub(crate) fn push(&mut self, completion: Completion) {
-        debug_assert!(self.end - self.next < LONGEST);
+        debug_assert!(self.len() < LONGEST);
         self.completions[self.end % LONGEST] = completion;
         self.end += 1;
     }
