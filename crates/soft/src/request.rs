@@ -34,7 +34,6 @@ pub enum Stage {
     /// Leaving in parts. Unless it is known to fit, the receiver's verdict is awaited.
     Streaming {
         fits: bool,
-        part: u32,
     },
     /// Going straight to this address.
     Copying(RemoteAddress),

@@ -16,16 +16,13 @@ use crate::local::published::{PublishedState, QueueRecord};
 use crate::local::receives::DIRECT_ABOVE;
 use crate::request::{Stage, Step, Wait, Work};
 
-/// A send goes through the ring in parts of these sizes, so that both sides copy at once.
-const SHORTEST_PART: u32 = 4 << 10;
-const LONGEST_PART: u32 = 8 << 10;
+/// A send goes through the ring in parts of this size, so that both sides copy at once. Shorter ones
+/// cost more than that gains.
+const PART: u32 = 8 << 10;
 /// Toward a polling peer, two copies through the ring beat one by the kernel until that can be split.
 const STREAM_UP_TO: u32 = SPLIT_FROM as u32 - 1;
 /// A send that is posted in parts always takes the ring.
-const IN_PARTS: Stage = Stage::Streaming {
-    fits: false,
-    part: LONGEST_PART,
-};
+const IN_PARTS: Stage = Stage::Streaming { fits: false };
 
 impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     #[inline(always)]
@@ -37,11 +34,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             stage,
             ..
         } = *self.work;
-        if matches!(stage, Stage::Fresh)
-            && !unlikely(length > SHORTEST_PART)
-            && before == 0
-            && after == 0
-        {
+        if matches!(stage, Stage::Fresh) && !unlikely(length > PART) && before == 0 && after == 0 {
             self.credit(length as usize)?;
             if !unlikely(length > self.credit_source().smallest.load(Relaxed)) {
                 return self.send_part(length, true);
@@ -79,10 +72,10 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         if let Stage::Fresh = self.work.stage {
             self.work.stage = self.plan_long_send()?;
         }
-        let Stage::Streaming { fits, part } = self.work.stage else {
+        let Stage::Streaming { fits } = self.work.stage else {
             return self.send_directly();
         };
-        let part = part.min(self.work.length - self.work.done);
+        let part = PART.min(self.work.length - self.work.done);
         if part == 0 && self.work.after > 0 {
             return self.finish_part();
         }
@@ -95,7 +88,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         if self.work.before > 0 {
             return Ok(IN_PARTS);
         }
-        self.credit(self.work.length.min(LONGEST_PART) as usize)?;
+        self.credit(self.work.length.min(PART) as usize)?;
         if self.work.after > 0 {
             return Ok(IN_PARTS);
         }
@@ -103,7 +96,6 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         let length = self.work.length;
         let streaming = |capacity| Stage::Streaming {
             fits: length <= capacity,
-            part: (length.div_ceil(128) * 64).clamp(SHORTEST_PART, LONGEST_PART),
         };
         let limit = match self.peer.doorbell().is_polled() {
             true => STREAM_UP_TO,
