@@ -11,8 +11,8 @@ use std::time::Instant;
 pub const LINE: usize = 64;
 pub const SHORT: usize = 96;
 /// Below this, the trip to memory costs more than any distance.
-const SHORTEST: usize = 1024;
-const LONGEST_PERIOD: u32 = 256;
+pub const SHORTEST_BYPASS: usize = 1024;
+const LONGEST_PERIOD: u32 = 1024;
 
 pub struct Stores {
     bypasses: bool,
@@ -29,7 +29,7 @@ impl Default for Stores {
             bypasses: false,
             is_doubted: false,
             // The first copies would time page faults.
-            period: LONGEST_PERIOD / 2,
+            period: LONGEST_PERIOD / 8,
             copies: 0,
         }
     }
@@ -42,7 +42,7 @@ impl Stores {
     pub unsafe fn copy(&mut self, from: *const u8, to: *mut u8, length: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            if length < SHORTEST || !cfg!(target_arch = "x86_64") {
+            if length < SHORTEST_BYPASS || !cfg!(target_arch = "x86_64") {
                 copy_short(from, to, length);
             } else {
                 self.copy_long(from, to, length);

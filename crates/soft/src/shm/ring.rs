@@ -435,6 +435,13 @@ impl Producer {
                 _ => gather(segments, offset, length, to),
             }
         }
+        // A longer copy takes its lines faster by itself.
+        if length < cache::SHORTEST_BYPASS && self.streak() > 0 {
+            let (data, next) = (self.ring().data.get().cast::<u8>(), self.data_end as usize);
+            for offset in (next..next + length).step_by(LINE) {
+                cache::prepare_to_write(data.wrapping_add(offset % DATA_BYTES));
+            }
+        }
         place
     }
 
