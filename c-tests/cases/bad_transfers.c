@@ -212,6 +212,16 @@ CASE_THAT_IS(NOISY, a_short_receive)
     for_each_size(0, ALL_RIGHTS, ALL_RIGHTS, receive_one_byte_short);
 }
 
+CASE_THAT_IS(NOISY, a_short_receive_breaks_the_connection_before_its_completion_is_taken)
+{
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    OK(post_receive(pair.far, whole(buffer_new(pair.far->adapter, 8)), 1));
+    OK(post_send(pair.near, whole(buffer_new(pair.near->adapter, 9)), 2));
+    CHECK(completion_of(WAIT_EVENT(pair.near->requests)).status != DAT_DTO_SUCCESS);
+    EXPECT_CONNECTION(pair.far, DAT_CONNECTION_EVENT_BROKEN);
+    EXPECT_STATUS(pair.far->receives, 1, provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_LENGTH);
+}
+
 static void receive_into_the_target(struct trial trial)
 {
     receive_fails(trial, whole(trial.target), DAT_DTO_ERR_LOCAL_PROTECTION);

@@ -12,7 +12,7 @@ pub fn gracefully(ep: &Arc<Ep>) -> Outcome {
     let look = move || {
         let _holds_objects = routes.draining.lock();
         let goes_on = waiting.upgrade().is_some_and(|ep| {
-            ep.reap_requests();
+            ep.reap_transfers();
             run_deferred();
             ep.keep_draining()
         });

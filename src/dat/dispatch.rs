@@ -67,7 +67,7 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
         } => {
             let ep = routes.find::<Ep>(endpoint)?;
             // A peer that has refused a request disconnects at once, and that is no orderly end.
-            ep.reap_requests();
+            ep.reap_transfers();
             run_deferred();
             ep.closed(endpoint, reason, &private_data);
         }

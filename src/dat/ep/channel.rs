@@ -118,6 +118,14 @@ impl Channel {
         }
     }
 
+    pub fn reap_receives(&self) {
+        if let Some(receives) = &self.receives {
+            receives.reap();
+        } else if let Some(shared) = &self.shared {
+            shared.evd.complete(&[]);
+        }
+    }
+
     pub fn sender(&self) -> Option<Poster> {
         Some(self.poster(
             self.requests.as_ref()?,

@@ -203,7 +203,7 @@ impl Ep {
         }
     }
 
-    pub(in crate::dat) fn reap_requests(&self) {
+    pub(in crate::dat) fn reap_transfers(&self) {
         self.reap(&mut self.control.lock());
     }
 
@@ -211,6 +211,7 @@ impl Ep {
     /// first, whichever thread has taken its completion. True if requests are still outstanding.
     pub(super) fn reap(&self, control: &mut Control) -> bool {
         let has_requests = control.requests().is_some_and(Attachment::reap);
+        control.channel.iter().for_each(Channel::reap_receives);
         self.break_if_failed(control);
         has_requests
     }
