@@ -96,3 +96,22 @@ CASE(what_dequeues_leave_behind_outlives_the_endpoint)
     poll_messages(&flow, 3, BURST);
     CHECK_EMPTY(flow.pair.far->receives);
 }
+
+CASE(sends_that_wait_get_the_receives_that_join_a_deep_queue)
+{
+    enum { EARLY = 100, ALL = 120 };
+    struct pair pair = pair_connect(ALL);
+    DAT_LMR_TRIPLET from = whole(buffer_new(pair.near->adapter, 8)), into = whole(buffer_new(pair.far->adapter, 8));
+    for (size_t round = 0; round < scaled(10); round++) {
+        for (size_t nth = 0; nth < EARLY; nth++)
+            OK(post_receive(pair.far, into, nth));
+        for (size_t nth = 0; nth < ALL; nth++)
+            OK(post_send(pair.near, from, nth));
+        for (size_t nth = EARLY; nth < ALL; nth++)
+            OK(post_receive(pair.far, into, nth));
+        for (size_t nth = 0; nth < ALL; nth++)
+            CHECK_TRANSFER(POLL_EVENT(pair.far->receives), nth, 8);
+        for (size_t nth = 0; nth < ALL; nth++)
+            CHECK_TRANSFER(POLL_EVENT(pair.near->requests), nth, 8);
+    }
+}

@@ -152,7 +152,7 @@ pub extern "C" fn ep_post_rdma_read(
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
         Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
-            Some(Completions::Soft(queue)) if evd.is_as_empty_as(|| queue.is_quiet()) => {
+            Some(Completions::Soft(queue)) if evd.is_surely_empty_given(|| queue.is_quiet()) => {
                 evd.empty_code
             }
             Some(Completions::Soft(_) | Completions::Verbs(_)) => dequeue(evd, out),

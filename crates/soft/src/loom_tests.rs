@@ -182,6 +182,27 @@ fn loom_a_sender_with_no_credit_sees_the_receive_and_its_size_or_is_told() {
     });
 }
 
+#[test]
+fn loom_a_deep_queue_tells_a_sender_before_its_messages_run_out() {
+    loom::model(|| {
+        let record = Arc::new(QueueRecord::default());
+        let mut receives = Receives::new(DomainId(1), 4, 1, false).unwrap();
+        let mut post = || receives.post(&record, &Regions::new(), 0, &[]).unwrap();
+        assert!(!post() && !post() && !post());
+        let far = record.clone();
+        let sender = spawn(move || {
+            far.counts.awaits_credit.raise();
+            far.counts.posted.load(Acquire)
+        });
+        let mut told = post();
+        for nth in 1..=3 {
+            told |= receives.is_awaited_at(&record, nth);
+            receives.take(&record).unwrap();
+        }
+        assert!(sender.join().unwrap() == 4 || told);
+    });
+}
+
 /// A shared queue with one receive, and the records of that and of two open pairs.
 fn one_shared_receive() -> (Receives, Arc<[Box<QueueRecord>; 3]>) {
     let records = Arc::new(<[Box<QueueRecord>; 3]>::default());

@@ -15,12 +15,12 @@ impl Evd {
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
     #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
-        self.is_as_empty_as(|| self.polled.as_ref().is_none_or(|polled| polled.is_quiet()))
+        self.is_surely_empty_given(|| self.polled.as_ref().is_none_or(|polled| polled.is_quiet()))
     }
 
     /// The same, given the look at what it polls.
     #[inline(always)]
-    pub fn is_as_empty_as(&self, is_quiet: impl FnOnce() -> bool) -> bool {
+    pub fn is_surely_empty_given(&self, is_quiet: impl FnOnce() -> bool) -> bool {
         if self.has_batch.load(Relaxed) || !is_quiet() {
             return false;
         }
@@ -57,7 +57,6 @@ impl Evd {
                 return Ok(false);
             }
         }
-        state.unlock();
         Ok(true)
     }
 

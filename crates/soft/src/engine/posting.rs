@@ -152,7 +152,7 @@ impl Engine {
                 .peer(remote.link)
                 .filter(|it| it.is_trusted())
         {
-            peer.note_unwatched(sender.waiting.len());
+            peer.note_unwatched();
             sender.issued = sender.waiting.len();
             self.stall(number);
             (self.thread.has_stalled, self.thread.must_retry) = (true, true);

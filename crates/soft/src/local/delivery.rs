@@ -171,8 +171,7 @@ impl Local {
             .filter(|it| it.0 == queue)
             .map(|it| &mut *it.1);
         loop {
-            if unlikely(receiver.delivered + 1 == receives.looks_at) && receives.is_awaited(record)
-            {
+            if receives.is_awaited_at(record, receiver.delivered + 1) {
                 self.news.note_credit(number);
             }
             let length = message.length as usize;
@@ -224,26 +223,6 @@ impl Local {
             };
             message = following;
         }
-    }
-
-    /// Receives a message that is in place already.
-    #[inline(never)]
-    pub fn receive_placed(
-        &mut self,
-        from: u32,
-        number: u32,
-        message: Message,
-    ) -> Result<(), Violation> {
-        let message = Message {
-            payload: None,
-            ..message
-        };
-        self.receive(
-            (from, number),
-            (message, || None),
-            Caller::Library,
-            &mut None,
-        )
     }
 
     /// A further part of a send.

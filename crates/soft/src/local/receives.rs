@@ -13,7 +13,9 @@ use super::regions::Regions;
 use super::work_queue::WorkQueue;
 
 /// Behind so many receives, a sender that finds no credit has long to wait anyway.
-pub const SHALLOW: usize = 64;
+pub const SHALLOW: usize = if cfg!(loom) { 2 } else { 64 };
+// So that half of a deep queue is a later message than the next.
+const _: () = assert!(SHALLOW >= 2);
 
 /// A send above this may go straight into its receive.
 pub const DIRECT_ABOVE: u32 = 8 << 10;
@@ -77,7 +79,7 @@ pub struct Receives {
     /// Some receive has been worth publishing.
     is_varied: bool,
     /// The message at which to look again for a sender that waits, or 0 for at every post.
-    pub looks_at: u64,
+    looks_at: u64,
 }
 
 impl Receives {
@@ -140,12 +142,24 @@ impl Receives {
     /// Looks whether a sender waits for credit. One that begins to wait later has used all that is
     /// posted by now. So in a deep queue, the next look can wait for half of those messages.
     #[inline(always)]
-    pub fn is_awaited(&mut self, record: &QueueRecord) -> bool {
+    fn is_awaited(&mut self, record: &QueueRecord) -> bool {
         self.looks_at = match self.queue.len() {
             depth if depth <= SHALLOW || self.is_shared => 0,
             depth => self.posted - depth as u64 / 2,
         };
         record.counts.awaits_credit.lower()
+    }
+
+    /// Call before the `nth` message, from 1, takes its receive. True if a sender must be told of credit.
+    #[inline(always)]
+    pub fn is_awaited_at(&mut self, record: &QueueRecord, nth: u64) -> bool {
+        unlikely(nth == self.looks_at) && self.is_awaited(record)
+    }
+
+    /// For a sender that cannot read the record, and so may wait with fewer messages on their way.
+    pub fn report_next_post(&mut self, record: &QueueRecord) {
+        record.counts.awaits_credit.raise();
+        self.looks_at = 0;
     }
 
     #[inline(never)]

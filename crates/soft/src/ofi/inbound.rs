@@ -182,8 +182,8 @@ impl Inbound<'_> {
             (Kind::CreditWanted, _) => {
                 target.wanted = length.wrapping_add(header.immediate.get().min(i32::MAX as u32));
                 // So that the next receive is announced, however many there are.
-                local.tables.queue(number).counts.awaits_credit.raise();
-                local.receivers.known(number).receives.looks_at = 0;
+                (local.receivers.known(number).receives)
+                    .report_next_post(local.tables.queue(number));
                 self.peer.is_in_dialogue = false;
             }
             (Kind::Send | Kind::Written, Body::Here(payload)) => {

@@ -145,7 +145,7 @@ impl Drop for Ofi {
     fn drop(&mut self) {
         let start = Instant::now();
         while !self.has_flushed() && start.elapsed() < LINGER {
-            // Unlike libc's, it is no cancellation point.
+            // Unlike `thread::sleep`, it is no cancellation point.
             sleep([], Some(Instant::now() + Duration::from_micros(200)));
         }
         // libfabric would leave their sockets open.

@@ -36,6 +36,7 @@ impl Shm {
         let is_dialogue = (link.peer.as_ref()).is_some_and(|it| it.outbound.streak() > 0);
         let is_stream = !is_dialogue && !local.completions.any_watched();
         // What any other kind completes is in the queue, where later completions must not overtake it.
+        // So is a failed receive, but its queue pair has no later ones.
         while let Some(Kind::Send | Kind::Write) = link.deliver(
             ring,
             port,
@@ -239,14 +240,13 @@ impl Link {
                 return Err(Violation("an entry that changed as it was read"));
             }
             Kind::More => local.receive_more(from, number, payload, caller)?,
-            Kind::Placed => {
-                local.receive_placed(from, number, entry.message(Arrival::Message, 0))?
+            Kind::Placed | Kind::Written => {
+                let message = match entry.kind {
+                    Kind::Placed => entry.message(Arrival::Message, 0),
+                    _ => entry.message(Arrival::WriteWithImmediate, entry.immediate),
+                };
+                local.receive((from, number), (message, || None), caller, &mut None)?
             }
-            Kind::Written => local.receive_placed(
-                from,
-                number,
-                entry.message(Arrival::WriteWithImmediate, entry.immediate),
-            )?,
             Kind::FetchAndAdd | Kind::CompareAndSwap => {
                 let [first, second] = payload.read().ok_or(Violation("a malformed atomic"))?;
                 let atomic = match entry.kind {

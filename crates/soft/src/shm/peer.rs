@@ -24,8 +24,6 @@ const MOST_MISSES: u32 = 6;
 const TRUSTED_AFTER: RangeInclusive<u32> = 64..=16384;
 /// Far longer than a consumer that polls and yields has to wait for its core.
 const LONGEST_UNWATCHED: Duration = Duration::from_micros(500);
-/// A reading of the clock costs a tenth of a write, so it serves this many.
-const WRITES_PER_READING: usize = 8;
 /// The longest that a post lends its core to the peer's delivery thread.
 const LONGEST_LOAN: Duration = Duration::from_micros(200);
 
@@ -51,7 +49,7 @@ pub struct Peer {
     /// How many waits have found its consumer polling, and how many make it [trusted](Self::is_trusted).
     polled_waits: u32,
     polled_waits_needed: u32,
-    /// The end in the ring of the last write that was left to its consumer, and about when that was.
+    /// The end in the ring of the last write that was left to its consumer, and when that was.
     unwatched: Option<(u64, Instant)>,
 }
 
@@ -225,13 +223,8 @@ impl Peer {
         self.polled_waits >= self.polled_waits_needed && self.doorbell().is_polled()
     }
 
-    /// `nth` counts the writes that are left to it.
-    pub fn note_unwatched(&mut self, nth: usize) {
-        let since = self.unwatched.filter(|_| nth % WRITES_PER_READING != 1);
-        self.unwatched = Some((
-            self.outbound.produced(),
-            since.map_or_else(Instant::now, |it| it.1),
-        ));
+    pub fn note_unwatched(&mut self) {
+        self.unwatched = Some((self.outbound.produced(), Instant::now()));
     }
 
     /// A write that it leaves lying waits for our thread's next tick, so each makes trust harder to earn.

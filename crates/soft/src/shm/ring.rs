@@ -20,7 +20,7 @@ use sys::cache::{self, LINE, Stores};
 use sys::hint::{rarely, unlikely};
 use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag};
 
-/// The most entries that one poll delivers from a ring.
+/// After so many entries of one ring, a poll hands out their completions and turns to the next ring.
 pub const BATCH: u64 = if cfg!(loom) { 2 } else { 16 };
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
@@ -446,7 +446,7 @@ impl Producer {
     }
 
     /// Starts taking the next slot from the peer, who polls it, so that an answer need not wait for that.
-    /// The peer would have it back before a long one is copied.
+    /// Only if our last payload was inline: the peer would have the slot back before a longer one is copied.
     #[inline(always)]
     pub fn prepare_answer(&self) {
         if self.data_starts[self.produced.wrapping_sub(1) as usize % SLOTS] == self.data_end {
