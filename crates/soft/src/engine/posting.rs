@@ -342,7 +342,7 @@ impl Engine {
         if wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent) {
             sender.waits += 1;
         }
-        self.thread.has_stalled |= wait != Wait::Credit;
+        self.thread.has_stalled = true;
         self.local.news.due |= match wait {
             Wait::Credit | Wait::Peer => Due::empty(),
             Wait::Nothing | Wait::Turn => Due::RETRY,
