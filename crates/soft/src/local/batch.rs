@@ -1,50 +1,101 @@
-//! The completions that one poll has brought, as the array of `ibv_poll_cq` holds them.
+//! Completions in their order: those of a queue, or those that one poll has brought.
 
-use fabric::{Completion, Status};
+use fabric::Completion;
 
+/// The most that one poll brings, as the array of `ibv_poll_cq` limits them.
 pub const LONGEST: usize = 16;
 
-/// The poller keeps it, and takes the completions with no lock of ours.
+/// Unlike a `VecDeque` it starts over at the front, which is in the cache, and its push is no call.
 pub struct Batch {
-    completions: [Completion; LONGEST],
+    completions: Vec<Completion>,
     next: usize,
-    end: usize,
 }
 
 impl Default for Batch {
     fn default() -> Self {
         Self {
-            completions: [Completion::plain(0, Status::Flushed, 0); LONGEST],
+            completions: Vec::with_capacity(LONGEST),
             next: 0,
-            end: 0,
         }
     }
 }
 
 impl Batch {
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.next == self.end
+    pub fn len(&self) -> usize {
+        self.completions.len() - self.next
     }
 
     #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.end - self.next
+    pub fn is_empty(&self) -> bool {
+        self.next >= self.completions.len()
     }
 
-    /// There must be room.
+    /// With twice the room, moving up costs each push next to nothing. Should the memory be lacking, it
+    /// grows when it has to.
+    pub(crate) fn reserve(&mut self, depth: usize) {
+        let _ = (self.completions).try_reserve((2 * depth).saturating_sub(self.completions.len()));
+    }
+
     #[inline(always)]
     pub(crate) fn push(&mut self, completion: Completion) {
-        debug_assert!(self.len() < LONGEST);
-        self.completions[self.end % LONGEST] = completion;
-        self.end += 1;
+        if self.completions.len() == self.completions.capacity() {
+            self.move_up();
+        }
+        self.completions.push(completion);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_up(&mut self) {
+        self.completions.drain(..std::mem::take(&mut self.next));
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Completion> {
-        (!self.is_empty()).then(|| {
-            self.next += 1;
-            self.completions[(self.next - 1) % LONGEST]
-        })
+        let completion = *self.completions.get(self.next)?;
+        self.pass(1);
+        Some(completion)
+    }
+
+    /// Moves the oldest completions of `queue` here.
+    #[inline(always)]
+    pub(crate) fn fill_from(&mut self, queue: &mut Self) {
+        let count = queue.len().min(LONGEST);
+        (self.completions).extend_from_slice(&queue.completions[queue.next..][..count]);
+        queue.pass(count);
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, count: usize) {
+        self.next += count;
+        if self.is_empty() {
+            self.completions.clear();
+            self.next = 0;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fabric::Status;
+
+    use super::*;
+
+    #[test]
+    fn a_queue_that_never_empties_keeps_its_order_and_its_memory() {
+        let (mut queue, mut batch) = (Batch::default(), Batch::default());
+        let completion = |id| Completion::plain(id, Status::Success, 0);
+        queue.reserve(40);
+        let room = queue.completions.capacity();
+        (0..40).for_each(|id| queue.push(completion(id)));
+        for id in 0..1000 {
+            if batch.is_empty() {
+                batch.fill_from(&mut queue);
+            }
+            assert_eq!(batch.pop(), Some(completion(id)));
+            queue.push(completion(id + 40));
+        }
+        assert_eq!(queue.completions.capacity(), room);
     }
 }

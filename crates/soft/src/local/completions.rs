@@ -2,7 +2,6 @@
 //!
 //! A queue holds all that its queue pairs can have outstanding, so it never overflows.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -11,7 +10,7 @@ use fabric::{Completion, Token};
 use sys::hint::unlikely;
 use sys::slab::Slab;
 
-use super::batch::{self, Batch};
+use super::batch::Batch;
 use super::news::{Due, News};
 
 pub const QUEUE_BITS: u32 = 20;
@@ -21,7 +20,7 @@ pub struct QueueId(u32);
 
 struct Queue {
     token: Token,
-    entries: VecDeque<Completion>,
+    entries: Batch,
     /// Mirrors `entries`, for a look without the lock.
     filled: Arc<AtomicBool>,
     attached_depth: usize,
@@ -33,11 +32,9 @@ struct Queue {
 
 impl Queue {
     #[inline(always)]
-    fn take<T>(&mut self, take: impl FnOnce(&mut VecDeque<Completion>) -> T) -> T {
+    fn take<T>(&mut self, take: impl FnOnce(&mut Batch) -> T) -> T {
         let taken = take(&mut self.entries);
         if self.entries.is_empty() {
-            // Starts over at the front, which is in the cache.
-            self.entries.clear();
             // After the poller has said that it has a batch.
             self.filled.store(false, Release);
         }
@@ -59,7 +56,7 @@ impl Completions {
     pub fn add(&mut self, token: Token, filled: Arc<AtomicBool>) -> Option<QueueId> {
         let queue = Queue {
             token,
-            entries: VecDeque::new(),
+            entries: Batch::default(),
             filled,
             attached_depth: 0,
             armed: false,
@@ -86,10 +83,7 @@ impl Completions {
     pub fn attach(&mut self, id: QueueId, depth: usize, management: bool) {
         let queue = self.queue(id);
         queue.attached_depth += depth;
-        // Should this fail, the queue grows when it has to.
-        let _ = queue
-            .entries
-            .try_reserve(queue.attached_depth.saturating_sub(queue.entries.len()));
+        queue.entries.reserve(queue.attached_depth);
         if management && !std::mem::replace(&mut queue.management, true) && queue.watched {
             self.watched -= 1;
         }
@@ -102,7 +96,7 @@ impl Completions {
     #[inline(always)]
     pub fn push(&mut self, id: QueueId, completion: Completion, news: &mut News) {
         let queue = self.queue(id);
-        queue.entries.push_back(completion);
+        queue.entries.push(completion);
         queue.filled.store(true, Relaxed);
         if unlikely(queue.armed | queue.watched) {
             self.alert(id, news);
@@ -125,16 +119,13 @@ impl Completions {
 
     #[inline(always)]
     pub fn pop(&mut self, id: QueueId) -> Option<Completion> {
-        self.queue(id).take(|entries| entries.pop_front())
+        self.queue(id).take(Batch::pop)
     }
 
     /// The batch must be empty.
     #[inline(always)]
     pub fn pop_batch(&mut self, id: QueueId, batch: &mut Batch) {
-        self.queue(id).take(|entries| {
-            let oldest = std::iter::from_fn(|| entries.pop_front()).take(batch::LONGEST);
-            oldest.for_each(|completion| batch.push(completion));
-        });
+        self.queue(id).take(|entries| batch.fill_from(entries));
     }
 
     pub fn set_armed(&mut self, id: QueueId, armed: bool) {

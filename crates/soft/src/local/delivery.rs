@@ -214,9 +214,7 @@ impl Local {
             };
             match &mut batch {
                 Some(batch) => batch.push(completion),
-                None => self
-                    .completions
-                    .push(queue, Completion { ..completion }, &mut self.news),
+                None => self.completions.push(queue, completion, &mut self.news),
             }
             let Some(following) = next() else {
                 return Ok(());

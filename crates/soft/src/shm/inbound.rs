@@ -15,6 +15,7 @@ use crate::local::delivery::{Atomic, Caller, Violation};
 use crate::local::news::Due;
 use crate::local::state::Local;
 
+// So that a batch never has to grow.
 const _: () = assert!(BATCH as usize <= batch::LONGEST);
 
 impl Shm {
