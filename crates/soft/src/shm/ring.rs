@@ -5,6 +5,7 @@
 //! be taken for a stamp.
 
 use std::cell::UnsafeCell;
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::TryFromBytes;
@@ -59,6 +60,11 @@ pub struct Slot {
 pub struct Shape(u32);
 
 impl Slot {
+    #[inline(always)]
+    fn second_line(&self) -> *const Self {
+        std::ptr::from_ref(self).wrapping_byte_add(LINE)
+    }
+
     #[inline(always)]
     pub fn shape(&self) -> Shape {
         Shape(self.shape.load(Relaxed))
@@ -408,6 +414,9 @@ impl Producer {
         if self.streak() > 1 {
             // Their lines then travel while the announcement's fence waits for this one.
             (0..3).for_each(|ahead| cache::prepare_to_write(ring.slot(end + ahead)));
+            if (offset_of!(Slot, inline) + length).div_ceil(LINE) == 2 {
+                cache::prepare_to_write(ring.slot(end + 2).second_line());
+            }
         }
         end
     }
@@ -450,9 +459,9 @@ impl Producer {
     #[inline(always)]
     pub fn prepare_answer(&self) {
         if self.data_starts[self.produced.wrapping_sub(1) as usize % SLOTS] == self.data_end {
-            let slot = std::ptr::from_ref(self.ring().slot(self.produced));
+            let slot = self.ring().slot(self.produced);
             cache::prepare_to_write(slot);
-            cache::prepare_to_write(slot.wrapping_byte_add(LINE));
+            cache::prepare_to_write(slot.second_line());
         }
     }
 
