@@ -25,6 +25,8 @@ use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag};
 pub const BATCH: u64 = if cfg!(loom) { 2 } else { 16 };
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
+/// How far beyond its last payload a stream asks for lines. Between distant cores, nearer ones gain nothing.
+const AHEAD: usize = 8 * LINE;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
 pub const INLINE_BYTES: usize = cache::SHORT;
 pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 8;
@@ -446,7 +448,10 @@ impl Producer {
         }
         // A longer copy takes its lines faster by itself.
         if length < cache::SHORTEST_BYPASS && self.streak() > 0 {
-            let (data, next) = (self.ring().data.get().cast::<u8>(), self.data_end as usize);
+            let (data, next) = (
+                self.ring().data.get().cast::<u8>(),
+                self.data_end as usize + AHEAD,
+            );
             for offset in (next..next + length).step_by(LINE) {
                 cache::prepare_to_write(data.wrapping_add(offset % DATA_BYTES));
             }
