@@ -115,3 +115,23 @@ CASE(sends_that_wait_get_the_receives_that_join_a_deep_queue)
             CHECK_TRANSFER(POLL_EVENT(pair.near->requests), nth, 8);
     }
 }
+
+CASE(a_stream_of_writes_lands_in_order_with_no_further_call)
+{
+    enum { WRITES = 40, SLOTS = 8 };
+    struct pair pair = pair_connect(USUAL_DEPTH);
+    struct buffer *source = buffer_new(pair.near->adapter, WRITES), *sink = buffer_new(pair.far->adapter, SLOTS);
+    volatile uint8_t *landed = sink->bytes;
+    for (size_t nth = 0; nth < WRITES; nth++)
+        source->bytes[nth] = (uint8_t)(nth + 1);
+    for (size_t round = 0; round < scaled(20); round++) {
+        memset(sink->bytes, 0, SLOTS);
+        for (size_t nth = 0; nth < WRITES; nth++)
+            OK(post_write(pair.near, segment(source, nth, 1), within(remote(sink), nth % SLOTS, 1), nth));
+        AWAIT(landed[SLOTS - 1] == WRITES);
+        for (size_t slot = 0; slot < SLOTS; slot++)
+            CHECK_EQUAL(landed[slot], WRITES - SLOTS + slot + 1);
+        for (size_t nth = 0; nth < WRITES; nth++)
+            EXPECT_TRANSFER(pair.near->requests, nth, 1);
+    }
+}

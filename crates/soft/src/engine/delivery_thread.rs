@@ -4,14 +4,15 @@
 //! thread for each write. Waking one on another busy core takes an interrupt and a preemption, and
 //! at worst a scheduler tick. So this thread does nothing else, and moves to the core of the peer
 //! that keeps calling it: the peer lends it that core for a few microseconds, and the target's own
-//! threads are not disturbed. A port starts it at the first call.
+//! threads are not disturbed. For a stream of writes it goes back to its own cores, where one wake-up
+//! serves many. A port starts it at the first call.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread::JoinHandle;
 
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::lock::Shared;
 use crate::local::delivery::Caller;
@@ -53,7 +54,8 @@ fn run(shared: &Shared, is_stopping: &AtomicBool) {
     thread::ask_for_short_slices(true);
     let doorbell = &*shared.port.doorbell().delivery;
     doorbell.is_running.store(1, Relaxed);
-    let (mut last_caller, mut chosen) = (0, 0);
+    let (mut last_caller, mut chosen, own_cores) =
+        (0, 0, sched_getaffinity(None).unwrap_or_default());
     loop {
         let calls = doorbell.calls.load(Acquire);
         if is_stopping.load(Relaxed) {
@@ -64,19 +66,21 @@ fn run(shared: &Shared, is_stopping: &AtomicBool) {
         let caller = doorbell.caller_cpu.load(Relaxed);
         if std::mem::replace(&mut last_caller, caller) == caller && caller != chosen {
             chosen = caller;
-            move_to(doorbell, caller);
+            move_to(doorbell, caller, &own_cores);
         }
         sleep_on(&doorbell.calls, calls, None);
     }
 }
 
 /// A core that this process may not use is refused, and then the thread stays where it is.
-fn move_to(doorbell: &DeliveryDoorbell, caller: u32) {
-    let (cpu, mut only) = ((caller as usize).wrapping_sub(1), CpuSet::new());
-    if cpu < CpuSet::MAX_CPU {
-        only.set(cpu);
-        if sched_setaffinity(None, &only).is_ok() {
-            doorbell.thread_cpu.store(caller, Relaxed);
-        }
+fn move_to(doorbell: &DeliveryDoorbell, caller: u32, own_cores: &CpuSet) {
+    let mut cores = CpuSet::new();
+    match (caller as usize).checked_sub(1) {
+        None => cores = *own_cores,
+        Some(cpu) if cpu < CpuSet::MAX_CPU => cores.set(cpu),
+        Some(_) => return,
+    }
+    if sched_setaffinity(None, &cores).is_ok() {
+        doorbell.thread_cpu.store(caller, Relaxed);
     }
 }

@@ -130,43 +130,43 @@ impl Engine {
             return Ok(false);
         }
         sender.push(work, segments);
-        if let Carrier::Ofi = sender.connection.carrier {
+        let Carrier::Shm(remote) = &mut sender.connection.carrier else {
             self.drive(number, Caller::Consumer);
             // Its earlier frames have most likely left, which only a poll shows.
-            if self
-                .network
-                .as_mut()
-                .is_some_and(|it| it.ofi.waits_for_room(number))
-            {
+            if (self.network.as_mut()).is_some_and(|it| it.ofi.waits_for_room(number)) {
                 self.poll_network(Caller::Consumer);
             }
             return Ok(false);
-        }
-        // Watching for the target to store it would take a cache line from that target, or its core.
-        if let (Stage::Unconfirmed(_), false, Carrier::Shm(remote)) =
-            (work.stage, work.signalled, &sender.connection.carrier)
-            && sender.waiting.len() < MOST_UNWATCHED.min(sender.waiting.depth() / 2)
-            && let Some(peer) = self
-                .shm
-                .links
-                .peer(remote.link)
-                .filter(|it| it.is_trusted())
-        {
-            peer.note_unwatched();
-            sender.issued = sender.waiting.len();
-            self.stall(number);
-            (self.thread.has_stalled, self.thread.must_retry) = (true, true);
-            if !self.thread.is_ticking {
-                self.local.news.due |= Due::WAKE_THREAD;
+        };
+        if let Some(peer) = self.shm.links.peer(remote.link) {
+            // Watching for the target to store it would take a cache line from that target, or its core.
+            if let (Stage::Unconfirmed(_), false) = (work.stage, work.signalled)
+                && sender.waiting.len() < MOST_UNWATCHED.min(sender.waiting.depth() / 2)
+                && peer.is_trusted()
+            {
+                peer.note_unwatched();
+                self.leave_to_tick(number);
+                return Ok(false);
             }
-            return Ok(false);
+            let is_reaped = sender.waiting.len() == 1
+                && self.local.completions.is_empty(sender.completion_queue);
+            peer.gets_stream = !peer.doorbell().is_polled()
+                && (remote.write_run).count(&work, is_reaped, peer.outbound.streak());
         }
         // One that waits for a receive is signalled. Looking for one now would only take the
         // credit's cache line from the receiver. But a shared queue must hear how many it wants.
         let is_next = !sender.is_stalled || sender.waiting.len() == sender.issued + 1;
-        let takes_turns =
-            matches!(&sender.connection.carrier, Carrier::Shm(remote) if remote.shared_queue != 0);
-        Ok((is_next || takes_turns) && self.drive(number, Caller::Consumer))
+        Ok((is_next || remote.shared_queue != 0) && self.drive(number, Caller::Consumer))
+    }
+
+    /// Nobody looks at its waiting requests until a later post or the thread's next tick.
+    fn leave_to_tick(&mut self, number: u32) {
+        let sender = self.stall(number);
+        sender.issued = sender.waiting.len();
+        (self.thread.has_stalled, self.thread.must_retry) = (true, true);
+        if !self.thread.is_ticking {
+            self.local.news.due |= Due::WAKE_THREAD;
+        }
     }
 
     #[inline(never)]

@@ -128,6 +128,10 @@ impl Completions {
         self.queue(id).take(|entries| batch.fill_from(entries));
     }
 
+    pub fn is_empty(&mut self, id: QueueId) -> bool {
+        self.queue(id).entries.is_empty()
+    }
+
     pub fn set_armed(&mut self, id: QueueId, armed: bool) {
         let before = std::mem::replace(&mut self.queue(id).armed, armed);
         self.armed = self.armed + usize::from(armed) - usize::from(before);

@@ -43,7 +43,7 @@ pub struct DeliveryDoorbell {
     /// Counts the calls for it. It sleeps on this word.
     pub calls: AtomicU32,
     pub is_running: AtomicU32,
-    /// One more than the processor of the last caller, and than the one that the thread keeps to.
+    /// One more than the processor of the last caller, and than the one that the thread keeps to. 0 is none.
     pub caller_cpu: AtomicU32,
     pub thread_cpu: AtomicU32,
 }

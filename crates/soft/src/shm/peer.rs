@@ -39,6 +39,9 @@ pub struct Peer {
     stuck: Option<u64>,
     /// It has hung up, or was cut off, so what it has begun is all that it will do.
     pub is_lost: bool,
+    /// It does not poll, and we send it a stream of short writes. Its thread then stays on its own cores
+    /// and stores many at a time, while we go on.
+    pub gets_stream: bool,
     /// For our next send to carry.
     pub note: CreditNote,
     /// What its last send carried.
@@ -70,6 +73,7 @@ impl Peer {
             key_cipher: key_cipher.map(Box::new),
             stuck: None,
             is_lost: false,
+            gets_stream: false,
             note: CreditNote::default(),
             heard: CreditNote::default(),
             socket,
@@ -174,7 +178,9 @@ impl Peer {
         if sleeps {
             ring.slept_on.raise();
         }
-        doorbell.caller_cpu.store(cpu, Relaxed);
+        doorbell
+            .caller_cpu
+            .store(if self.gets_stream { 0 } else { cpu }, Relaxed);
         doorbell.calls.fetch_add(1, Release);
         match doorbell.is_running.load(Relaxed) {
             0 => self.wake_thread(),

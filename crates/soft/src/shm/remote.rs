@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use fabric::RemoteAddress;
 
-use super::ring::{CreditNote, Entry, Kind};
+use super::ring::{CreditNote, Entry, Kind, LONGEST_PAYLOAD};
 use crate::local::grant::DomainId;
-use crate::request::Sent;
+use crate::request::{Action, Sent, Work};
 
 #[derive(Default)]
 pub struct Remote {
@@ -29,6 +29,30 @@ pub struct Remote {
     /// What was last seen of the credit of its shared queue.
     pub shared_credit: u64,
     pub closed_since: Option<Instant>,
+    pub write_run: WriteRun,
+}
+
+/// So many writes in a row are a stream, and not one message that its target waits for.
+const STREAM_FROM: u64 = 12;
+
+/// The short writes that a consumer has posted since it last waited for all of them.
+#[derive(Default)]
+pub struct WriteRun {
+    length: u64,
+    ends_signalled: bool,
+}
+
+impl WriteRun {
+    /// Counts a request that waits, and says whether it is one of a stream. `is_reaped` says that the consumer has
+    /// taken every earlier completion, and `streak` counts our entries since the peer last sent one.
+    pub fn count(&mut self, work: &Work, is_reaped: bool, streak: u64) -> bool {
+        let is_short = matches!(work.action, Action::Write(_, None))
+            && work.length as usize <= LONGEST_PAYLOAD;
+        let goes_on = is_short && !(self.ends_signalled && is_reaped);
+        self.length = if goes_on { self.length + 1 } else { 0 };
+        self.ends_signalled = work.signalled;
+        self.length.min(streak) >= STREAM_FROM
+    }
 }
 
 impl Remote {
@@ -80,5 +104,35 @@ impl Remote {
             messages: self.sent,
             stores: self.stores,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fabric::SendFlags;
+
+    use super::*;
+
+    fn becomes_stream(length: u32, flags: SendFlags, is_reaped: bool, streak: u64) -> bool {
+        let write = Work::new(
+            0,
+            Action::Write(RemoteAddress::default(), None),
+            length,
+            flags,
+        );
+        let mut run = WriteRun::default();
+        (0..100).any(|_| run.count(&write, is_reaped, streak))
+    }
+
+    #[test]
+    fn only_short_writes_that_nobody_waits_for_are_a_stream() {
+        let (signalled, silent) = (SendFlags::SIGNALLED, SendFlags::empty());
+        assert!(becomes_stream(8, silent, true, 100) && becomes_stream(8, signalled, false, 100));
+        assert!(!becomes_stream(8, signalled, true, 100), "each is awaited");
+        assert!(!becomes_stream(8, silent, true, 2), "the peer answers");
+        assert!(
+            !becomes_stream(1 << 20, silent, true, 100),
+            "each copy waits for the last"
+        );
     }
 }
