@@ -36,8 +36,28 @@ in_turn() {
     local commands=("$@") place words
     for place in "${!commands[@]}"; do
         read -ra words <<<"${commands[(place + round) % $#]}"
-        "${words[@]}"
+        at_one_distance "${words[@]}"
     done
+}
+
+# CACHE_LINE_US=LEAST-MOST is for a host that moves its cores.
+is_at_distance() {
+    timeout 60 build/tests/floor cache_line_latency |
+        awk -v least="${CACHE_LINE_US%-*}" -v most="${CACHE_LINE_US#*-}" '{ exit $2 < least || $2 > most }'
+}
+
+# at_one_distance COMMAND...: keeps only a run that begins and ends at that distance.
+at_one_distance() {
+    [[ -v CACHE_LINE_US ]] || { "$@"; return; }
+    local kept until=$((SECONDS + 600))
+    kept=$(stat -c %s "$SAMPLES")
+    while ((SECONDS < until)); do
+        is_at_distance || continue
+        "$@"
+        ! is_at_distance || return 0
+        truncate -s "$kept" "$SAMPLES"
+    done
+    echo "for ten minutes, a cache line has not taken $CACHE_LINE_US us" >&2 && false
 }
 
 # dat_perf WORK AMOUNT [OPTION...]
