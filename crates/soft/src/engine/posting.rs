@@ -15,7 +15,7 @@ use crate::local::queues::State;
 use crate::request::{LONGEST_TRANSFER, Stage, Wait, Work};
 use crate::shm::identity::is_port_number;
 use crate::shm::patience::{Advice, Patience};
-use crate::shm::remote::Remote;
+use crate::shm::remote::{Remote, STREAM_FROM};
 
 /// So many writes with no signal may be on their way before a post looks whether they have landed.
 const MOST_UNWATCHED: usize = 32;
@@ -148,10 +148,14 @@ impl Engine {
                 self.leave_to_tick(number);
                 return Ok(false);
             }
-            let is_reaped = sender.waiting.len() == 1
-                && self.local.completions.is_empty(sender.completion_queue);
-            peer.gets_stream = !peer.doorbell().is_polled()
-                && (remote.write_run).count(&work, is_reaped, peer.outbound.streak());
+            peer.gets_stream = !peer.doorbell().is_polled() && {
+                let is_alone = sender.waiting.len() == 1;
+                let pause = peer.called_at.filter(|_| is_alone).map(|it| it.elapsed());
+                let is_reaped =
+                    is_alone && self.local.completions.is_empty(sender.completion_queue);
+                (remote.write_run).count(&work, pause.unwrap_or_default(), is_reaped)
+                    && peer.outbound.streak() >= STREAM_FROM
+            };
         }
         // One that waits for a receive is signalled. Looking for one now would only take the
         // credit's cache line from the receiver. But a shared queue must hear how many it wants.

@@ -70,7 +70,7 @@ impl Patience {
                 false => Advice::Stop,
             };
         }
-        if this.calls == 2 || peer.is_stuck() || peer.gets_stream {
+        if this.calls == 2 || peer.is_stuck() || peer.stores_beside_us() {
             peer.outbound.ring().awaited.raise();
             return Advice::LastTry;
         }

@@ -39,9 +39,11 @@ pub struct Peer {
     stuck: Option<u64>,
     /// It has hung up, or was cut off, so what it has begun is all that it will do.
     pub is_lost: bool,
-    /// It does not poll, and we send it a stream of short writes. Its thread then stays on its own cores
+    /// It does not poll, and we send it a stream of short writes. Its thread then goes back to its own cores
     /// and stores many at a time, while we go on.
     pub gets_stream: bool,
+    /// When our last call for its thread returned.
+    pub called_at: Option<Instant>,
     /// For our next send to carry.
     pub note: CreditNote,
     /// What its last send carried.
@@ -74,6 +76,7 @@ impl Peer {
             stuck: None,
             is_lost: false,
             gets_stream: false,
+            called_at: None,
             note: CreditNote::default(),
             heard: CreditNote::default(),
             socket,
@@ -189,6 +192,12 @@ impl Peer {
         if sleeps && ring.slept_on.is_raised() && sleep_at == Some(ring.consumed()) {
             sleep_on(ring.slept_on.word(), 1, Some(LONGEST_LOAN));
         }
+        self.called_at = Some(Instant::now());
+    }
+
+    /// Whether its thread has gone back to its own cores for our stream, and needs no loan of ours.
+    pub fn stores_beside_us(&self) -> bool {
+        self.gets_stream && self.doorbell().delivery.thread_cpu.load(Relaxed) == 0
     }
 
     /// Stops waiting for it to consume what follows `consumed`.

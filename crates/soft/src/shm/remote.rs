@@ -1,6 +1,6 @@
 //! What a sender knows of the queue pair at the other end.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabric::RemoteAddress;
 
@@ -33,9 +33,12 @@ pub struct Remote {
 }
 
 /// So many writes in a row are a stream, and not one message that its target waits for.
-const STREAM_FROM: u64 = 12;
+pub const STREAM_FROM: u64 = 12;
 
-/// The short writes that a consumer has posted since it last waited for all of them.
+/// Longer than a loop takes between two posts, and shorter than a write's way round other peers.
+const LONGEST_PAUSE: Duration = Duration::from_micros(3);
+
+/// The short writes to a silent target that have followed each other with no pause and no wait.
 #[derive(Default)]
 pub struct WriteRun {
     length: u64,
@@ -43,15 +46,15 @@ pub struct WriteRun {
 }
 
 impl WriteRun {
-    /// Counts a request that waits, and says whether it is one of a stream. `is_reaped` says that the consumer has
-    /// taken every earlier completion, and `streak` counts our entries since the peer last sent one.
-    pub fn count(&mut self, work: &Work, is_reaped: bool, streak: u64) -> bool {
+    /// Counts a request that waits, and says whether it is one of a stream. `pause` is the time since the last
+    /// one left the library, and `is_reaped` says that the consumer has taken every earlier completion.
+    pub fn count(&mut self, work: &Work, pause: Duration, is_reaped: bool) -> bool {
         let is_short = matches!(work.action, Action::Write(_, None))
             && work.length as usize <= LONGEST_PAYLOAD;
-        let goes_on = is_short && !(self.ends_signalled && is_reaped);
+        let goes_on = is_short && pause < LONGEST_PAUSE && !(self.ends_signalled && is_reaped);
         self.length = if goes_on { self.length + 1 } else { 0 };
         self.ends_signalled = work.signalled;
-        self.length.min(streak) >= STREAM_FROM
+        self.length >= STREAM_FROM
     }
 }
 
@@ -113,25 +116,20 @@ mod tests {
 
     use super::*;
 
-    fn becomes_stream(length: u32, flags: SendFlags, is_reaped: bool, streak: u64) -> bool {
-        let write = Work::new(
-            0,
-            Action::Write(RemoteAddress::default(), None),
-            length,
-            flags,
-        );
-        let mut run = WriteRun::default();
-        (0..100).any(|_| run.count(&write, is_reaped, streak))
+    fn becomes_stream(length: u32, flags: SendFlags, pause_us: u64, is_reaped: bool) -> bool {
+        let action = Action::Write(RemoteAddress::default(), None);
+        let (write, mut run) = (Work::new(0, action, length, flags), WriteRun::default());
+        (0..100).any(|_| run.count(&write, Duration::from_micros(pause_us), is_reaped))
     }
 
     #[test]
     fn only_short_writes_that_nobody_waits_for_are_a_stream() {
         let (signalled, silent) = (SendFlags::SIGNALLED, SendFlags::empty());
-        assert!(becomes_stream(8, silent, true, 100) && becomes_stream(8, signalled, false, 100));
-        assert!(!becomes_stream(8, signalled, true, 100), "each is awaited");
-        assert!(!becomes_stream(8, silent, true, 2), "the peer answers");
+        assert!(becomes_stream(8, silent, 0, true) && becomes_stream(8, signalled, 0, false));
+        assert!(!becomes_stream(8, signalled, 0, true), "each is awaited");
+        assert!(!becomes_stream(8, silent, 5, true), "each follows a pause");
         assert!(
-            !becomes_stream(1 << 20, silent, true, 100),
+            !becomes_stream(1 << 20, silent, 0, true),
             "each copy waits for the last"
         );
     }
