@@ -152,17 +152,27 @@ pub extern "C" fn ep_post_rdma_read(
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
         Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
-            Some(Completions::Soft(queue)) if evd.is_surely_empty_given(|| queue.is_quiet()) => {
-                evd.empty_code
+            Some(Completions::Soft(queue)) => {
+                match evd.is_surely_empty_given(|| queue.is_quiet()) {
+                    true => evd.empty_code,
+                    false => dequeue(evd, out),
+                }
             }
-            Some(Completions::Soft(_) | Completions::Verbs(_)) => dequeue(evd, out),
-            _ => look_and_dequeue(evd, out),
+            _ => dequeue_elsewhere(evd, out),
         },
         _ => refuse_dequeue(handle, out),
     }
 }
 
-/// Through the proxy, the first look is a call.
+/// Verbs has no first look, and through the proxy that is a call.
+#[inline(never)]
+extern "C" fn dequeue_elsewhere(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
+    match evd.polled {
+        Some(Completions::Verbs(_)) => dequeue(evd, out),
+        _ => look_and_dequeue(evd, out),
+    }
+}
+
 #[inline(never)]
 extern "C" fn look_and_dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
     stop_panics(|| match evd.is_surely_empty() {

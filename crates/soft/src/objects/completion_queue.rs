@@ -66,7 +66,7 @@ impl fabric::CompletionQueue for CompletionQueue {
     #[inline(always)]
     fn is_quiet(&self) -> bool {
         self.port.note_poll();
-        self.port.is_quiet() && {
+        !self.filled.load(Relaxed) && self.port.is_quiet() && {
             // What has just left a ring is seen in its new place.
             fence(Acquire);
             !self.filled.load(Relaxed)
