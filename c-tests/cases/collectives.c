@@ -127,9 +127,10 @@ CASE(two_groups_do_not_wait_for_each_other)
     OK(create(&ranks[0], 2, ID + 1));
     OK(create(&ranks[1], 2, ID + 1));
     CHECK(ENDS(&ranks[0], DAT_IB_COLLECTIVE_CREATE_DATA, ID + 1) != ranks[0].group);
+    ENDS(&ranks[1], DAT_IB_COLLECTIVE_CREATE_DATA, ID + 1);
     OK(barrier(&ranks[1]));
     OK(barrier(&ranks[2]));
-    CHECK(ENDS(&ranks[0], DAT_IB_COLLECTIVE_BARRIER_STATUS, 0) == ranks[0].group);
+    EACH(rank) CHECK(ENDS(rank, DAT_IB_COLLECTIVE_BARRIER_STATUS, 0) == rank->group);
 }
 
 CASE(operations_end_in_order_and_a_success_can_be_suppressed)
