@@ -118,7 +118,7 @@ dapltest_finds_limits() {
 client_loop() {
     local round
     for ((round = 0; round < $2; round++)); do
-        transaction "client$1" 1 1 -i 100 -V client SR 256 server RW 4096 server SR 256
+        transaction "client$1" 1 1 -i "$(scaled 500 200)" -V client SR 256 server RW 4096 server SR 256
     done
 }
 
@@ -173,8 +173,10 @@ dapltest_cases() {
     ! has reads || mixed+=(client RR 4096 2 server RR 65536)
     mixed+=("${sends[@]}")
 
-    check 'dapltest T' dapltest_transacts 1 1 "${sends[@]}"
-    check 'dapltest T -f' dapltest_transacts 1 1 client SR 256 -f server SR 256 -f
+    # dapltest gives no statistics for a run of less than a millisecond.
+    local many=(-i "$(scaled 20000 500)")
+    check 'dapltest T' dapltest_transacts 1 1 "${many[@]}" "${sends[@]}"
+    check 'dapltest T -f' dapltest_transacts 1 1 "${many[@]}" client SR 256 -f server SR 256 -f
     check 'dapltest T -V' dapltest_transacts 1 1 -V "${mixed[@]}"
     check 'dapltest T -P' dapltest_transacts 1 1 -P "${mixed[@]}"
     check 'dapltest T -r' dapltest_transacts 1 2 -r "${mixed[@]}"
