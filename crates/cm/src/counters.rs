@@ -44,100 +44,77 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// The `DCNT_IA_CM_*` counters that the machine can see.
     pub fn of_library(&self) -> Vec<(&'static str, u64)> {
-        let (sent, received) = (|op| self.sent.of(op), |op| self.received.of(op));
-        let (resent, repeated) = (|op| self.resent.of(op), |op| self.repeated.of(op));
-        let unexpected = self.unmatched + self.out_of_turn;
-        vec![
-            ("DCNT_IA_CM_LISTEN", self.listens),
-            ("DCNT_IA_CM_REQ_TX", sent(Op::Req)),
-            ("DCNT_IA_CM_REQ_RX", received(Op::Req)),
-            ("DCNT_IA_CM_REP_TX", sent(Op::Rep)),
-            ("DCNT_IA_CM_REP_RX", received(Op::Rep)),
-            ("DCNT_IA_CM_RTU_TX", sent(Op::Rtu)),
-            ("DCNT_IA_CM_RTU_RX", received(Op::Rtu)),
-            ("DCNT_IA_CM_USER_REJ_TX", sent(Op::RejUser)),
-            ("DCNT_IA_CM_USER_REJ_RX", received(Op::RejUser)),
-            ("DCNT_IA_CM_ACTIVE_EST", self.active_established),
-            ("DCNT_IA_CM_PASSIVE_EST", self.passive_established),
-            ("DCNT_IA_CM_AH_REQ_TX", self.datagram_requests_sent),
-            ("DCNT_IA_CM_AH_REQ_RX", self.datagram_requests_received),
-            ("DCNT_IA_CM_AH_RESOLVED", self.datagram_peers_resolved),
-            ("DCNT_IA_CM_DREQ_TX", sent(Op::Dreq)),
-            ("DCNT_IA_CM_DREQ_RX", received(Op::Dreq)),
-            ("DCNT_IA_CM_DREP_TX", sent(Op::Drep)),
-            ("DCNT_IA_CM_DREP_RX", received(Op::Drep)),
-            ("DCNT_IA_CM_ERR", self.malformed),
-            ("DCNT_IA_CM_ERR_REQ_FULLQ", self.table_full),
-            ("DCNT_IA_CM_ERR_REQ_DUP", repeated(Op::Req)),
-            ("DCNT_IA_CM_ERR_REQ_RETRY", resent(Op::Req)),
-            ("DCNT_IA_CM_ERR_REP_DUP", repeated(Op::Rep)),
-            ("DCNT_IA_CM_ERR_REP_RETRY", resent(Op::Rep)),
-            ("DCNT_IA_CM_ERR_RTU_DUP", repeated(Op::Rtu)),
-            ("DCNT_IA_CM_ERR_RTU_RETRY", resent(Op::Rtu)),
-            ("DCNT_IA_CM_ERR_REFUSED", received(Op::RejCm)),
-            ("DCNT_IA_CM_ERR_RESET", self.failures),
-            ("DCNT_IA_CM_ERR_TIMEOUT", self.timeouts),
-            ("DCNT_IA_CM_ERR_REJ_TX", sent(Op::RejCm)),
-            ("DCNT_IA_CM_ERR_REJ_RX", received(Op::RejCm)),
-            ("DCNT_IA_CM_ERR_DREQ_DUP", repeated(Op::Dreq)),
-            ("DCNT_IA_CM_ERR_DREQ_RETRY", resent(Op::Dreq)),
-            ("DCNT_IA_CM_ERR_DREP_DUP", repeated(Op::Drep)),
-            ("DCNT_IA_CM_ERR_DREP_RETRY", resent(Op::Drep)),
-            ("DCNT_IA_CM_ERR_UNEXPECTED", unexpected),
-        ]
+        let all = self
+            .table()
+            .into_iter()
+            .map(|(name, _, count)| (name, count));
+        all.filter(|(name, _)| !name.is_empty()).collect()
     }
 
-    /// The `MCM_CM_*` counters that the machine can see.
     pub fn of_daemon(&self) -> Vec<(&'static str, u64)> {
+        let all = self
+            .table()
+            .into_iter()
+            .map(|(_, name, count)| (name, count));
+        all.filter(|(name, _)| !name.is_empty()).collect()
+    }
+
+    /// Each count with its name in the library and in the daemon, which is empty where one lacks it.
+    #[rustfmt::skip]
+    fn table(&self) -> Vec<(&'static str, &'static str, u64)> {
         let (sent, received) = (|op| self.sent.of(op), |op| self.received.of(op));
         let (resent, repeated) = (|op| self.resent.of(op), |op| self.repeated.of(op));
         let established = self.active_established + self.passive_established;
         vec![
-            ("MCM_CM_CONN_EVENT", established),
-            ("MCM_CM_DISC_EVENT", self.disconnects),
-            ("MCM_CM_TIMEOUT_EVENT", self.timeouts),
-            ("MCM_CM_ERR_EVENT", self.failures),
-            ("MCM_CM_MSG_OUT", self.sent.total()),
-            ("MCM_CM_MSG_IN", self.received.total() + self.malformed),
-            ("MCM_CM_REQ_OUT", sent(Op::Req)),
-            ("MCM_CM_REQ_IN", received(Op::Req)),
-            ("MCM_CM_REQ_ACCEPT", self.accepts),
-            ("MCM_CM_REP_OUT", sent(Op::Rep)),
-            ("MCM_CM_REP_IN", received(Op::Rep)),
-            ("MCM_CM_RTU_OUT", sent(Op::Rtu)),
-            ("MCM_CM_RTU_IN", received(Op::Rtu)),
-            ("MCM_CM_REJ_OUT", sent(Op::RejCm)),
-            ("MCM_CM_REJ_IN", received(Op::RejCm)),
-            ("MCM_CM_REJ_USER_OUT", sent(Op::RejUser)),
-            ("MCM_CM_REJ_USER_IN", received(Op::RejUser)),
-            ("MCM_CM_ACTIVE_EST", self.active_established),
-            ("MCM_CM_PASSIVE_EST", self.passive_established),
-            ("MCM_CM_DREQ_OUT", sent(Op::Dreq)),
-            ("MCM_CM_DREQ_IN", received(Op::Dreq)),
-            ("MCM_CM_DREQ_DUP", repeated(Op::Dreq)),
-            ("MCM_CM_DREP_OUT", sent(Op::Drep)),
-            ("MCM_CM_DREP_IN", received(Op::Drep)),
-            ("MCM_CM_ERR", self.malformed),
-            ("MCM_CM_ERR_REQ_FULLQ", self.table_full),
-            ("MCM_CM_ERR_REQ_DUP", repeated(Op::Req)),
-            ("MCM_CM_ERR_REQ_RETRY", resent(Op::Req)),
-            ("MCM_CM_ERR_REP_DUP", repeated(Op::Rep)),
-            ("MCM_CM_ERR_REP_RETRY", resent(Op::Rep)),
-            ("MCM_CM_ERR_RTU_DUP", repeated(Op::Rtu)),
-            ("MCM_CM_ERR_RTU_RETRY", resent(Op::Rtu)),
-            ("MCM_CM_ERR_REFUSED", received(Op::RejCm)),
-            ("MCM_CM_ERR_RESET", self.failures),
-            ("MCM_CM_ERR_TIMEOUT", self.timeouts),
-            ("MCM_CM_ERR_REJ_TX", sent(Op::RejCm)),
-            ("MCM_CM_ERR_REJ_RX", received(Op::RejCm)),
-            ("MCM_CM_ERR_DREQ_DUP", repeated(Op::Dreq)),
-            ("MCM_CM_ERR_DREQ_RETRY", resent(Op::Dreq)),
-            ("MCM_CM_ERR_DREP_DUP", repeated(Op::Drep)),
-            ("MCM_CM_ERR_DREP_RETRY", resent(Op::Drep)),
-            ("MCM_CM_ERR_UNEXPECTED_STATE", self.out_of_turn),
-            ("MCM_CM_ERR_UNEXPECTED_MSG", self.unmatched),
+            ("DCNT_IA_CM_LISTEN",          "",                            self.listens),
+            ("",                           "MCM_CM_CONN_EVENT",           established),
+            ("",                           "MCM_CM_DISC_EVENT",           self.disconnects),
+            ("",                           "MCM_CM_TIMEOUT_EVENT",        self.timeouts),
+            ("",                           "MCM_CM_ERR_EVENT",            self.failures),
+            ("",                           "MCM_CM_MSG_OUT",              self.sent.total()),
+            ("",                           "MCM_CM_MSG_IN",               self.received.total() + self.malformed),
+            ("DCNT_IA_CM_REQ_TX",          "MCM_CM_REQ_OUT",              sent(Op::Req)),
+            ("DCNT_IA_CM_REQ_RX",          "MCM_CM_REQ_IN",               received(Op::Req)),
+            ("",                           "MCM_CM_REQ_ACCEPT",           self.accepts),
+            ("DCNT_IA_CM_REP_TX",          "MCM_CM_REP_OUT",              sent(Op::Rep)),
+            ("DCNT_IA_CM_REP_RX",          "MCM_CM_REP_IN",               received(Op::Rep)),
+            ("DCNT_IA_CM_RTU_TX",          "MCM_CM_RTU_OUT",              sent(Op::Rtu)),
+            ("DCNT_IA_CM_RTU_RX",          "MCM_CM_RTU_IN",               received(Op::Rtu)),
+            ("",                           "MCM_CM_REJ_OUT",              sent(Op::RejCm)),
+            ("",                           "MCM_CM_REJ_IN",               received(Op::RejCm)),
+            ("DCNT_IA_CM_USER_REJ_TX",     "MCM_CM_REJ_USER_OUT",         sent(Op::RejUser)),
+            ("DCNT_IA_CM_USER_REJ_RX",     "MCM_CM_REJ_USER_IN",          received(Op::RejUser)),
+            ("DCNT_IA_CM_ACTIVE_EST",      "MCM_CM_ACTIVE_EST",           self.active_established),
+            ("DCNT_IA_CM_PASSIVE_EST",     "MCM_CM_PASSIVE_EST",          self.passive_established),
+            ("DCNT_IA_CM_AH_REQ_TX",       "",                            self.datagram_requests_sent),
+            ("DCNT_IA_CM_AH_REQ_RX",       "",                            self.datagram_requests_received),
+            ("DCNT_IA_CM_AH_RESOLVED",     "",                            self.datagram_peers_resolved),
+            ("DCNT_IA_CM_DREQ_TX",         "MCM_CM_DREQ_OUT",             sent(Op::Dreq)),
+            ("DCNT_IA_CM_DREQ_RX",         "MCM_CM_DREQ_IN",              received(Op::Dreq)),
+            ("",                           "MCM_CM_DREQ_DUP",             repeated(Op::Dreq)),
+            ("DCNT_IA_CM_DREP_TX",         "MCM_CM_DREP_OUT",             sent(Op::Drep)),
+            ("DCNT_IA_CM_DREP_RX",         "MCM_CM_DREP_IN",              received(Op::Drep)),
+            ("DCNT_IA_CM_ERR",             "MCM_CM_ERR",                  self.malformed),
+            ("DCNT_IA_CM_ERR_REQ_FULLQ",   "MCM_CM_ERR_REQ_FULLQ",        self.table_full),
+            ("DCNT_IA_CM_ERR_REQ_DUP",     "MCM_CM_ERR_REQ_DUP",          repeated(Op::Req)),
+            ("DCNT_IA_CM_ERR_REQ_RETRY",   "MCM_CM_ERR_REQ_RETRY",        resent(Op::Req)),
+            ("DCNT_IA_CM_ERR_REP_DUP",     "MCM_CM_ERR_REP_DUP",          repeated(Op::Rep)),
+            ("DCNT_IA_CM_ERR_REP_RETRY",   "MCM_CM_ERR_REP_RETRY",        resent(Op::Rep)),
+            ("DCNT_IA_CM_ERR_RTU_DUP",     "MCM_CM_ERR_RTU_DUP",          repeated(Op::Rtu)),
+            ("DCNT_IA_CM_ERR_RTU_RETRY",   "MCM_CM_ERR_RTU_RETRY",        resent(Op::Rtu)),
+            ("DCNT_IA_CM_ERR_REFUSED",     "MCM_CM_ERR_REFUSED",          received(Op::RejCm)),
+            ("DCNT_IA_CM_ERR_RESET",       "MCM_CM_ERR_RESET",            self.failures),
+            ("DCNT_IA_CM_ERR_TIMEOUT",     "MCM_CM_ERR_TIMEOUT",          self.timeouts),
+            ("DCNT_IA_CM_ERR_REJ_TX",      "MCM_CM_ERR_REJ_TX",           sent(Op::RejCm)),
+            ("DCNT_IA_CM_ERR_REJ_RX",      "MCM_CM_ERR_REJ_RX",           received(Op::RejCm)),
+            ("DCNT_IA_CM_ERR_DREQ_DUP",    "MCM_CM_ERR_DREQ_DUP",         repeated(Op::Dreq)),
+            ("DCNT_IA_CM_ERR_DREQ_RETRY",  "MCM_CM_ERR_DREQ_RETRY",       resent(Op::Dreq)),
+            ("DCNT_IA_CM_ERR_DREP_DUP",    "MCM_CM_ERR_DREP_DUP",         repeated(Op::Drep)),
+            ("DCNT_IA_CM_ERR_DREP_RETRY",  "MCM_CM_ERR_DREP_RETRY",       resent(Op::Drep)),
+            ("DCNT_IA_CM_ERR_UNEXPECTED",  "",                            self.unmatched + self.out_of_turn),
+            ("",                           "MCM_CM_ERR_UNEXPECTED_STATE", self.out_of_turn),
+            ("",                           "MCM_CM_ERR_UNEXPECTED_MSG",   self.unmatched),
         ]
     }
 }

@@ -16,7 +16,6 @@ use crate::config::Config;
 use crate::machine::{CloseReason, Event, Machine, Target};
 use crate::mailbox::{Mail, Mailbox, MailboxConfig};
 use crate::table::ConnectionId;
-use crate::wire;
 use fabric::{Device, Route, Token};
 use sys::error::{Error, ErrorKind, Result};
 use sys::sleep::{earliest, sleep};
@@ -38,7 +37,7 @@ pub struct Driver {
     /// The owner's other drivers on this port: its number for each, by LID and management queue pair.
     pub neighbours: Arc<Mutex<HashMap<(u16, u32), u32>>>,
     /// Datagrams for those need no device. The owner hands them over.
-    pub local_mail: VecDeque<(u32, wire::Encoded)>,
+    pub local_mail: VecDeque<(u32, Vec<u8>)>,
     /// Says in the log whose connect has failed.
     pub log_prefix: String,
 }

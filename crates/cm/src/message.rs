@@ -1,7 +1,5 @@
 //! A connection message, whichever protocol carries it.
 
-use std::fmt;
-
 use super::address::{Address, Side};
 use fabric::settings::Role;
 use fabric::{Mtu, Path, Route};
@@ -10,7 +8,6 @@ use fabric::{Mtu, Path, Route};
 pub const DEFAULT_SEGMENT_BITS: u8 = 17;
 /// How many RDMA reads a queue pair of the daemon serves at once, as in the original's.
 pub const DAEMON_READ_DEPTH: u8 = 16;
-pub(super) const UCM_PRIVATE_DATA: usize = 68;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Op {
@@ -47,46 +44,6 @@ impl Op {
     }
 }
 
-/// The consumer's bytes. It reads as a slice.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct PrivateData {
-    bytes: [u8; UCM_PRIVATE_DATA],
-    length: u8,
-}
-
-impl PrivateData {
-    /// `None` if no protocol carries that much.
-    pub fn new(data: &[u8]) -> Option<Self> {
-        let mut new = Self::default();
-        new.bytes.get_mut(..data.len())?.copy_from_slice(data);
-        new.length = data.len() as u8;
-        Some(new)
-    }
-}
-
-impl Default for PrivateData {
-    fn default() -> Self {
-        Self {
-            bytes: [0; UCM_PRIVATE_DATA],
-            length: 0,
-        }
-    }
-}
-
-impl std::ops::Deref for PrivateData {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.bytes[..usize::from(self.length)]
-    }
-}
-
-impl fmt::Debug for PrivateData {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:02x?}", &**self)
-    }
-}
-
 /// MCM's `p_proxy`: the descriptions of two rings, which only `proxy` reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProxyRings(pub [u8; 40]);
@@ -115,7 +72,8 @@ pub struct Message {
     pub mtu: Option<Mtu>,
     pub source: Side,
     pub destination: Side,
-    pub private_data: PrivateData,
+    /// The consumer's bytes: no more than [`private_data_limit`](crate::wire::private_data_limit).
+    pub private_data: Vec<u8>,
     /// UCM only: how often this REQ or REP was sent before.
     pub resends: u8,
     /// MCM only: the base-2 logarithm of the proxy segment size. 0 is not given.
@@ -207,7 +165,7 @@ impl Message {
     pub(super) fn bare(&self, op: Op) -> Self {
         Self {
             op,
-            private_data: PrivateData::default(),
+            private_data: Vec::new(),
             resends: 0,
             ..self.clone()
         }

@@ -4,7 +4,7 @@ use zerocopy::byteorder::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
 use super::address::{Address, Side};
-use super::message::{Message, Op, PrivateData, ProxyRings, Reads, UCM_PRIVATE_DATA};
+use super::message::{Message, Op, ProxyRings, Reads};
 use fabric::settings::Protocol;
 use fabric::{MCM_QKEY, Mtu, UCM_QKEY};
 
@@ -12,6 +12,7 @@ use fabric::{MCM_QKEY, Mtu, UCM_QKEY};
 pub const MAX_LEN: usize = 256;
 
 const MCM_PRIVATE_DATA: usize = 64;
+const UCM_PRIVATE_DATA: usize = 68;
 
 const MCM_VERSION: u16 = 1;
 const UCM_VERSION: u16 = 9;
@@ -45,27 +46,9 @@ pub enum Malformed {
     PrivateData(usize),
 }
 
-/// An encoded message. It reads as a slice.
-#[derive(Clone, Debug)]
-pub struct Encoded {
-    bytes: [u8; MAX_LEN],
-    length: usize,
-}
-
-impl std::ops::Deref for Encoded {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.bytes[..self.length]
-    }
-}
-
-pub fn encode(protocol: Protocol, message: &Message) -> Encoded {
+pub fn encode(protocol: Protocol, message: &Message) -> Vec<u8> {
     match protocol {
-        Protocol::Mcm => Encoded {
-            bytes: encode_mcm(message),
-            length: MAX_LEN,
-        },
+        Protocol::Mcm => encode_mcm(message).into(),
         Protocol::Ucm => encode_ucm(message),
     }
 }
@@ -120,16 +103,16 @@ impl Head {
             true => usize::from(self.private_length.get()),
             false => 0,
         };
-        let private_data = PrivateData::new(&arrived[..claimed.min(arrived.len())])
-            .filter(|_| claimed <= limit)
-            .ok_or(Malformed::PrivateData(claimed))?;
+        if claimed > limit {
+            return Err(Malformed::PrivateData(claimed));
+        }
         Ok(Message {
             op,
             source_port: self.source_port.get().into(),
             destination_port: self.destination_port.get().into(),
             source_queue_pair: self.source_queue_pair.get(),
             destination_queue_pair: self.destination_queue_pair.get(),
-            private_data,
+            private_data: arrived[..claimed.min(arrived.len())].into(),
             ..Message::default()
         })
     }
@@ -275,7 +258,7 @@ struct Ucm {
     alternates: [[u8; Address::LEN]; 2],
 }
 
-fn encode_ucm(message: &Message) -> Encoded {
+fn encode_ucm(message: &Message) -> Vec<u8> {
     let ucm = Ucm {
         head: Head::new(UCM_VERSION, message),
         source_id: message.source_id.into(),
@@ -290,11 +273,7 @@ fn encode_ucm(message: &Message) -> Encoded {
         destination: message.destination.receive.to_bytes(),
         ..Ucm::new_zeroed()
     };
-    let length = size_of::<Ucm>() + message.private_data.len();
-    let mut bytes = [0; MAX_LEN];
-    bytes[..size_of::<Ucm>()].copy_from_slice(ucm.as_bytes());
-    bytes[size_of::<Ucm>()..length].copy_from_slice(&message.private_data);
-    Encoded { bytes, length }
+    [ucm.as_bytes(), &message.private_data].concat()
 }
 
 fn decode_ucm(bytes: &[u8]) -> Result<Message, Malformed> {

@@ -11,7 +11,6 @@ use super::client::Client;
 use super::counters::Counter;
 use super::process::log::ALWAYS;
 use cm::mailbox::Mailbox;
-use cm::wire;
 use fabric::{Device, Event};
 use proxy::link::Place;
 use proxy::mix::PortReport;
@@ -31,7 +30,7 @@ pub struct Port {
     pub names: Vec<(String, u8)>,
     events: Vec<Event>,
     /// Messages from one client to another, by the receiver.
-    local_mail: VecDeque<(u32, wire::Encoded)>,
+    local_mail: VecDeque<(u32, Vec<u8>)>,
     pub has_failed: bool,
 }
 

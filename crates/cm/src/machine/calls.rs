@@ -7,7 +7,7 @@ use super::events::{CloseReason, Offer, Target};
 use super::record::{Identity, Key, Peer, Record, Refusal, State};
 use super::state::Machine;
 use crate::address::{Address, Side};
-use crate::message::{Message, Op, PrivateData};
+use crate::message::{Message, Op};
 use crate::silence::SILENCE;
 use crate::table::ConnectionId;
 use crate::wire;
@@ -256,22 +256,22 @@ impl Machine {
         reasons.any(|reason| reason == CloseReason::Unreachable)
     }
 
-    pub(super) fn refuse(&mut self, now: Instant, id: ConnectionId, data: Option<PrivateData>) {
+    pub(super) fn refuse(&mut self, now: Instant, id: ConnectionId, data: Option<Vec<u8>>) {
         let record = self.record(id);
-        if let Some(data) = data {
-            record.refusal = Refusal::ByConsumer(Box::new(data));
+        if let Some(data) = &data {
+            record.refusal = Refusal::ByConsumer(data.clone());
         }
         let request = record.message().clone();
         self.send_rejection(&request, self.source_id(id), data);
         self.enter_time_wait(now, id);
     }
 
-    fn private_data(&self, bytes: &[u8]) -> Result<PrivateData> {
+    fn private_data(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let limit = wire::private_data_limit(self.config.protocol);
-        let data = PrivateData::new(bytes).filter(|data| data.len() <= limit);
-        data.ok_or_else(|| {
+        if bytes.len() > limit {
             let cause = format!("{} bytes of private data, where {limit} fit", bytes.len());
-            Error::new(ErrorKind::Invalid, cause)
-        })
+            return Err(Error::new(ErrorKind::Invalid, cause));
+        }
+        Ok(bytes.into())
     }
 }

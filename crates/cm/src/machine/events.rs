@@ -3,7 +3,6 @@
 use crate::address::{Address, Side};
 use crate::message::{Message, ProxyRings, Reads};
 use crate::table::ConnectionId;
-use crate::wire;
 use fabric::{Mtu, Route, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +46,7 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub struct Transmit {
     pub to: Route,
-    pub bytes: wire::Encoded,
+    pub bytes: Vec<u8>,
 }
 
 /// Where a connect goes.

@@ -131,7 +131,7 @@ impl Machine {
         let data = match (record.state, &record.refusal) {
             (State::WaitRtu, _) if protocol == Protocol::Ucm => return self.resend(id),
             (State::WaitDrep | State::TimeWait, Refusal::ByProvider | Refusal::Unheard) => None,
-            (State::TimeWait, Refusal::ByConsumer(data)) => Some(**data),
+            (State::TimeWait, Refusal::ByConsumer(data)) => Some(data.clone()),
             _ => return,
         };
         self.send_rejection(request, self.source_id(id), data);

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::message::{Message, PrivateData};
+use crate::message::Message;
 use fabric::{Gid, Route};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,7 +90,7 @@ pub enum Refusal {
     Unheard,
     #[default]
     ByProvider,
-    ByConsumer(Box<PrivateData>),
+    ByConsumer(Vec<u8>),
 }
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use crate::address::Side;
 use crate::config::Config;
 use crate::counters::Counters;
 use crate::mailbox::SETUP_FAILURE;
-use crate::message::{Message, Op, PrivateData, ProxyRings};
+use crate::message::{Message, Op, ProxyRings};
 use crate::table::{ConnectionId, Table, Width};
 use crate::wire;
 use fabric::Token;
@@ -114,10 +114,10 @@ impl Machine {
         &mut self,
         request: &Message,
         source_id: u32,
-        data: Option<PrivateData>,
+        data: Option<Vec<u8>>,
     ) {
         let queue_pair_type = request.source.speaker().queue_pair_type;
-        let op = data.map_or(Op::RejCm, |_| Op::RejUser);
+        let op = data.as_ref().map_or(Op::RejCm, |_| Op::RejUser);
         self.send(&Message {
             source_id,
             source: Side::both(self.config.address.of_queue_pair(0, queue_pair_type)),

@@ -7,7 +7,7 @@ use super::{GRACE, Manager};
 use crate::transport::direct::addressing::remote_of;
 use crate::transport::proxied::table::{Connection, Request, Stage};
 use crate::transport::seam::{Destination, RequestId};
-use cm::{Address, CloseReason, PrivateData, Remote, Side};
+use cm::{Address, CloseReason, Remote, Side};
 use fabric::{Gid, Route};
 use proxy::mix::{Handshake, Message, Op, Status};
 use sys::error::{Error, ErrorKind, Result};
@@ -96,10 +96,10 @@ impl Manager<'_> {
         })
     }
 
-    fn private_data(&self, bytes: &[u8]) -> Result<PrivateData> {
+    fn private_data(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let limit = self.shared.terms.description.private_data_limit;
         let too_long = || format!("MCM carries {limit} bytes of private data");
-        (PrivateData::new(bytes).filter(|data| data.len() <= limit))
+        ((bytes.len() <= limit).then(|| bytes.into()))
             .ok_or_else(|| Error::new(ErrorKind::Invalid, too_long()))
     }
 
