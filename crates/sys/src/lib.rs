@@ -10,6 +10,7 @@ pub mod hand_over;
 pub mod hint;
 pub mod installation;
 pub mod last_word;
+pub mod mappings;
 pub mod memory;
 pub mod page_rights;
 pub mod random;

@@ -10,6 +10,7 @@ use std::os::fd::AsRawFd;
 use parking_lot::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::mappings::area;
 
 /// `struct procmap_query` of Linux 6.11.
 #[derive(Default)]
@@ -67,12 +68,12 @@ impl Walk {
     }
 
     /// False if the walk ends at this mapping.
-    fn cross(&mut self, start: u64, end: u64, rights: u64) -> bool {
-        if start > self.left.start || rights & READABLE == 0 {
+    fn cross(&mut self, range: Range<u64>, is_readable: bool, is_writable: bool) -> bool {
+        if range.start > self.left.start || !is_readable {
             return false;
         }
-        let end = end.min(self.left.end);
-        if rights & WRITABLE == 0 {
+        let end = range.end.min(self.left.end);
+        if !is_writable {
             self.read_only.push(self.left.start..end);
         }
         self.left.start = end;
@@ -91,7 +92,8 @@ impl Walk {
             if unsafe { libc::ioctl(file.as_raw_fd(), PROCMAP_QUERY, &raw mut query) } != 0 {
                 return Err(std::io::Error::last_os_error());
             }
-            if !self.cross(query.start, query.end, query.flags) {
+            let allows = |right| query.flags & right != 0;
+            if !self.cross(query.start..query.end, allows(READABLE), allows(WRITABLE)) {
                 return Ok(());
             }
         }
@@ -100,27 +102,16 @@ impl Walk {
     fn by_text(&mut self, mut file: &File) -> std::io::Result<()> {
         file.rewind()?;
         for line in BufReader::new(file).split(b'\n') {
-            if let Some((start, end, rights)) = parse(&String::from_utf8_lossy(&line?))
-                && end > self.left.start
-                && !self.cross(start, end, rights)
+            if let Some(area) = area(&String::from_utf8_lossy(&line?))
+                && let range = (area.range.start as u64..area.range.end as u64)
+                && range.end > self.left.start
+                && !self.cross(range, area.is_readable, area.is_writable)
             {
                 break;
             }
         }
         Ok(())
     }
-}
-
-fn parse(line: &str) -> Option<(u64, u64, u64)> {
-    let (start, rest) = line.split_once('-')?;
-    let (stop, rest) = rest.split_once(' ')?;
-    let rights = match rest.get(..2)? {
-        "rw" => READABLE | WRITABLE,
-        "r-" => READABLE,
-        _ => 0,
-    };
-    let hex = |text| u64::from_str_radix(text, 16).ok();
-    Some((hex(start)?, hex(stop)?, rights))
 }
 
 #[cfg(test)]

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use rustix::mm::{self, MprotectFlags, MremapFlags};
 
-use super::mappings::Area;
 use fabric::Mapping;
+use sys::mappings::Area;
 use sys::remote_memory::{CopyError, RemoteMemory, piece};
 
 pub struct Alias {

@@ -9,8 +9,11 @@ use rustix::fs::{CWD, readlinkat_raw};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
 use super::libraries::{IBV_FORK_DISABLED, ibv_fork_init, ibv_fork_status, symbol};
-use super::mappings::{DEVICE_FILES, areas};
 use sys::cancellation;
+use sys::mappings::areas;
+
+/// What is mapped of these are the queues and doorbells of verbs devices.
+const DEVICE_FILES: &str = "/dev/infiniband/uverbs";
 
 /// A mapped queue or doorbell holds the device file open as a descriptor does, and with it every
 /// queue pair of a parent that has died. So a child puts blank pages in their place. The parent
@@ -57,7 +60,8 @@ extern "C" fn list_mappings() {
     // SAFETY: the lock is static and initialised.
     unsafe { libc::pthread_rwlock_wrlock(MAPPINGS.lock.get()) };
     let all = cancellation::held_off(areas).into_iter();
-    let listed = all.filter(|area| area.is_of_device).filter_map(|area| {
+    let of_devices = all.filter(|area| area.file.starts_with(DEVICE_FILES));
+    let listed = of_devices.filter_map(|area| {
         let Range { start, end } = area.range;
         let link = CString::new(format!("/proc/self/map_files/{start:x}-{end:x}"));
         Some((area.range, link.ok()?))

@@ -21,7 +21,6 @@ mod libraries;
 mod limits;
 mod machine;
 mod management;
-mod mappings;
 mod mlx5;
 mod ownership;
 mod partition;

@@ -24,7 +24,7 @@ pub unsafe fn symbol<T: Copy>(name: &str) -> Result<T> {
 }
 
 macro_rules! library {
-    ($file:literal, $table:ident, $load:ident;
+    ($file:literal, $table:ident, $cell:ident, $load:ident;
         $($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
         struct $table {
             $($name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
@@ -33,17 +33,12 @@ macro_rules! library {
         // Checks the types against the headers'.
         const _: $table = $table { $($name: rdma_sys::$name,)* };
 
-        impl $table {
-            fn cell() -> &'static OnceCell<Self> {
-                static CELL: OnceCell<$table> = OnceCell::new();
-                &CELL
-            }
-        }
+        static $cell: OnceCell<$table> = OnceCell::new();
 
         /// It must succeed before any function of the library is called.
         pub fn $load() -> Result<()> {
             // SAFETY: its constructors are those that linking would run, and the types are checked.
-            $table::cell().get_or_try_init(|| unsafe {
+            $cell.get_or_try_init(|| unsafe {
                 let library = Library::open(Some($file), RTLD_NOW | RTLD_GLOBAL);
                 library.map_err(|it| Error::new(ErrorKind::Unsupported, it.to_string()))?.into_raw();
                 Ok($table { $($name: symbol(stringify!($name))?,)* })
@@ -51,7 +46,7 @@ macro_rules! library {
         }
 
         $(pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
-            let table = $table::cell().get().expect("the library is loaded first");
+            let table = $cell.get().expect("the library is loaded first");
             // SAFETY: the caller keeps the rules of the function's manual page.
             unsafe { (table.$name)($($argument),*) }
         })*
@@ -59,7 +54,7 @@ macro_rules! library {
 }
 
 library! {
-    "libibverbs.so.1", Verbs, load_verbs;
+    "libibverbs.so.1", Verbs, VERBS, load_verbs;
     ibv_fork_init() -> c_int;
     ibv_get_device_list(count: *mut c_int) -> *mut *mut ibv_device;
     ibv_free_device_list(list: *mut *mut ibv_device);
@@ -96,7 +91,7 @@ library! {
 }
 
 library! {
-    "librdmacm.so.1", RdmaCm, load_rdma_cm;
+    "librdmacm.so.1", RdmaCm, RDMA_CM, load_rdma_cm;
     rdma_create_event_channel() -> *mut rdma_event_channel;
     rdma_destroy_event_channel(channel: *mut rdma_event_channel);
     rdma_get_cm_event(channel: *mut rdma_event_channel, into: *mut *mut rdma_cm_event) -> c_int;

@@ -6,9 +6,9 @@ use super::alias::Alias;
 use super::domain::Domain;
 use super::handle::Handle;
 use super::libraries::*;
-use super::mappings::areas;
 use fabric::{Access, Key, Memory};
 use sys::error::{Error, ErrorKind, Result};
+use sys::mappings::areas;
 
 pub struct Region {
     pub region: Handle<ibv_mr>,

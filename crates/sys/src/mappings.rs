@@ -7,11 +7,9 @@ pub struct Area {
     pub range: Range<usize>,
     pub is_readable: bool,
     pub is_writable: bool,
-    /// Queues or doorbells of a verbs device.
-    pub is_of_device: bool,
+    /// The path of its file, up to the first blank. It may be empty.
+    pub file: String,
 }
-
-pub const DEVICE_FILES: &str = "/dev/infiniband/uverbs";
 
 /// Empty if the file cannot be read.
 pub fn areas() -> Vec<Area> {
@@ -20,7 +18,7 @@ pub fn areas() -> Vec<Area> {
     maps.lines().filter_map(area).collect()
 }
 
-fn area(line: &str) -> Option<Area> {
+pub(crate) fn area(line: &str) -> Option<Area> {
     let mut fields = line.split_whitespace();
     let (start, end) = fields.next()?.split_once('-')?;
     let address = |text| usize::from_str_radix(text, 16).ok();
@@ -29,7 +27,7 @@ fn area(line: &str) -> Option<Area> {
         range: address(start)?..address(end)?,
         is_readable: rights.contains('r'),
         is_writable: rights.contains('w'),
-        is_of_device: (fields.nth(3)).is_some_and(|path| path.starts_with(DEVICE_FILES)),
+        file: fields.nth(3).unwrap_or_default().into(),
     })
 }
 
@@ -38,22 +36,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_line_gives_its_range_its_rights_and_whether_it_is_a_devices() {
+    fn a_line_gives_its_range_its_rights_and_its_file() {
         let parse = |rights, path| area(&format!("7f00-7f80 {rights} 00001000 00:05 312   {path}"));
-        let expected = |is_writable, is_of_device| {
+        let expected = |is_writable, file: &str| {
             Some(Area {
                 range: 0x7f00..0x7f80,
                 is_readable: true,
                 is_writable,
-                is_of_device,
+                file: file.into(),
             })
         };
         assert_eq!(
             parse("rw-s", "/dev/infiniband/uverbs0"),
-            expected(true, true)
+            expected(true, "/dev/infiniband/uverbs0")
         );
-        for other in ["", "[heap]", "/tmp/a /dev/infiniband/uverbs0"] {
-            assert_eq!(parse("r--p", other), expected(false, false));
+        let with_blank = ("/tmp/a /dev/infiniband/uverbs0", "/tmp/a");
+        for (path, file) in [("", ""), ("[heap]", "[heap]"), with_blank] {
+            assert_eq!(parse("r--p", path), expected(false, file));
         }
     }
 }
