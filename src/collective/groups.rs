@@ -12,7 +12,7 @@ use zerocopy::FromBytes;
 use super::address::Greeting;
 use super::links::owner_of;
 use super::membership::Membership;
-use super::site::{Site, next_event};
+use super::site::Site;
 use crate::dat::cr::Cr;
 use crate::dat::evd::Evd;
 use crate::dat::event::{Collective, Connection, Event, PendingRequest};
@@ -167,7 +167,11 @@ impl Groups {
     }
 
     pub fn take_connection_events(&mut self, evd: &Evd) {
-        while let Some(event) = next_event(evd) {
+        let mut taken = VecDeque::new();
+        while !evd.is_surely_empty()
+            && evd.dequeue(&mut taken).is_ok()
+            && let Some(event) = taken.pop_front()
+        {
             match event {
                 Event::Connection(connection) => _ = self.note(&connection),
                 Event::Request(request) => {

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread::{JoinHandle, park_timeout};
 use std::time::{Duration, Instant};
 
 use dat_abi::*;
 use parking_lot::Mutex;
 use sys::biased::BiasedMutex;
+use sys::thread;
 
 use super::address::Address;
 use super::groups::Groups;
 use super::links::LONGEST_REST;
 use super::site::{Listener, Site};
-use super::worker::{Next, Worker};
 use crate::dat::cno::Agent;
 use crate::dat::evd::Progress;
 use crate::dat::handle::{Handle, Kind, Object, Typed};
@@ -23,6 +24,7 @@ use crate::dat::{deferred, dispatch, open};
 
 /// How often the thread looks whether the consumer still advances the operations.
 const TICK: Duration = Duration::from_millis(2);
+const UNTIL_WOKEN: Duration = Duration::MAX;
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 /// A waiter that sees nothing move for this many yields leaves the work to the thread, and sleeps.
 /// That is about a millisecond of its own processor time, however many ranks share the core.
@@ -50,7 +52,8 @@ pub struct Member {
     is_driven: AtomicBool,
     /// The last yield of a waiter found another thread that wanted the core.
     is_crowded: AtomicBool,
-    worker: Worker,
+    /// It starts when it is first woken.
+    thread: Mutex<Option<JoinHandle<()>>>,
     /// Each completion wakes the thread.
     is_watching: AtomicBool,
     has_news: AtomicBool,
@@ -63,7 +66,9 @@ pub struct Member {
 impl Object for Member {
     fn close(&self) {
         self.is_closed.store(true, Release);
-        self.worker.join();
+        let running = self.thread.lock().take();
+        running.iter().for_each(|it| it.thread().unpark());
+        thread::join_if_another(running);
         *self.groups.lock() = Groups::default();
         let _ = open::close(&self.hidden_ia, DAT_CLOSE_ABRUPT_FLAG);
     }
@@ -107,7 +112,7 @@ impl Member {
             consumer_polls: AtomicBool::new(false),
             is_driven: AtomicBool::new(false),
             is_crowded: AtomicBool::new(false),
-            worker: Worker::new(move || handle.get::<Self>().map_or(Next::Never, |it| it.turn())),
+            thread: Mutex::default(),
             is_watching: AtomicBool::new(true),
             has_news: AtomicBool::new(false),
             is_dormant: AtomicBool::new(true),
@@ -138,7 +143,7 @@ impl Member {
     /// Also starts the thread.
     pub(super) fn site(&self) -> Outcome<Arc<Site>> {
         let listener = self.listener.as_ref().ok_or_else(|| Self::KIND.invalid())?;
-        (self.worker.wake()).map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
+        (self.wake_thread()).map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
         let site = &mut self.groups.lock().site;
         if site.is_none() {
             *site = Some(Arc::new(Site::open(&self.hidden_ia, listener)?));
@@ -183,9 +188,19 @@ impl Member {
 
     fn wake(&self) {
         self.has_news.store(true, Release);
-        if let Err(error) = self.worker.wake() {
+        if let Err(error) = self.wake_thread() {
             log::error!("collective groups cannot answer their peers: {error}");
         }
+    }
+
+    fn wake_thread(&self) -> sys::error::Result<()> {
+        let (mut running, handle) = (self.thread.lock(), self.handle);
+        match &*running {
+            Some(running) => running.thread().unpark(),
+            None if self.is_closed.load(Acquire) => {}
+            None => *running = Some(thread::spawn("dapl-collective", move || run(handle))?),
+        }
+        Ok(())
     }
 
     /// Has the next event of the hidden IA wake the thread.
@@ -199,17 +214,17 @@ impl Member {
         }
     }
 
-    fn turn(self: Arc<Self>) -> Next {
-        let (Some(listener), false) = (&self.listener, self.is_closed.load(Acquire)) else {
-            return Next::Never;
-        };
+    /// How long the thread may then sleep. `None` ends it.
+    fn turn(self: Arc<Self>) -> Option<Duration> {
+        let is_open = !self.is_closed.load(Acquire);
+        let listener = self.listener.as_ref().filter(|_| is_open)?;
         let (now, mut next_probe) = (Instant::now(), self.next_probe.lock());
         let consumer_polls =
             self.consumer_polls.swap(false, Relaxed) || self.is_driven.load(Relaxed);
         let has_news = self.has_news.swap(false, AcqRel);
         // Taking the locks would make the consumer's calls slower.
         if consumer_polls && !has_news && !self.is_watching.load(Relaxed) && now < *next_probe {
-            return Next::After(TICK);
+            return Some(TICK);
         }
         self.await_news();
         let mut groups = self.groups.lock();
@@ -230,21 +245,27 @@ impl Member {
         let is_calling_again = groups
             .last_rejection
             .is_some_and(|it| now < it + 2 * LONGEST_REST);
-        let next = if has_moved && !consumer_polls {
-            Next::After(Duration::ZERO)
+        let pause = if has_moved && !consumer_polls {
+            Duration::ZERO
         } else if consumer_polls || is_calling_again && groups.is_busy() {
-            Next::After(TICK)
+            TICK
         } else if groups.is_busy() || !is_probing {
-            Next::After(*next_probe - now)
+            *next_probe - now
         } else {
-            Next::WhenWoken
+            UNTIL_WOKEN
         };
-        self.is_dormant
-            .store(matches!(next, Next::WhenWoken), Relaxed);
+        self.is_dormant.store(pause == UNTIL_WOKEN, Relaxed);
         self.is_thread_at_work.store(false, Relaxed);
         drop((groups, next_probe));
         dispatch::run_deferred();
-        next
+        Some(pause)
+    }
+}
+
+/// The thread, which holds its member only for a turn.
+fn run(member: Handle) {
+    while let Some(pause) = member.get().and_then(Member::turn) {
+        park_timeout(pause);
     }
 }
 

@@ -14,7 +14,6 @@ mod links;
 mod member;
 mod membership;
 mod site;
-mod worker;
 
 pub use address::{ADDRESS_BYTES, Address};
 pub use handle::{Group, MOST_RANKS};

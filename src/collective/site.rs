@@ -21,35 +21,16 @@ pub fn made<T: Typed>(handle: Outcome<Handle>) -> Outcome<Arc<T>> {
     handle?.get().ok_or_else(|| T::KIND.invalid())
 }
 
-struct Found(Option<Event>);
-
-impl Sink for Found {
-    fn take(&mut self, event: Event) {
-        self.0 = Some(event);
-    }
-}
-
-struct FoundTransfer(Option<Transfer>);
-
-impl Sink for FoundTransfer {
+impl Sink for Option<Transfer> {
     #[inline(always)]
     fn take(&mut self, event: Event) {
         if let Event::Transfer(transfer, _) = event {
-            self.0 = Some(transfer);
+            *self = Some(transfer);
         }
     }
 }
 
-pub fn next_event(evd: &Evd) -> Option<Event> {
-    let mut found = Found(None);
-    if !evd.is_surely_empty() {
-        evd.dequeue(&mut found).ok()?;
-    }
-    found.0
-}
-
 /// What a member needs before its first group, since a peer may call at any time.
-#[derive(Clone)]
 pub struct Listener {
     pub cno: Arc<Cno>,
     pub connections: Arc<Evd>,
@@ -92,10 +73,10 @@ impl Site {
 
     #[inline(always)]
     pub fn next_transfer(&self) -> Option<Transfer> {
-        let mut found = FoundTransfer(None);
+        let mut found = None::<Transfer>;
         if !self.transfers.is_surely_empty() {
             self.transfers.dequeue(&mut found).ok()?;
         }
-        found.0
+        found
     }
 }

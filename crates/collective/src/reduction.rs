@@ -75,8 +75,7 @@ macro_rules! extreme {
     };
 }
 
-/// The sign makes no difference to these.
-macro_rules! wrapping {
+macro_rules! integer {
     ($operation:expr, $type:ty) => {
         match $operation {
             DAT_IB_COLLECTIVE_REDUCE_OP_SUM => kernel!($type, <$type>::wrapping_add),
@@ -87,7 +86,7 @@ macro_rules! wrapping {
             DAT_IB_COLLECTIVE_REDUCE_OP_BAND => kernel!($type, |a, b| a & b),
             DAT_IB_COLLECTIVE_REDUCE_OP_BOR => kernel!($type, |a, b| a | b),
             DAT_IB_COLLECTIVE_REDUCE_OP_BXOR => kernel!($type, |a, b| a ^ b),
-            _ => None,
+            _ => extreme!($operation, $type),
         }
     };
 }
@@ -154,28 +153,15 @@ impl Reduction {
         operation: DAT_IB_COLLECTIVE_REDUCE_DATA_OP,
         data_type: DAT_IB_COLLECTIVE_DATA_TYPE,
     ) -> Option<Self> {
-        let integer = match data_type {
-            DAT_IB_COLLECTIVE_TYPE_INT8 | DAT_IB_COLLECTIVE_TYPE_UINT8 => wrapping!(operation, u8),
-            DAT_IB_COLLECTIVE_TYPE_INT16 | DAT_IB_COLLECTIVE_TYPE_UINT16 => {
-                wrapping!(operation, u16)
-            }
-            DAT_IB_COLLECTIVE_TYPE_INT32 | DAT_IB_COLLECTIVE_TYPE_UINT32 => {
-                wrapping!(operation, u32)
-            }
-            DAT_IB_COLLECTIVE_TYPE_INT64 | DAT_IB_COLLECTIVE_TYPE_UINT64 => {
-                wrapping!(operation, u64)
-            }
-            _ => None,
-        };
-        let (kernel, element_bytes) = integer.or_else(|| match data_type {
-            DAT_IB_COLLECTIVE_TYPE_INT8 => extreme!(operation, i8),
-            DAT_IB_COLLECTIVE_TYPE_UINT8 => extreme!(operation, u8),
-            DAT_IB_COLLECTIVE_TYPE_INT16 => extreme!(operation, i16),
-            DAT_IB_COLLECTIVE_TYPE_UINT16 => extreme!(operation, u16),
-            DAT_IB_COLLECTIVE_TYPE_INT32 => extreme!(operation, i32),
-            DAT_IB_COLLECTIVE_TYPE_UINT32 => extreme!(operation, u32),
-            DAT_IB_COLLECTIVE_TYPE_INT64 => extreme!(operation, i64),
-            DAT_IB_COLLECTIVE_TYPE_UINT64 => extreme!(operation, u64),
+        let (kernel, element_bytes) = match data_type {
+            DAT_IB_COLLECTIVE_TYPE_INT8 => integer!(operation, i8),
+            DAT_IB_COLLECTIVE_TYPE_UINT8 => integer!(operation, u8),
+            DAT_IB_COLLECTIVE_TYPE_INT16 => integer!(operation, i16),
+            DAT_IB_COLLECTIVE_TYPE_UINT16 => integer!(operation, u16),
+            DAT_IB_COLLECTIVE_TYPE_INT32 => integer!(operation, i32),
+            DAT_IB_COLLECTIVE_TYPE_UINT32 => integer!(operation, u32),
+            DAT_IB_COLLECTIVE_TYPE_INT64 => integer!(operation, i64),
+            DAT_IB_COLLECTIVE_TYPE_UINT64 => integer!(operation, u64),
             DAT_IB_COLLECTIVE_TYPE_FLOAT => floating!(operation, f32),
             DAT_IB_COLLECTIVE_TYPE_DOUBLE => floating!(operation, f64),
             DAT_IB_COLLECTIVE_TYPE_LONG_DOUBLE => long_double(operation),
@@ -185,7 +171,7 @@ impl Reduction {
             DAT_IB_COLLECTIVE_TYPE_LONG_INT => located!(operation, i64),
             DAT_IB_COLLECTIVE_TYPE_DOUBLE_INT => located!(operation, f64),
             _ => None,
-        })?;
+        }?;
         Some(Self {
             kernel,
             element_bytes,
