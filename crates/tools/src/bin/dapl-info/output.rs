@@ -31,13 +31,9 @@ pub enum Format {
 
 impl Format {
     pub fn print(self, report: &impl Report) -> Result<()> {
-        let text = match self {
-            Self::Text => report.to_string(),
-            Self::Json => serde_json::to_string(report)? + "\n",
-        };
         let written = match self {
-            Self::Text => anstream::stdout().write_all(text.as_bytes()),
-            Self::Json => std::io::stdout().write_all(text.as_bytes()),
+            Self::Text => anstream::stdout().write_all(report.to_string().as_bytes()),
+            Self::Json => writeln!(std::io::stdout(), "{}", serde_json::to_string(report)?),
         };
         match written {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {

@@ -32,18 +32,14 @@ pub(super) struct Listening {
 
 impl Display for Listening {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            name,
-            address,
-            qualifier,
-        } = self;
         writeln!(
             out,
             "Listening. At the other end, give this machine's name or this address:"
         )?;
         writeln!(
             out,
-            "    dapl-info ping {name} {address} --qualifier {qualifier}"
+            "    dapl-info ping {} {} --qualifier {}",
+            self.name, self.address, self.qualifier
         )
     }
 }

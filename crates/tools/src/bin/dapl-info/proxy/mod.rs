@@ -76,16 +76,12 @@ pub fn status(socket: &Path) -> std::result::Result<error::Result<mix::Report>, 
 
 impl Display for Status {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mix::Report {
-            version,
-            process_id,
-            uptime_seconds,
-            ports,
-        } = &self.0;
-        let version = printable(version);
+        let Self(report) = self;
+        let (version, ports) = (printable(&report.version), &report.ports);
         writeln!(
             out,
-            "mpxyd {version}, process {process_id}, up for {uptime_seconds} s"
+            "mpxyd {version}, process {}, up for {} s",
+            report.process_id, report.uptime_seconds
         )?;
         if ports.is_empty() {
             writeln!(out, "No client has a port open.")?;
