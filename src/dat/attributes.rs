@@ -226,7 +226,7 @@ fn named(description: &Description) -> Named {
         (c"DAT_IB_PORT_STATUS", "ACTIVE".to_owned()),
         (c"DAT_IB_PORT_NUMBER", device.port.to_string()),
         (c"DAT_EXTENSION_INTERFACE", truth(true)),
-        (c"DAT_IB_IMMED_DATA", truth(true)),
+        (DAT_IB_ATTR_IMMED_DATA, truth(true)),
     ];
     if description.protocol == "MCM" {
         let host = description.proxy.unwrap_or_else(this_host);
@@ -237,10 +237,10 @@ fn named(description: &Description) -> Named {
         ]);
     }
     let features = [
-        (c"DAT_IB_FETCH_AND_ADD", device.limits.atomics),
-        (c"DAT_IB_CMP_AND_SWAP", device.limits.atomics),
-        (c"DAT_IB_UD", description.datagrams),
-        (c"DAT_COUNTERS", true),
+        (DAT_IB_ATTR_FETCH_AND_ADD, device.limits.atomics),
+        (DAT_IB_ATTR_CMP_AND_SWAP, device.limits.atomics),
+        (DAT_IB_ATTR_UD, description.datagrams),
+        (DAT_IB_ATTR_COUNTERS, true),
     ];
     let present = features.into_iter().filter(|(_, present)| *present);
     named.extend(present.map(|(name, _)| (name, truth(true))));

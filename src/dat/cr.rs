@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::ep::{Ep, Request};
+use super::ep::Ep;
 use super::event::PendingRequest;
 use super::exposed::Exposed;
 use super::handle::{Handle, Kind, Object, Typed};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, count};
+use crate::transport::ConnectionRequest;
 use dat_abi::*;
 
 pub struct Cr {
@@ -17,7 +18,7 @@ pub struct Cr {
     pub(super) ia: Arc<Ia>,
     service_point: Handle,
     qualifier: DAT_CONN_QUAL,
-    pub(super) request: Request,
+    pub(super) request: ConnectionRequest,
     /// The endpoint that was reserved or made for it.
     ep: Option<Arc<Ep>>,
     peer: Exposed,
@@ -43,7 +44,7 @@ impl Cr {
         ia: &Arc<Ia>,
         service_point: Handle,
         qualifier: DAT_CONN_QUAL,
-        request: &Request,
+        request: &ConnectionRequest,
         ep: Option<Arc<Ep>>,
     ) -> Outcome<Arc<Self>> {
         // Consumers build their answer in this buffer, so it has room for the longest.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use dat_abi::*;
 
 use super::deferred::{self, Report};
-use super::ep::{Ep, Request};
+use super::ep::Ep;
 use super::evd::Evd;
 use super::ia::Ia;
 use super::routes::Routes;
@@ -37,19 +37,7 @@ pub fn dispatch(routes: &Routes, event: Event) {
 /// `None` if the event's object is gone.
 fn deliver(routes: &Routes, event: Event) -> Option<()> {
     match event {
-        Event::Request {
-            listener,
-            request,
-            datagram,
-            peer,
-            private_data,
-        } => {
-            let request = Request {
-                id: request,
-                datagram,
-                peer,
-                private_data,
-            };
+        Event::Request(listener, request) => {
             if sp::receive(routes, listener, &request).is_err() {
                 let transport = routes.transport.lock().as_ref()?.upgrade()?;
                 transport.reject(request.id, None);

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::address::wire_qualifier;
 use super::cr::Cr;
-use super::ep::{Ep, Request};
+use super::ep::Ep;
 use super::evd::Evd;
 use super::event::Event;
 use super::handle::{Handle, Kind, Object, Typed};
@@ -15,7 +15,7 @@ use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::routes::Routes;
 use super::usage::Use;
-use crate::transport::Listener;
+use crate::transport::{ConnectionRequest, Listener};
 use dat_abi::*;
 use fabric::Token;
 
@@ -105,6 +105,65 @@ impl<const RESERVED: bool> ServicePoint<RESERVED> {
         });
         self.ia.release(self.handle)
     }
+
+    pub fn qualifier(&self) -> DAT_CONN_QUAL {
+        self.state.lock().qualifier
+    }
+
+    fn listen(&self, state: &mut State, qualifier: DAT_CONN_QUAL) -> Outcome {
+        let (adapter, on_wire) = (&self.ia.adapter, wire_qualifier(qualifier));
+        let listener = (adapter.transport.listen(on_wire, self.token))
+            .map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
+        adapter.listeners.lock().insert(on_wire, self.token);
+        (state.qualifier, state.listener) = (qualifier, Some(listener));
+        Ok(())
+    }
+
+    fn listen_anywhere(&self, state: &mut State) -> Outcome {
+        for _ in 0..DRAWN_QUALIFIERS {
+            let next = |drawn| Some((drawn + 1) % DRAWN_QUALIFIERS);
+            let (Ok(drawn) | Err(drawn)) =
+                (self.ia.adapter.qualifiers_drawn).fetch_update(Relaxed, Relaxed, next);
+            match self.listen(state, (FIRST_DRAWN_QUALIFIER + drawn).into()) {
+                Err(refusal) if refusal.code & DAT_TYPE_MASK == DAT_CONN_QUAL_IN_USE => {}
+                outcome => return outcome,
+            }
+        }
+        let cause = "every qualifier is taken";
+        Err(Refusal::plain(DAT_CONN_QUAL_UNAVAILABLE, cause))
+    }
+
+    /// True if it was listening.
+    fn stop_listening(&self, state: &mut State) -> bool {
+        let adapter = &self.ia.adapter;
+        adapter.routes.remove(self.token);
+        if state.listener.is_some() {
+            adapter.listeners.lock().remove(&(state.qualifier as u16));
+        }
+        state.listener.take().is_some()
+    }
+
+    fn receive(&self, request: &ConnectionRequest) -> Outcome {
+        let mut state = self.state.lock();
+        let (Some(_), Some(evd)) = (&state.listener, &state.evd) else {
+            return Err(no_longer_listens());
+        };
+        let ep = match &self.supplier {
+            Supplier::Consumer => None,
+            Supplier::Provider => Some(Ep::create_tentative(&self.ia)?),
+            Supplier::Reservation(ep) => Some(ep.clone()),
+        };
+        let cr = Cr::create(&self.ia, self.handle, state.qualifier, request, ep)?;
+        if !evd.offer(Event::Request(cr.clone())) {
+            cr.withdraw();
+            return Err(Refusal::silent(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
+        }
+        self.ia.count(DCNT_IA_SP_CR);
+        if RESERVED {
+            self.stop_listening(&mut state);
+        }
+        Ok(())
+    }
 }
 
 impl Psp {
@@ -165,73 +224,12 @@ impl Rsp {
     }
 }
 
-impl<const RESERVED: bool> ServicePoint<RESERVED> {
-    pub fn qualifier(&self) -> DAT_CONN_QUAL {
-        self.state.lock().qualifier
-    }
-
-    fn listen(&self, state: &mut State, qualifier: DAT_CONN_QUAL) -> Outcome {
-        let (adapter, on_wire) = (&self.ia.adapter, wire_qualifier(qualifier));
-        let listener = (adapter.transport.listen(on_wire, self.token))
-            .map_err(Refusal::lacking(DAT_RESOURCE_MEMORY))?;
-        adapter.listeners.lock().insert(on_wire, self.token);
-        (state.qualifier, state.listener) = (qualifier, Some(listener));
-        Ok(())
-    }
-
-    fn listen_anywhere(&self, state: &mut State) -> Outcome {
-        for _ in 0..DRAWN_QUALIFIERS {
-            let next = |drawn| Some((drawn + 1) % DRAWN_QUALIFIERS);
-            let (Ok(drawn) | Err(drawn)) =
-                (self.ia.adapter.qualifiers_drawn).fetch_update(Relaxed, Relaxed, next);
-            match self.listen(state, (FIRST_DRAWN_QUALIFIER + drawn).into()) {
-                Err(refusal) if refusal.code & DAT_TYPE_MASK == DAT_CONN_QUAL_IN_USE => {}
-                outcome => return outcome,
-            }
-        }
-        let cause = "every qualifier is taken";
-        Err(Refusal::plain(DAT_CONN_QUAL_UNAVAILABLE, cause))
-    }
-
-    /// True if it was listening.
-    fn stop_listening(&self, state: &mut State) -> bool {
-        let adapter = &self.ia.adapter;
-        adapter.routes.remove(self.token);
-        if state.listener.is_some() {
-            adapter.listeners.lock().remove(&(state.qualifier as u16));
-        }
-        state.listener.take().is_some()
-    }
-
-    fn receive(&self, request: &Request) -> Outcome {
-        let mut state = self.state.lock();
-        let (Some(_), Some(evd)) = (&state.listener, &state.evd) else {
-            return Err(no_longer_listens());
-        };
-        let ep = match &self.supplier {
-            Supplier::Consumer => None,
-            Supplier::Provider => Some(Ep::create_tentative(&self.ia)?),
-            Supplier::Reservation(ep) => Some(ep.clone()),
-        };
-        let cr = Cr::create(&self.ia, self.handle, state.qualifier, request, ep)?;
-        if !evd.offer(Event::Request(cr.clone())) {
-            cr.withdraw();
-            return Err(Refusal::silent(DAT_QUEUE_FULL, DAT_NO_SUBTYPE));
-        }
-        self.ia.count(DCNT_IA_SP_CR);
-        if RESERVED {
-            self.stop_listening(&mut state);
-        }
-        Ok(())
-    }
-}
-
 fn no_longer_listens() -> Refusal {
     Refusal::argument(2, "the service point no longer listens")
 }
 
 /// Raises the request's event. After a refusal the request is still the caller's to answer.
-pub(super) fn receive(routes: &Routes, listener: Token, request: &Request) -> Outcome {
+pub(super) fn receive(routes: &Routes, listener: Token, request: &ConnectionRequest) -> Outcome {
     match (routes.find::<Psp>(listener), routes.find::<Rsp>(listener)) {
         (Some(psp), _) => psp.receive(request),
         (_, Some(rsp)) => rsp.receive(request),

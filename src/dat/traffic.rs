@@ -96,16 +96,10 @@ impl fmt::Display for Totals {
         for ((name, _), [count, bytes]) in TRANSFERS.iter().zip(self.transfers) {
             write!(out, "{name} {count} ({bytes} B), ")?;
         }
-        let Self {
-            atomics,
-            waits,
-            retries,
-            outstanding,
-            ..
-        } = self;
         write!(
             out,
-            "atomics {atomics}, waits {waits}, retries {retries}, outstanding {outstanding}"
+            "atomics {}, waits {}, retries {}, outstanding {}",
+            self.atomics, self.waits, self.retries, self.outstanding
         )
     }
 }

@@ -15,17 +15,6 @@ use crate::dat::refusal::{Outcome, Refusal};
 
 use dat_abi::*;
 
-unsafe extern "C" {
-    fn dat_registry_add_provider(
-        table: *const DAT_PROVIDER,
-        info: &DAT_PROVIDER_INFO,
-    ) -> DAT_RETURN;
-    fn dat_registry_remove_provider(
-        table: *const DAT_PROVIDER,
-        info: &DAT_PROVIDER_INFO,
-    ) -> DAT_RETURN;
-}
-
 /// It is never freed: stale handles still lead libdat2 to its table.
 pub struct Provider {
     pub entry: ConfEntry,
@@ -127,20 +116,15 @@ impl Provider {
 }
 
 pub fn process() -> &'static Process {
-    let mut process = PROCESS.load(Acquire);
-    if process.is_null() {
+    if PROCESS.load(Acquire).is_null() {
         let new = Box::into_raw(Box::default());
-        process = PROCESS
-            .compare_exchange(process, new, AcqRel, Acquire)
-            .err()
-            .unwrap_or(new);
-        if process != new {
+        if (PROCESS.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire)).is_err() {
             // SAFETY: another thread was first, so nobody has seen ours.
             drop(unsafe { Box::from_raw(new) });
         }
     }
     // SAFETY: a published `Process` is never freed.
-    unsafe { &*process }
+    unsafe { &*PROCESS.load(Acquire) }
 }
 
 /// In a forked child, the parent's objects are left as they lie. Their threads are gone, and their

@@ -4,7 +4,6 @@
 
 use dat_abi::*;
 
-/// A `va_list` as it arrives in a call. Every 64-bit Linux ABI passes it in one pointer.
-pub type va_list = *mut std::ffi::c_void;
+pub type va_list = ArgumentList;
 
 include!(concat!(env!("OUT_DIR"), "/shim.rs"));

@@ -104,6 +104,14 @@ pub enum Destination {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RequestId(pub u64);
 
+#[derive(Clone)]
+pub struct ConnectionRequest {
+    pub id: RequestId,
+    pub datagram: bool,
+    pub peer: SocketAddress,
+    pub private_data: Vec<u8>,
+}
+
 /// A datagram endpoint's handshake with one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ExchangeId(pub u64);
@@ -161,13 +169,8 @@ pub trait Endpoint: Send + Sync {
 }
 
 pub enum Event {
-    Request {
-        listener: Token,
-        request: RequestId,
-        datagram: bool,
-        peer: SocketAddress,
-        private_data: Vec<u8>,
-    },
+    /// With the token of its listener.
+    Request(Token, ConnectionRequest),
     /// The private data is the reply's on the active side, and empty on the passive side.
     Established {
         endpoint: Token,

@@ -86,7 +86,7 @@ impl Host {
     #[track_caller]
     pub fn request(&self) -> RequestId {
         match self.event() {
-            Event::Request { request, .. } => request,
+            Event::Request(_, request) => request.id,
             _ => panic!("not a request"),
         }
     }

@@ -5,7 +5,6 @@ use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::transport::Description;
 use dat_abi::*;
 
-pub const WATERMARK_INFINITE: DAT_COUNT = -1;
 const STANDARD_DEPTH: u32 = 16;
 const STANDARD_SEGMENTS: u32 = 4;
 const STANDARD_READS: u8 = 4;
@@ -36,7 +35,7 @@ impl Attributes {
         let segments = STANDARD_SEGMENTS.min(limits.segments);
         Self(DAT_EP_ATTR {
             service_type: DAT_SERVICE_TYPE_RC,
-            srq_soft_hw: WATERMARK_INFINITE,
+            srq_soft_hw: DAT_WATERMARK_INFINITE,
             max_message_size: limits.message_bytes,
             max_rdma_size: limits.message_bytes,
             qos: DAT_QOS_BEST_EFFORT,

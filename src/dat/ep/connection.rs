@@ -12,19 +12,10 @@ use crate::dat::handle::Typed;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::traffic::Peer;
 use crate::dat::waiting;
-use crate::transport::{CloseReason, Destination, RequestId, SocketAddress};
+use crate::transport::{CloseReason, ConnectionRequest, Destination, SocketAddress};
 use dat_abi::*;
 use fabric::Token;
 use sys::error::ErrorKind;
-
-/// A connection request, as the transport has raised it.
-#[derive(Clone)]
-pub struct Request {
-    pub id: RequestId,
-    pub datagram: bool,
-    pub peer: SocketAddress,
-    pub private_data: Vec<u8>,
-}
 
 pub(super) fn event_number(reason: CloseReason) -> DAT_EVENT_NUMBER {
     match reason {
@@ -133,7 +124,7 @@ impl Ep {
     /// After the outer refusal the request can still be answered. After the inner one it is spent.
     pub(in crate::dat) fn accept(
         &self,
-        request: &Request,
+        request: &ConnectionRequest,
         (qualifier, is_its_own): (DAT_CONN_QUAL, bool),
         private_data: &[u8],
     ) -> Outcome<Outcome> {

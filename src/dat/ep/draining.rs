@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use dat_abi::*;
-use fabric::{Operation, RemoteAddress, Request, SendFlags, Token};
+use fabric::Token;
 use sys::error::Result;
 
 use super::endpoint::{Control, Drain, Ep};
@@ -66,13 +66,8 @@ impl Ep {
         };
         let requests = &(channel.requests.as_ref().expect("it had requests")).outstanding;
         if drain.needs_marker {
-            let marker = Request {
-                id: WorkId::Marker(channel.token).into(),
-                operation: Operation::Write(RemoteAddress::default()),
-                segments: &[],
-                length: 0,
-                flags: SendFlags::SIGNALLED,
-            };
+            // A probe is a write of no bytes, which changes nothing at the peer.
+            let marker = cm::Probe::request(WorkId::Marker(channel.token).into());
             drain.needs_marker = channel.endpoint.post_send(&marker).is_err();
         }
         let (now, outstanding) = (Instant::now(), requests.outstanding_before(drain.end));

@@ -7,7 +7,7 @@ use dat_abi::*;
 use parking_lot::{Mutex, MutexGuard};
 use sys::biased::BiasedMutex;
 
-use super::attributes::{Attributes, WATERMARK_INFINITE};
+use super::attributes::Attributes;
 use super::channel::Channel;
 use super::parts::{Given, Parts};
 use super::peers::Peers;
@@ -330,7 +330,7 @@ impl Ep {
     pub fn set_watermarks(&self, soft: DAT_COUNT, hard: DAT_COUNT) -> Outcome {
         let check = |position, value| {
             let finite = || within(position, "a watermark", value, 0..=DAT_COUNT::MAX as u32);
-            (value != WATERMARK_INFINITE).then(finite).transpose()
+            (value != DAT_WATERMARK_INFINITE).then(finite).transpose()
         };
         let (soft_limit, hard_limit) = (check(2, soft)?, check(3, hard)?);
         let mut control = self.control.lock();

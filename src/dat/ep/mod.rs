@@ -12,7 +12,6 @@ mod post;
 mod poster;
 mod state;
 
-pub(super) use connection::Request;
 pub use endpoint::Ep;
 pub use parts::Given;
 pub use poster::Ticket;

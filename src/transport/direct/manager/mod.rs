@@ -16,7 +16,7 @@ use super::prober::Prober;
 use super::proxy_peers::ProxyPeers;
 use super::queues::Queues;
 use crate::transport::read_warning;
-use crate::transport::seam::{DatagramPeer, Event, ExchangeId, RequestId};
+use crate::transport::seam::{ConnectionRequest, DatagramPeer, Event, ExchangeId, RequestId};
 use cm::{
     CloseReason, ConnectionId, Driver, Message, Offer, ProxyRings, agree_mtu, probe_interval,
 };
@@ -80,13 +80,13 @@ impl Manager {
                     let Some(request) = self.cm.machine.request(id) else {
                         continue;
                     };
-                    self.events.push(Event::Request {
-                        listener,
-                        request: RequestId(id.0),
+                    let request = ConnectionRequest {
+                        id: RequestId(id.0),
                         datagram: request.source.is_datagram(),
                         peer: sender_address(&self.device, request),
                         private_data: request.private_data.to_vec(),
-                    });
+                    };
+                    self.events.push(Event::Request(listener, request));
                 }
                 cm::Event::Replied { id, reply } => {
                     if let Err(error) = self.on_reply(id, &reply) {

@@ -104,11 +104,11 @@ fn a_plain_ipv4_address_finds_its_listener() {
     };
     let (active, passive) = (client.endpoint(1), server.endpoint(2));
     active.connect(to, qualifier, &[], None).unwrap();
-    let Event::Request { request, peer, .. } = server.event() else {
+    let Event::Request(_, request) = server.event() else {
         panic!("not a request");
     };
-    assert_eq!(peer, client.transport.description().address);
-    passive.accept(request, &[]).unwrap();
+    assert_eq!(request.peer, client.transport.description().address);
+    passive.accept(request.id, &[]).unwrap();
     client.established();
 }
 

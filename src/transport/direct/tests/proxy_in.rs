@@ -141,10 +141,10 @@ impl ProxyIn {
             self.try_event();
             host.events.try_recv().ok()
         });
-        let Event::Request { request, .. } = asked else {
+        let Event::Request(_, request) = asked else {
             panic!("not a request");
         };
-        endpoint.accept(request, &[])?;
+        endpoint.accept(request.id, &[])?;
         loop {
             if let Some(cm::Event::Replied { id, reply }) = self.try_event() {
                 self.join(&reply);

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{GRACE, Manager};
 use crate::transport::proxied::table::{Request, Stage};
-use crate::transport::seam::{Event, RequestId, SocketAddress};
+use crate::transport::seam::{ConnectionRequest, Event, RequestId, SocketAddress};
 use cm::CloseReason;
 use fabric::Token;
 use proxy::mix::{Closed, Handshake, Message, Op};
@@ -55,15 +55,14 @@ impl Manager<'_> {
             return Ok(());
         }
         let id = RequestId(self.shared.new_serial());
-        let event = Event::Request {
-            listener: Token(step.listener),
-            request: id,
+        let raised = ConnectionRequest {
+            id,
             datagram: false,
             peer: self.address_of(&theirs),
             private_data: theirs.private_data.to_vec(),
         };
         self.all.requests.insert(id, request);
-        self.all.events.push(event);
+        (self.all.events).push(Event::Request(Token(step.listener), raised));
         Ok(())
     }
 

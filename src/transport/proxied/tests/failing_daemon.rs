@@ -27,7 +27,7 @@ fn converse(host: &Host, port: u16) -> Result<()> {
     let mut established = 0;
     while established < 2 {
         match host.event() {
-            Event::Request { request, .. } => passive.accept(request, &[])?,
+            Event::Request(_, request) => passive.accept(request.id, &[])?,
             Event::Established { .. } => established += 1,
             _ => return Err(ended()),
         }

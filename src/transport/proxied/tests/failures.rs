@@ -89,10 +89,10 @@ fn a_failed_call_of_the_passive_side_is_clean() {
         let _listener = server.transport.listen(port, Token(9))?;
         let (active, passive) = (client.endpoint(1), server.try_endpoint(2, false)?);
         (active.connect(server.destination(), port, &[], None)).unwrap();
-        let Event::Request { request, .. } = server.event() else {
+        let Event::Request(_, request) = server.event() else {
             return failed();
         };
-        passive.accept(request, &[])?;
+        passive.accept(request.id, &[])?;
         established(server)?;
         exchange((server, &*passive), (client, &*active))
     });

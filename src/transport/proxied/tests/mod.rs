@@ -251,9 +251,7 @@ fn a_new_listener_does_not_get_a_request_that_was_given_up() {
     };
     drop(dial(b"old"));
     let (_listener, _active) = (server.listen(), dial(b"new"));
-    assert!(
-        matches!(server.event(), Event::Request { private_data, .. } if private_data == b"new")
-    );
+    assert!(matches!(server.event(), Event::Request(_, request) if request.private_data == b"new"));
 }
 
 #[test]
