@@ -21,8 +21,6 @@ pub mod ep;
 pub mod evd;
 pub mod event;
 mod exposed;
-#[cfg(test)]
-mod failures;
 pub mod handle;
 pub mod ia;
 pub mod lmr;
@@ -39,6 +37,8 @@ mod shared_buffers;
 pub mod sp;
 pub mod srq;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod traffic;
 mod traffic_log;
 pub mod usage;

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use super::seam::*;
 use cm::Address;
-use devices::faulty::{PATIENCE, eventually};
+use devices::testing::{PATIENCE, eventually};
 use fabric::{
     Access, Completion, CompletionQueue, Gid, Operation, ProtectionDomain, RegisteredBuffer,
     Request, Segment, SendFlags, Token,

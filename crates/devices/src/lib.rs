@@ -2,9 +2,9 @@
 
 #![deny(unsafe_code)]
 
-#[cfg(feature = "faulty")]
+#[cfg(feature = "testing")]
 #[allow(unsafe_code)]
-pub mod faulty;
+pub mod testing;
 
 use std::sync::Arc;
 
@@ -19,8 +19,8 @@ pub use verbs::choice::PortSummary;
 /// `device` is `shm`, `auto`, a verbs device, a network interface, a local IPv4 address or the name of a
 /// [`Network`].
 pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Device>> {
-    #[cfg(feature = "faulty")]
-    if let Some(device) = faulty::planned(device, settings) {
+    #[cfg(feature = "testing")]
+    if let Some(device) = testing::planned(device, settings) {
         return device;
     }
     if let Some(network) = Network::named(device) {

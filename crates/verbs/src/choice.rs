@@ -188,7 +188,7 @@ pub fn stands_for_shm(device: &str, machine: &impl Inventory) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::stub::Stub;
+    use super::super::testing::Stub;
     use super::*;
 
     fn open(machine: &Stub, name: &str, port: u8, settings: Settings) -> Result<Choice> {

@@ -32,7 +32,7 @@ mod shared_queue;
 mod stand_in;
 mod state;
 #[cfg(test)]
-mod stub;
+mod testing;
 mod work;
 
 pub use completion_queue::CompletionQueue;

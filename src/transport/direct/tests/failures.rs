@@ -1,12 +1,12 @@
 //! Each fallible call of the fabric fails in turn.
 
 use super::*;
-use devices::faulty::{self, Plan, with_each_call_failing};
+use devices::testing::{self, Plan, with_each_call_failing};
 use sys::error::{Error, ErrorKind};
 
 pub fn faulty_host(protocol: Protocol, plan: &Arc<Plan>) -> Result<Host> {
     let settings = Settings::default();
-    let device = faulty::wrap(shm::open(&settings).unwrap(), plan);
+    let device = testing::wrap(shm::open(&settings).unwrap(), plan);
     Host::on(device, protocol, &settings)
 }
 

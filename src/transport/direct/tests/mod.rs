@@ -11,7 +11,7 @@ use super::*;
 use crate::transport::testing::*;
 use crate::transport::{CloseReason, Destination, Event};
 use cm::Address;
-use devices::faulty::{PATIENCE, eventually};
+use devices::testing::{PATIENCE, eventually};
 use fabric::settings::Settings;
 use fabric::{Access, Gid, Operation, RegisteredBuffer, SendFlags, Status};
 use soft as shm;

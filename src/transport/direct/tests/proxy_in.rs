@@ -4,7 +4,7 @@ use super::failures::faulty_host;
 use super::*;
 use cm::mailbox::{Mail, Mailbox};
 use cm::{Machine, Offer, ProxyRings, Side, Target};
-use devices::faulty::with_each_call_failing;
+use devices::testing::with_each_call_failing;
 use fabric::settings::Role;
 use fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
 use proxy::{Descriptor, Flags, Immediate, Inbox, Kind, Outbox, RingKind, Rings};

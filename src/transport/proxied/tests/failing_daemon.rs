@@ -1,7 +1,7 @@
 //! Each fallible call of the daemon's device fails in turn.
 
 use super::*;
-use devices::faulty::{Plan, with_each_call_failing};
+use devices::testing::{Plan, with_each_call_failing};
 use sys::error::{Error, ErrorKind};
 
 fn client_of(proxy: &Proxy, device_name: &str) -> Result<Host> {

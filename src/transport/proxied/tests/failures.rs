@@ -1,13 +1,13 @@
 //! Each fallible call of the link, and of a client's own device, fails in turn.
 
 use super::*;
-use devices::faulty::{self, Plan, with_each_call_failing};
+use devices::testing::{self, Plan, with_each_call_failing};
 use proxy::Kind;
 use proxy::mix::{Completed, Completions, Direction, Post};
 use sys::error::{Error, ErrorKind};
 
 fn faulty_client(proxy: &Proxy, role: Role, plan: &Arc<Plan>) -> Result<Host> {
-    let device = own_device(role).map(|device| faulty::wrap(device, plan));
+    let device = own_device(role).map(|device| testing::wrap(device, plan));
     client_on(tap::on(proxy.link(), plan).0, role, device, true)
 }
 

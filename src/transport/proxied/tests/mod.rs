@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::*;
 use crate::transport::testing::{Host, PORT, QUEUE, join, request};
 use crate::transport::{CloseReason, Event};
-use devices::faulty::eventually;
+use devices::testing::eventually;
 use fabric::settings::{Role, Settings};
 use fabric::{
     Access, Device, Key, Operation, PostError, RegisteredBuffer, Request, Segment, SendFlags,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use devices::faulty::{Plan, eventually};
+use devices::testing::{Plan, eventually};
 use fabric::Memory;
 use proxy::link::{Channel, Link, Window};
 use proxy::mix::{Direction, Handshake, Message, Op};

@@ -18,7 +18,7 @@ use super::rmr::Rmr;
 use super::sp::Psp;
 use super::srq::Srq;
 use dat_abi::*;
-use devices::faulty::{self, eventually, with_each_call_failing};
+use devices::testing::{self, eventually, with_each_call_failing};
 use fabric::{Operation, RemoteAddress, Segment};
 
 /// Only the low 16 bits travel.
@@ -103,7 +103,7 @@ fn consume(protocol: &str) {
     insist(|| transfers.resize(32));
     insist(|| EvdWait::begin(transfers.clone(), DAT_TIMEOUT::MAX, 1).map(drop));
 
-    let memory = faulty::page();
+    let memory = testing::page();
     let lmr = insist(|| {
         Lmr::create(
             &ia,
@@ -210,7 +210,7 @@ fn a_refused_transfer_breaks_the_connection_before_its_taker_has_acted() {
     insist(|| Psp::create(&ia, Some(LISTENED), requests.clone(), DAT_PSP_CONSUMER_FLAG));
     assert!(try_join(&ia, &requests, &endpoints));
 
-    let memory = faulty::page();
+    let memory = testing::page();
     let rights = DAT_MEM_PRIV_LOCAL_READ_FLAG;
     let lmr = insist(|| Lmr::create(&ia, Source::Virtual(memory), pz.clone(), rights));
     let segment = Segment {
