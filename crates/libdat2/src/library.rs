@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use dat_abi::conf::places::LIBDAT2;
 use dat_abi::*;
 
-/// A loaded provider.
+/// A loaded provider, with the arguments that it may point to until it is unloaded.
 pub struct Library {
     handle: *mut c_void,
     init: DAT_PROVIDER_INIT_FUNC,
     fini: DAT_PROVIDER_FINI_FUNC,
+    info: Box<DAT_PROVIDER_INFO>,
+    instance_data: CString,
 }
 
 // SAFETY: the loader's handles belong to no thread.
@@ -41,7 +43,11 @@ fn open(name: &Path, flags: i32) -> Result<*mut c_void, String> {
 }
 
 impl Library {
-    pub fn load(name: &Path) -> Result<Self, String> {
+    pub fn load(
+        name: &Path,
+        info: DAT_PROVIDER_INFO,
+        instance_data: CString,
+    ) -> Result<Self, String> {
         // The original's providers do not link libdat2, and the consumer may have loaded it locally.
         let _ = open(LIBDAT2.as_ref(), libc::RTLD_NOLOAD);
         let handle = open(name, 0)?;
@@ -53,6 +59,8 @@ impl Library {
                 handle,
                 init: transmute::<*mut c_void, DAT_PROVIDER_INIT_FUNC>(init),
                 fini: transmute::<*mut c_void, DAT_PROVIDER_FINI_FUNC>(fini),
+                info: Box::new(info),
+                instance_data,
             }
         };
         if library.init.is_none() {
@@ -63,20 +71,19 @@ impl Library {
         Ok(library)
     }
 
-    /// The provider may keep both pointers until [`Self::unload`].
-    pub fn start(&self, info: &DAT_PROVIDER_INFO, instance_data: &CStr) {
+    pub fn start(&self) {
         if let Some(init) = self.init {
             // SAFETY: the library is loaded, and the arguments are as DAT prescribes.
-            unsafe { init(info, instance_data.as_ptr()) };
+            unsafe { init(&*self.info, self.instance_data.as_ptr()) };
         }
     }
 
     /// Only after the last of the name's IAs has been closed.
-    pub fn unload(self, info: &DAT_PROVIDER_INFO) {
+    pub fn unload(self) {
         // SAFETY: the library is loaded, and with no IA nothing leads into it afterwards.
         unsafe {
             if let Some(fini) = self.fini {
-                fini(info);
+                fini(&*self.info);
             }
             libc::dlclose(self.handle);
         }

@@ -1,8 +1,6 @@
 //! The providers that are registered. A library is loaded for a name's first use, and unloaded
 //! after its last.
 
-use std::ffi::CString;
-use std::mem;
 use std::sync::Arc;
 
 use dat_abi::*;
@@ -27,20 +25,13 @@ struct Provider {
     /// The IAs that those made.
     adapters: Vec<Arc<Adapter>>,
     /// `None` if the program has registered the provider by itself.
-    loaded: Option<Loaded>,
+    library: Option<Library>,
 }
 
 struct Adapter {
     address: usize,
     /// Held during a close. The provider may refuse that, so a second one waits for the answer.
     is_open: Lock<bool>,
-}
-
-/// A library, with the arguments that it may still point to.
-struct Loaded {
-    library: Library,
-    info: Box<DAT_PROVIDER_INFO>,
-    instance_data: CString,
 }
 
 /// Lets a forked child open adapters, whatever the parent's other threads were doing.
@@ -87,7 +78,7 @@ pub fn add(key: Key, table: *const DAT_PROVIDER) -> Outcome {
             table: table as usize,
             uses: 0,
             adapters: Vec::new(),
-            loaded: None,
+            library: None,
         });
         Ok(())
     })
@@ -158,43 +149,40 @@ fn acquire(key: &Key) -> Outcome<*const DAT_PROVIDER> {
         }
         let name = String::from_utf8_lossy(&key.name);
         let mut candidates = CATALOGUE.candidates(key).into_iter();
-        let Some(loaded) = candidates.find_map(|it| load(key, it)) else {
+        let Some(library) = candidates.find_map(|it| load(key, it)) else {
             log::step(format_args!(
                 "{name}: no line of that name and version has a library that loads"
             ));
             return Err(NOT_FOUND);
         };
-        loaded.library.start(&loaded.info, &loaded.instance_data);
+        library.start();
         let Some(table) = enter() else {
             log::step(format_args!("{name}: its library has not registered it"));
             // The library may have started threads, and has nothing to finish, so it stays.
             return Err(NOT_FOUND);
         };
-        with(key, |it| it.loaded = Some(loaded));
+        with(key, |it| it.library = Some(library));
         Ok(table)
     })
 }
 
-fn load(key: &Key, candidate: Candidate) -> Option<Loaded> {
+fn load(key: &Key, candidate: Candidate) -> Option<Library> {
     let name = String::from_utf8_lossy(&key.name);
     let (path, data) = (candidate.library.display(), &candidate.instance_data);
     log::step(format_args!("{name}: loading {path} for {data:?}"));
+    let loaded = Library::load(&candidate.library, key.info(), candidate.instance_data);
     let log_cause = |cause| log::step(format_args!("{name}: {cause}"));
-    Some(Loaded {
-        library: Library::load(&candidate.library).map_err(log_cause).ok()?,
-        info: Box::new(key.info()),
-        instance_data: candidate.instance_data,
-    })
+    loaded.map_err(log_cause).ok()
 }
 
 fn release(key: &Key) {
     LOADING.with(|()| {
         let unused = with(key, |provider| {
             provider.uses -= 1;
-            (provider.uses == 0).then(|| mem::take(&mut provider.loaded))?
+            provider.library.take_if(|_| provider.uses == 0)
         });
-        if let Some(loaded) = unused.flatten() {
-            loaded.library.unload(&loaded.info);
+        if let Some(library) = unused.flatten() {
+            library.unload();
             // A provider need not withdraw its table, which has now gone with it.
             let _ = remove(key);
         }
