@@ -10,7 +10,6 @@ mod real {
     pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 
     pub use parking_lot::Mutex;
-    use rustix::thread::futex;
 
     pub use sys::biased::{BiasedGuard, BiasedMutex};
 
@@ -26,8 +25,7 @@ mod real {
         }
 
         pub fn wake_all(&self) {
-            // It fails only on a bad address.
-            let _ = futex::wake(&self.word, futex::Flags::empty(), i32::MAX as u32);
+            sys::sync::wake_all_on(&self.word);
         }
     }
 }

@@ -4,7 +4,6 @@
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeSet;
-use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::Once;
 
@@ -84,6 +83,8 @@ fn with_registry<T>(work: impl FnOnce(&mut Contents) -> T) -> T {
 pub struct UnsharedFd {
     descriptor: RawFd,
     forks: u64,
+    /// False if another is to close it in this process.
+    is_owned: bool,
 }
 
 impl UnsharedFd {
@@ -93,8 +94,11 @@ impl UnsharedFd {
         with_registry(|contents| {
             let descriptor = open()?.into_raw_fd();
             contents.descriptors.insert(descriptor);
-            let forks = contents.forks;
-            Ok(Self { descriptor, forks })
+            Ok(Self {
+                descriptor,
+                forks: contents.forks,
+                is_owned: true,
+            })
         })
     }
 }
@@ -120,14 +124,9 @@ impl AsRawFd for UnsharedFd {
 }
 
 impl IntoRawFd for UnsharedFd {
-    fn into_raw_fd(self) -> RawFd {
-        let this = ManuallyDrop::new(self);
-        with_registry(|contents| {
-            if contents.forks == this.forks {
-                contents.descriptors.remove(&this.descriptor);
-            }
-        });
-        this.descriptor
+    fn into_raw_fd(mut self) -> RawFd {
+        self.is_owned = false;
+        self.descriptor
     }
 }
 
@@ -136,35 +135,31 @@ impl Drop for UnsharedFd {
         with_registry(|contents| {
             if contents.forks == self.forks {
                 contents.descriptors.remove(&self.descriptor);
-                // SAFETY: we own it, and no fork has closed it.
-                unsafe { rustix::io::close(self.descriptor) };
+                if self.is_owned {
+                    // SAFETY: we own it, and no fork has closed it.
+                    unsafe { rustix::io::close(self.descriptor) };
+                }
             }
         });
     }
 }
 
 /// Has a forked child close a descriptor that a library owns.
-pub struct ClosedInChild(ManuallyDrop<UnsharedFd>);
+pub struct ClosedInChild(UnsharedFd);
 
 impl ClosedInChild {
     /// # Safety
     /// The descriptor must stay open until the result is dropped.
     pub unsafe fn new(descriptor: RawFd) -> Self {
-        // SAFETY: the caller's promise, and the drop gives it back unclosed.
-        let owned = unsafe { OwnedFd::from_raw_fd(descriptor) };
-        Self(ManuallyDrop::new(owned.into()))
+        // SAFETY: the caller's promise, and the drop does not close it.
+        let mut listed = UnsharedFd::from(unsafe { OwnedFd::from_raw_fd(descriptor) });
+        listed.is_owned = false;
+        Self(listed)
     }
 }
 
 impl AsFd for ClosedInChild {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
-    }
-}
-
-impl Drop for ClosedInChild {
-    fn drop(&mut self) {
-        // SAFETY: it is taken once.
-        let _ = unsafe { ManuallyDrop::take(&mut self.0) }.into_raw_fd();
     }
 }

@@ -1,5 +1,6 @@
 //! What all the objects of one open port share.
 
+use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use super::inline::RegionCache;
 use super::last_receive::LastReceives;
 use super::limits::limits;
 use super::management::ManagementQueuePair;
-use super::partition::{Indices, Partition};
+use super::partition::Partition;
 use fabric::settings::Settings;
 use fabric::{DeviceInfo, LinkLayer, Mtu};
 use sys::error::{Error, ErrorKind, Result};
@@ -29,7 +30,8 @@ pub struct Context {
     /// The queue pair that the directory advertises, while it lives.
     pub management: Mutex<Option<ManagementQueuePair>>,
     pub last_receives: LastReceives,
-    partition_indices: Indices,
+    /// Remembered, since a search reads a file for each entry of the table.
+    partition_indices: Mutex<HashMap<Partition, u16>>,
     /// Each descriptor in it carries its own number.
     pub epoll: OwnedFd,
     /// Lent to sleeping threads, so that there are no more than ever slept at once.
@@ -48,7 +50,7 @@ impl Context {
             settings: settings.clone(),
             regions: RegionCache::new()?,
             management: Mutex::default(),
-            partition_indices: Indices::default(),
+            partition_indices: Mutex::default(),
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
             // One in advance, so that a process that has run out of descriptors can still wait.
             idle_wakers: Mutex::new(vec![new_waker()?]),
@@ -56,13 +58,19 @@ impl Context {
     }
 
     pub fn partition_index(&self, partition: Partition) -> Result<u16> {
-        (self.partition_indices).of(partition, &self.adapter, self.choice.port)
+        let mut known = self.partition_indices.lock();
+        if let Some(&index) = known.get(&partition) {
+            return Ok(index);
+        }
+        let index = partition.index(&self.adapter, self.choice.port)?;
+        known.insert(partition, index);
+        Ok(index)
     }
 
     /// Adapts to a change in the port's attributes or tables. Fails if we have lost one of our own.
     pub fn follow_change(&self) -> Result<()> {
         let (adapter, choice) = (&self.adapter, &self.choice);
-        self.partition_indices.forget();
+        self.partition_indices.lock().clear();
         let changed = |cause| Err(Error::new(ErrorKind::BadPort, cause));
         if adapter.port_attributes(choice.port)?.lid != self.info.lid {
             return changed("its LID changed");

@@ -1,9 +1,5 @@
 //! Where a partition's key is in the port's table, which the subnet manager may rewrite.
 
-use std::collections::HashMap;
-
-use parking_lot::Mutex;
-
 use super::handle::unless_exhausted;
 use super::inventory::PortTables;
 use fabric::settings::Settings;
@@ -52,25 +48,5 @@ impl Partition {
             let cause = format!("port {port} lacks the partition key {variable}{key:#06x}");
             Error::new(ErrorKind::Invalid, cause)
         })
-    }
-}
-
-/// Remembers indices, since a search reads a file for each entry of the table.
-#[derive(Default)]
-pub struct Indices(Mutex<HashMap<Partition, u16>>);
-
-impl Indices {
-    pub fn of(&self, partition: Partition, adapter: &impl PortTables, port: u8) -> Result<u16> {
-        let mut known = self.0.lock();
-        if let Some(&index) = known.get(&partition) {
-            return Ok(index);
-        }
-        let index = partition.index(adapter, port)?;
-        known.insert(partition, index);
-        Ok(index)
-    }
-
-    pub fn forget(&self) {
-        self.0.lock().clear();
     }
 }
