@@ -9,8 +9,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use cm::{
-    Address, CloseReason, Config, ConnectionId, Event, Machine, Message, Offer, Op, Side, Target,
-    Timers, wire,
+    Address, CloseReason, Config, ConnectionId, Event, Machine, Message, Offer, Op, Side, Timers,
+    wire,
 };
 use daplomcm_fuzz::{Result, Unstructured, scribble};
 use fabric::settings::{Protocol, Settings};
@@ -31,20 +31,22 @@ struct Owner {
 }
 
 /// Ours has LID 1.
-fn port(lid: u16) -> Target {
-    let route = Route {
+fn route(lid: u16) -> Route {
+    Route {
         lid,
         management_queue_pair: 9,
         ..Route::default()
-    };
-    let address = Address::of_port(route, None);
-    Target { route, address }
+    }
+}
+
+fn address(lid: u16) -> Address {
+    Address::of_port(route(lid), None)
 }
 
 fn offer(input: &mut Unstructured<'_>) -> Result<Offer> {
     let service = *input.choose(&[Address::RELIABLE, Address::DATAGRAM])?;
     Ok(Offer {
-        side: Side::both((port(1).address).of_queue_pair(input.int_in_range(1..=3)?, service)),
+        side: Side::both(address(1).of_queue_pair(input.int_in_range(1..=3)?, service)),
         reads_in: 4,
         mtu: Mtu::Bytes4096,
         segment_bits: 17,
@@ -61,7 +63,7 @@ impl Owner {
         };
         let config = Config {
             protocol,
-            address: port(1).address,
+            address: address(1),
             process_id: 77,
             read_depth: 16,
             probe_interval: Some(Duration::from_secs(10)),
@@ -111,11 +113,14 @@ impl Owner {
             1..=5 => {
                 let target = input
                     .arbitrary::<bool>()?
-                    .then_some(port(input.int_in_range(1..=2)?));
+                    .then_some(input.int_in_range(1..=2)?);
                 let timeout = input.arbitrary::<Option<u8>>()?;
                 let timeout = timeout.map(|seconds| Duration::from_secs(seconds.into()));
                 let (qualifier, offer) = (*input.choose(&PORTS)?, offer(input)?);
-                if let Ok(id) = machine.connect(now, target, qualifier, &offer, b"ask", timeout) {
+                if let Ok(id) = machine.connect(now, qualifier, &offer, b"ask", timeout) {
+                    if let Some(lid) = target {
+                        machine.resolved(now, id, route(lid), address(lid)).unwrap();
+                    }
                     self.learn(id);
                 }
             }
@@ -130,12 +135,12 @@ impl Owner {
             8 => match input.int_in_range(0..=2)? {
                 0 => machine.disconnect(now, id),
                 1 => machine.fail(now, id, CloseReason::Broken),
-                _ => machine.resolved(now, id, port(2)),
+                _ => machine.resolved(now, id, route(2), address(2)).unwrap(),
             },
             9 => drop(machine.confirm(id, &offer(input)?)),
             10 => drop(machine.listen(*input.choose(&PORTS)?, Token(0))),
             11 => machine.stop_listening(*input.choose(&PORTS)?),
-            12 => drop(machine.unreachable(now, port(input.int_in_range(1..=2)?).route)),
+            12 => drop(machine.unreachable(now, route(input.int_in_range(1..=2)?))),
             _ => drop(self.wait()),
         }
         Ok(())

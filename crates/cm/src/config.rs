@@ -24,18 +24,8 @@ pub struct Config {
     pub array_bits: u32,
 }
 
-/// When a message is sent again. Each time is twice the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backoff {
-    /// UCM's times count from the first send.
-    FromFirst,
-    /// MCM's count from the last.
-    FromLast,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timers {
-    pub backoff: Backoff,
     /// The first waits for a REP, an RTU and a DREP.
     pub rep: Duration,
     pub rtu: Duration,
@@ -51,17 +41,14 @@ pub struct Timers {
 impl Timers {
     /// Those of a host process.
     pub fn from_settings(protocol: Protocol, settings: &Settings) -> Self {
-        let (backoff, rep, rtu, drep) = match protocol {
-            Protocol::Mcm => (Backoff::FromLast, 4000, 2000, None),
-            Protocol::Ucm if settings.is_large_job() => {
-                (Backoff::FromFirst, 16000, 16000, Some(400))
-            }
-            Protocol::Ucm => (Backoff::FromFirst, 800, 800, Some(200)),
+        let (rep, rtu, drep) = match protocol {
+            Protocol::Mcm => (4000, 2000, None),
+            Protocol::Ucm if settings.is_large_job() => (16000, 16000, Some(400)),
+            Protocol::Ucm => (800, 800, Some(200)),
         };
         let rtu = settings.ucm_rtu_time.unwrap_or(Duration::from_millis(rtu));
         let drep = drep.map_or(rtu, Duration::from_millis);
         Self {
-            backoff,
             rep: settings.ucm_rep_time.unwrap_or(Duration::from_millis(rep)),
             rtu,
             drep: settings.ucm_drep_time.unwrap_or(drep),
@@ -70,17 +57,18 @@ impl Timers {
             time_wait: settings.ucm_wait_time,
         }
     }
+}
 
-    /// The wait after a message has been sent `sends` times.
-    pub(super) fn wait(&self, first: Duration, sends: u32) -> Duration {
-        let doublings = match self.backoff {
-            Backoff::FromFirst => sends.saturating_sub(2),
-            Backoff::FromLast => sends.saturating_sub(1),
-        };
-        // A day is for ever, and keeps the clock's arithmetic from overflowing.
-        let wait = first.saturating_mul(2u32.saturating_pow(doublings));
-        wait.min(Duration::from_secs(24 * 60 * 60))
-    }
+/// The wait after a message has been sent `sends` times. Each time of a resend is twice the one before.
+pub(super) fn backoff(protocol: Protocol, first: Duration, sends: u32) -> Duration {
+    let doublings = match protocol {
+        // Its times count from the first send, and MCM's from the last.
+        Protocol::Ucm => sends.saturating_sub(2),
+        Protocol::Mcm => sends.saturating_sub(1),
+    };
+    // A day is for ever, and keeps the clock's arithmetic from overflowing.
+    let wait = first.saturating_mul(2u32.saturating_pow(doublings));
+    wait.min(Duration::from_secs(24 * 60 * 60))
 }
 
 /// A peer that names no MTU uses 2048, unless the site has `chosen` one with `DAPL_IB_MTU`.

@@ -7,13 +7,13 @@
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use crate::address::Address;
 use crate::config::Config;
-use crate::machine::{CloseReason, Event, Machine, Target};
+use crate::machine::{CloseReason, Event, Machine, Offer};
 use crate::mailbox::{Mail, Mailbox, MailboxConfig};
 use crate::table::ConnectionId;
 use fabric::{Device, Route, Token};
@@ -109,18 +109,20 @@ impl Driver {
         self.device.info().name.starts_with("scif")
     }
 
-    /// Sends the REQ of a [`Machine::connect`] with no target, or starts its look-up. `given` is
-    /// the consumer's whole address, where that was read.
+    /// Sends a REQ, or starts its look-up. `given` is the consumer's whole address, where that was read.
     ///
     /// An absent peer ends the connect with an event, as it would later on. Any other error is the
     /// caller's, who ignores the connection's events.
-    pub fn start(
+    pub fn connect(
         &mut self,
         now: Instant,
-        id: ConnectionId,
         (to, qualifier): (Remote, u16),
         given: Option<Address>,
-    ) -> Result<()> {
+        offer: &Offer,
+        private_data: &[u8],
+        timeout: Option<Duration>,
+    ) -> Result<ConnectionId> {
+        let id = (self.machine).connect(now, qualifier, offer, private_data, timeout)?;
         let started = match to {
             Remote::Known(route) => self.send_request(now, id, route, given),
             Remote::LookUp(address) => {
@@ -132,11 +134,11 @@ impl Driver {
             Ok(()) => {}
             Err(error) if error.kind == ErrorKind::Unreachable => {
                 self.fail_connect(now, id, error);
-                return Ok(());
+                return Ok(id);
             }
             Err(_) => self.machine.fail(now, id, CloseReason::Disconnected),
         }
-        started
+        started.map(|()| id)
     }
 
     fn send_request(
@@ -155,8 +157,7 @@ impl Driver {
         if self.neighbour_at(route).is_none() {
             self.mailbox.prepare(route)?;
         }
-        self.machine.resolved(now, id, Target { route, address });
-        Ok(())
+        self.machine.resolved(now, id, route, address)
     }
 
     fn fail_connect(&mut self, now: Instant, id: ConnectionId, error: &Error) {
@@ -205,7 +206,7 @@ impl Driver {
     }
 
     pub fn library_counters(&self) -> Vec<(&'static str, u64)> {
-        let mut counters = self.machine.counters().of_library();
+        let mut counters = self.machine.counters.of_library();
         counters.push(("DCNT_IA_CM_REQ_FULLQ_POLL", self.mailbox.counters.delayed));
         counters
     }
@@ -218,11 +219,11 @@ impl Driver {
             ("MCM_CM_MSG_POST", mail.receives_posted),
             ("MCM_CM_REQ_FULLQ_POLL", mail.delayed),
         ];
-        (of_mailbox.into_iter()).chain(self.machine.counters().of_daemon())
+        (of_mailbox.into_iter()).chain(self.machine.counters.of_daemon())
     }
 
     pub fn reset_counters(&mut self) {
         self.mailbox.counters = Default::default();
-        self.machine.reset_counters();
+        self.machine.counters = Default::default();
     }
 }

@@ -19,10 +19,10 @@ mod tests;
 pub mod wire;
 
 pub use address::{Address, Side};
-pub use config::{Backoff, Config, Timers, agree_mtu, probe_interval};
+pub use config::{Config, Timers, agree_mtu, probe_interval};
 pub use counters::Counters;
 pub use driver::{Driver, Remote};
-pub use machine::{CloseReason, Event, Machine, Offer, Probe, Target, Transmit};
+pub use machine::{CloseReason, Event, Machine, Offer, Probe, Transmit};
 pub use message::{DAEMON_READ_DEPTH, DEFAULT_SEGMENT_BITS, Message, Op, ProxyRings, Reads};
 pub use silence::{SILENCE, silence_warning};
 pub use table::ConnectionId;

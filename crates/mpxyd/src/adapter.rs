@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::config::Config;
 use super::counters::Counters;
 use cm::mailbox::MailboxConfig;
-use cm::{Address, Backoff, ConnectionId, Driver, Timers, wire};
+use cm::{Address, ConnectionId, Driver, Timers, wire};
 use fabric::settings::{Protocol, Settings};
 use fabric::{Device, Route, Token};
 use proxy::link::Place;
@@ -81,7 +81,6 @@ impl Adapter {
             process_id: 0,
             read_depth: device.info().limits.reads_in.min(cm::DAEMON_READ_DEPTH),
             timers: Timers {
-                backoff: Backoff::FromLast,
                 rep: config.mcm_req_timeout_ms,
                 rtu: config.mcm_rep_timeout_ms,
                 drep: DREP_TIME,

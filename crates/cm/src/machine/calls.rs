@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use super::events::{CloseReason, Offer, Target};
+use super::events::{CloseReason, Offer};
 use super::record::{Identity, Key, Peer, Record, Refusal, State};
 use super::state::Machine;
 use crate::address::{Address, Side};
@@ -18,23 +18,18 @@ use sys::error::{Error, ErrorKind, Result};
 const LOOK_UPS: u32 = 3;
 
 impl Machine {
-    /// Starts a handshake. With no `target`, it waits for [`resolved`](Self::resolved).
+    /// Starts a handshake, which waits for [`resolved`](Self::resolved).
     pub fn connect(
         &mut self,
         now: Instant,
-        target: Option<Target>,
         qualifier: u16,
         offer: &Offer,
         private_data: &[u8],
         timeout: Option<Duration>,
     ) -> Result<ConnectionId> {
         let private_data = self.private_data(private_data)?;
-        let unroutable = |route: Route| route.lid == 0 && route.gid.is_zero();
         if qualifier == 0 {
             let cause = "the low 16 bits of the qualifier are 0";
-            return Err(Error::new(ErrorKind::BadAddress, cause));
-        } else if target.is_some_and(|target| unroutable(target.route)) {
-            let cause = "the address has neither a LID nor a GID";
             return Err(Error::new(ErrorKind::BadAddress, cause));
         }
         let id = self.draw_port()?;
@@ -64,10 +59,7 @@ impl Machine {
         self.counters.datagram_requests_sent += u64::from(record.datagram);
         self.table.fill(id, record);
         self.unanswered.insert((now + SILENCE, id));
-        match target {
-            Some(target) => self.resolved(now, id, target),
-            None => self.set_timer(id, deadline),
-        }
+        self.set_timer(id, deadline);
         Ok(id)
     }
 
@@ -79,7 +71,7 @@ impl Machine {
         self.state(id) == Some(State::Resolving)
     }
 
-    /// Notes the address that the owner looks up for a connect with no target.
+    /// Notes the address that the owner looks up for a connect.
     pub fn looking_up(&mut self, id: ConnectionId, address: Ipv4Addr) {
         if self.is_resolving(id) {
             self.record(id).message().destination.send.gid = Gid::from_ipv4(address);
@@ -104,12 +96,22 @@ impl Machine {
         look_up(address.ok_or(error)?, request.destination_port as u16)
     }
 
-    /// Sends the REQ. A look-up that finds nothing ends in [`fail`](Self::fail) instead.
-    pub fn resolved(&mut self, now: Instant, id: ConnectionId, target: Target) {
-        if !self.is_resolving(id) {
-            return;
+    /// Sends the REQ, which repeats the `address` that the consumer gave. A look-up that finds nothing
+    /// ends in [`fail`](Self::fail) instead.
+    pub fn resolved(
+        &mut self,
+        now: Instant,
+        id: ConnectionId,
+        route: Route,
+        address: Address,
+    ) -> Result<()> {
+        if route.lid == 0 && route.gid.is_zero() {
+            let cause = "the address has neither a LID nor a GID";
+            return Err(Error::new(ErrorKind::BadAddress, cause));
         }
-        let Target { route, address } = target;
+        if !self.is_resolving(id) {
+            return Ok(());
+        }
         let record = self.record(id);
         let request = record.message();
         request.destination_queue_pair = route.management_queue_pair;
@@ -130,6 +132,7 @@ impl Machine {
         record.key = key;
         self.by_key.insert(key, id);
         self.await_answer(now, id, State::WaitRep);
+        Ok(())
     }
 
     /// Sends the RTU, and is the active side's moment of being connected. False if the connection

@@ -1,6 +1,6 @@
 //! What passes between the machine and its owner.
 
-use crate::address::{Address, Side};
+use crate::address::Side;
 use crate::message::{Message, ProxyRings, Reads};
 use crate::table::ConnectionId;
 use fabric::{Mtu, Route, Token};
@@ -47,14 +47,6 @@ pub enum Event {
 pub struct Transmit {
     pub to: Route,
     pub bytes: Vec<u8>,
-}
-
-/// Where a connect goes.
-#[derive(Clone, Copy, Debug)]
-pub struct Target {
-    pub route: Route,
-    /// The address that the consumer gave, which the REQ repeats.
-    pub address: Address,
 }
 
 /// What this side says of itself in a REQ, a REP or an RTU.

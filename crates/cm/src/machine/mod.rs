@@ -17,7 +17,7 @@ mod record;
 mod state;
 mod timeouts;
 
-pub use events::{CloseReason, Event, Offer, Target, Transmit};
+pub use events::{CloseReason, Event, Offer, Transmit};
 pub use probes::Probe;
 #[cfg(test)]
 pub(super) use receive::{FIRST_HOLD, HOLD, MAX_HELD};

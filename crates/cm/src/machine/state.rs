@@ -7,7 +7,7 @@ use super::events::{CloseReason, Event, Transmit};
 use super::probes::Probes;
 use super::record::{Key, Record, Refusal, State};
 use crate::address::Side;
-use crate::config::Config;
+use crate::config::{Config, backoff};
 use crate::counters::Counters;
 use crate::mailbox::SETUP_FAILURE;
 use crate::message::{Message, Op, ProxyRings};
@@ -40,7 +40,7 @@ pub struct Machine {
     pub(super) dropping_requests: bool,
     pub(super) events: VecDeque<Event>,
     pub(super) transmits: VecDeque<Transmit>,
-    pub(super) counters: Counters,
+    pub counters: Counters,
 }
 
 impl Machine {
@@ -71,14 +71,6 @@ impl Machine {
 
     pub fn poll_transmit(&mut self) -> Option<Transmit> {
         self.transmits.pop_front()
-    }
-
-    pub fn counters(&self) -> &Counters {
-        &self.counters
-    }
-
-    pub fn reset_counters(&mut self) {
-        self.counters = Counters::default();
     }
 
     #[cfg(test)]
@@ -219,7 +211,7 @@ impl Machine {
     }
 
     pub(super) fn wait_again(&mut self, now: Instant, id: ConnectionId) {
-        let timers = self.config.timers;
+        let (protocol, timers) = (self.config.protocol, self.config.timers);
         let record = self.record(id);
         record.sends += 1;
         let (first, deadline) = match record.state {
@@ -228,7 +220,7 @@ impl Machine {
             _ if record.sends <= timers.dreq_retries => (timers.drep, None),
             _ => return self.close(now, id, CloseReason::Disconnected),
         };
-        let at = now + timers.wait(first, record.sends);
+        let at = now + backoff(protocol, first, record.sends);
         self.set_timer(id, Some(deadline.map_or(at, |deadline| deadline.min(at))));
     }
 

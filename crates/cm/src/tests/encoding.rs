@@ -82,16 +82,14 @@ fn our_messages_match_the_captured_ones() {
         let (mut active, mut passive) = (machine(&request), machine(&reply));
 
         // The daemon had drawn ports for its clients before.
-        let target = Some(Target {
-            route: request.destination_route(),
-            address: request.destination.send,
-        });
         for _ in (request.source_port..0xffff).filter(|_| protocol == Protocol::Mcm) {
-            (active.connect(now, None, PORT, &offer(&request), &[], None)).unwrap();
+            (active.connect(now, PORT, &offer(&request), &[], None)).unwrap();
         }
         let data = &request.private_data;
-        let id = active.connect(now, target, PORT, &offer(&request), data, None);
+        let id = active.connect(now, PORT, &offer(&request), data, None);
         let id = id.unwrap();
+        let (route, address) = (request.destination_route(), request.destination.send);
+        active.resolved(now, id, route, address).unwrap();
         says(&mut active, 0);
         active.handle_datagram(now, &lines[1].bytes);
         assert!(active.confirm(id, &offer(&decode(2))));

@@ -9,7 +9,7 @@ fn a_clean_run_sends_five_messages_and_counts_them() {
         net.finish_both_disconnected(ids);
         assert_eq!(net.sent.len(), 5);
         let counted = |node: usize| -> Vec<_> {
-            let all = net.nodes[node].machine.counters().of_library().into_iter();
+            let all = net.nodes[node].machine.counters.of_library().into_iter();
             let counted = all.filter(|(_, count)| *count != 0);
             counted.map(|(name, count)| (&name[11..], count)).collect()
         };

@@ -245,13 +245,11 @@ impl Net {
         data: &[u8],
         timeout: Option<Duration>,
     ) -> sys::error::Result<ConnectionId> {
-        let target = Some(Target {
-            route: self.nodes[to].route(),
-            address: self.nodes[to].config.address,
-        });
+        let (route, address) = (self.nodes[to].route(), self.nodes[to].config.address);
         let offer = self.nodes[from].offer();
         let id = self.with(from, |machine, now| {
-            machine.connect(now, target, port, &offer, data, timeout)
+            let id = machine.connect(now, port, &offer, data, timeout)?;
+            machine.resolved(now, id, route, address).map(|()| id)
         })?;
         self.nodes[from].offers.insert(id, offer);
         Ok(id)
@@ -366,7 +364,7 @@ impl Net {
     }
 
     fn counter(&self, node: usize, name: &str) -> u64 {
-        let counters = self.nodes[node].machine.counters();
+        let counters = self.nodes[node].machine.counters;
         let mut all = counters
             .of_library()
             .into_iter()

@@ -45,9 +45,10 @@ fn a_gid_that_the_consumer_dropped_does_not_count_beside_a_lid() {
         let gid = Gid::default();
         let route = Route { gid, ..full };
         let address = Address::of_port(route, None);
-        let target = Some(Target { route, address });
         let active = net.with(A, |machine, now| {
-            (machine.connect(now, target, PORT, &offer, &[], None)).unwrap()
+            let id = machine.connect(now, PORT, &offer, &[], None).unwrap();
+            machine.resolved(now, id, route, address).unwrap();
+            id
         });
         net.nodes[A].offers.insert(active, offer);
         let bytes = wire::encode(protocol, &net.in_flight.pop_front().unwrap());

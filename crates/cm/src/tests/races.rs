@@ -116,7 +116,7 @@ fn the_consumers_timeout_is_exact_and_ends_with_the_handshake() {
         let answered = net.try_connect((A, B), PORT, &[], Some(timeout)).unwrap();
         let offer = net.nodes[A].offer();
         let unresolved = net.with(A, |machine, now| {
-            (machine.connect(now, None, PORT, &offer, &[], Some(timeout))).unwrap()
+            (machine.connect(now, PORT, &offer, &[], Some(timeout))).unwrap()
         });
         net.run_for(timeout - Duration::from_millis(1));
         assert!(net.nodes[A].seen.is_empty());

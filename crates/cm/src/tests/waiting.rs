@@ -32,7 +32,7 @@ fn a_look_up_that_times_out_is_repeated_while_the_connect_can_wait() {
         let mut net = Net::new(Protocol::Mcm);
         let offer = net.nodes[A].offer();
         let id = net.with(A, |machine, now| {
-            let id = (machine.connect(now, None, PORT, &offer, &[], timeout)).unwrap();
+            let id = (machine.connect(now, PORT, &offer, &[], timeout)).unwrap();
             machine.looking_up(id, address);
             id
         });

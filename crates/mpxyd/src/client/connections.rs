@@ -68,10 +68,7 @@ impl Client {
         let is_timed = asked.destination_queue_pair == 0 && handshake.listener != 0;
         let timeout = is_timed.then(|| Duration::from_micros(handshake.listener));
         let (cm, data) = (&mut adapter.cm, &asked.private_data);
-        let id = cm
-            .machine
-            .connect(now, None, qualifier, &offer, data, timeout)?;
-        cm.start(now, id, (to, qualifier), Some(address))?;
+        let id = cm.connect(now, (to, qualifier), Some(address), &offer, data, timeout)?;
         let number = self.add_connection(id, Some(pair), handshake.context, adapter);
         Ok(request.reply(&Handshake {
             context: number.into(),

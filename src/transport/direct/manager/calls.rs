@@ -20,11 +20,7 @@ impl Manager {
         timeout: Option<Duration>,
     ) -> Result<()> {
         let offer = self.offer(queues);
-        let id = self
-            .cm
-            .machine
-            .connect(now, None, qualifier, &offer, private_data, timeout)?;
-        self.cm.start(now, id, (to, qualifier), None)?;
+        let id = (self.cm).connect(now, (to, qualifier), None, &offer, private_data, timeout)?;
         self.tie(queues, id, Stage::Connecting);
         Ok(())
     }

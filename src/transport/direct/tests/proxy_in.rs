@@ -3,7 +3,7 @@
 use super::failures::faulty_host;
 use super::*;
 use cm::mailbox::{Mail, Mailbox};
-use cm::{Machine, Offer, ProxyRings, Side, Target};
+use cm::{Machine, Offer, ProxyRings, Side};
 use devices::testing::with_each_call_failing;
 use fabric::settings::Role;
 use fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
@@ -135,8 +135,9 @@ impl ProxyIn {
         let (_listener, endpoint) = (host.listen(), host.try_endpoint(1, false)?);
         let address = host.address();
         let route = address.route(address.queue_pair);
-        let target = Some(Target { route, address });
-        (self.machine).connect(Instant::now(), target, PORT, &self.offer, &[], None)?;
+        let now = Instant::now();
+        let id = self.machine.connect(now, PORT, &self.offer, &[], None)?;
+        self.machine.resolved(now, id, route, address)?;
         let asked = eventually(|| {
             self.try_event();
             host.events.try_recv().ok()
