@@ -35,6 +35,17 @@ has_printed() {
     grep -qsE "$1" "$WORK/server.out"
 }
 
+# dtest -c warns when its CNO wakes it for a message while it waits for a request. From another host any message may
+# overtake so. On one host only one can: the client's "writes done", while a write of the server is yet to be stored.
+excuse_overtaking() {
+    local warning='^ WARNING: CNO notification: without EVD?$'
+    if [[ -v FAR_HOST ]]; then
+        sed -i "/$warning/d" "$WORK"/{server,client}.out
+    else
+        sed -i "/RDMA WRITE DATA with SEND MSG\$/ { n; n; /$warning/d }" "$WORK/server.out"
+    fi
+}
+
 # run_pair PROGRAM OPTION...: a server and a client that trade addresses over TCP.
 # The client opens the server's IA name, whatever it is told.
 run_pair() {
@@ -43,8 +54,7 @@ run_pair() {
     DAT_OVERRIDE=$(client_conf) run client on_far_host "$@" -P "$SERVER_IA" -h "${NEAR_ADDRESS:-127.0.0.1}" \
         "${CLIENT_OPTIONS[@]}"
     finish server
-    # dtest -c says so when a message overtakes the completion that it waits for, as one from another host may.
-    [[ ! -v FAR_HOST ]] || sed -i '/^ WARNING: CNO notification: without EVD?$/d' "$WORK"/{server,client}.out
+    excuse_overtaking
     expect_clean server client
 }
 
