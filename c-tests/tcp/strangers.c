@@ -158,6 +158,45 @@ CASE_THAT_IS(ALONE, nor_do_they_use_up_a_limit_of_1024_descriptors)
     bear_idle_sockets(1024, 128 + 100);
 }
 
+/* Each burst is waiting whole when the victim goes on, and is too short to call for a search by itself. */
+static void call_in_bursts(struct peer parent, void *loot)
+{
+    for (int burst = 0; burst < 12; burst++) {
+        SYSTEM(kill(getppid(), SIGSTOP));
+        for (int count = 0; count < 60; count++)
+            connect_socket(loot);
+        SYSTEM(kill(getppid(), SIGCONT));
+        sleep_us(50000);
+    }
+    MEET(parent);
+}
+
+/* A new descriptor takes the lowest free number, so this tells of a peak that is over. */
+static int highest_socket(void)
+{
+    struct sockaddr address;
+    for (int descriptor = 1023; descriptor >= 0; descriptor--)
+        if (getsockname(descriptor, &address, &(socklen_t){sizeof address}) == 0 && address.sa_family == AF_INET)
+            return descriptor;
+    FAIL("there is no socket");
+}
+
+CASE_THAT_IS(ALONE, nor_when_they_come_in_bursts)
+{
+    limit_descriptors(1024);
+    struct scene scene = set_scene();
+    struct loot loot = {.victim = adapter_contact(scene.adapter)};
+    scene.stranger = peer_start(call_in_bursts, &loot);
+    int most = 0;
+    for (; !peer_has_spoken(scene.stranger); step_or_rest(scene.stream)) {
+        int held = highest_socket() + 1 - scene.descriptors;
+        most = held > most ? held : most;
+    }
+    note("%d were held at most", most);
+    CHECK(most <= 128 + 64 + 2 * count_sockets().listening);
+    end_scene(&scene);
+}
+
 /* ---- Strangers that speak libfabric, and our frames */
 
 struct __attribute__((packed)) greeting {

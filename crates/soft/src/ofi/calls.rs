@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use fabric::Token;
 use foldhash::HashSet;
-use rustix::process::{Resource, getrlimit};
 use sys::error::Result;
 use zerocopy::IntoBytes;
 
@@ -19,23 +18,17 @@ use super::carrier::{MOST_LINKS_OFF_TCP, Ofi};
 use super::greeting::{BadGreeting, Greeting, Purpose};
 use super::library;
 use super::link::{LINK_BITS, Phase};
+use super::listeners::{STRANGER_PATIENCE, most_strangers};
 use super::provider::{Called, Event, Request};
 use super::socket::{Found, Socket};
 use super::wire::Wire;
 use crate::local::delivery::Caller;
 use crate::local::state::{Local, exhausted};
 
-/// A caller that the consumer has not accepted keeps its place at least this long.
-pub const STRANGER_PATIENCE: Duration = Duration::from_secs(5);
 const CALL_AGAIN_AFTER: Duration = Duration::from_millis(200);
 const MOST_CALLS: u32 = 200;
 /// Each takes a descriptor. Further qualifiers are reached only by the IA's own address.
 const MOST_LISTENERS: usize = 64;
-
-/// Of each of the two kinds: the sockets that have said nothing, and the links that are not accepted.
-pub fn most_strangers() -> usize {
-    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8).min(256) as usize
-}
 
 impl Ofi {
     /// Begins a link to a port that has none.
@@ -168,7 +161,7 @@ impl Ofi {
         sender: SocketAddrV4,
         local: &mut Local,
     ) -> Option<Purpose> {
-        let is_listed = (self.directory.entries).contains_key(&greeting.qualifier.get());
+        let is_listed = (self.listeners.qualifiers).contains_key(&greeting.qualifier.get());
         let is_our_protocol = local.management_qkey() == greeting.wanted.get();
         match greeting.purpose {
             Purpose::LookUp if is_listed && is_our_protocol => return Some(Purpose::Found),
@@ -263,14 +256,14 @@ impl Ofi {
                 .listen(ports(), &self.provider, &mut self.descriptors)
                 .map_err(|code| library::error("listening for its callers", code))?,
         };
-        self.directory.entries.insert(qualifier, port);
+        self.listeners.qualifiers.insert(qualifier, port);
         Ok(())
     }
 
     /// Its port is closed at the next search for strangers.
     pub fn withdraw(&mut self, qualifier: u16) {
-        self.directory.entries.remove(&qualifier);
-        self.search_due = Some(Instant::now());
+        self.listeners.qualifiers.remove(&qualifier);
+        self.listeners.search_due = Some(Instant::now());
     }
 
     pub fn resolve(&mut self, listener: (Ipv4Addr, u16), token: Token, local: &mut Local) {

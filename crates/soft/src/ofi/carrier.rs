@@ -45,11 +45,6 @@ pub struct Ofi {
     pub(super) datagram_peers: HashMap<SocketAddrV4, Vec<DomainId>>,
     /// The latest callers that have left unaccepted. A link that we make to answer one is a stranger's too.
     pub(super) departed: VecDeque<SocketAddrV4>,
-    /// The sockets that have called and not yet said who they are, and since when.
-    pub(super) strangers: HashMap<SocketAddrV4, Instant>,
-    /// How often the queue of events has woken us since the last search for those.
-    pub(super) wake_ups: u32,
-    pub(super) search_due: Option<Instant>,
     /// When to look for hosts that have gone silent.
     pub(super) watch_due: Option<Instant>,
     pub address: SocketAddrV4,
@@ -113,9 +108,6 @@ impl Ofi {
             resting: Vec::new(),
             datagram_peers: HashMap::default(),
             departed: VecDeque::new(),
-            strangers: HashMap::default(),
-            wake_ups: 0,
-            search_due: None,
             watch_due: None,
             address: SocketAddrV4::new(config.ip, port),
             prefers_shm: config.prefers_shm,

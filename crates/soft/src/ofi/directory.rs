@@ -31,8 +31,6 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Directory {
     ports: RangeInclusive<u16>,
-    /// Our qualifiers, each with the port at which it is found.
-    pub entries: HashMap<u16, u16>,
     /// One for each, however many connects wait for it.
     lookups: HashMap<(Ipv4Addr, u16), Lookup>,
 }
@@ -61,7 +59,6 @@ impl Directory {
     pub fn new(ports: Option<RangeInclusive<u16>>) -> Self {
         Self {
             ports: ports.unwrap_or(PORTS),
-            entries: HashMap::default(),
             lookups: HashMap::default(),
         }
     }

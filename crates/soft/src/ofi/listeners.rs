@@ -1,14 +1,39 @@
 //! The ports at which we listen: that of our address, and those at which qualifiers are looked up.
+//!
+//! libfabric keeps a socket that calls and says nothing for ever, and does not tell us of it. Each look at
+//! the queue of events may let in one at each port. So we count the looks, and search for such sockets.
 
+use std::cmp::Reverse;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rustix::process::{Resource, getrlimit};
 
 use super::provider::{Called, Listener, Provider};
-use super::socket::{Descriptors, Socket};
+use super::socket::{Descriptors, Found, Socket};
+
+/// A caller that the consumer has not accepted keeps its place at least this long.
+pub const STRANGER_PATIENCE: Duration = Duration::from_secs(5);
+/// A search is due once so many sockets may have come in.
+const MOST_UNSEEN: usize = 64;
+
+/// Of each of the two kinds: the sockets that have said nothing, and the links that are not accepted.
+pub fn most_strangers() -> usize {
+    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8).min(256) as usize
+}
 
 pub struct Listeners {
     ip: Ipv4Addr,
     /// The first is that of our address.
     all: Vec<(Option<Socket>, Listener)>,
+    /// Our qualifiers, each with the port at which it is found.
+    pub qualifiers: HashMap<u16, u16>,
+    /// The sockets that had said nothing at the last search, and since when.
+    silent: HashMap<SocketAddrV4, Instant>,
+    /// How many may have come in since.
+    unseen: usize,
+    pub search_due: Option<Instant>,
 }
 
 impl Listeners {
@@ -16,6 +41,10 @@ impl Listeners {
         Self {
             ip,
             all: Vec::new(),
+            qualifiers: HashMap::default(),
+            silent: HashMap::default(),
+            unseen: 0,
+            search_due: None,
         }
     }
 
@@ -57,10 +86,37 @@ impl Listeners {
         listeners.find(|it| it.endpoint.id() == id)
     }
 
-    /// Closes the others, but never that of our address.
-    pub fn keep(&mut self, is_wanted: impl Fn(u16) -> bool) {
-        let first = self.all[0].1.port;
+    /// Call after each look at the queue of events. True if the search must come before the next.
+    pub fn count_look(&mut self, now: Instant) -> bool {
+        self.search_due.get_or_insert(now + STRANGER_PATIENCE);
+        self.unseen += self.all.len();
+        self.unseen >= MOST_UNSEEN
+    }
+
+    /// Takes what a search has found at our ports. Shuts down the callers that are too many or too old, and
+    /// closes the ports that are no longer needed.
+    pub fn turn_away(&mut self, sockets: &[Found]) {
+        let now = Instant::now();
+        let dated = sockets.iter().filter_map(|socket| {
+            let remote = socket.remote?;
+            Some((*self.silent.get(&remote).unwrap_or(&now), remote, socket))
+        });
+        let mut callers: Vec<_> = dated.collect();
+        callers.sort_by_key(|&(since, ..)| Reverse(since));
+        let young = callers.partition_point(|&(since, ..)| now - since < STRANGER_PATIENCE);
+        let (kept, unwanted) = callers.split_at(young.min(most_strangers()));
+        for (_, _, socket) in unwanted {
+            socket.shut_down();
+        }
+        self.search_due = kept.last().map(|&(since, ..)| since + STRANGER_PATIENCE);
+        self.silent = (callers.iter().map(|&(since, remote, _)| (remote, since))).collect();
+        self.unseen = 0;
+
+        let own = self.all[0].1.port;
+        let is_listed = |port| self.qualifiers.values().any(|&it| it == port);
+        // libfabric's record of a caller points to its listener.
+        let is_called = |port| callers.iter().any(|(_, _, it)| it.local.port() == port);
         self.all
-            .retain(|(_, listener)| listener.port == first || is_wanted(listener.port));
+            .retain(|(_, it)| it.port == own || is_listed(it.port) || is_called(it.port));
     }
 }

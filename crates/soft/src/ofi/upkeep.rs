@@ -3,10 +3,8 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use sys::sleep::sleep;
 
-use super::calls::{STRANGER_PATIENCE, most_strangers};
 use super::carrier::Ofi;
 use super::library;
 use super::link::Phase;
@@ -15,7 +13,7 @@ use super::socket::LONGEST_SILENCE;
 use super::wire::link_of;
 use crate::local::state::Local;
 
-/// Each may let in one more socket, so this is also how often strangers are searched for in a flood.
+/// So that a flood of callers cannot keep the lock for ever.
 const MOST_WAKE_UPS: u32 = 32;
 const SOON: Duration = Duration::from_millis(1);
 /// How long a close waits for its last frames to be acknowledged.
@@ -24,22 +22,14 @@ const LINGER: Duration = Duration::from_secs(1);
 impl Ofi {
     /// Returns when to call it again, unless the descriptor of events becomes readable first.
     pub fn keep_up(&mut self, local: &mut Local) -> Option<Instant> {
-        let (now, mut wake_ups) = (Instant::now(), 0);
+        let now = Instant::now();
         if self.is_busy {
             self.watch_hosts_soon();
         }
         self.call_again(now, local);
-        while wake_ups < MOST_WAKE_UPS && self.has_woken() {
-            wake_ups += 1;
-            while let Some(event) = self.provider.next_event() {
-                self.take_event(event, local);
-            }
-        }
-        self.wake_ups += wake_ups;
-        if self.search_due.take_if(|due| *due <= now).is_some() || self.wake_ups >= MOST_WAKE_UPS {
-            self.turn_away_strangers(now);
-        } else if wake_ups > 0 {
-            self.search_due.get_or_insert(now + STRANGER_PATIENCE);
+        let has_more = self.take_events(now, local);
+        if self.listeners.search_due.is_some_and(|due| due <= now) {
+            self.turn_away_strangers();
         }
         if self.watch_due.take_if(|due| *due <= now).is_some() {
             self.watch_hosts(now, local);
@@ -50,16 +40,40 @@ impl Ofi {
             _ => None,
         };
         let rests = self.resting.iter().filter_map(rest_ends).min();
-        let more = (wake_ups == MOST_WAKE_UPS).then_some(now + SOON);
-        let all = [lookups, rests, self.search_due, self.watch_due, more];
+        let (more, search) = (has_more.then_some(now + SOON), self.listeners.search_due);
+        let all = [lookups, rests, search, self.watch_due, more];
         all.into_iter().flatten().min()
     }
 
-    fn has_woken(&self) -> bool {
-        let descriptor = self.provider.descriptor(Queue::Events);
-        let [was_readable] = sleep([descriptor], Some(Instant::now()));
-        // In any case, since only that resets the descriptor.
-        !self.provider.may_sleep(Queue::Events) || was_readable
+    /// Looks at the queue only when woken, since every look must be counted. True if there may be more.
+    fn take_events(&mut self, now: Instant, local: &mut Local) -> bool {
+        let mut may_sleep = true;
+        for _ in 0..MOST_WAKE_UPS {
+            let [is_readable] = sleep([self.provider.descriptor(Queue::Events)], Some(now));
+            if may_sleep && !is_readable {
+                return false;
+            }
+            // Only this resets the descriptor. It is a look too.
+            may_sleep = self.provider.may_sleep(Queue::Events);
+            self.count_look(now);
+            while let Some(event) = self.provider.next_event() {
+                self.take_event(event, local);
+                self.count_look(now);
+            }
+            self.count_look(now);
+        }
+        true
+    }
+
+    fn count_look(&mut self, now: Instant) {
+        if self.listeners.count_look(now) {
+            self.turn_away_strangers();
+        }
+    }
+
+    fn turn_away_strangers(&mut self) {
+        let sockets = self.sockets_at_listeners();
+        self.listeners.turn_away(&sockets);
     }
 
     fn call_again(&mut self, now: Instant, local: &mut Local) {
@@ -76,28 +90,6 @@ impl Ofi {
                 _ => {}
             }
         }
-    }
-
-    /// libfabric keeps a socket that says nothing for ever, and does not tell us of it.
-    fn turn_away_strangers(&mut self, now: Instant) {
-        let sockets = self.sockets_at_listeners();
-        let since = |remote| *self.strangers.get(&remote).unwrap_or(&now);
-        let dated = (sockets.iter()).filter_map(|it| Some((since(it.remote?), it)));
-        let mut newest_first: Vec<_> = dated.collect();
-        newest_first.sort_by_key(|&(since, _)| now - since);
-        let (most, mut strangers) = (most_strangers(), HashMap::default());
-        for (nth, &(since, socket)) in newest_first.iter().enumerate() {
-            if nth >= most || now - since >= STRANGER_PATIENCE {
-                socket.shut_down();
-            }
-            strangers.extend(socket.remote.map(|remote| (remote, since)));
-        }
-        // libfabric's record of such a socket points to its listener.
-        let is_called = |port| newest_first.iter().any(|(_, it)| it.local.port() == port);
-        (self.listeners)
-            .keep(|port| is_called(port) || self.directory.entries.values().any(|&it| it == port));
-        self.search_due = (!strangers.is_empty()).then_some(now + STRANGER_PATIENCE);
-        (self.strangers, self.wake_ups) = (strangers, 0);
     }
 
     /// Keep-alive watches the idle sockets, and this the others.
