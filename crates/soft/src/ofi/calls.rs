@@ -68,7 +68,7 @@ impl Ofi {
             .get_or_insert_with(|| Instant::now() + Duration::from_secs(4));
     }
 
-    fn open_wire(&mut self, number: u32, request: Option<&Request>) -> Called<Wire> {
+    fn new_wire(&mut self, number: u32, request: Option<&Request>) -> Called<Wire> {
         sys::standard_streams::reserve();
         self.endpoints_opened = self.endpoints_opened.wrapping_add(1);
         let tag = u64::from(number) << 16 | u64::from(self.endpoints_opened);
@@ -105,14 +105,16 @@ impl Ofi {
     }
 
     pub(super) fn dial(&mut self, number: u32) -> Called {
-        let (mut wire, link) = (self.open_wire(number, None)?, self.links.known(number));
+        let (mut wire, link) = (self.new_wire(number, None)?, self.links.known(number));
         let address = link.peer.address;
         let mut greeting = Greeting::new(Purpose::Call, self.address);
         greeting.wanted = u32::from(address.port()).into();
         link.calls += 1;
         wire.endpoint.connect(address, greeting.as_bytes())?;
         self.adopt_socket(&mut wire, None)?;
-        self.links.set_wire(number, Some(wire), Phase::Calling);
+        self.links
+            .known(number)
+            .set_wire(Some(wire), Phase::Calling);
         Ok(())
     }
 
@@ -123,33 +125,30 @@ impl Ofi {
                     Ok((greeting, sender)) => self.answer(&request, &greeting, sender, local),
                     Err(_) => Some(Purpose::NotHere),
                 };
-                if let (Some(purpose), Some(listener)) =
-                    (refusal, self.listeners.find(request.listener))
-                {
-                    listener.reject(request, Greeting::new(purpose, self.address).as_bytes());
+                if let Some(purpose) = refusal {
+                    let reason = Greeting::new(purpose, self.address);
+                    self.listeners.reject(request, reason.as_bytes());
                 }
             }
-            Event::Connected(endpoint) => match self.links.by_endpoint.get(&endpoint) {
-                Some(&number) => {
+            Event::Connected(id) => match self.links.find(|it| it.endpoint.id() == id) {
+                Some(number) => {
                     self.links.known(number).phase = Phase::Open;
                     self.links.list(number);
                     self.is_busy = true;
                 }
-                None => self.directory.hear(endpoint, 0, &[]),
+                None => self.directory.hear(id, 0, &[]),
             },
-            Event::Ended(endpoint, code, reason) => {
-                match self.links.by_endpoint.get(&endpoint).copied() {
-                    Some(number) if self.links.known(number).phase == Phase::Calling => {
-                        self.take_refusal(number, code, &reason, local)
-                    }
-                    Some(number) => {
-                        // Its last frames first.
-                        self.poll(local, Caller::Library, false);
-                        self.lose_to_hang_up(number, local);
-                    }
-                    None => self.directory.hear(endpoint, code, &reason),
+            Event::Ended(id, code, reason) => match self.links.find(|it| it.endpoint.id() == id) {
+                Some(number) if self.links.known(number).phase == Phase::Calling => {
+                    self.take_refusal(number, code, &reason, local)
                 }
-            }
+                Some(number) => {
+                    // Its last frames first.
+                    self.poll(local, Caller::Library, false);
+                    self.lose_to_hang_up(number, local);
+                }
+                None => self.directory.hear(id, code, &reason),
+            },
         }
     }
 
@@ -181,7 +180,7 @@ impl Ofi {
         let number = match existing.map(|number| (number, self.links.known(number).phase)) {
             // Of two calls that cross, that of the lower address stays.
             Some((number, Phase::Calling)) if sender < self.address => number,
-            Some((number, Phase::Resting(_))) => number,
+            Some((number, Phase::Resting)) => number,
             None if self.make_room_for_stranger(local)
                 && let Ok(number) = self.add_link(sender, true) =>
             {
@@ -189,12 +188,15 @@ impl Ofi {
             }
             _ => return Some(Purpose::Later),
         };
-        let answered = self.open_wire(number, Some(request)).and_then(|mut wire| {
+        let answered = self.new_wire(number, Some(request)).and_then(|mut wire| {
             self.adopt_socket(&mut wire, request.from)?;
             wire.endpoint.accept().map(|()| wire)
         });
         match answered {
-            Ok(wire) => self.links.set_wire(number, Some(wire), Phase::Answering),
+            Ok(wire) => self
+                .links
+                .known(number)
+                .set_wire(Some(wire), Phase::Answering),
             // The endpoint has taken the request with it, so the caller sees a hang-up and calls again.
             Err(code) => {
                 log::debug!("{}", library::error(&format!("answering {sender}"), code));
@@ -235,9 +237,8 @@ impl Ofi {
             }
             _ if has_tried_enough => "takes none of our calls",
             _ => {
-                let rest = Phase::Resting(Instant::now() + CALL_AGAIN_AFTER);
-                self.links.set_wire(number, None, rest);
-                return self.resting.push(number);
+                self.links.known(number).set_wire(None, Phase::Resting);
+                return (self.resting).push_back((Instant::now() + CALL_AGAIN_AFTER, number));
             }
         };
         self.lose(number, cause, local);

@@ -40,7 +40,8 @@ pub struct Ofi {
     pub is_busy: bool,
     /// Tells an endpoint's completions from those of an earlier one.
     pub(super) endpoints_opened: u16,
-    pub(super) resting: Vec<u32>,
+    /// The links that are to call again, and when. The earliest is first.
+    pub(super) resting: VecDeque<(Instant, u32)>,
     /// Who hears the datagrams of each peer. An address handle outlasts a link.
     pub(super) datagram_peers: HashMap<SocketAddrV4, Vec<DomainId>>,
     /// The latest callers that have left unaccepted. A link that we make to answer one is a stranger's too.
@@ -105,7 +106,7 @@ impl Ofi {
             cipher,
             is_busy: false,
             endpoints_opened: 0,
-            resting: Vec::new(),
+            resting: VecDeque::new(),
             datagram_peers: HashMap::default(),
             departed: VecDeque::new(),
             watch_due: None,
@@ -228,8 +229,7 @@ impl Ofi {
     pub fn is_copying(&mut self, guarded: Guarded) -> bool {
         let holds = |wire: &Wire| wire.pins().any(|pin| pin.holds(guarded));
         let link = match guarded {
-            Guarded::Region(_) => (self.links.table.iter())
-                .find_map(|(number, link)| link.wire.as_ref().is_some_and(holds).then_some(number)),
+            Guarded::Region(_) => self.links.find(holds),
             Guarded::Buffers(number) => self.connections.get_mut(number).map(|it| it.link),
         };
         let wire = link.and_then(|link| self.links.wire(link));

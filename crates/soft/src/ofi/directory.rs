@@ -40,19 +40,13 @@ struct Lookup {
     /// When the latest of them asked.
     since: Instant,
     question: Greeting,
+    ports: Vec<u16>,
     /// How many ports it has come to, and when the next is due.
     turns: u32,
     due: Instant,
     asked: Vec<(u16, Endpoint)>,
     outcome: Option<Result<Route>>,
     has_other_protocol: bool,
-}
-
-fn ports_for(all: &RangeInclusive<u16>, qualifier: u16) -> impl Iterator<Item = u16> + use<> {
-    let (first, count) = (*all.start(), all.len() as u32);
-    // Qualifiers often follow each other, and should not share their ports.
-    let start = u32::from(qualifier) * 11;
-    (0..PORTS_FOR_EACH.min(count)).map(move |nth| first + ((start + nth) % count) as u16)
 }
 
 impl Directory {
@@ -64,7 +58,10 @@ impl Directory {
     }
 
     pub fn ports_for(&self, qualifier: u16) -> impl Iterator<Item = u16> + use<> {
-        ports_for(&self.ports, qualifier)
+        let (first, count) = (*self.ports.start(), self.ports.len() as u32);
+        // Qualifiers often follow each other, and should not share their ports.
+        let start = u32::from(qualifier) * 11;
+        (0..PORTS_FOR_EACH.min(count)).map(move |nth| first + ((start + nth) % count) as u16)
     }
 
     pub fn resolve(
@@ -79,6 +76,7 @@ impl Directory {
             tokens: Vec::new(),
             since: now,
             question,
+            ports: self.ports_for(qualifier).collect(),
             turns: 0,
             due: now,
             asked: Vec::new(),
@@ -112,7 +110,7 @@ impl Directory {
                 }
                 Err(_) => {}
             }
-            if !lookup.turns.is_multiple_of(PORTS_FOR_EACH) || lookup.outcome.is_some() {
+            if !lookup.is_between_rounds() || lookup.outcome.is_some() {
                 lookup.due = Instant::now();
             }
         }
@@ -128,15 +126,7 @@ impl Directory {
         self.lookups.retain(|&(ip, qualifier), lookup| {
             while lookup.outcome.is_none() && lookup.due <= now {
                 lookup.outcome = lookup.give_up(ip, qualifier, now).map(Err);
-                let port =
-                    ports_for(&self.ports, qualifier).nth((lookup.turns % PORTS_FOR_EACH) as usize);
-                lookup.turns += 1;
-                let port = port.filter(|port| {
-                    lookup.outcome.is_none() && lookup.asked.iter().all(|it| it.0 != *port)
-                });
-                if port.is_some_and(|port| lookup.ask(SocketAddrV4::new(ip, port), provider))
-                    || lookup.turns.is_multiple_of(PORTS_FOR_EACH)
-                {
+                if lookup.outcome.is_none() && lookup.ask_next(ip, provider) {
                     lookup.due = now + PAUSE;
                 }
             }
@@ -152,19 +142,28 @@ impl Directory {
 }
 
 impl Lookup {
-    /// False if the call has ended already.
-    fn ask(&mut self, at: SocketAddrV4, provider: &Provider) -> bool {
-        let endpoint = provider.endpoint(None);
+    fn is_between_rounds(&self) -> bool {
+        self.turns.is_multiple_of(PORTS_FOR_EACH)
+    }
+
+    /// True if a pause is due: for the answer, or before the next round.
+    fn ask_next(&mut self, ip: Ipv4Addr, provider: &Provider) -> bool {
+        let port = self.ports.get((self.turns % PORTS_FOR_EACH) as usize);
+        self.turns += 1;
+        let Some(&port) = port.filter(|&&port| self.asked.iter().all(|it| it.0 != port)) else {
+            return self.is_between_rounds();
+        };
+        let (at, endpoint) = (SocketAddrV4::new(ip, port), provider.endpoint(None));
         match endpoint.and_then(|it| it.connect(at, self.question.as_bytes()).map(|()| it)) {
-            Ok(endpoint) => self.asked.push((at.port(), endpoint)),
-            Err(libc::ECONNREFUSED) => return false,
+            Ok(endpoint) => self.asked.push((port, endpoint)),
+            Err(libc::ECONNREFUSED) => return self.is_between_rounds(),
             Err(code) => self.outcome = Some(Err(library::call_failed(at, code))),
         }
         true
     }
 
     fn give_up(&self, ip: Ipv4Addr, qualifier: u16, now: Instant) -> Option<Error> {
-        let is_round_over = self.turns > 0 && self.turns.is_multiple_of(PORTS_FOR_EACH);
+        let is_round_over = self.turns > 0 && self.is_between_rounds();
         let patience = if self.asked.is_empty() {
             RETRY_FOR
         } else {

@@ -1,6 +1,7 @@
 //! The links to other ports.
 
 use std::net::SocketAddrV4;
+use std::ops::Range;
 use std::time::Instant;
 
 use fabric::{Key, Segment};
@@ -10,15 +11,15 @@ use sys::slab::Slab;
 use super::connection::Connections;
 use super::frame::{Header, State};
 use super::peer::{Peer, Urgency};
-use super::wire::{Part, Wire};
+use super::wire::Wire;
 
 pub const LINK_BITS: u32 = 14;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Calling,
-    /// The peer has had no room for our call, or its own has crossed it. We call again then.
-    Resting(Instant),
+    /// The peer has had no room for our call, or its own has crossed it. We call again later.
+    Resting,
     Answering,
     Open,
 }
@@ -46,6 +47,11 @@ impl Link {
         self.was_called && !self.peer.is_accepted
     }
 
+    /// Closes its endpoint, if it has one, and gives it another.
+    pub fn set_wire(&mut self, wire: Option<Wire>, phase: Phase) {
+        (self.wire, self.phase, self.has_sent) = (wire, phase, true);
+    }
+
     fn wire_with_room(&self) -> Option<&Wire> {
         (self.wire.as_ref()).filter(|wire| self.phase == Phase::Open && wire.has_room())
     }
@@ -62,7 +68,7 @@ impl Link {
     pub unsafe fn send(
         &mut self,
         mut header: Header,
-        part: Part<'_>,
+        (segments, part): (&[Segment], Range<usize>),
         request: Option<u64>,
         connections: &mut Connections,
     ) {
@@ -73,7 +79,7 @@ impl Link {
         self.has_sent = true;
         let wire = self.wire.as_mut().expect("it has room");
         // SAFETY: the caller's promise.
-        unsafe { wire.send(header, part, request) };
+        unsafe { wire.send(header, segments, part, request) };
     }
 
     /// The same with a short payload of ours.
@@ -84,7 +90,7 @@ impl Link {
             key: Key(0),
         }];
         // SAFETY: the segment is the slice, and is copied.
-        unsafe { self.send(header, Part::new(&whole, 0, bytes.len()), None, connections) };
+        unsafe { self.send(header, (&whole, 0..bytes.len()), None, connections) };
     }
 
     /// Sends what there is room for of the backlog, and of the notes down to `least`.
@@ -108,19 +114,17 @@ impl Link {
 pub struct Links {
     pub table: Slab<Link, LINK_BITS, 24>,
     pub by_address: HashMap<SocketAddrV4, u32>,
-    pub by_endpoint: HashMap<usize, u32>,
     /// Those with a backlog, a note or a queue pair that waits for room.
     pub listed: Vec<u32>,
 }
 
 impl Links {
     pub fn insert(&mut self, address: SocketAddrV4, was_called: bool) -> Option<u32> {
-        let since = Instant::now();
         let link = Link {
             peer: Peer::new(0, address),
-            phase: Phase::Resting(since),
+            phase: Phase::Resting,
             wire: None,
-            since,
+            since: Instant::now(),
             calls: 0,
             turns: 0,
             was_called,
@@ -142,22 +146,16 @@ impl Links {
         self.table.get_mut(number)?.wire.as_mut()
     }
 
-    /// Closes the link's endpoint, if it has one, and gives it another.
-    pub fn set_wire(&mut self, number: u32, wire: Option<Wire>, phase: Phase) {
-        let (id, link) = (wire.as_ref().map(|it| it.endpoint.id()), self.known(number));
-        (link.phase, link.has_sent) = (phase, true);
-        if let Some(old) = std::mem::replace(&mut link.wire, wire) {
-            self.by_endpoint.remove(&old.endpoint.id());
-        }
-        self.by_endpoint.extend(id.map(|id| (id, number)));
+    /// The first that has such a wire.
+    pub fn find(&self, is_it: impl Fn(&Wire) -> bool) -> Option<u32> {
+        let mut links = self.table.iter();
+        let (number, _) = links.find(|(_, link)| link.wire.as_ref().is_some_and(&is_it))?;
+        Some(number)
     }
 
     pub fn remove(&mut self, number: u32) -> Option<Link> {
         let link = self.table.remove(number)?;
         self.by_address.remove(&link.peer.address);
-        if let Some(wire) = &link.wire {
-            self.by_endpoint.remove(&wire.endpoint.id());
-        }
         Some(link)
     }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use rustix::process::{Resource, getrlimit};
 
-use super::provider::{Called, Listener, Provider};
+use super::provider::{Called, Listener, Provider, Request};
 use super::socket::{Descriptors, Found, Socket};
 
 /// A caller that the consumer has not accepted keeps its place at least this long.
@@ -81,9 +81,11 @@ impl Listeners {
         self.all.iter().any(|(_, listener)| listener.port == port)
     }
 
-    pub fn find(&self, id: usize) -> Option<&Listener> {
+    pub fn reject(&self, request: Request, reason: &[u8]) {
         let mut listeners = self.all.iter().map(|(_, listener)| listener);
-        listeners.find(|it| it.endpoint.id() == id)
+        if let Some(listener) = listeners.find(|it| it.endpoint.id() == request.listener) {
+            listener.reject(request, reason);
+        }
     }
 
     /// Call after each look at the queue of events. True if the search must come before the next.

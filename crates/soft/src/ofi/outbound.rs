@@ -9,7 +9,7 @@ use super::carrier::Ofi;
 use super::connection::{Connection, Fetch, Response, lead};
 use super::frame::{End, Header, Kind, MANAGEMENT, State};
 use super::peer::Urgency;
-use super::wire::{Part, Pin, Wire};
+use super::wire::{Pin, Wire};
 use crate::local::delivery::{Atomic, Caller, MOST_WAITING_DATAGRAMS, MTU};
 use crate::local::segments::gather;
 use crate::local::state::Local;
@@ -218,7 +218,7 @@ impl Ofi {
         let number = header.from.get();
         let connection = self.connections.get_mut(number).expect("it is connected");
         let link = self.links.known(connection.link);
-        let part = Part::new(segments, work.done as usize, length as usize);
+        let part = (segments, work.done as usize..(work.done + length) as usize);
         work.done += length;
         let has_immediate_to_come =
             header.kind == Kind::Write && matches!(work.action, Action::Write(_, Some(_)));
@@ -305,7 +305,7 @@ impl Ofi {
             };
             self.connection(number).target.response =
                 (part < left).then_some(Response::Bytes(next, left - part));
-            let (link, part) = (self.links.known(link), Part::new(&rest, 0, part as usize));
+            let (link, part) = (self.links.known(link), (&rest[..], 0..part as usize));
             // SAFETY: the range was just checked, and its region waits for the pin.
             unsafe { link.send(header, part, None, &mut self.connections) };
             self.is_busy = true;

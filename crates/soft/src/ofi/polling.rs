@@ -142,7 +142,7 @@ impl Ofi {
             return Ok(());
         }
         let (header, payload) = Header::parse(bytes)?;
-        if header.following != 0 && !wire.takes_following() {
+        if header.following != 0 && !wire.is_on_tcp {
             return Err(Violation("a payload with no receive"));
         }
         let landing = inbound.begin(header, payload)?;

@@ -373,14 +373,9 @@ impl Provider {
 
 impl Listener {
     pub fn reject(&self, request: Request, reason: &[u8]) {
-        let (reason, length) = (reason.as_ptr().cast(), reason.len());
+        let (endpoint, start, length) = (self.endpoint.0, reason.as_ptr().cast(), reason.len());
         // SAFETY: the request came to this listener, and is answered once.
-        let _ = unsafe {
-            call!(
-                self.endpoint.0,
-                cm.reject((*request.info.0).handle, reason, length)
-            )
-        };
+        let _ = unsafe { call!(endpoint, cm.reject((*request.info.0).handle, start, length)) };
     }
 }
 
@@ -406,9 +401,8 @@ impl Endpoint {
 
     /// A receive that has not begun then completes with `ECANCELED`.
     pub fn cancel(&self, context: u64) {
-        let context = ptr::without_provenance_mut(context as usize);
         // SAFETY: it is open.
-        let _ = unsafe { call!(self.0, ops.cancel(context)) };
+        let _ = unsafe { call!(self.0, ops.cancel(as_pointer(context))) };
     }
 
     pub fn local_address(&self) -> Called<SocketAddrV4> {
@@ -418,41 +412,22 @@ impl Endpoint {
 
     /// # Safety
     /// The bytes must stay readable until the completion, or until the endpoint is closed.
-    pub unsafe fn send(
-        &self,
-        start: *const u8,
-        length: usize,
-        descriptor: *mut c_void,
-        context: u64,
-    ) -> Called {
-        let context = ptr::without_provenance_mut(context as usize);
+    pub unsafe fn send(&self, bytes: *const [u8], descriptor: *mut c_void, context: u64) -> Called {
+        let (start, length, context) = (bytes.cast(), bytes.len(), as_pointer(context));
         // SAFETY: the caller's promise.
-        unsafe {
-            call!(
-                self.0,
-                msg.send(start.cast(), length, descriptor, 0, context)
-            )
-        }?;
-        Ok(())
+        unsafe { call!(self.0, msg.send(start, length, descriptor, 0, context)) }.map(drop)
     }
 
     /// # Safety
     /// As for `send`, and they must be writable.
-    pub unsafe fn receive(
-        &self,
-        start: *mut u8,
-        length: usize,
-        descriptor: *mut c_void,
-        context: u64,
-    ) -> Called {
-        let context = ptr::without_provenance_mut(context as usize);
+    pub unsafe fn receive(&self, into: *mut [u8], descriptor: *mut c_void, context: u64) -> Called {
+        let (start, length, context) = (into.cast(), into.len(), as_pointer(context));
         // SAFETY: the caller's promise.
-        unsafe {
-            call!(
-                self.0,
-                msg.recv(start.cast(), length, descriptor, 0, context)
-            )
-        }?;
-        Ok(())
+        unsafe { call!(self.0, msg.recv(start, length, descriptor, 0, context)) }.map(drop)
     }
+}
+
+/// libfabric only hands a context back.
+fn as_pointer(context: u64) -> *mut c_void {
+    ptr::without_provenance_mut(context as usize)
 }

@@ -35,11 +35,7 @@ impl Ofi {
             self.watch_hosts(now, local);
         }
         let lookups = (self.directory).continue_lookups(&self.provider, now, &mut local.news);
-        let rest_ends = |&number| match self.links.table.get(number)?.phase {
-            Phase::Resting(until) => Some(until),
-            _ => None,
-        };
-        let rests = self.resting.iter().filter_map(rest_ends).min();
+        let rests = self.resting.front().map(|&(until, _)| until);
         let (more, search) = (has_more.then_some(now + SOON), self.listeners.search_due);
         let all = [lookups, rests, search, self.watch_due, more];
         all.into_iter().flatten().min()
@@ -77,17 +73,14 @@ impl Ofi {
     }
 
     fn call_again(&mut self, now: Instant, local: &mut Local) {
-        for number in std::mem::take(&mut self.resting) {
-            match self.links.table.get(number).map(|link| link.phase) {
-                Some(Phase::Resting(until)) if until > now => self.resting.push(number),
-                Some(Phase::Resting(_)) => {
-                    if let Err(code) = self.dial(number) {
-                        let error = library::error("calling it", code);
-                        self.lose(number, &format!("was not reached: {error}"), local);
-                    }
-                    self.watch_hosts_soon();
+        while let Some((_, number)) = self.resting.pop_front_if(|(until, _)| *until <= now) {
+            // The peer's own call may have come meanwhile.
+            if (self.links.table.get(number)).is_some_and(|it| it.phase == Phase::Resting) {
+                if let Err(code) = self.dial(number) {
+                    let error = library::error("calling it", code);
+                    self.lose(number, &format!("was not reached: {error}"), local);
                 }
-                _ => {}
+                self.watch_hosts_soon();
             }
         }
     }

@@ -7,6 +7,8 @@
 //! between the two messages, the receive is cancelled, and its payload goes to the bounce buffer.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::ptr::{self, slice_from_raw_parts, slice_from_raw_parts_mut};
 use std::time::Instant;
 
 use fabric::{Key, Segment};
@@ -44,25 +46,6 @@ pub struct Landing {
     pub place: Option<Segment>,
 }
 
-/// The next part of a list of segments.
-#[derive(Clone, Copy)]
-pub struct Part<'a> {
-    segments: &'a [Segment],
-    offset: usize,
-    length: usize,
-}
-
-impl<'a> Part<'a> {
-    /// Above `LONGEST_PAYLOAD` it must be no longer than [`Wire::longest_part`] allows.
-    pub const fn new(segments: &'a [Segment], offset: usize, length: usize) -> Self {
-        Self {
-            segments,
-            offset,
-            length,
-        }
-    }
-}
-
 pub struct Wire {
     // In this order, each is dropped before what it needs.
     pub socket: Option<Socket>,
@@ -71,7 +54,8 @@ pub struct Wire {
     buffer: Buffer,
     /// What the contexts of its requests begin with.
     context: u64,
-    is_on_tcp: bool,
+    /// Only then may a payload follow its header.
+    pub is_on_tcp: bool,
     /// A bit for each send's slot.
     busy: u8,
     pins: [Option<Pin>; SENDS],
@@ -134,7 +118,7 @@ impl Wire {
     }
 
     fn descriptor(&self) -> *mut c_void {
-        (self.registration.as_ref()).map_or(std::ptr::null_mut(), Registration::local_descriptor)
+        (self.registration.as_ref()).map_or(ptr::null_mut(), Registration::local_descriptor)
     }
 
     fn window(&self) -> u16 {
@@ -197,18 +181,15 @@ impl Wire {
             Some(place) => place.address as *mut u8,
             None => self.buffer.span((SENDS + slot) * LONGEST_FRAME, length),
         };
+        let into = slice_from_raw_parts_mut(start, length);
         let context = self.context | RECEIVING | slot as u64;
         // SAFETY: the buffer is ours, and a place has been checked and is pinned by `landing`.
-        let posted = unsafe { (self.endpoint).receive(start, length, self.descriptor(), context) };
+        let posted = unsafe { self.endpoint.receive(into, self.descriptor(), context) };
         self.failure = self.failure.or(posted.err());
     }
 
     pub fn is_uncopied(length: usize) -> bool {
         length > LONGEST_PAYLOAD
-    }
-
-    pub fn takes_following(&self) -> bool {
-        self.is_on_tcp
     }
 
     pub fn is_drained(&self) -> bool {
@@ -245,15 +226,21 @@ impl Wire {
         }
     }
 
-    /// There must be room.
+    /// Sends a part of the segments' bytes. There must be room, and a long part must be no longer than
+    /// [`longest_part`](Self::longest_part) allows.
     ///
     /// # Safety
     /// The part must be readable, and if it is long stay so while [`pins`](Self::pins) names it.
-    pub unsafe fn send(&mut self, mut header: Header, part: Part<'_>, request: Option<u64>) {
-        let following =
-            piece_at(part.segments, part.offset).filter(|_| Self::is_uncopied(part.length));
-        let copied = if following.is_some() { 0 } else { part.length };
-        header.following = ((part.length - copied) as u32).into();
+    pub unsafe fn send(
+        &mut self,
+        mut header: Header,
+        segments: &[Segment],
+        part: Range<usize>,
+        request: Option<u64>,
+    ) {
+        let following = piece_at(segments, part.start).filter(|_| Self::is_uncopied(part.len()));
+        let copied = if following.is_some() { 0 } else { part.len() };
+        header.following = ((part.len() - copied) as u32).into();
         header.taken = self.taken.into();
         (self.told, self.sent) = (self.taken, self.sent.wrapping_add(1));
         let offset = self.busy.trailing_ones() as usize * LONGEST_FRAME;
@@ -263,17 +250,17 @@ impl Wire {
         // SAFETY: the caller's promise, and the slot is free.
         unsafe {
             let payload = frame.add(size_of::<Header>());
-            gather(part.segments, part.offset, copied, payload);
+            gather(segments, part.start, copied, payload);
             self.post_send(frame, length, None);
             if let Some(piece) = following {
-                assert!(part.length <= piece.length as usize);
+                assert!(part.len() <= piece.length as usize);
                 let pin = Pin {
                     key: piece.key,
                     queue_pair: header.from.get(),
                     request,
                     is_fetching: false,
                 };
-                self.post_send(piece.address as *const u8, part.length, Some(pin));
+                self.post_send(piece.address as *const u8, part.len(), Some(pin));
             }
         }
     }
@@ -283,8 +270,9 @@ impl Wire {
         if self.failure.is_none() {
             (self.busy, self.pins[slot]) = (self.busy | 1 << slot, pin);
             let (descriptor, context) = (self.descriptor(), self.context | slot as u64);
+            let bytes = slice_from_raw_parts(start, length);
             // SAFETY: the caller's promise.
-            self.failure = unsafe { self.endpoint.send(start, length, descriptor, context) }.err();
+            self.failure = unsafe { self.endpoint.send(bytes, descriptor, context) }.err();
         }
     }
 
