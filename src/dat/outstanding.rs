@@ -8,6 +8,7 @@ use super::handle::Handle;
 use super::sync::{AtomicU32, AtomicU64};
 use dat_abi::*;
 use sys::hint::rarely;
+use sys::slab::Wrapping;
 
 #[derive(Clone, Copy)]
 pub struct Record {
@@ -68,7 +69,7 @@ struct Cell {
 
 /// Sequence numbers count posts, and wrap.
 pub struct Outstanding {
-    cells: Box<[Cell]>,
+    cells: Wrapping<Cell>,
     depth: u32,
     posted: AtomicU32,
     reaped: AtomicU32,
@@ -90,7 +91,7 @@ impl Outstanding {
     /// `None` if memory is short.
     pub fn new(depth: u32) -> Option<Self> {
         Some(Self {
-            cells: cells(depth.next_power_of_two() as usize)?,
+            cells: Wrapping::new(cells(depth.next_power_of_two() as usize)?),
             depth,
             posted: AtomicU32::new(0),
             reaped: AtomicU32::new(0),
@@ -112,13 +113,8 @@ impl Outstanding {
     }
 
     #[inline(always)]
-    fn cell(&self, sequence: u32) -> &Cell {
-        &self.cells[sequence as usize & self.cells.len().wrapping_sub(1)]
-    }
-
-    #[inline(always)]
     fn record(&self, sequence: u32) -> Record {
-        let cell = self.cell(sequence);
+        let cell = self.cells.at(sequence);
         Record {
             cookie: cell.cookie.load(Relaxed),
             rest: cell.rest.load(Relaxed),
@@ -133,7 +129,7 @@ impl Outstanding {
             rarely();
             return None;
         }
-        let cell = self.cell(sequence);
+        let cell = self.cells.at(sequence);
         cell.cookie.store(record.cookie, Relaxed);
         cell.rest.store(record.rest, Relaxed);
         self.posted.store(sequence.wrapping_add(1), Release);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use dat_abi::*;
 use fabric::Token;
 use sys::biased::BiasedMutex;
+use sys::hint::{rarely, unlikely};
 
 use super::deferred::{self, Report, defer};
 use super::handle::Handle;
@@ -22,14 +23,23 @@ pub struct Pool {
     pub stock: BiasedMutex<Stock>,
 }
 
+#[derive(Clone, Copy)]
+enum Buffer {
+    Posted { cookie: u64 },
+    Vacant { next: u32 },
+}
+
 #[derive(Default)]
 pub struct Stock {
-    /// By buffer number.
-    cookies: Vec<Option<u64>>,
-    vacant: Vec<u32>,
+    /// By their numbers.
+    buffers: Vec<Buffer>,
+    /// The head of the list of vacant numbers, which ends beyond `buffers`.
+    vacant: u32,
     pub depth: u32,
-    /// Posted, and not yet dequeued by the consumer.
-    pub outstanding: u32,
+    /// Posted, and not yet filled.
+    available: u32,
+    /// Filled, with an event that waits in an EVD.
+    held: u32,
     pub low_watermark: u32,
     /// The low watermark has not yet raised its one event.
     pub is_armed: bool,
@@ -38,10 +48,7 @@ pub struct Stock {
 
 impl Stock {
     pub fn set_depth(&mut self, depth: u32) -> u32 {
-        self.cookies
-            .reserve((depth as usize).saturating_sub(self.cookies.len()));
-        self.vacant
-            .reserve((depth as usize).saturating_sub(self.vacant.len()));
+        (self.buffers).reserve((depth as usize).saturating_sub(self.buffers.len()));
         std::mem::replace(&mut self.depth, depth)
     }
 
@@ -51,32 +58,47 @@ impl Stock {
         self.is_armed | self.has_high_watermarks
     }
 
+    /// Posted, and not yet dequeued by the consumer.
     #[inline(always)]
-    pub fn put(&mut self, cookie: u64) -> Option<u32> {
-        if self.outstanding >= self.depth {
-            return None;
-        }
-        self.outstanding += 1;
-        let buffer = self.vacant.pop().unwrap_or_else(|| {
-            self.cookies.push(None);
-            self.cookies.len() as u32 - 1
-        });
-        self.cookies[buffer as usize] = Some(cookie);
-        Some(buffer)
+    pub fn outstanding(&self) -> u32 {
+        self.available + self.held
     }
 
     #[inline(always)]
-    pub fn take(&mut self, buffer: u32) -> Option<u64> {
-        let cookie = self.cookies.get_mut(buffer as usize)?.take()?;
-        self.vacant.push(buffer);
+    pub fn put(&mut self, cookie: u64) -> Option<u32> {
+        if unlikely(self.outstanding() >= self.depth) {
+            return None;
+        }
+        let (number, posted) = (self.vacant, Buffer::Posted { cookie });
+        self.vacant = match self.buffers.get_mut(number as usize) {
+            Some(buffer @ &mut Buffer::Vacant { next }) => {
+                *buffer = posted;
+                next
+            }
+            _ => {
+                rarely();
+                self.buffers.push(posted);
+                number + 1
+            }
+        };
+        self.available += 1;
+        Some(number)
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, number: u32) -> Option<u64> {
+        let buffer @ &mut Buffer::Posted { cookie } = self.buffers.get_mut(number as usize)? else {
+            return None;
+        };
+        *buffer = Buffer::Vacant { next: self.vacant };
+        (self.vacant, self.available) = (number, self.available - 1);
         Some(cookie)
     }
 }
 
 impl Pool {
     pub fn check_low_watermark(&self, stock: &mut Stock) {
-        let available = stock.cookies.len() - stock.vacant.len();
-        if stock.is_armed && available < stock.low_watermark as usize {
+        if stock.is_armed && stock.available < stock.low_watermark {
             stock.is_armed = false;
             self.raise(self.srq, DAT_SRQ_LOW_WATERMARK_EVENT);
         }
@@ -137,14 +159,15 @@ impl Share {
     pub fn take(&self, buffer: u32, is_queued: bool) -> Option<(u64, bool)> {
         let mut stock = self.pool.stock.lock();
         let (cookie, is_marked) = (stock.take(buffer)?, stock.is_marked());
-        if sys::hint::unlikely(is_marked) {
+        if unlikely(is_marked) {
             self.pool.check_low_watermark(&mut stock);
             self.check_high_watermarks(self.held() + 1);
         }
-        match is_queued {
-            true => self.held.store(self.held() + 1, Relaxed),
-            false => stock.outstanding -= 1,
+        if is_queued {
+            self.held.store(self.held() + 1, Relaxed);
+            stock.held += 1;
         }
+        stock.unlock();
         Some((cookie, is_marked))
     }
 
@@ -177,6 +200,6 @@ impl Drop for Claim {
     fn drop(&mut self) {
         let mut stock = self.0.pool.stock.lock();
         self.0.held.store(self.0.held() - 1, Relaxed);
-        stock.outstanding -= 1;
+        stock.held -= 1;
     }
 }

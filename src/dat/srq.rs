@@ -16,7 +16,7 @@ use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, refuse_post, too_many_segments, within};
 use super::shared_buffers::{Pool, Share, Stock};
 use super::usage::{Usable, Use, Users};
-use crate::transport::back_end::SharedReceives;
+use crate::transport::back_end::{SharedReceives, on_each};
 
 const VALUE_UNKNOWN: DAT_COUNT = -2;
 
@@ -81,16 +81,15 @@ impl Srq {
 
     #[inline(always)]
     pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
-        if segments.len() > self.segments as usize {
+        if segments.len() > 1 && segments.len() > self.segments as usize {
             return Err(too_many_segments(segments.len(), self.segments));
         }
         let buffer = self.pool.stock.lock().put(cookie);
         let buffer = buffer.ok_or_else(|| refuse_post(PostError::QueueFull))?;
-        let posted = (self.back_end).post_receive(WorkId::Shared(buffer).into(), segments);
+        let id = WorkId::Shared(buffer).into();
+        let posted = on_each!(&self.back_end, queue => queue.post_receive(id, segments));
         posted.map_err(|error| {
-            let mut stock = self.pool.stock.lock();
-            stock.take(buffer);
-            stock.outstanding -= 1;
+            self.pool.stock.lock().take(buffer);
             refuse_post(error)
         })
     }
@@ -106,7 +105,7 @@ impl Srq {
             low_watermark: count(stock.low_watermark),
             // A device takes buffers without telling.
             available_dto_count: VALUE_UNKNOWN,
-            outstanding_dto_count: count(stock.outstanding),
+            outstanding_dto_count: count(stock.outstanding()),
         }
     }
 
@@ -115,7 +114,7 @@ impl Srq {
         let depth = within(2, "max_recv_dtos", depth, 1..=deepest)?;
         let evds = self.evds.lock();
         let mut stock = self.pool.stock.lock();
-        let least = stock.outstanding.max(stock.low_watermark);
+        let least = stock.outstanding().max(stock.low_watermark);
         if depth < least {
             let cause = format!("{depth} is below the outstanding count or low watermark, {least}");
             return Err(Refusal::state(DAT_NO_SUBTYPE, cause));

@@ -39,6 +39,13 @@ mod model {
 
     pub type BiasedMutex<T> = Mutex<T>;
 
+    /// What the real guard has of its own.
+    pub trait Unlock: Sized {
+        fn unlock(self) {}
+    }
+
+    impl<T> Unlock for BiasedGuard<'_, T> {}
+
     #[derive(Default)]
     pub struct Mutex<T>(loom::sync::Mutex<T>);
 

@@ -8,9 +8,9 @@ use crate::dat::ep::{Ep, Ticket};
 use crate::dat::evd::Evd;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
-use crate::transport::back_end::Completions;
+use crate::transport::back_end::{Completions, Poll};
 use dat_abi::*;
-use fabric::{CompletionQueue, Key, Operation, RemoteAddress, Segment};
+use fabric::{Key, Operation, RemoteAddress, Segment};
 use sys::hint::{apart, unlikely};
 
 /// Runs a post. Its one source is compiled twice, since for one segment every loop falls away.
@@ -152,12 +152,10 @@ pub extern "C" fn ep_post_rdma_read(
 pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
         Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
-            Some(Completions::Soft(queue)) => {
-                match evd.is_surely_empty_given(|| queue.is_quiet()) {
-                    true => evd.empty_code,
-                    false => dequeue(evd, out),
-                }
-            }
+            Some(Completions::Soft(queue)) => match evd.is_surely_empty_on(queue) {
+                true => evd.empty_code,
+                false => dequeue(evd, out, queue),
+            },
             _ => dequeue_elsewhere(evd, out),
         },
         _ => refuse_dequeue(handle, out),
@@ -167,17 +165,17 @@ pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT
 /// Verbs has no first look, and through the proxy that is a call.
 #[inline(never)]
 extern "C" fn dequeue_elsewhere(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    match evd.polled {
-        Some(Completions::Verbs(_)) => dequeue(evd, out),
+    match &evd.polled {
+        Some(Completions::Verbs(queue)) => dequeue(evd, out, queue),
         _ => look_and_dequeue(evd, out),
     }
 }
 
 #[inline(never)]
 extern "C" fn look_and_dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    stop_panics(|| match evd.is_surely_empty() {
+    stop_panics(|| match evd.is_surely_empty_on(&evd.polled) {
         true => evd.empty_code,
-        false => dequeue(evd, out),
+        false => dequeue(evd, out, &evd.polled),
     })
 }
 
@@ -195,7 +193,7 @@ extern "C" fn refuse_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_
 
 /// Being `extern "C"` it cannot unwind, so its caller can jump to it.
 #[inline(never)]
-extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
+extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
     stop_panics(
         #[inline(always)]
         || {
@@ -204,7 +202,7 @@ extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
                 evd: evd.handle,
                 has_deferred: false,
             };
-            let code = match evd.dequeue(&mut sink) {
+            let code = match evd.dequeue_on(queue, &mut sink) {
                 Ok(true) => DAT_SUCCESS,
                 Ok(false) => evd.empty_code,
                 Err(refusal) => return refuse(DEQUEUE, refusal),

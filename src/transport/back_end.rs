@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use fabric::{Completion, CompletionQueue, PostError, QueuePair, Request, Segment, SharedQueue};
+use fabric::{Completion, CompletionQueue, QueuePair, SharedQueue};
 pub use soft::Batch;
 
 use super::seam::Endpoint;
@@ -22,15 +22,20 @@ pub type WorkQueue = BackEnd<soft::QueuePair, verbs::QueuePair, dyn Endpoint>;
 pub type Completions = BackEnd<soft::CompletionQueue, verbs::CompletionQueue, dyn CompletionQueue>;
 pub type SharedReceives = BackEnd<soft::SharedQueue, verbs::SharedQueue, dyn SharedQueue>;
 
+/// Compiles `$call` once for each fabric, with `$queue` of that fabric's type.
 macro_rules! on_each {
     ($back_end:expr, $queue:ident => $call:expr) => {
         match $back_end {
-            BackEnd::Soft($queue) => $call,
-            BackEnd::Verbs($queue) => $call,
-            BackEnd::Proxied($queue) => $call,
+            $crate::transport::back_end::BackEnd::Soft($queue) => $call,
+            $crate::transport::back_end::BackEnd::Verbs($queue) => $call,
+            $crate::transport::back_end::BackEnd::Proxied($queue) => {
+                sys::hint::rarely();
+                $call
+            }
         }
     };
 }
+pub(crate) use on_each;
 
 impl<Soft: Any + Send + Sync, Verbs: Any + Send + Sync, Proxied: ?Sized>
     BackEnd<Soft, Verbs, Proxied>
@@ -49,51 +54,11 @@ impl WorkQueue {
     pub fn new(endpoint: &Arc<dyn Endpoint>, queue_pair: Option<Arc<dyn QueuePair>>) -> Self {
         Self::find(queue_pair.map(|it| it as _), endpoint)
     }
-
-    #[inline(always)]
-    pub fn post_send(&self, request: Request<'_>) -> Result<(), PostError> {
-        on_each!(self, queue => queue.post_send(&Request { ..request }))
-    }
-
-    #[inline(always)]
-    pub fn post_receive(&self, id: u64, segments: &[Segment]) -> Result<(), PostError> {
-        on_each!(self, queue => queue.post_receive(id, segments))
-    }
 }
 
 impl Completions {
     pub fn new(queue: &Arc<dyn CompletionQueue>) -> Self {
         Self::find(Some(queue.clone()), queue)
-    }
-
-    /// Passes the oldest completion to `take`. A poll may leave later ones in the batch. It tells
-    /// `has_batch` before it does, and once the batch is empty again.
-    #[inline(always)]
-    pub fn poll_then<T>(
-        &self,
-        batch: &mut Batch,
-        has_batch: impl Fn(bool),
-        take: impl FnOnce(Completion) -> T,
-    ) -> Option<T> {
-        match self {
-            Self::Soft(queue) => {
-                if batch.is_empty() {
-                    has_batch(true);
-                    queue.poll_batch(batch);
-                }
-                if batch.len() <= 1 {
-                    has_batch(false);
-                }
-                batch.pop().map(take)
-            }
-            Self::Verbs(queue) => queue.poll().map(take),
-            Self::Proxied(queue) => queue.poll().map(take),
-        }
-    }
-
-    #[inline(always)]
-    pub fn is_quiet(&self) -> bool {
-        on_each!(self, queue => queue.is_quiet())
     }
 }
 
@@ -101,9 +66,88 @@ impl SharedReceives {
     pub fn new(queue: &Arc<dyn SharedQueue>) -> Self {
         Self::find(Some(queue.clone()), queue)
     }
+}
+
+/// A completion queue, as an EVD polls it.
+pub trait Poll {
+    /// True only if a poll would find nothing and has nothing to do. It takes no lock.
+    fn is_idle(&self) -> bool;
+
+    /// Passes the oldest completion to `take`. A poll may leave later ones in the batch. It tells
+    /// `has_batch` before it does, and once the batch is empty again.
+    fn poll_then<T>(
+        &self,
+        batch: &mut Batch,
+        has_batch: impl Fn(bool),
+        take: impl FnOnce(&Completion) -> T,
+    ) -> Option<T>;
+}
+
+impl Poll for Arc<soft::CompletionQueue> {
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        self.is_quiet()
+    }
 
     #[inline(always)]
-    pub fn post_receive(&self, id: u64, segments: &[Segment]) -> Result<(), PostError> {
-        on_each!(self, queue => queue.post_receive(id, segments))
+    fn poll_then<T>(
+        &self,
+        batch: &mut Batch,
+        has_batch: impl Fn(bool),
+        take: impl FnOnce(&Completion) -> T,
+    ) -> Option<T> {
+        if batch.is_empty() {
+            has_batch(true);
+            self.poll_batch(batch);
+            if batch.is_empty() {
+                has_batch(false);
+                return None;
+            }
+        }
+        let (completion, is_last) = batch.pass()?;
+        if is_last {
+            has_batch(false);
+        }
+        Some(take(completion))
+    }
+}
+
+impl Poll for Arc<verbs::CompletionQueue> {
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        self.is_quiet()
+    }
+
+    #[inline(always)]
+    fn poll_then<T>(
+        &self,
+        _: &mut Batch,
+        _: impl Fn(bool),
+        take: impl FnOnce(&Completion) -> T,
+    ) -> Option<T> {
+        Some(take(&self.poll()?))
+    }
+}
+
+impl Poll for Option<Completions> {
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        self.as_ref()
+            .is_none_or(|it| on_each!(it, queue => queue.is_quiet()))
+    }
+
+    #[inline(always)]
+    fn poll_then<T>(
+        &self,
+        batch: &mut Batch,
+        has_batch: impl Fn(bool),
+        take: impl FnOnce(&Completion) -> T,
+    ) -> Option<T> {
+        let completion = match self.as_ref()? {
+            BackEnd::Soft(queue) => queue.poll_then(batch, has_batch, |it| *it),
+            BackEnd::Verbs(queue) => queue.poll(),
+            BackEnd::Proxied(queue) => queue.poll(),
+        };
+        Some(take(&completion?))
     }
 }

@@ -116,6 +116,27 @@ impl<T, const INDEX_BITS: u32> SideTable<T, INDEX_BITS> {
     }
 }
 
+/// Values under sequence numbers, which wrap around it.
+pub struct Wrapping<T> {
+    values: Box<[T]>,
+    mask: u32,
+}
+
+impl<T> Wrapping<T> {
+    /// Panics unless their count is a power of two.
+    pub fn new(values: Box<[T]>) -> Self {
+        assert!(values.len().is_power_of_two());
+        let mask = (values.len() - 1) as u32;
+        Self { values, mask }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, sequence: u32) -> &T {
+        // SAFETY: the mask is below their count.
+        unsafe { self.values.get_unchecked((sequence & self.mask) as usize) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -119,10 +119,9 @@ impl Channel {
     }
 
     pub fn reap_receives(&self) {
-        if let Some(receives) = &self.receives {
-            receives.reap();
-        } else if let Some(shared) = &self.shared {
-            shared.evd.complete(&[]);
+        let own = self.receives.as_ref().map(|queue| &queue.evd);
+        if let Some(evd) = own.or(self.shared.as_ref().map(|shared| &shared.evd)) {
+            evd.complete(&[]);
         }
     }
 
@@ -154,9 +153,6 @@ impl Channel {
         if self.shared.is_some() {
             self.endpoint.drain();
         }
-        let receive_evd = self.receives.as_ref().map(|queue| &queue.evd);
-        if let Some(evd) = receive_evd.or(self.shared.as_ref().map(|shared| &shared.evd)) {
-            evd.complete(&[]);
-        }
+        self.reap_receives();
     }
 }

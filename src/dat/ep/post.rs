@@ -1,7 +1,7 @@
 //! The data path's way down.
 
 use dat_abi::*;
-use fabric::{Binding, Key, Operation, Request, Segment, Window};
+use fabric::{Binding, Key, Operation, PostError, QueuePair as _, Request, Segment, Window};
 
 use super::datagram::unknown_address_handle;
 use super::endpoint::Ep;
@@ -10,6 +10,7 @@ use super::state::State;
 use crate::dat::handle::Handle;
 use crate::dat::outstanding::Record;
 use crate::dat::refusal::{Outcome, Refusal, too_long};
+use crate::transport::back_end::on_each;
 
 const ATOMIC_BYTES: u32 = 8;
 
@@ -35,8 +36,10 @@ impl Ep {
             drop(sender);
             return Err(self.refuse_request());
         };
-        self.post_on(poster, operation, segments, ticket)?;
-        sender.unlock();
+        on_each!(&poster.back_end, queue => {
+            self.post_on(poster, (operation, segments, ticket), #[inline(always)] |it| queue.post_send(it))?;
+            sender.unlock();
+        });
         Ok(())
     }
 
@@ -44,9 +47,8 @@ impl Ep {
     fn post_on(
         &self,
         poster: &Poster,
-        operation: Operation<'_>,
-        segments: &[Segment],
-        ticket: Ticket,
+        (operation, segments, ticket): (Operation<'_>, &[Segment], Ticket),
+        post: impl FnOnce(&Request<'_>) -> Result<(), PostError>,
     ) -> Outcome {
         let (code, counter) = classify(&operation);
         let total = poster.measure(segments)?;
@@ -59,7 +61,7 @@ impl Ep {
             record,
             #[inline(always)]
             |id| {
-                (poster.back_end).post_send(Request {
+                post(&Request {
                     id,
                     operation,
                     segments,
@@ -108,11 +110,11 @@ impl Ep {
             let to = &**handles
                 .get(address_handle)
                 .ok_or_else(unknown_address_handle)?;
+            let request = (Operation::Datagram { to, queue_pair }, segments, ticket);
             self.post_on(
                 poster,
-                Operation::Datagram { to, queue_pair },
-                segments,
-                ticket,
+                request,
+                |it| on_each!(&poster.back_end, queue => queue.post_send(it)),
             )
         });
         posted.unwrap_or_else(|| Err(self.refuse_request()))
@@ -127,13 +129,11 @@ impl Ep {
         };
         let total = poster.measure(segments)?;
         let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        poster.submit(
-            record,
-            #[inline(always)]
-            |id| poster.back_end.post_receive(id, segments),
-        )?;
-        self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
-        receiver.unlock();
+        on_each!(&poster.back_end, queue => {
+            poster.submit(record, #[inline(always)] |id| queue.post_receive(id, segments))?;
+            self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
+            receiver.unlock();
+        });
         Ok(())
     }
 

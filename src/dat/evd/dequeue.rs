@@ -9,19 +9,21 @@ use super::state::State;
 use super::work_queues::Sink;
 use crate::dat::counters::Tally;
 use crate::dat::refusal::Outcome;
+#[cfg(loom)]
+use crate::dat::sync::Unlock;
 use crate::dat::sync::fence;
+use crate::transport::back_end::Poll;
 
 impl Evd {
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
-    #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
-        self.is_surely_empty_given(|| self.polled.as_ref().is_none_or(|polled| polled.is_quiet()))
+        self.is_surely_empty_on(&self.polled)
     }
 
-    /// The same, given the look at what it polls.
+    /// The same, compiled for one fabric. `queue` is what `polled` holds.
     #[inline(always)]
-    pub fn is_surely_empty_given(&self, is_quiet: impl FnOnce() -> bool) -> bool {
-        if self.has_batch.load(Relaxed) || !is_quiet() {
+    pub fn is_surely_empty_on(&self, queue: &impl Poll) -> bool {
+        if self.has_batch.load(Relaxed) || !queue.is_idle() {
             return false;
         }
         // A thread that moves a completion on raises the flag of its next place first.
@@ -34,8 +36,13 @@ impl Evd {
     }
 
     /// False if there is no event.
-    #[inline(always)]
     pub fn dequeue(&self, sink: &mut impl Sink) -> Outcome<bool> {
+        self.dequeue_on(&self.polled, sink)
+    }
+
+    /// The same, compiled for one fabric. `queue` is what `polled` holds.
+    #[inline(always)]
+    pub fn dequeue_on(&self, queue: &impl Poll, sink: &mut impl Sink) -> Outcome<bool> {
         let mut state = self.state.lock();
         if unlikely(self.eventful.load(Relaxed)) {
             if state.progress.is_some() {
@@ -46,18 +53,11 @@ impl Evd {
                 return Ok(true);
             }
         }
-        match self.poll(&mut state, sink) {
-            Some(true) => self.counters.tally(Tally::PolledAndFound),
-            Some(false) => {
-                self.counters.tally(Tally::Polled);
-                return Ok(self.poll_again(&mut state, sink));
-            }
-            None => {
-                self.tally_nothing();
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        let Some(is_found) = self.poll(queue, &mut state, sink) else {
+            return Ok(self.poll_again(&mut state, sink));
+        };
+        state.unlock();
+        Ok(is_found)
     }
 
     #[cold]
@@ -70,37 +70,39 @@ impl Evd {
         Ok(self.take_queued(&mut state, sink)? || self.poll_again(&mut state, sink))
     }
 
-    /// Whether the oldest completion, if there is one, has made an event.
+    /// Whether there is an event. `None` if the oldest completion has made none, so that the next must tell.
     #[inline(always)]
-    fn poll(&self, state: &mut State, sink: &mut impl Sink) -> Option<bool> {
-        self.poll_then(
-            self.polled.as_ref()?,
+    fn poll(&self, queue: &impl Poll, state: &mut State, sink: &mut impl Sink) -> Option<bool> {
+        let polled = self.poll_then(
+            queue,
             &mut state.batch,
             #[inline(always)]
-            |completion| (state.work_queues).reap(completion, &self.ia, sink),
-        )
-    }
-
-    #[inline(always)]
-    fn tally_nothing(&self) {
-        self.counters.tally(match self.queue {
-            Some(_) => Tally::PolledInVain,
-            None => Tally::NotFound,
-        });
+            |completion| {
+                if (state.work_queues).reap(completion, &self.ia, sink) {
+                    self.counters.tally(Tally::PolledAndFound);
+                    return Some(true);
+                }
+                self.counters.tally(Tally::Polled);
+                None
+            },
+        );
+        polled.unwrap_or_else(|| {
+            self.counters.tally(match self.queue {
+                Some(_) => Tally::PolledInVain,
+                None => Tally::NotFound,
+            });
+            Some(false)
+        })
     }
 
     #[cold]
     #[inline(never)]
     fn poll_again(&self, state: &mut State, sink: &mut impl Sink) -> bool {
-        while let Some(is_event) = self.poll(state, sink) {
-            if is_event {
-                self.counters.tally(Tally::PolledAndFound);
-                return true;
+        loop {
+            if let Some(is_found) = self.poll(&self.polled, state, sink) {
+                return is_found;
             }
-            self.counters.tally(Tally::Polled);
         }
-        self.tally_nothing();
-        false
     }
 
     #[inline(never)]

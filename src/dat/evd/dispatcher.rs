@@ -15,7 +15,7 @@ use crate::dat::ia::Ia;
 use crate::dat::sync::{AtomicBool, BiasedGuard, BiasedMutex, fence};
 use crate::dat::usage::{Usable, Users};
 use crate::dat::waiting::Changes;
-use crate::transport::back_end::{Batch, Completions};
+use crate::transport::back_end::{Batch, Completions, Poll};
 
 pub struct Evd {
     pub handle: Handle,
@@ -79,14 +79,11 @@ impl Evd {
 
     /// Moves completions into our own queue until that holds `enough` events. Publish afterwards.
     pub(super) fn pull(&self, state: &mut State, enough: usize) {
-        let Some(queue) = self.queue.as_ref().and(self.polled.as_ref()) else {
-            return;
-        };
-        while state.events.len() < enough
-            && !(state.batch.is_empty() && queue.is_quiet())
-            && self.pull_one(state, |batch| {
-                self.poll_then(queue, batch, |completion| completion)
-            })
+        let poll = |batch: &mut Batch| self.poll_then(&self.polled, batch, |it| *it);
+        while self.queue.is_some()
+            && state.events.len() < enough
+            && !(state.batch.is_empty() && self.polled.is_idle())
+            && self.pull_one(state, poll)
         {}
     }
 
@@ -112,16 +109,16 @@ impl Evd {
     #[inline(always)]
     pub(super) fn poll_then<T>(
         &self,
-        queue: &Completions,
+        queue: &impl Poll,
         batch: &mut Batch,
-        take: impl FnOnce(Completion) -> T,
+        take: impl FnOnce(&Completion) -> T,
     ) -> Option<T> {
         queue.poll_then(batch, |has| publish_early(&self.has_batch, has), take)
     }
 
     #[inline(never)]
     pub(super) fn absorb(&self, state: &mut State, completion: Completion) {
-        (state.work_queues).reap(completion, &self.ia, &mut state.events);
+        (state.work_queues).reap(&completion, &self.ia, &mut state.events);
     }
 
     /// Takes in all that the completion queue holds, and then `made`.

@@ -74,29 +74,85 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// Makes the event of a request that has ended. False if it has none.
     #[inline(always)]
-    fn success(&self, record: Record, completion: Completion) -> Transfer {
-        let (mut operation, mut length) = (record.operation(), record.length());
-        if operation == DAT_DTO_RECEIVE {
-            length = completion.length;
+    fn report(
+        &self,
+        record: Record,
+        completion: &Completion,
+        ia: &Arc<Ia>,
+        sink: &mut impl Sink,
+    ) -> bool {
+        if completion.status == Status::Success && record.is_signalled_transfer() {
+            if record.operation() != DAT_DTO_RECEIVE {
+                sink.take_transfer(self.success(record, record.operation(), record.length(), 0));
+                return true;
+            }
             if completion.arrival == Arrival::Message && !self.datagram {
+                let length = completion.length;
                 self.counters.bump_with_bytes(DCNT_EP_RECV, length.into());
-            } else {
-                operation = self.count_extended_receive(completion.arrival, length);
+                sink.take_transfer(self.success(record, DAT_DTO_RECEIVE, length, 0));
+                return true;
             }
         }
+        rarely();
+        self.report_other(record, Completion { ..*completion }, ia, sink)
+    }
+
+    #[inline(always)]
+    fn success(
+        &self,
+        record: Record,
+        operation: DAT_DTOS,
+        length: u32,
+        immediate: u32,
+    ) -> Transfer {
         Transfer {
             ep: self.ep,
             cookie: record.cookie,
             status: DAT_DTO_SUCCESS,
             length,
             operation,
-            immediate: completion.immediate,
+            immediate,
         }
     }
 
+    /// A failure, a bind, a suppressed success, or a receive of the IB extension.
     #[cold]
     #[inline(never)]
+    fn report_other(
+        &self,
+        record: Record,
+        completion: Completion,
+        ia: &Arc<Ia>,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let (status, length) = (completion.status, completion.length);
+        if status != Status::Success {
+            report_failure(self.token, status, &ia.adapter);
+            sink.note_deferred();
+        } else if record.is_suppressed() {
+            return false;
+        }
+        match record.operation() {
+            DAT_DTO_BIND_MW => sink.take(Event::Bind {
+                rmr: record.rmr(),
+                cookie: record.cookie,
+                status: status_code(status),
+            }),
+            // It is classed by what was posted, as its completion says nothing else that is valid.
+            posted if status != Status::Success => sink.take_transfer(Transfer {
+                status: status_code(status),
+                ..self.success(record, posted, 0, 0)
+            }),
+            _ => {
+                let operation = self.count_extended_receive(completion.arrival, length);
+                sink.take_transfer(self.success(record, operation, length, completion.immediate));
+            }
+        }
+        true
+    }
+
     fn count_extended_receive(&self, arrival: Arrival, length: u32) -> DAT_DTOS {
         let (operation, counter) = match (arrival, self.datagram) {
             (Arrival::Message, _) => (DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
@@ -106,38 +162,6 @@ impl Owner {
         };
         self.counters.bump_with_bytes(counter, length.into());
         operation
-    }
-
-    /// A failure is classed by what was posted, as its completion says nothing else that is valid.
-    #[cold]
-    fn failure(&self, record: Record, status: Status, ia: &Ia, sink: &mut impl Sink) -> Transfer {
-        report_failure(self.token, status, &ia.adapter);
-        sink.note_deferred();
-        Transfer {
-            ep: self.ep,
-            cookie: record.cookie,
-            status: status_code(status),
-            length: 0,
-            operation: record.operation(),
-            immediate: 0,
-        }
-    }
-
-    /// A failure, a bind or a suppressed success. False if it makes no event.
-    #[cold]
-    #[inline(never)]
-    fn report_other(&self, record: Record, status: Status, ia: &Ia, sink: &mut impl Sink) -> bool {
-        let failure = (status != Status::Success).then(|| self.failure(record, status, ia, sink));
-        match failure {
-            None if record.is_suppressed() => return false,
-            Some(transfer) if record.operation() != DAT_DTO_BIND_MW => sink.take_transfer(transfer),
-            _ => sink.take(Event::Bind {
-                rmr: record.rmr(),
-                cookie: record.cookie,
-                status: status_code(status),
-            }),
-        }
-        true
     }
 }
 
@@ -175,86 +199,57 @@ impl Sink for std::collections::VecDeque<Event> {
     }
 }
 
+/// Lets the event of a shared queue's buffer hold its claim while it waits in the EVD.
+struct Claiming<'a, S>(&'a mut S, &'a Arc<Share>);
+
+impl<S: Sink> Sink for Claiming<'_, S> {
+    fn take(&mut self, event: Event) {
+        self.0.take(event);
+    }
+
+    #[inline(always)]
+    fn take_transfer(&mut self, transfer: Transfer) {
+        match S::QUEUES {
+            true => self.0.take(Event::Transfer(transfer, Some(self.1.claim()))),
+            false => self.0.take_transfer(transfer),
+        }
+    }
+
+    fn note_deferred(&mut self) {
+        self.0.note_deferred();
+    }
+}
+
 impl WorkQueues {
     /// False if the completion makes no event: it is stale, suppressed or the transport's own.
     #[inline(always)]
-    pub fn reap(&self, completion: Completion, ia: &Ia, sink: &mut impl Sink) -> bool {
+    pub fn reap<S: Sink>(&self, completion: &Completion, ia: &Arc<Ia>, sink: &mut S) -> bool {
         match completion.id.into() {
             WorkId::Own { queue, sequence } => {
                 if let Some((outstanding, owner)) = self.own.get(queue)
                     && let Some(record) = outstanding.reap(sequence)
                 {
-                    if completion.status != Status::Success || !record.is_signalled_transfer() {
-                        return owner.report_other(record, completion.status, ia, sink);
-                    }
-                    sink.take_transfer(owner.success(record, completion));
-                    return true;
+                    return owner.report(record, completion, ia, sink);
                 }
-                false
+            }
+            WorkId::Shared(buffer) => {
+                rarely();
+                if let Some((share, owner)) = self.shared.get(&{ completion.queue_pair })
+                    && let Some((cookie, is_marked)) = share.take(buffer, S::QUEUES)
+                {
+                    if unlikely(is_marked) {
+                        sink.note_deferred();
+                    }
+                    let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
+                    return owner.report(record, completion, ia, &mut Claiming(sink, share));
+                }
             }
             _ => {
-                rarely();
-                let Completion {
-                    id,
-                    status,
-                    arrival,
-                    length,
-                    immediate,
-                    queue_pair,
-                } = completion;
-                self.reap_other(
-                    (id, queue_pair),
-                    (status, arrival),
-                    (length, immediate),
-                    ia,
-                    sink,
-                )
+                reap_internal(completion.id, completion.status, &ia.adapter);
+                sink.note_deferred();
             }
         }
-    }
-
-    /// It takes the completion in pieces, so that its caller need not put that into memory.
-    #[inline(never)]
-    fn reap_other<S: Sink>(
-        &self,
-        (id, queue_pair): (u64, u32),
-        (status, arrival): (Status, Arrival),
-        (length, immediate): (u32, u32),
-        ia: &Ia,
-        sink: &mut S,
-    ) -> bool {
-        let WorkId::Shared(buffer) = id.into() else {
-            reap_internal(id, status, &ia.adapter);
-            sink.note_deferred();
-            return false;
-        };
-        let Some((share, owner)) = self.shared.get(&queue_pair) else {
-            return false;
-        };
-        let Some((cookie, is_marked)) = share.take(buffer, S::QUEUES) else {
-            return false;
-        };
-        let completion = Completion {
-            id,
-            status,
-            arrival,
-            length,
-            immediate,
-            queue_pair,
-        };
-        if unlikely(is_marked) {
-            sink.note_deferred();
-        }
-        let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        let transfer = match status {
-            Status::Success => owner.success(record, completion),
-            _ => owner.failure(record, status, ia, sink),
-        };
-        match S::QUEUES {
-            true => sink.take(Event::Transfer(transfer, Some(share.claim()))),
-            false => sink.take_transfer(transfer),
-        }
-        true
+        false
     }
 }
 

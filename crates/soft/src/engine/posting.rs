@@ -12,10 +12,10 @@ use super::state::Engine;
 use crate::local::delivery::{Caller, MTU};
 use crate::local::news::Due;
 use crate::local::queues::State;
-use crate::request::{LONGEST_TRANSFER, Stage, Wait, Work};
+use crate::request::{Action, LONGEST_TRANSFER, Stage, Wait, Work};
 use crate::shm::identity::is_port_number;
 use crate::shm::patience::{Advice, Patience};
-use crate::shm::remote::{Remote, STREAM_FROM};
+use crate::shm::remote::Remote;
 
 /// So many writes with no signal may be on their way before a post looks whether they have landed.
 const MOST_UNWATCHED: usize = 32;
@@ -60,6 +60,7 @@ impl Engine {
                 sender.complete(work, Status::Success, &mut self.local)
             }
             Ok(status) => return Some(Tried::Ended(status)),
+            Err(_) if self.leave_unwatched(number, work, segments) => {}
             Err(wait) => return Some(Tried::Waits(wait)),
         }
         None
@@ -129,6 +130,10 @@ impl Engine {
             sender.complete(&work, Status::Flushed, &mut self.local);
             return Ok(false);
         }
+        if self.leave_unwatched(number, &work, segments) {
+            return Ok(false);
+        }
+        let sender = self.senders.known(number);
         sender.push(work, segments);
         let Carrier::Shm(remote) = &mut sender.connection.carrier else {
             self.drive(number, Caller::Consumer);
@@ -139,23 +144,9 @@ impl Engine {
             return Ok(false);
         };
         if let Some(peer) = self.shm.links.peer(remote.link) {
-            // Watching for the target to store it would take a cache line from that target, or its core.
-            if let (Stage::Unconfirmed(_), false) = (work.stage, work.signalled)
-                && sender.waiting.len() < MOST_UNWATCHED.min(sender.waiting.depth() / 2)
-                && peer.is_trusted()
-            {
-                peer.note_unwatched();
-                self.leave_to_tick(number);
-                return Ok(false);
-            }
-            peer.gets_stream = !peer.doorbell().is_polled() && {
-                let is_alone = sender.waiting.len() == 1;
-                let pause = peer.called_at.filter(|_| is_alone).map(|it| it.elapsed());
-                let is_reaped =
-                    is_alone && self.local.completions.is_empty(sender.completion_queue);
-                (remote.write_run).count(&work, pause.unwrap_or_default(), is_reaped)
-                    && peer.outbound.streak() >= STREAM_FROM
-            };
+            let is_alone = sender.waiting.len() == 1;
+            let is_reaped = is_alone && self.local.completions.is_empty(sender.completion_queue);
+            peer.note_waiting(&work, &mut remote.write_run, is_alone, is_reaped);
         }
         // One that waits for a receive is signalled. Looking for one now would only take the
         // credit's cache line from the receiver. But a shared queue must hear how many it wants.
@@ -163,14 +154,34 @@ impl Engine {
         Ok((is_next || remote.shared_queue != 0) && self.drive(number, Caller::Consumer))
     }
 
-    /// Nobody looks at its waiting requests until a later post or the thread's next tick.
-    fn leave_to_tick(&mut self, number: u32) {
-        let sender = self.stall(number);
+    /// Queues a write that is all in the ring of a target that polls, if its success makes no event.
+    /// Watching for the target to store it would take a cache line from that target, or its core. So nobody
+    /// looks at it until a later post or the thread's next tick.
+    #[inline(always)]
+    fn leave_unwatched(&mut self, number: u32, work: &Work, segments: &[Segment]) -> bool {
+        let (Action::Write(..), Stage::Unconfirmed(_), false) =
+            (work.action, work.stage, work.signalled)
+        else {
+            return false;
+        };
+        let sender = self.senders.known(number);
+        let Carrier::Shm(remote) = &sender.connection.carrier else {
+            return false;
+        };
+        let has_room = sender.waiting.len() + 1 < MOST_UNWATCHED.min(sender.waiting.depth() / 2);
+        let peer = self.shm.links.peer(remote.link);
+        let Some(peer) = peer.filter(|it| has_room && it.is_trusted()) else {
+            return false;
+        };
+        sender.push(*work, segments);
         sender.issued = sender.waiting.len();
+        sender.stall(&mut self.stalled[0]);
         (self.thread.has_stalled, self.thread.must_retry) = (true, true);
         if !self.thread.is_ticking {
             self.local.news.due |= Due::WAKE_THREAD;
         }
+        peer.note_unwatched();
+        true
     }
 
     #[inline(never)]
@@ -341,7 +352,8 @@ impl Engine {
             }
         };
         let Some(wait) = wait else { return false };
-        let sender = self.stall(number);
+        let sender = self.senders.known(number);
+        sender.stall(&mut self.stalled[0]);
         let sent = sender.messages_sent();
         if wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent) {
             sender.waits += 1;
@@ -355,14 +367,6 @@ impl Engine {
         wait == Wait::Turn
     }
 
-    fn stall(&mut self, number: u32) -> &mut Sender {
-        let sender = self.senders.known(number);
-        if !std::mem::replace(&mut sender.is_stalled, true) {
-            self.stalled[0].push(number);
-        }
-        sender
-    }
-
     /// Advances a queue pair, and spins for as long as its peer is about to answer.
     #[inline(always)]
     fn advance_while_answered(&mut self, number: u32, link: usize, caller: Caller) -> Option<Wait> {
@@ -370,6 +374,11 @@ impl Engine {
         loop {
             // First, so that whatever the peer does during the turn counts as an answer.
             let consumed = (self.shm.links.peer(link)).map_or(0, |peer| peer.outbound.refresh());
+            (self.senders.known(number)).complete_consumed(
+                consumed,
+                &mut self.shm,
+                &mut self.local,
+            );
             let wait = self.advance(number);
             let Some(peer) = self.shm.links.peer(link) else {
                 return wait;

@@ -144,12 +144,37 @@ impl Sender {
         }
     }
 
+    /// Puts it on the list of queue pairs to try again.
+    #[inline(always)]
+    pub fn stall(&mut self, stalled: &mut Vec<u32>) {
+        if !std::mem::replace(&mut self.is_stalled, true) {
+            stalled.push(self.connection.number);
+        }
+    }
+
+    /// Completes the oldest requests that end before `consumed` in the ring. One look shows that the peer
+    /// has refused none, since it would have closed first.
+    pub fn complete_consumed(&mut self, consumed: u64, shm: &mut Shm, local: &mut Local) {
+        let Carrier::Shm(remote) = &self.connection.carrier else {
+            return;
+        };
+        if !self.connection.is_ready || !shm.is_open(remote) {
+            return;
+        }
+        while let Some((oldest, _)) = self.waiting.get_mut(0)
+            && matches!(oldest.stage, Stage::Unconfirmed(sent) if sent.end <= consumed)
+        {
+            self.complete_oldest(Status::Success, local);
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, work: Work, segments: &[Segment]) {
         self.connection.messages += u32::from(work.needs_receive());
         self.waiting.push(work, segments);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn complete_oldest(&mut self, status: Status, local: &mut Local) {
         let (work, _) = self.waiting.pop().expect("a request waits");
         self.connection.messages -= u32::from(work.needs_receive());

@@ -22,7 +22,7 @@ impl Default for Batch {
 
 impl Batch {
     #[inline(always)]
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.completions.len() - self.next
     }
 
@@ -51,10 +51,17 @@ impl Batch {
         self.completions.drain(..std::mem::take(&mut self.next));
     }
 
+    /// Passes over the oldest completion, and says whether that was the last.
     #[inline(always)]
+    pub fn pass(&mut self) -> Option<(&Completion, bool)> {
+        let completion = self.completions.get(self.next)?;
+        self.next += 1;
+        Some((completion, self.next == self.completions.len()))
+    }
+
     pub fn pop(&mut self) -> Option<Completion> {
-        let completion = *self.completions.get(self.next)?;
-        self.pass(1);
+        let completion = *self.pass()?.0;
+        self.start_over_if_empty();
         Some(completion)
     }
 
@@ -63,16 +70,21 @@ impl Batch {
     pub(crate) fn fill_from(&mut self, queue: &mut Self) {
         let count = queue.len().min(LONGEST);
         (self.completions).extend_from_slice(&queue.completions[queue.next..][..count]);
-        queue.pass(count);
+        queue.next += count;
+        queue.start_over_if_empty();
     }
 
     #[inline(always)]
-    fn pass(&mut self, count: usize) {
-        self.next += count;
+    fn start_over_if_empty(&mut self) {
         if self.is_empty() {
-            self.completions.clear();
-            self.next = 0;
+            self.clear();
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.completions.clear();
+        self.next = 0;
     }
 }
 

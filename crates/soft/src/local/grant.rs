@@ -39,11 +39,10 @@ impl Grant {
 
     #[inline(always)]
     pub fn covers(&self, need: &Self) -> bool {
-        let offset = need.address.wrapping_sub(self.address);
         if self.domain == need.domain
             && self.access.contains(need.access)
-            && let Some(last_offset) = self.length.checked_sub(need.length)
-            && offset <= last_offset
+            && let Some(room) = (self.length).checked_sub(need.address.wrapping_sub(self.address))
+            && need.length <= room
         {
             return true;
         }

@@ -38,17 +38,19 @@ struct Entry {
 impl Entry {
     #[inline(always)]
     fn allows(&self, need: &Grant) -> bool {
+        let mut access = need.access;
+        access.set(ALL_WRITABLE, access.intersects(WRITING));
+        self.grant.covers(&Grant { access, ..*need }) || self.allows_beside_read_only(*need)
+    }
+
+    #[inline(always)]
+    fn allows_beside_read_only(&self, need: Grant) -> bool {
         let touches = |part: &Range<u64>| {
             part.start.max(need.address) < part.end.min(need.address + need.length)
         };
-        if !self.grant.covers(need) {
-            return false;
-        }
-        if need.access.intersects(WRITING) && !self.grant.access.contains(ALL_WRITABLE) {
-            rarely();
-            return !self.read_only.iter().any(touches);
-        }
-        true
+        need.access.intersects(WRITING)
+            && self.grant.covers(&need)
+            && !self.read_only.iter().any(touches)
     }
 }
 

@@ -43,6 +43,7 @@ impl CompletionQueue {
     #[inline(never)]
     pub fn poll_batch(&self, batch: &mut Batch) {
         debug_assert!(batch.is_empty());
+        batch.clear();
         let mut locked = self.shared.lock();
         let (engine, port) = (&mut *locked, &*self.port);
         if !self.filled.load(Relaxed) {

@@ -16,9 +16,10 @@ pub struct SharedQueue {
 impl fabric::SharedQueue for SharedQueue {
     #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError> {
-        self.shared
-            .lock()
-            .post_shared_receive(self.number, id, segments)
+        let mut engine = self.shared.lock();
+        engine.post_shared_receive(self.number, id, segments)?;
+        engine.unlock();
+        Ok(())
     }
 
     fn resize(&self, depth: u32) -> Result<()> {

@@ -8,9 +8,11 @@ use sys::error::{Error, ErrorKind};
 use super::directory::Directory;
 use super::link::Links;
 use super::port::{Port, Watched};
+use super::remote::Remote;
 use super::ring::CreditNote;
 use crate::local::delivery::OTHER_PROTOCOL;
 use crate::local::news::News;
+use crate::local::published::PublishedState;
 use crate::local::queues::Source;
 use crate::local::state::Credit;
 
@@ -55,6 +57,12 @@ impl Shm {
                 peer.signal_retry();
             }
         }
+    }
+
+    /// Whether a remote queue pair still takes what is sent to it.
+    pub fn is_open(&mut self, &Remote { link, number, .. }: &Remote) -> bool {
+        let peer = self.links.peer(link);
+        peer.is_some_and(|it| it.tables.queue(number).is(PublishedState::Open, number))
     }
 
     pub fn signal_retry(&mut self, to: Source) {

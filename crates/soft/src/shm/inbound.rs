@@ -9,14 +9,10 @@ use super::copy;
 use super::link::Link;
 use super::port::Port;
 use super::ring::{Arrived, BATCH, Kind, Ring, SLOTS};
-use crate::local::batch;
 use crate::local::completions::Polled;
 use crate::local::delivery::{Atomic, Caller, Violation};
 use crate::local::news::Due;
 use crate::local::state::Local;
-
-// So that a batch never has to grow.
-const _: () = assert!(BATCH as usize <= batch::LONGEST);
 
 impl Shm {
     /// Delivers the next entries of an active ring, up to the end of their batch. Then another ring has
@@ -35,20 +31,13 @@ impl Shm {
         // In a dialogue, a look at the next slot would only delay the answer. And a watcher must hear of
         // each completion that the consumer does not take at once.
         let is_dialogue = (link.peer.as_ref()).is_some_and(|it| it.outbound.streak() > 0);
-        let is_stream = !is_dialogue && !local.completions.any_watched();
-        // What any other kind completes is in the queue, where later completions must not overtake it.
-        // So is a failed receive, but its queue pair has no later ones.
-        while let Some(Kind::Send | Kind::Write) = link.deliver(
-            ring,
-            port,
-            local,
-            Caller::Consumer,
-            (&mut polled, is_stream),
-        ) && is_stream
-            && !link.next.is_multiple_of(BATCH)
-        {}
-        if is_dialogue && let Some(peer) = &link.peer {
-            peer.outbound.prepare_answer();
+        if is_dialogue || local.completions.any_watched() {
+            let kind = link.deliver::<false>(ring, port, local, Caller::Consumer, &mut polled);
+            if let (true, Some(_), Some(peer)) = (is_dialogue, kind, &link.peer) {
+                peer.outbound.prepare_answer();
+            }
+        } else {
+            link.deliver_stream(ring, port, local, polled);
         }
         active.look_at(ring.stamp(link.next));
         // With no fence a poll may miss a producer, but that calls our thread, which will not.
@@ -107,7 +96,7 @@ impl Shm {
         let first = link.next;
         while link.next - first < SLOTS as u64
             && link
-                .deliver(ring, port, local, caller, (&mut None, true))
+                .deliver::<true>(ring, port, local, caller, &mut None)
                 .is_some()
         {}
         let Some(peer) = link.peer.as_ref().filter(|_| !link.cut) else {
@@ -142,16 +131,32 @@ impl Shm {
 }
 
 impl Link {
+    #[inline(never)]
+    fn deliver_stream(
+        &mut self,
+        ring: &Ring,
+        port: &Port,
+        local: &mut Local,
+        mut polled: Polled<'_>,
+    ) {
+        // What any other kind completes is in the queue, where later completions must not overtake it.
+        // So is a failed receive, but its queue pair has no later ones.
+        while let Some(Kind::Send | Kind::Write) =
+            self.deliver::<true>(ring, port, local, Caller::Consumer, &mut polled)
+            && !self.next.is_multiple_of(BATCH)
+        {}
+    }
+
     /// Delivers the next entry, if there is one, and returns its kind. In a stream, that includes
     /// the sends of its batch that follow a send to the same queue pair.
     #[inline(always)]
-    fn deliver(
+    fn deliver<const IS_STREAM: bool>(
         &mut self,
         ring: &Ring,
         port: &Port,
         local: &mut Local,
         caller: Caller,
-        (polled, is_stream): (&mut Polled<'_>, bool),
+        polled: &mut Polled<'_>,
     ) -> Option<Kind> {
         // A peer may send before we have read its greeting, after which the ring is drained.
         let (Some(peer), false) = (&mut self.peer, self.cut) else {
@@ -172,7 +177,7 @@ impl Link {
             let number = first.entry.queue_pair;
             (peer.heard, self.busy) = (first.entry.note(), true);
             let next = || {
-                if !is_stream || (position + 1).is_multiple_of(BATCH) {
+                if !IS_STREAM || (position + 1).is_multiple_of(BATCH) {
                     return None;
                 }
                 let slot = ring.peek(position + 1)?;

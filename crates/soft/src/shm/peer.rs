@@ -14,9 +14,11 @@ use sys::remote_memory::RemoteMemory;
 use sys::sync::{sleep_on, wake_all_on};
 
 use super::doorbell::{Doorbell, Wake};
+use super::remote::{STREAM_FROM, WriteRun};
 use super::ring::{CreditNote, Producer, Ring};
 use super::segment::Header;
 use crate::local::published::Tables;
+use crate::request::Work;
 
 /// After this many vain waits in a row, the peer is waited for only once in 2^n times.
 const MOST_MISSES: u32 = 6;
@@ -41,9 +43,9 @@ pub struct Peer {
     pub is_lost: bool,
     /// It does not poll, and we send it a stream of short writes. Its thread then goes back to its own cores
     /// and stores many at a time, while we go on.
-    pub gets_stream: bool,
+    gets_stream: bool,
     /// When our last call for its thread returned.
-    pub called_at: Option<Instant>,
+    called_at: Option<Instant>,
     /// For our next send to carry.
     pub note: CreditNote,
     /// What its last send carried.
@@ -195,6 +197,22 @@ impl Peer {
         self.called_at = Some(Instant::now());
     }
 
+    /// Finds out whether a request that waits is one of a stream of writes. `is_alone` says that no other
+    /// waits, and `is_reaped` that the consumer has also taken every earlier completion.
+    pub fn note_waiting(
+        &mut self,
+        work: &Work,
+        run: &mut WriteRun,
+        is_alone: bool,
+        is_reaped: bool,
+    ) {
+        self.gets_stream = !self.doorbell().is_polled() && {
+            let pause = self.called_at.filter(|_| is_alone).map(|it| it.elapsed());
+            run.count(work, pause.unwrap_or_default(), is_reaped)
+                && self.outbound.streak() >= STREAM_FROM
+        };
+    }
+
     /// Whether its thread has gone back to its own cores for our stream, and needs no loan of ours.
     pub fn stores_beside_us(&self) -> bool {
         self.gets_stream && self.doorbell().delivery.thread_cpu.load(Relaxed) == 0
@@ -234,6 +252,7 @@ impl Peer {
     }
 
     /// Whether its consumer can be left to store a write, now or when it next has a core.
+    #[inline(always)]
     pub fn is_trusted(&self) -> bool {
         self.polled_waits >= self.polled_waits_needed && self.doorbell().is_polled()
     }

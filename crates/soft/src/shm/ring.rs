@@ -13,6 +13,7 @@ use zerocopy::TryFromBytes;
 use super::claim::Claim;
 use super::doorbell::ActiveFlag;
 use super::hazard::Hazard;
+use crate::local::batch;
 use crate::local::delivery::{Message, Payload, Violation};
 use crate::local::published::PAGE;
 use crate::local::segments::gather;
@@ -22,13 +23,14 @@ use sys::hint::{rarely, unlikely};
 use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag};
 
 /// After so many entries of one ring, a poll hands out their completions and turns to the next ring.
-pub const BATCH: u64 = if cfg!(loom) { 2 } else { 16 };
+pub const BATCH: u64 = if cfg!(loom) { 2 } else { batch::LONGEST as u64 };
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
 /// How far beyond its last payload a stream asks for lines. Between distant cores, nearer ones gain nothing.
 const AHEAD: usize = 8 * LINE;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
 pub const INLINE_BYTES: usize = cache::SHORT;
+const IN_FIRST_LINE: usize = LINE - offset_of!(Slot, inline);
 pub const LONGEST_PAYLOAD: usize = DATA_BYTES / 8;
 
 #[repr(C)]
@@ -415,9 +417,11 @@ impl Producer {
         self.produced = end;
         if self.streak() > 1 {
             // Their lines then travel while the announcement's fence waits for this one.
-            (0..3).for_each(|ahead| cache::prepare_to_write(ring.slot(end + ahead)));
-            if (offset_of!(Slot, inline) + length).div_ceil(LINE) == 2 {
-                cache::prepare_to_write(ring.slot(end + 2).second_line());
+            // Where the ring wraps these are the wrong lines, which costs less than to find the right ones.
+            let ahead = |slots| std::ptr::from_ref(slot).wrapping_add(slots);
+            (1..=3).for_each(|slots| cache::prepare_to_write(ahead(slots)));
+            if (IN_FIRST_LINE + 1..=INLINE_BYTES).contains(&length) {
+                cache::prepare_to_write(ahead(3).wrapping_byte_add(LINE));
             }
         }
         end
