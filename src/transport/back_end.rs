@@ -83,7 +83,20 @@ pub trait Poll {
     ) -> Option<T>;
 }
 
-impl Poll for Arc<soft::CompletionQueue> {
+/// A queue whose polls bring several completions.
+pub trait PollBatch: CompletionQueue {
+    /// Fills an empty batch with the oldest completions.
+    fn poll_batch(&self, batch: &mut Batch);
+}
+
+impl PollBatch for soft::CompletionQueue {
+    #[inline(always)]
+    fn poll_batch(&self, batch: &mut Batch) {
+        Self::poll_batch(self, batch);
+    }
+}
+
+impl<Queue: PollBatch> Poll for Arc<Queue> {
     #[inline(always)]
     fn is_idle(&self) -> bool {
         self.is_quiet()

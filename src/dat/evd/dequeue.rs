@@ -16,6 +16,7 @@ use crate::transport::back_end::Poll;
 
 impl Evd {
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
+    #[inline(always)]
     pub fn is_surely_empty(&self) -> bool {
         self.is_surely_empty_on(&self.polled)
     }
@@ -36,6 +37,7 @@ impl Evd {
     }
 
     /// False if there is no event.
+    #[inline(always)]
     pub fn dequeue(&self, sink: &mut impl Sink) -> Outcome<bool> {
         self.dequeue_on(&self.polled, sink)
     }

@@ -12,6 +12,7 @@ use crate::dat::ia::Ia;
 use crate::dat::open::{ConfEntry, Process};
 use crate::dat::sync::{AtomicBool, Mutex};
 use crate::dat::waiting::Changes;
+use crate::transport::back_end::{Batch, PollBatch};
 use crate::transport::{Description, Endpoint, EndpointConfig, Listener, RequestId, Transport};
 use dat_abi::*;
 use fabric::{
@@ -75,6 +76,14 @@ impl CompletionQueue for Queue {
     }
 
     fn watch(&self) {}
+}
+
+impl PollBatch for Queue {
+    fn poll_batch(&self, batch: &mut Batch) {
+        let completions = &mut self.state.lock();
+        completions.0.drain(..).for_each(|it| batch.push(it));
+        self.filled.store(false, Relaxed);
+    }
 }
 
 struct QueueOnly(Description, Arc<Queue>);

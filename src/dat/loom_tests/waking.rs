@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use loom::thread::spawn;
@@ -52,7 +53,7 @@ fn wait_for_cno(cno: &Arc<Cno>, wait: CnoWait) -> Option<Handle> {
 }
 
 fn dequeue(evd: &Evd) -> Option<Event> {
-    let mut events = std::collections::VecDeque::new();
+    let mut events = VecDeque::new();
     evd.dequeue(&mut events).unwrap();
     events.pop_front()
 }
@@ -157,6 +158,22 @@ fn a_dequeue_sees_a_completion_that_another_thread_is_moving() {
         evd.complete(&[]);
         assert!(!consumer.join().unwrap());
         assert!(is_the_send(&dequeue(&evd).unwrap()));
+    });
+}
+
+#[test]
+fn a_dequeue_sees_the_batch_that_another_thread_has_polled() {
+    loom::model(|| {
+        let bench = Bench::new();
+        let evd = bench.evd(DAT_EVD_DTO_FLAG, None);
+        let posts = [post(&evd), post(&evd)];
+        posts.iter().for_each(|it| bench.queue.push(it.1));
+        let (theirs, queue) = (evd.clone(), bench.queue.clone());
+        let other = spawn(move || theirs.is_surely_empty_on(&queue));
+        let dequeue = || evd.dequeue_on(&bench.queue, &mut VecDeque::new()).unwrap();
+        assert!(dequeue());
+        assert!(!other.join().unwrap());
+        assert!(dequeue() && evd.is_surely_empty_on(&bench.queue));
     });
 }
 

@@ -38,7 +38,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, completion: Completion) {
+    pub fn push(&mut self, completion: Completion) {
         if self.completions.len() == self.completions.capacity() {
             self.move_up();
         }
