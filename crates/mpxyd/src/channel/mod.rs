@@ -186,9 +186,9 @@ impl Channel {
     }
 
     pub fn send(&mut self, order: Order, with: &mut ClientResources) {
-        self.outbound.take(order, with);
-        if matches!(self.phase, Phase::Idle | Phase::Flushed) {
-            self.outbound.flush(with);
+        match self.phase {
+            Phase::Idle | Phase::Flushed => self.outbound.report(&order, Status::Flushed, with),
+            _ => self.outbound.take(order, with),
         }
     }
 

@@ -509,17 +509,21 @@ impl Outbound {
     /// Gives this outcome to the requests before `end` that have not had one.
     fn report_before(&mut self, end: u64, status: Status, with: &mut ClientResources) {
         while self.orders.oldest() < end
-            && let Some(order) = self.orders.front()
+            && let Some(order) = self.orders.pop()
         {
-            let (id, transfer) = (order.id, order.transfer);
             with.backlog -= 1;
-            self.lists.remove(order.list());
-            self.orders.pop();
             self.orders.trim();
-            if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
-                let completed = Completed::request(id, status, transfer.kind, transfer.length);
-                with.link.complete(self.queue, completed);
-            }
+            self.report(&order, status, with);
+        }
+    }
+
+    /// Ends an order that has none before it.
+    pub fn report(&mut self, order: &Order, status: Status, with: &mut ClientResources) {
+        let Order { id, transfer, .. } = *order;
+        self.lists.remove(order.list());
+        if status != Status::Success || transfer.flags.contains(SendFlags::SIGNALLED) {
+            let completed = Completed::request(id, status, transfer.kind, transfer.length);
+            with.link.complete(self.queue, completed);
         }
     }
 

@@ -201,6 +201,27 @@ fn a_bad_local_segment_fails_in_its_turn_and_breaks_the_connection() {
 }
 
 #[test]
+fn a_send_ahead_of_the_connection_is_flushed_and_holds_up_no_later_one() {
+    let proxy = Proxy::start();
+    let (client, server) = (proxy.client(Role::Mfo), proxy.client(Role::Mfo));
+    let (_listener, active, passive) = (server.listen(), client.endpoint(1), server.endpoint(2));
+    (active.connect(server.destination(), PORT, &[], None)).unwrap();
+    let source = client.buffer(1000);
+    let parts = [source.segment(0, 1000)];
+    (active.post_send(&request(1, Operation::Send, &parts))).unwrap();
+    assert_eq!(outcome(&client), (1, Status::Flushed));
+
+    passive.accept(server.request(), &[]).unwrap();
+    client.established();
+    let target = server.buffer(1000);
+    passive.post_receive(3, &[target.segment(0, 1000)]).unwrap();
+    (active.post_send(&request(2, Operation::Send, &parts))).unwrap();
+    assert_eq!(outcome(&server), (3, Status::Success));
+    assert_eq!(outcome(&client), (2, Status::Success));
+    assert!(proxy.clients().iter().all(|it| it.unfinished.is_empty()));
+}
+
+#[test]
 fn a_handshake_ends_in_each_of_its_ways() {
     let proxy = Proxy::start();
     for role in ROLES {
