@@ -11,7 +11,7 @@ fn examine(message: &Message) {
     let post: Post = message.body();
     let _ = post.transfer();
     if let Ok(segments) = post.segments() {
-        assert_eq!(Segment::total(&segments), u64::from(post.length));
+        assert_eq!(Segment::total(segments), u64::from(post.length));
     }
     if let Some(data) = message.inline_data() {
         assert!(data.len() <= INLINE_BYTES && data.len() == post.length as usize);

@@ -2,7 +2,9 @@
 
 use std::ptr;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct Key(pub u32);
 

@@ -3,6 +3,8 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use sys::error::{Error, ErrorKind};
 
 use crate::description::Route;
@@ -15,7 +17,7 @@ pub const GRH_SOURCE: usize = 8;
 
 /// Laid out as `DAT_LMR_TRIPLET` and `ibv_sge` both are, so a consumer's list is posted uncopied.
 /// It is packed because such a list may lie at any address, as Intel MPI's do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C, packed)]
 pub struct Segment {
     pub address: u64,

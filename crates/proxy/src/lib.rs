@@ -2,7 +2,7 @@
 //!
 //! A sender writes [descriptors](Descriptor) into a ring of proxy-in, which fetches the data,
 //! delivers it, and writes [entries](Entry) into a ring of the sender. [`Sender`] and [`Receiver`]
-//! are the two halves, and do no I/O. [`Inbox`] and [`Outbox`] are the memory between them.
+//! are the two halves, and do no I/O. [`RingMemory`] is the memory between them.
 
 mod daemon;
 mod descriptor;
@@ -22,8 +22,8 @@ mod transfer;
 pub use daemon::Daemon;
 pub use descriptor::{Descriptor, Flags, INLINE_LIMIT, Source};
 pub use entry::Entry;
-pub use memory::{Inbox, Outbox};
-pub use outstanding::{Outstanding, trim};
+pub use memory::RingMemory;
+pub use outstanding::Outstanding;
 pub use receiver::{Arrived, Receiver};
 pub use ring::{Immediate, Post, ProtocolViolation, Ring, RingKind, Rings};
 pub use sender::{Origin, Payload, Sender, SenderConfig};

@@ -6,7 +6,7 @@ use fabric::{
     Access, Operation, PostError, ProtectionDomain, QueuePair, RegisteredBuffer, RemoteAddress,
     Request, SendFlags,
 };
-use sys::error::Error;
+use sys::error::Result;
 
 struct Slots {
     buffer: RegisteredBuffer,
@@ -20,11 +20,10 @@ impl Slots {
         kind: RingKind,
         count: u32,
         access: Access,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let stride = kind.stride();
-        let buffer = RegisteredBuffer::new(domain, count as usize * usize::from(stride), access)?;
         Ok(Self {
-            buffer,
+            buffer: RegisteredBuffer::new(domain, count as usize * usize::from(stride), access)?,
             stride,
             count,
         })
@@ -35,46 +34,61 @@ impl Slots {
     }
 }
 
-/// A ring of our own, which the peer writes.
-pub struct Inbox(Slots);
+/// That of a sender, or of a proxy-in. Each count of slots is a power of two from 2 to 65536.
+pub struct RingMemory {
+    /// Our own ring, which the peer writes.
+    inbox: Slots,
+    /// Holds what we write into the peer's ring, until the peer has it.
+    outbox: Slots,
+}
 
-impl Inbox {
-    /// `slots` is a power of two from 2 to 65536.
-    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self, Error> {
-        let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
-        Slots::new(domain, kind, slots, access).map(Self)
+impl RingMemory {
+    const WRITABLE: Access = Access::LOCAL_WRITE.union(Access::REMOTE_WRITE);
+
+    /// Fewer than `descriptors` may be in flight.
+    pub fn of_sender(
+        domain: &dyn ProtectionDomain,
+        entries: u32,
+        descriptors: u32,
+    ) -> Result<Self> {
+        Ok(Self {
+            inbox: Slots::new(domain, RingKind::Entries, entries, Self::WRITABLE)?,
+            outbox: Slots::new(
+                domain,
+                RingKind::Descriptors,
+                descriptors,
+                Access::REMOTE_READ,
+            )?,
+        })
+    }
+
+    pub fn of_receiver(domain: &dyn ProtectionDomain, slots: u32) -> Result<Self> {
+        Ok(Self {
+            inbox: Slots::new(domain, RingKind::Descriptors, slots, Self::WRITABLE)?,
+            outbox: Slots::new(domain, RingKind::Entries, slots, Access::empty())?,
+        })
     }
 
     pub fn ring(&self) -> Ring {
-        Ring::new(self.0.buffer.remote(0), self.0.stride, self.0.count)
+        Ring::new(
+            self.inbox.buffer.remote(0),
+            self.inbox.stride,
+            self.inbox.count,
+        )
     }
 
-    /// A copy of the start of a slot, which the peer can no longer change.
+    /// A copy of the start of a slot of our ring, which the peer can no longer change.
     pub fn read<const SIZE: usize>(&self, slot: u16) -> [u8; SIZE] {
         let mut bytes = [0; SIZE];
-        self.0.buffer.read(self.0.offset(slot), &mut bytes);
+        self.inbox.buffer.read(self.inbox.offset(slot), &mut bytes);
         bytes
-    }
-}
-
-/// Holds what we write into the peer's ring, until the peer has it.
-pub struct Outbox(Slots);
-
-impl Outbox {
-    /// `slots` is a power of two above the number of descriptors that can be in flight.
-    pub fn new(domain: &dyn ProtectionDomain, kind: RingKind, slots: u32) -> Result<Self, Error> {
-        let access = match kind {
-            RingKind::Descriptors => Access::REMOTE_READ,
-            RingKind::Entries => Access::empty(),
-        };
-        Slots::new(domain, kind, slots, access).map(Self)
     }
 
     /// Where the peer can read the payload of the inline descriptor in `slot`. With that as its
     /// source, an inline segment needs no other staging.
     pub fn inline_source(&self, slot: u16) -> RemoteAddress {
-        let offset = self.0.offset(slot) + Descriptor::PAYLOAD_OFFSET;
-        self.0.buffer.remote(offset)
+        let offset = self.outbox.offset(slot) + Descriptor::PAYLOAD_OFFSET;
+        self.outbox.buffer.remote(offset)
     }
 
     pub fn post(
@@ -83,14 +97,14 @@ impl Outbox {
         id: u64,
         post: Post<'_>,
     ) -> Result<(), PostError> {
-        let (offset, length) = (self.0.offset(post.place), post.bytes.len() as u32);
-        self.0.buffer.write(offset, post.bytes);
+        let (offset, length) = (self.outbox.offset(post.place), post.bytes.len() as u32);
+        self.outbox.buffer.write(offset, post.bytes);
         let mut flags = SendFlags::empty();
         flags.set(SendFlags::SIGNALLED, post.signalled);
         queue_pair.post_send(&Request {
             id,
             operation: Operation::WriteWithImmediate(post.target, post.immediate.encode()),
-            segments: &[self.0.buffer.segment(offset, length)],
+            segments: &[self.outbox.buffer.segment(offset, length)],
             length,
             flags,
         })

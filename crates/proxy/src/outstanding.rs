@@ -5,13 +5,6 @@ use std::collections::VecDeque;
 /// The elements for which a queue keeps room.
 const KEPT_ROOM: usize = 512;
 
-/// Gives back the room of a burst. Or each queue pair in turn could grow to a whole client's share.
-pub fn trim<T>(queue: &mut VecDeque<T>) {
-    if queue.capacity() > KEPT_ROOM.max(4 * queue.len()) {
-        queue.shrink_to(KEPT_ROOM.max(2 * queue.len()));
-    }
-}
-
 /// They are numbered as they are posted, and end in that order: a completion covers all that came before it.
 pub struct Outstanding<T> {
     requests: VecDeque<T>,
@@ -74,9 +67,11 @@ impl<T> Outstanding<T> {
         if place < self.len() { place + 1 } else { 0 }
     }
 
-    /// See [`trim`].
+    /// Gives back the room of a burst. Or each queue pair in turn could grow to a whole client's share.
     pub fn trim(&mut self) {
-        trim(&mut self.requests);
+        if self.capacity() > KEPT_ROOM.max(4 * self.len()) {
+            self.requests.shrink_to(KEPT_ROOM.max(2 * self.len()));
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use zerocopy::{ByteOrder, FromBytes, Immutable, IntoBytes, U32, U64};
 
-use fabric::{Key, Operation, RemoteAddress, Segment, SendFlags};
+use fabric::{Key, Operation, PostError, RemoteAddress, Request, Segment, SendFlags};
 use sys::last_word;
 
 /// The segment size that a `seg_sz` field stands for, if it is from 64 bytes to 8 MiB.
@@ -104,24 +104,6 @@ impl<Order: ByteOrder> WireKind<Order> {
 }
 
 impl Kind {
-    pub fn of(operation: Operation<'_>) -> Option<Self> {
-        Some(match operation {
-            Operation::Send => Self::Send,
-            Operation::Write(target) => Self::Write(target),
-            Operation::WriteWithImmediate(target, value) => Self::WriteWithImmediate(target, value),
-            Operation::Read(target) => Self::Read(target),
-            Operation::FetchAndAdd { target, add } => {
-                Self::Atomic(target, Atomic::FetchAndAdd(add))
-            }
-            Operation::CompareAndSwap {
-                target,
-                compare,
-                swap,
-            } => Self::Atomic(target, Atomic::CompareAndSwap { compare, swap }),
-            Operation::Datagram { .. } => return None,
-        })
-    }
-
     pub fn operation(self) -> Operation<'static> {
         match self {
             Self::Send => Operation::Send,
@@ -193,6 +175,29 @@ pub struct Cut {
 }
 
 impl Transfer {
+    pub fn of(request: &Request<'_>) -> Result<Self, PostError> {
+        let kind = match request.operation {
+            Operation::Send => Kind::Send,
+            Operation::Write(target) => Kind::Write(target),
+            Operation::WriteWithImmediate(target, value) => Kind::WriteWithImmediate(target, value),
+            Operation::Read(target) => Kind::Read(target),
+            Operation::FetchAndAdd { target, add } => {
+                Kind::Atomic(target, Atomic::FetchAndAdd(add))
+            }
+            Operation::CompareAndSwap {
+                target,
+                compare,
+                swap,
+            } => Kind::Atomic(target, Atomic::CompareAndSwap { compare, swap }),
+            Operation::Datagram { .. } => return Err(PostError::Unsupported),
+        };
+        Ok(Self {
+            kind,
+            flags: request.flags,
+            length: request.length,
+        })
+    }
+
     /// As [`cut`](Self::cut), but a write's last word stays in one segment, so that it lands whole
     /// and once. That word alone may be longer than `longest`.
     pub fn cut_keeping_last_word(&self, offset: u32, longest: u32) -> Cut {

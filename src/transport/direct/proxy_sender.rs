@@ -12,9 +12,9 @@ use fabric::{
     SendFlags, Status,
 };
 use proxy::{
-    Block, Cut, Entry, INLINE_LIMIT, Immediate, Inbox, Kind, ORIGINALS_LONGEST_SEND, Outbox,
-    Payload, ProtocolViolation, RESULT_BUFFER_BYTES, RingKind, Rings, Sender, SenderConfig, Space,
-    Transfer, parts, segment_size,
+    Block, Cut, Entry, INLINE_LIMIT, Immediate, ORIGINALS_LONGEST_SEND, Payload, ProtocolViolation,
+    RESULT_BUFFER_BYTES, RingKind, RingMemory, Rings, Sender, SenderConfig, Space, Transfer, parts,
+    segment_size,
 };
 use sys::error::{Error, ErrorKind};
 
@@ -84,8 +84,7 @@ impl From<Error> for Halt {
 
 pub struct ProxySender {
     ring: Sender<InFlight>,
-    inbox: Inbox,
-    outbox: Outbox,
+    memory: RingMemory,
     /// Where a send of several segments is gathered for the original, which takes only one.
     staging: Option<Staging>,
     /// Where proxy-in writes the results of reads and atomics.
@@ -126,8 +125,8 @@ impl ProxySender {
         let descriptors = Rings::decode(offer.rings.0).descriptors;
         let descriptors = descriptors.checked(RingKind::Descriptors)?;
         // The original daemon indexes our ring by the size of its own.
-        let inbox = Inbox::new(&*domain, RingKind::Entries, descriptors.slots())?;
-        let entries = inbox.ring();
+        let memory = RingMemory::of_sender(&*domain, descriptors.slots(), SLOTS)?;
+        let entries = memory.ring();
         let rings = Rings {
             descriptors,
             entries,
@@ -136,8 +135,7 @@ impl ProxySender {
         let sending = SenderConfig::host(SLOTS, peer.is_marked);
         Ok(Self {
             ring: Sender::new(descriptors, entries, sending)?,
-            inbox,
-            outbox: Outbox::new(&*domain, RingKind::Descriptors, SLOTS)?,
+            memory,
             staging: None,
             results: None,
             peer_takes_reads: peer.takes_reads(),
@@ -163,10 +161,10 @@ impl ProxySender {
         queue_pair: &dyn QueuePair,
         request: &Request<'_>,
     ) -> Result<bool, PostError> {
-        let kind =
-            Kind::of(request.operation).filter(|it| self.peer_takes_reads || !it.has_result());
-        let kind = kind.ok_or(PostError::Unsupported)?;
-        if request.length > ORIGINALS_LONGEST_SEND && !self.ring.cuts(kind) {
+        let transfer = Transfer::of(request)?;
+        if transfer.kind.has_result() && !self.peer_takes_reads {
+            return Err(PostError::Unsupported);
+        } else if transfer.length > ORIGINALS_LONGEST_SEND && !self.ring.cuts(transfer.kind) {
             return Err(PostError::TooLong);
         } else if self.waiting.len() > self.config.request_depth as usize {
             return Err(PostError::QueueFull);
@@ -178,11 +176,7 @@ impl ProxySender {
         request.segments.clone_into(&mut segments);
         self.waiting.push_back(Waiting {
             id: request.id,
-            transfer: Transfer {
-                kind,
-                flags: request.flags,
-                length: request.length,
-            },
+            transfer,
             segments,
             sent: 0,
             is_begun: false,
@@ -267,7 +261,7 @@ impl ProxySender {
                     length += part.length as usize;
                 }
                 payload.bytes = Some(&inline[..length]);
-                payload.source = self.outbox.inline_source(self.ring.next_slot());
+                payload.source = self.memory.inline_source(self.ring.next_slot());
             }
             Some(first) => {
                 if first.length == cut.length
@@ -291,7 +285,7 @@ impl ProxySender {
         let reaps = (self.descriptors_sent + 1).is_multiple_of(SIGNAL_INTERVAL);
         let posted = self.ring.send(cut, payload, tag, |mut post| {
             post.signalled = reaps;
-            self.outbox.post(queue_pair, self.config.internal_id, post)
+            self.memory.post(queue_pair, self.config.internal_id, post)
         });
         if let Err((error, tag)) = posted {
             self.give_back(tag.room);
@@ -396,7 +390,7 @@ impl ProxySender {
         if kind != RingKind::Entries {
             return Err(ProtocolViolation::Immediate(u32::from_be(immediate)));
         }
-        (self.ring).take_entry(slot, &Entry::decode(self.inbox.read(slot)))
+        (self.ring).take_entry(slot, &Entry::decode(self.memory.read(slot)))
     }
 
     /// The oldest request gets `first`. The queue pair stops before any buffer is given back, since

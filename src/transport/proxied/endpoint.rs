@@ -129,7 +129,7 @@ impl ProxiedEndpoint {
     }
 
     /// Refuses what the peer does not take.
-    fn check_peer(&self, kind: Kind, length: u32) -> PostResult<()> {
+    fn check_peer(&self, Transfer { kind, length, .. }: Transfer) -> PostResult<()> {
         let peer = || self.shared.traffic.lock().requests.peer_of(self.serial);
         let terms = &self.shared.terms;
         if kind.has_result() && (!terms.extended || peer().is_some_and(|it| !it.takes_reads)) {
@@ -228,31 +228,21 @@ impl Endpoint for ProxiedEndpoint {
     }
 
     fn post_send(&self, request: &Request<'_>) -> PostResult<()> {
-        let Request {
-            segments,
-            length,
-            flags,
-            ..
-        } = *request;
-        let kind = Kind::of(request.operation).ok_or(PostError::Unsupported)?;
+        let (transfer, segments) = (Transfer::of(request)?, request.segments);
+        let Transfer { kind, flags, .. } = transfer;
         self.check_count(segments)?;
         if !self.begun.load(Relaxed) {
             return Err(PostError::NotConnected);
         }
-        self.check_peer(kind, length)?;
+        self.check_peer(transfer)?;
         let (work_queue, signalled) = (WorkQueueId::requests(self.serial), SendFlags::SIGNALLED);
         let Some(id) = (self.shared).enter(work_queue, request.id, flags.contains(signalled))?
         else {
             return Ok(());
         };
-        let transfer = Transfer {
-            kind,
-            flags,
-            length,
-        };
         // The bytes of a fenced request may be the result of a read that is still under way.
         let is_ready = !kind.has_result() && !flags.contains(SendFlags::FENCE);
-        if length <= self.inline_threshold && is_ready {
+        if transfer.length <= self.inline_threshold && is_ready {
             let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
             let unnamed = &empty[..segments.len().min(MAX_SEGMENTS)];
             let post = Post::send(self.pair, id, transfer, unnamed);

@@ -19,7 +19,9 @@ use crate::staging::{Place, Share};
 use fabric::{Access, Operation, PostError, QueuePair, Request, Segment, SendFlags, Status};
 use proxy::link::{CopyKind, Progress};
 use proxy::mix::Completed;
-use proxy::{Arrived, Descriptor, Flags, Kind, Outbox, Outstanding, Receiver, Ring, Source, parts};
+use proxy::{
+    Arrived, Descriptor, Flags, Kind, Outstanding, Receiver, Ring, RingMemory, Source, parts,
+};
 
 /// The result of a peer's read or atomic.
 struct Returning {
@@ -470,7 +472,7 @@ impl Inbound {
     pub fn answer(
         &mut self,
         queue_pair: &dyn QueuePair,
-        outbox: &Outbox,
+        ring: &RingMemory,
         with: &ClientResources,
     ) -> Result<(), PostError> {
         while let Some(Returning { place, to }) = self.results.get(self.results_posted) {
@@ -486,7 +488,7 @@ impl Inbound {
         }
         // An entry says that the results before it have arrived.
         self.receiver.answer(|post| {
-            outbox.post(queue_pair, Work::Entry.id(self.channel), post)?;
+            ring.post(queue_pair, Work::Entry.id(self.channel), post)?;
             self.entries_in_flight += 1;
             Ok(())
         })

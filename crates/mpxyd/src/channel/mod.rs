@@ -20,7 +20,7 @@ use fabric::{Arrival, Completion, Mtu, Status};
 use inbound::{Inbound, Refusal};
 use outbound::{Outbound, PeerKind};
 use proxy::mix::Unfinished;
-use proxy::{Entry, Immediate, Origin, RingKind, Rings, Sender, SenderConfig};
+use proxy::{Entry, Immediate, Origin, RingKind, RingMemory, Rings, Sender, SenderConfig};
 use shared::all_posted;
 use sys::error::Error;
 
@@ -83,7 +83,7 @@ impl Channel {
         shared_queue: Option<u32>,
     ) -> Self {
         let [requests, receives] = queues;
-        let ring = resources.receiving.as_ref().map(|half| half.inbox.ring());
+        let ring = resources.receiving.as_ref().map(RingMemory::ring);
         Self {
             id,
             outbound: Outbound::new(id, requests),
@@ -233,11 +233,11 @@ impl Channel {
                 }
                 match (kind, inbound, &resources.receiving) {
                     (RingKind::Entries, ..) => {
-                        let entry = Entry::decode(resources.sending.inbox.read(slot));
+                        let entry = Entry::decode(resources.sending.read(slot));
                         self.outbound.on_entry(slot, &entry, with)?;
                     }
-                    (_, Some(inbound), Some(half)) => {
-                        inbound.receiver.accept(slot, half.inbox.read(slot))?;
+                    (_, Some(inbound), Some(ring)) => {
+                        inbound.receiver.accept(slot, ring.read(slot))?
                     }
                     _ => return Err(Failure::StrayImmediate),
                 }
@@ -274,9 +274,8 @@ impl Channel {
 
     fn move_data(&mut self, with: &mut ClientResources) -> Result<Activity, Failure> {
         let resources = self.resources.as_ref().expect("a connected channel has it");
-        let outbox = &resources.sending.outbox;
-        let mut activity = self.outbound.pump(&*resources.sending_pair, outbox, with)?;
-        let (Some(inbound), Some(half)) = (&mut self.inbound, &resources.receiving) else {
+        let mut activity = self.outbound.pump(resources, with)?;
+        let (Some(inbound), Some(ring)) = (&mut self.inbound, &resources.receiving) else {
             return Ok(activity);
         };
         if self.phase != Phase::Connected && self.outbound.is_drained() {
@@ -290,7 +289,7 @@ impl Channel {
         }
         // A receive completes before its sender hears of it.
         with.link.flush();
-        all_posted(inbound.answer(resources.receiving_pair(), &half.outbox, with))?;
+        all_posted(inbound.answer(resources.receiving_pair(), ring, with))?;
         match delivered {
             Ok(more) => activity = activity.max(more),
             Err(refusal) => {

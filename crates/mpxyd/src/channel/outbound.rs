@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 
+use super::resources::ChannelResources;
 use super::results::Results;
 use super::segments::{List, SegmentLists};
 use super::shared::{Activity, ClientResources, Failure, all_posted};
@@ -11,12 +12,10 @@ use super::work::{SEQUENCE_MASK, Work};
 use crate::client_link::{Copies, Queue};
 use crate::counters::Counter;
 use crate::staging::{Place, Share};
-use fabric::{PostError, QueuePair, Request, SendFlags, Status};
+use fabric::{PostError, Request, SendFlags, Status};
 use proxy::link::{CopyKind, Progress};
 use proxy::mix::{Completed, INLINE_BYTES};
-use proxy::{
-    Block, Cut, Entry, INLINE_LIMIT, Kind, Outbox, Outstanding, Payload, Sender, Transfer, parts,
-};
+use proxy::{Block, Cut, Entry, INLINE_LIMIT, Kind, Outstanding, Payload, Sender, Transfer, parts};
 use sys::error::{Error, ErrorKind};
 
 /// How many segments are copied from the client ahead of the one that is posted.
@@ -157,18 +156,16 @@ impl Outbound {
 
     pub fn pump(
         &mut self,
-        queue_pair: &dyn QueuePair,
-        outbox: &Outbox,
+        resources: &ChannelResources,
         with: &mut ClientResources,
     ) -> Result<Activity, Failure> {
         let delivering = self.report_finished(with)?;
-        Ok(delivering.max(self.post_staged(queue_pair, outbox, with)?))
+        Ok(delivering.max(self.post_staged(resources, with)?))
     }
 
     fn post_staged(
         &mut self,
-        queue_pair: &dyn QueuePair,
-        outbox: &Outbox,
+        resources: &ChannelResources,
         with: &mut ClientResources,
     ) -> Result<Activity, Failure> {
         for _ in 0..with.config.mcm_wr_max {
@@ -199,7 +196,7 @@ impl Outbound {
                 }
                 return Ok(Activity::Waiting);
             }
-            if !all_posted(self.post(queue_pair, outbox, with))? {
+            if !all_posted(self.post(resources, with))? {
                 return Ok(Activity::Waiting);
             }
         }
@@ -340,11 +337,10 @@ impl Outbound {
     /// Posts the first staged segment.
     fn post(
         &mut self,
-        queue_pair: &dyn QueuePair,
-        outbox: &Outbox,
+        resources: &ChannelResources,
         with: &mut ClientResources,
     ) -> Result<(), PostError> {
-        let piece = &self.staged[0];
+        let (queue_pair, piece) = (&*resources.sending_pair, &self.staged[0]);
         let (request, cut, from_message) = (piece.request, piece.cut, piece.from_message);
         let (pool, offset) = match &piece.room {
             Room::Empty => with.send_pool.locate(&self.share, None),
@@ -368,7 +364,9 @@ impl Outbound {
                     urgent,
                 };
                 let id = Work::Descriptor.id(self.channel);
-                let sent = sender.send(&cut, payload, (), |post| outbox.post(queue_pair, id, post));
+                let sent = sender.send(&cut, payload, (), |post| {
+                    resources.sending.post(queue_pair, id, post)
+                });
                 sent.map_err(|(error, ())| error)?;
             }
             PeerKind::Unknown => return Err(PostError::NotConnected),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::segments::{List, SegmentLists};
-use proxy::trim;
+use proxy::Outstanding;
 
 pub struct Receive {
     pub id: u64,
@@ -14,32 +14,32 @@ pub struct Receive {
 #[derive(Default)]
 pub struct Receives {
     pub lists: SegmentLists,
-    queue: VecDeque<Receive>,
+    queue: Outstanding<Receive>,
 }
 
 impl Receives {
     /// Takes a receive whose segments have arrived in [`lists`](Self::lists).
     pub fn push(&mut self, id: u64) {
         let list = self.lists.close();
-        self.queue.push_back(Receive { id, list });
+        self.queue.push(Receive { id, list });
     }
 
     /// Gives the id of the oldest.
     pub fn pop(&mut self) -> Option<u64> {
-        let Receive { id, list } = self.queue.pop_front()?;
+        let Receive { id, list } = self.queue.pop()?;
         self.lists.remove(list);
-        trim(&mut self.queue);
+        self.queue.trim();
         Some(id)
     }
 
     /// Moves the oldest to the end of `other`. False if there is none.
     pub fn pass(&mut self, other: &mut Self) -> bool {
-        let Some(Receive { id, list }) = self.queue.pop_front() else {
+        let Some(Receive { id, list }) = self.queue.pop() else {
             return false;
         };
         let list = self.lists.pass(list, &mut other.lists);
-        other.queue.push_back(Receive { id, list });
-        trim(&mut self.queue);
+        other.queue.push(Receive { id, list });
+        self.queue.trim();
         true
     }
 }

@@ -8,7 +8,7 @@ use cm::{DAEMON_READ_DEPTH, Message};
 use fabric::{
     CompletionQueue, Limits, Mtu, ProtectionDomain, QueuePair, QueuePairConfig, Service, Token,
 };
-use proxy::{Inbox, Outbox, RingKind, Rings};
+use proxy::{RingMemory, Rings};
 use sys::error::Result;
 
 /// The sending queue pair's slots for probes of its peer.
@@ -49,35 +49,23 @@ pub struct Plan {
     pub proxy_in: bool,
 }
 
-/// The ring that the peer writes, and the memory that we write the peer's ring from.
-pub struct Half {
-    pub inbox: Inbox,
-    pub outbox: Outbox,
-}
-
 pub struct ChannelResources {
     // The queue pairs come first, so that they stop before the rings go.
     pub sending_pair: Box<dyn QueuePair>,
     /// Absent between two proxy-ins, where one pair carries both directions.
     own_receiving_pair: Option<Box<dyn QueuePair>>,
-    pub sending: Half,
-    pub receiving: Option<Half>,
+    pub sending: RingMemory,
+    pub receiving: Option<RingMemory>,
     pub plan: Plan,
 }
 
 impl Plan {
     pub fn build(self, config: &Config) -> Result<ChannelResources> {
-        let half = |arriving, leaving, outbox_slots| -> Result<Half> {
-            Ok(Half {
-                inbox: Inbox::new(&*self.domain, arriving, config.proxy_rx_depth)?,
-                outbox: Outbox::new(&*self.domain, leaving, outbox_slots)?,
-            })
-        };
-        let (descriptors, entries) = (RingKind::Descriptors, RingKind::Entries);
-        let receiving = || half(descriptors, entries, config.proxy_rx_depth);
+        let (domain, slots) = (&*self.domain, config.proxy_rx_depth);
+        let receiving = || RingMemory::of_receiver(domain, slots);
         let Depths { send, receive, .. } = self.depths;
         Ok(ChannelResources {
-            sending: half(entries, descriptors, config.proxy_tx_depth)?,
+            sending: RingMemory::of_sender(domain, slots, config.proxy_tx_depth)?,
             receiving: self.proxy_in.then(receiving).transpose()?,
             sending_pair: self.queue_pair(send + receive + PROBES, 2 * receive)?,
             own_receiving_pair: None,
@@ -113,10 +101,10 @@ impl ChannelResources {
     }
 
     pub fn rings(&self) -> Rings {
-        let descriptors = self.receiving.as_ref().map(|half| half.inbox.ring());
+        let descriptors = self.receiving.as_ref().map(RingMemory::ring);
         Rings {
             descriptors: descriptors.unwrap_or_default(),
-            entries: self.sending.inbox.ring(),
+            entries: self.sending.ring(),
         }
     }
 

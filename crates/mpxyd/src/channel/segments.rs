@@ -1,24 +1,21 @@
 //! The segment lists of one queue's requests, end to end, so that a request allocates nothing.
 
-use proxy::trim;
-use std::collections::VecDeque;
-
 use fabric::Segment;
+use proxy::Outstanding;
 use proxy::mix::{LONGEST_LIST, Malformed};
 
 /// One request's list.
 #[derive(Clone, Copy, Default)]
 pub struct List {
-    /// How many segments the queue had taken before it.
-    start: usize,
+    /// The number of its first segment.
+    start: u64,
     count: usize,
     pub length: u32,
 }
 
 #[derive(Default)]
 pub struct SegmentLists {
-    segments: VecDeque<Segment>,
-    dropped: usize,
+    segments: Outstanding<Segment>,
     /// The list that is still arriving.
     open: List,
 }
@@ -33,7 +30,7 @@ impl SegmentLists {
             let sum = length.checked_add(segment.length);
             (self.open.count, self.open.length) =
                 (count + 1, sum.ok_or(Malformed::Length(length))?);
-            self.segments.push_back(*segment);
+            self.segments.push(*segment);
         }
         Ok(())
     }
@@ -41,20 +38,20 @@ impl SegmentLists {
     /// Ends the list that was arriving.
     pub fn close(&mut self) -> List {
         let next = List {
-            start: self.open.start + self.open.count,
+            start: self.segments.upcoming(),
             ..List::default()
         };
         std::mem::replace(&mut self.open, next)
     }
 
     pub fn get(&self, list: List) -> impl Iterator<Item = &Segment> {
-        let start = list.start - self.dropped;
+        let start = (list.start - self.segments.oldest()) as usize;
         self.segments.range(start..start + list.count)
     }
 
     /// Moves the oldest list to the end of `other`, where none is arriving.
     pub fn pass(&mut self, list: List, other: &mut Self) -> List {
-        other.segments.extend(self.get(list));
+        self.get(list).for_each(|it| _ = other.segments.push(*it));
         (other.open.count, other.open.length) = (list.count, list.length);
         self.remove(list);
         other.close()
@@ -62,9 +59,8 @@ impl SegmentLists {
 
     /// `list` is the oldest.
     pub fn remove(&mut self, list: List) {
-        self.segments.drain(..list.count);
-        self.dropped += list.count;
-        trim(&mut self.segments);
+        drop(self.segments.take(list.count));
+        self.segments.trim();
     }
 }
 

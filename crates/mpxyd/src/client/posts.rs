@@ -23,7 +23,7 @@ impl Client {
                 "it posted to shared queue {number}, which it does not have"
             ));
         };
-        lists.extend(&post.segments()?)?;
+        lists.extend(post.segments()?)?;
         if !request.flags().contains(Flags::CONTINUED) {
             with.counters.count(Counter::ReceivePosted);
             with.backlog += 1;
@@ -61,7 +61,7 @@ impl Client {
         };
         let inline = request.inline_data();
         if inline.is_none() {
-            lists.extend(&post.segments()?)?;
+            lists.extend(post.segments()?)?;
             if request.flags().contains(Flags::CONTINUED) {
                 return Ok(());
             }

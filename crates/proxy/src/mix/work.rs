@@ -6,7 +6,7 @@ use super::header::Malformed;
 use super::layout::layouts;
 use crate::entry::{status_code, status_from_code};
 use crate::transfer::{Atomic, Kind, Transfer, WireKind};
-use fabric::{Arrival, Key, Segment, SendFlags};
+use fabric::{Arrival, Segment, SendFlags};
 
 /// The most data that a send carries itself.
 pub const INLINE_BYTES: usize = 256;
@@ -46,14 +46,9 @@ layouts! {
         pub id: u64,
         segment_count: u32,
         kind: WireKind<NativeEndian>,
-        segments: [Part; MAX_SEGMENTS],
+        segments: Segments,
     }
 
-    struct Part: 16 {
-        address: u64,
-        length: u32,
-        key: u32,
-    }
 
     pub struct Completions: 200 {
         /// The client's, for the queue.
@@ -98,10 +93,7 @@ impl Post {
             ..Self::default()
         };
         post.kind.opcode.set(RECEIVE);
-        for (part, segment) in post.segments[..segments.len()].iter_mut().zip(segments) {
-            (part.address, part.length, part.key) =
-                (segment.address, segment.length, segment.key.0);
-        }
+        post.segments[..segments.len()].copy_from_slice(segments);
         post
     }
 
@@ -114,16 +106,11 @@ impl Post {
     }
 
     /// They add up to the length, and none wraps. Those of an inline send are junk.
-    pub fn segments(&self) -> Result<Segments, Malformed> {
-        let parts = self.segments.get(..self.segment_count as usize);
-        let parts = parts.ok_or(Malformed::Segments(self.segment_count))?;
-        let mut segments = Segments::default();
-        for (segment, part) in segments.iter_mut().zip(parts) {
-            (segment.address, segment.length, segment.key) =
-                (part.address, part.length, Key(part.key));
-        }
+    pub fn segments(&self) -> Result<&[Segment], Malformed> {
+        let segments = self.segments.get(..self.segment_count as usize);
+        let segments = segments.ok_or(Malformed::Segments(self.segment_count))?;
         let wraps = |part: &Segment| part.address.checked_add(part.length.into()).is_none();
-        if Segment::total(&segments) != u64::from(self.length) || segments.iter().any(wraps) {
+        if Segment::total(segments) != u64::from(self.length) || segments.iter().any(wraps) {
             return Err(Malformed::Length(self.length));
         }
         Ok(segments)

@@ -7,7 +7,7 @@ use cm::{Machine, Offer, ProxyRings, Side};
 use devices::testing::with_each_call_failing;
 use fabric::settings::Role;
 use fabric::{Key, Path, PostError, QueuePair, QueuePairConfig, RemoteAddress, Service};
-use proxy::{Descriptor, Flags, Immediate, Inbox, Kind, Outbox, RingKind, Rings};
+use proxy::{Descriptor, Flags, Immediate, Kind, RingKind, RingMemory, Rings};
 use sys::error::{Error, ErrorKind};
 
 const SEGMENT_BITS: u8 = 12;
@@ -25,8 +25,7 @@ struct ProxyIn {
     queue: Arc<dyn CompletionQueue>,
     reads: Arc<dyn CompletionQueue>,
     receiver: proxy::Receiver<()>,
-    inbox: Inbox,
-    outbox: Outbox,
+    memory: RingMemory,
     pool: RegisteredBuffer,
     machine: Machine,
     mailbox: Mailbox,
@@ -64,9 +63,9 @@ impl ProxyIn {
             made.unwrap()
         });
         (0..slots).for_each(|_| receive.post_receive(0, &[]).unwrap());
-        let inbox = Inbox::new(&*domain, RingKind::Descriptors, slots).unwrap();
+        let memory = RingMemory::of_receiver(&*domain, slots).unwrap();
         let rings = Rings {
-            descriptors: inbox.ring(),
+            descriptors: memory.ring(),
             ..Rings::default()
         };
         let named =
@@ -83,9 +82,8 @@ impl ProxyIn {
                 rings: ProxyRings(rings.encode()),
                 reads: cm::Reads::Advertised,
             },
-            receiver: proxy::Receiver::new(inbox.ring()),
-            inbox,
-            outbox: Outbox::new(&*domain, RingKind::Entries, slots).unwrap(),
+            receiver: proxy::Receiver::new(memory.ring()),
+            memory,
             pool: RegisteredBuffer::new(&*domain, LONGEST, Access::LOCAL_WRITE).unwrap(),
             machine: Machine::new(config).unwrap(),
             receive,
@@ -187,8 +185,8 @@ impl ProxyIn {
         let arrival = eventually(|| self.queue.poll());
         self.receive.post_receive(0, &[]).unwrap();
         let slot = Immediate::decode(arrival.immediate).unwrap().slot;
-        let descriptor = Descriptor::decode(self.inbox.read(slot)).unwrap();
-        self.receiver.accept(slot, self.inbox.read(slot)).unwrap();
+        let descriptor = Descriptor::decode(self.memory.read(slot)).unwrap();
+        self.receiver.accept(slot, self.memory.read(slot)).unwrap();
         let mut bytes = vec![0; descriptor.length() as usize];
         if !bytes.is_empty() {
             let (read, into) = (Operation::Read(descriptor.sources[0].start), 0);
@@ -205,7 +203,7 @@ impl ProxyIn {
 
     fn answer(&mut self, status: Status) {
         self.receiver.settle(status);
-        let answered = (self.receiver).answer(|post| self.outbox.post(&*self.receive, 2, post));
+        let answered = (self.receiver).answer(|post| self.memory.post(&*self.receive, 2, post));
         answered.unwrap();
     }
 
