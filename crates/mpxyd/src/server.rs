@@ -1,4 +1,6 @@
 //! The main thread: it accepts clients, and starts a node's threads at its first open.
+//!
+//! Each client is greeted on a thread of its own, so a slow one delays nobody.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -18,16 +20,19 @@ use super::placement::Placement;
 use super::tasks::TaskSender;
 use super::worker::{Worker, Workers, spawn_pinned};
 use fabric::settings::DEFAULT_PROXY_SOCKET;
-use proxy::link::{self, Channel, Listener, Session, Welcome};
+use proxy::link::{self, Channel, Listener, MOST_CLIENTS, Session};
 use proxy::mix::{Direction, Message, Op, Report};
 use sys::error::{Error, ErrorKind, Result};
 
-/// How long a new client may take over each part of its first message, and over reading a report.
+/// How long a new client may take over its handshake, each part of its first message, and a report.
 const PATIENCE: Duration = Duration::from_secs(10);
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(2);
+/// A client that cannot be accepted for want of descriptors keeps the listener readable.
+const PAUSE_WHEN_EXHAUSTED: Duration = Duration::from_millis(100);
 
 pub struct Server {
-    listeners: Vec<Listener>,
+    listeners: Vec<Box<dyn Listener>>,
+    /// Each greeting holds a clone.
     nodes: Arc<Nodes>,
 }
 
@@ -83,13 +88,6 @@ impl Server {
     }
 
     fn accept_until(&self, stop: BorrowedFd<'_>) -> Result<()> {
-        let nodes = self.nodes.clone();
-        let welcome: Welcome = Arc::new(move |session| {
-            let name = session.client().name.clone();
-            if let Err(error) = nodes.welcome(session) {
-                log::warn!("refused {name}: {error}");
-            }
-        });
         let descriptors = self.listeners.iter().map(AsFd::as_fd).chain([stop]);
         let watch = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut watched: Vec<_> = descriptors.map(watch).collect();
@@ -101,12 +99,39 @@ impl Server {
             }
             let ready = watched.iter().enumerate();
             for (place, _) in ready.filter(|(_, watched)| !watched.revents().is_empty()) {
-                match self.listeners.get(place) {
-                    Some(listener) => listener.accept(&welcome),
-                    None => return Ok(()),
+                let Some(listener) = self.listeners.get(place) else {
+                    return Ok(());
+                };
+                if let Err(error) = self.start_greeting(&**listener) {
+                    log::error!("cannot accept a client: {error}");
+                    if error.kind == ErrorKind::Exhausted {
+                        std::thread::sleep(PAUSE_WHEN_EXHAUSTED);
+                    }
                 }
             }
         }
+    }
+
+    /// A client that fails the handshake is logged and dropped.
+    fn start_greeting(&self, listener: &dyn Listener) -> Result<()> {
+        let Some(greeting) = listener.accept()? else {
+            return Ok(());
+        };
+        if Arc::strong_count(&self.nodes) > MOST_CLIENTS {
+            log::error!("refused a client: {MOST_CLIENTS} others have not finished opening");
+            return Ok(());
+        }
+        let nodes = self.nodes.clone();
+        let greet = move || match greeting(Instant::now() + PATIENCE) {
+            Ok(session) => {
+                let name = session.client().name.clone();
+                if let Err(error) = nodes.welcome(session) {
+                    log::warn!("refused {name}: {error}");
+                }
+            }
+            Err(error) => log::warn!("refused a client: {error}"),
+        };
+        sys::thread::spawn("mpxyd-greet", greet).map(drop)
     }
 }
 

@@ -12,6 +12,7 @@ pub mod installation;
 pub mod last_word;
 pub mod mappings;
 pub mod memory;
+pub mod on_drop;
 pub mod page_rights;
 pub mod random;
 pub mod remote_memory;

@@ -6,7 +6,6 @@
 pub(super) mod addressing;
 mod endpoint;
 mod manager;
-pub(super) mod on_drop;
 mod options;
 mod prober;
 mod proxy_peers;
@@ -28,10 +27,10 @@ use fabric::readable::ReadableDomain;
 use fabric::settings::Protocol;
 use fabric::{CompletionQueue, Device, ProtectionDomain, Token};
 use manager::Manager;
-use on_drop::OnDrop;
 use prober::Prober;
 use queues::Queues;
 use sys::error::Result;
+use sys::on_drop::OnDrop;
 use worker::Shared;
 
 pub use options::Options;

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::manager::Manager;
-use super::on_drop::OnDrop;
 use crate::transport::seam::{Event, Observer};
 use fabric::Device;
 use sys::error::Result;
 use sys::event_fd::EventFd;
+use sys::on_drop::OnDrop;
 use sys::sleep::{earliest, sleep};
 
 /// How long a close waits for its last datagrams to leave.

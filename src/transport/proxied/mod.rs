@@ -23,7 +23,6 @@ mod worker;
 
 use std::sync::Arc;
 
-use super::direct::on_drop::OnDrop;
 use crate::transport::seam::{
     Description, Endpoint, EndpointConfig, Listener, Observer, RequestId, Transport,
 };
@@ -36,6 +35,7 @@ use proxy::mix::{Listen, Message, Op};
 use queue::ProxiedQueue;
 use shared::Shared;
 use sys::error::Result;
+use sys::on_drop::OnDrop;
 
 pub use opening::Options;
 

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::connections::Manager;
 use super::shared::Shared;
-use crate::transport::direct::on_drop::OnDrop;
 use crate::transport::seam::{Event, Observer};
 use sys::error::Result;
+use sys::on_drop::OnDrop;
 use sys::sleep::{earliest, sleep};
 
 /// While a consumer polls for completions, the daemon does not wake the worker for them. The worker

@@ -1,7 +1,7 @@
 //! The two ends of a link: the [`Link`] of a client, and the [`Session`] of the daemon.
 
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use super::pool::PoolMaker;
 use super::waiting::await_input;
 use fabric::{Memory, Sleep};
 use sys::error::Result;
+use sys::on_drop::OnDrop;
 
 /// Of one node.
 pub const MOST_CLIENTS: usize = 2048;
@@ -86,7 +87,7 @@ pub struct Window {
     pub offset: u64,
     /// MR_CREATE's `sci_off`: where the memory starts in the first page.
     pub lead: u32,
-    pub(super) _registration: Option<Box<dyn Send + Sync>>,
+    pub(super) _registration: OnDrop,
 }
 
 impl Window {
@@ -106,6 +107,15 @@ pub struct Identity {
     pub user: Option<u32>,
     pub process: Option<u32>,
 }
+
+/// Where clients arrive. It is readable when one has.
+pub trait Listener: AsFd + Send + Sync {
+    /// Never waits.
+    fn accept(&self) -> Result<Option<Greeting>>;
+}
+
+/// The rest of a handshake, to be finished by a deadline.
+pub type Greeting = Box<dyn FnOnce(Instant) -> Result<Box<dyn Session>> + Send>;
 
 /// The daemon's end. Only `receive_within` waits.
 pub trait Session: Send {
@@ -162,7 +172,7 @@ pub trait Session: Send {
     /// Tells the client that the session is over, ahead of the drop, where the link can.
     fn hang_up(&mut self) {}
 
-    /// Fills `into` from OP, or fails after `patience`. For a [`Welcome`], which has its own thread.
+    /// Fills `into` from OP, or fails after `patience`. For a newcomer, which has its own thread.
     fn receive_within(&mut self, into: &mut [u8], patience: Duration) -> Result<()> {
         let (deadline, mut filled) = (Instant::now() + patience, 0);
         loop {

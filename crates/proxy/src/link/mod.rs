@@ -6,7 +6,6 @@
 
 mod copies;
 mod ends;
-mod listener;
 mod places;
 mod pool;
 pub mod scif;
@@ -14,7 +13,8 @@ pub mod unix;
 mod waiting;
 
 pub use copies::{Copies, CopyKind, CopyRequest, Progress};
-pub use ends::{Channel, Identity, Link, MOST_CLIENTS, POSTED_BYTES, Session, Window};
-pub use listener::{Listener, Welcome};
+pub use ends::{
+    Channel, Greeting, Identity, Link, Listener, MOST_CLIENTS, POSTED_BYTES, Session, Window,
+};
 pub use places::{Place, Places};
 pub use pool::{Pool, PoolMaker};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fabric::{Access, ProtectionDomain, RegisteredBuffer};
 use sys::error::Result;
+use sys::on_drop::OnDrop;
 
 /// Makes the pools of one session, on any thread.
 pub trait PoolMaker: Send + Sync {
@@ -13,7 +14,7 @@ pub trait PoolMaker: Send + Sync {
 
 pub struct Pool {
     // First, so that it ends before the pages go.
-    pub(super) _registration: Option<Box<dyn Send + Sync>>,
+    pub(super) _registration: Option<OnDrop>,
     pub(super) buffer: RegisteredBuffer,
     /// The link's name for the first byte: a SCIF offset, or a place in the client's shared file.
     pub(super) place: u64,

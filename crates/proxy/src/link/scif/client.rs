@@ -116,11 +116,11 @@ impl Link for Client {
         // SCIF refuses a right that the pages do not have.
         let is_writable = last_word::is_all_writable(memory.address(), memory.length() as usize);
         let rights = if is_writable { READ_WRITE } else { READ };
-        let registration = self.windows.register(memory, rights)?;
+        let (offset, registration) = self.windows.register(memory, rights)?;
         Ok(Window {
-            offset: registration.offset,
+            offset,
             lead: whole_pages(memory).1,
-            _registration: Some(Box::new(registration)),
+            _registration: registration,
         })
     }
 

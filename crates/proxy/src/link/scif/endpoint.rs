@@ -15,6 +15,7 @@ use crate::link::waiting::poll;
 use fabric::{Buffer, Memory};
 use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
+use sys::on_drop::OnDrop;
 
 /// Makes a call that gives -1 and sets `errno` when it fails.
 fn call<T: PartialEq + From<i8>>(name: &str, call: impl Fn(&Library) -> T) -> Result<T> {
@@ -124,22 +125,23 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Opens the pages of `memory` to the peer.
-    pub fn register(self: &Arc<Self>, memory: Memory, rights: c_int) -> Result<Registration> {
+    /// Opens the pages of `memory` to the peer, at the offset that it returns.
+    pub fn register(self: &Arc<Self>, memory: Memory, rights: c_int) -> Result<(u64, OnDrop)> {
         let (start, _, length) = whole_pages(memory);
         let (start, length) = (start as *mut _, length as usize);
         // SAFETY: the memory is lent.
         let offset = call("scif_register", |scif| unsafe {
             (scif.register)(self.raw(), start, length, 0, rights, 0)
         })?;
-        Ok(Registration {
-            endpoint: self.clone(),
-            offset: offset as u64,
-            length,
-        })
+        let this = self.clone();
+        let unregister = OnDrop::new(move || {
+            // SAFETY: it takes no pointer.
+            library::with(|scif| unsafe { (scif.unregister)(this.raw(), offset, length) });
+        });
+        Ok((offset as u64, unregister))
     }
 
-    pub fn register_buffer(self: &Arc<Self>, buffer: &Buffer) -> Result<Registration> {
+    pub fn register_buffer(self: &Arc<Self>, buffer: &Buffer) -> Result<(u64, OnDrop)> {
         // SAFETY: a buffer lends no references, and each owner drops the registration first.
         let memory = unsafe { Memory::lend(buffer.address(), buffer.length() as u64) };
         self.register(memory, library::READ_WRITE)
@@ -174,9 +176,8 @@ impl Endpoint {
     /// A new page of ours, and its offset for the peer.
     pub fn share_page(self: &Arc<Self>) -> Result<(Page, u64)> {
         let buffer = Buffer::new(rustix::param::page_size())?;
-        let registration = self.register_buffer(&buffer)?;
-        let (start, offset) = (buffer.address() as usize, registration.offset);
-        let own = Some((registration, buffer));
+        let (offset, registration) = self.register_buffer(&buffer)?;
+        let (start, own) = (buffer.address() as usize, Some((registration, buffer)));
         Ok((Page { start, own }, offset))
     }
 
@@ -207,25 +208,11 @@ impl Drop for Endpoint {
     }
 }
 
-pub struct Registration {
-    endpoint: Arc<Endpoint>,
-    pub offset: u64,
-    length: usize,
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        let (endpoint, offset) = (self.endpoint.raw(), self.offset as _);
-        // SAFETY: it takes no pointer.
-        library::with(|scif| unsafe { (scif.unregister)(endpoint, offset, self.length) });
-    }
-}
-
 /// A page that either end may write at any time.
 pub struct Page {
     start: usize,
     /// `None` if it is the peer's. The registration is first, so that it ends before the page goes.
-    own: Option<(Registration, Buffer)>,
+    own: Option<(OnDrop, Buffer)>,
 }
 
 impl Page {

@@ -8,8 +8,7 @@ use rustix::event::PollFlags;
 use super::endpoint::Endpoint;
 use super::library::{HOST, PortId, own_node};
 use super::session::ScifSession;
-use crate::link::ends::Session;
-use crate::link::listener::{Acceptor, Greeting, Listener};
+use crate::link::ends::{Greeting, Listener, Session};
 use crate::link::waiting::{await_input, poll};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -17,11 +16,11 @@ use sys::error::{Error, ErrorKind, Result};
 const NODES: u16 = 8;
 
 /// `None` on a machine with no SCIF.
-pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
+pub fn listen(port: u16, backlog: u32) -> Result<Option<Box<dyn Listener>>> {
     match own_node() {
         None => Ok(None),
         Some(HOST) => match Endpoint::listen(port, backlog as _) {
-            Ok((endpoint, _)) => Ok(Some(Listener::new(endpoint))),
+            Ok((endpoint, _)) => Ok(Some(Box::new(endpoint))),
             Err(error) => Err(error.during(format!("scif_port_id {port}"))),
         },
         Some(node) => {
@@ -31,7 +30,7 @@ pub fn listen(port: u16, backlog: u32) -> Result<Option<Listener>> {
     }
 }
 
-impl Acceptor for Endpoint {
+impl Listener for Endpoint {
     fn accept(&self) -> Result<Option<Greeting>> {
         if poll(self.as_fd(), PollFlags::IN, Duration::ZERO).is_empty() {
             return Ok(None);

@@ -141,10 +141,10 @@ struct Pools(Arc<Endpoint>);
 impl PoolMaker for Pools {
     fn create(&self, domain: &dyn ProtectionDomain, length: usize, access: Access) -> Result<Pool> {
         let buffer = RegisteredBuffer::new(domain, length, access)?;
-        let registration = self.0.register_buffer(&buffer)?;
+        let (place, registration) = self.0.register_buffer(&buffer)?;
         Ok(Pool {
-            place: registration.offset,
-            _registration: Some(Box::new(registration)),
+            place,
+            _registration: Some(registration),
             buffer,
             extent: None,
         })

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -27,6 +26,7 @@ use crate::link::waiting::{gone, poll};
 use fabric::{Memory, Sleep};
 use sys::error::{Error, ErrorKind, Result};
 use sys::fork::UnsharedFd;
+use sys::on_drop::OnDrop;
 use sys::{RELEASE, hand_over, thread};
 
 /// How long a full queue of the kernel may hold up the connection.
@@ -52,21 +52,9 @@ struct Common {
     ended: AtomicBool,
 }
 
-/// Once it is dropped, no copy touches the window's memory.
-struct OpenWindow {
-    stager: Arc<Mutex<Stager>>,
-    name: u64,
-}
-
-impl Drop for OpenWindow {
-    fn drop(&mut self) {
-        self.stager.lock().windows.close(self.name);
-    }
-}
-
 struct Client {
     common: Arc<Common>,
-    copier: Option<JoinHandle<()>>,
+    _copier: OnDrop,
     requests: Mutex<Writer>,
     answers: Mutex<Writer>,
     replies: Mutex<Reader>,
@@ -85,13 +73,14 @@ pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
         failures: Mutex::default(),
         ended: AtomicBool::new(false),
     });
-    let for_copier = common.clone();
+    let copier = OnDrop::thread(
+        "dapl-copier",
+        common.clone(),
+        Common::copy_until_ended,
+        Common::end,
+    );
     Ok(Box::new(Client {
-        copier: Some(thread::spawn("dapl-copier", move || {
-            // It may have to copy for a consumer that spins on its core.
-            thread::ask_for_short_slices(true);
-            for_copier.copy_until_ended()
-        })?),
+        _copier: copier?,
         common,
         requests: Mutex::default(),
         answers: Mutex::default(),
@@ -156,6 +145,8 @@ fn check_owner(socket: &Socket, path: &Path) -> Result<()> {
 
 impl Common {
     fn copy_until_ended(&self) {
+        // It may have to copy for a consumer that spins on its core.
+        thread::ask_for_short_slices(true);
         while !self.ended.load(SeqCst) {
             let look = || self.serve_orders() || self.ended.load(SeqCst);
             if !self.serve_orders() {
@@ -168,12 +159,9 @@ impl Common {
     /// What comes after a whole ring of them is left to the copying thread, so that a poll returns.
     #[inline]
     fn serve_orders(&self) -> bool {
+        let orders = &self.shared.orders;
         for served in 0..SLOTS {
-            if !self
-                .shared
-                .orders
-                .serve(|number, order| self.copy(number, order))
-            {
+            if !orders.serve(|number, order| self.copy(number, order)) {
                 return served > 0;
             }
             self.rouse_daemon();
@@ -264,19 +252,17 @@ impl Link for Client {
     }
 
     fn receive_reply(&self, mut reply: &mut [u8]) -> Result<()> {
-        let (common, mut reader, start) = (&self.common, self.replies.lock(), Instant::now());
+        let (common, shared) = (&self.common, &self.common.shared);
+        let (mut reader, start) = (self.replies.lock(), Instant::now());
         while !reply.is_empty() {
-            let mut read = || common.read(&common.shared.replies, &mut reader, reply);
+            let mut read = || common.read(&shared.replies, &mut reader, reply);
             let mut outcome = read();
             if matches!(outcome, Ok(0)) && start.elapsed() > SPIN {
                 common.watch_daemon(Duration::ZERO);
-                common
-                    .shared
-                    .caller
-                    .sleep_unless(Some(LIVENESS_INTERVAL), || {
-                        outcome = read();
-                        !matches!(outcome, Ok(0))
-                    });
+                shared.caller.sleep_unless(Some(LIVENESS_INTERVAL), || {
+                    outcome = read();
+                    !matches!(outcome, Ok(0))
+                });
             }
             reply = &mut reply[outcome?..];
         }
@@ -352,17 +338,8 @@ impl Link for Client {
         Ok(Window {
             offset: name,
             lead: whole_pages(memory).1,
-            _registration: Some(Box::new(OpenWindow { stager, name })),
+            // Once it is dropped, no copy touches the window's memory.
+            _registration: OnDrop::new(move || stager.lock().windows.close(name)),
         })
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.common.end();
-        if let Some(copier) = self.copier.take() {
-            // A panic there has been reported already.
-            let _ = copier.join();
-        }
     }
 }

@@ -17,8 +17,7 @@ use super::handshake::{receive_hello, send_answer};
 use super::layout::Shared;
 use super::session::UnixSession;
 use super::socket::Socket;
-use crate::link::ends::{Identity, MOST_CLIENTS, Session};
-use crate::link::listener::{Acceptor, Greeting, Listener};
+use crate::link::ends::{Greeting, Identity, Listener, MOST_CLIENTS, Session};
 use crate::link::places::{Place, Places};
 use sys::error::{Error, ErrorKind, Result};
 use sys::{RELEASE, hand_over};
@@ -31,7 +30,7 @@ const DESCRIPTORS_PER_ADDRESS: u64 = 8;
 const SPARE_DESCRIPTORS: u64 = 64;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-struct UnixAcceptor {
+struct UnixListener {
     socket: OwnedFd,
     path: PathBuf,
     inode: u64,
@@ -40,7 +39,7 @@ struct UnixAcceptor {
 }
 
 /// Replaces a socket that nobody listens on. The name is removed again by the drop.
-pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
+pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Box<dyn Listener>> {
     let step = format!("socket_path {}", path.display());
     let failed = |error: io::Error| Error::system(&step, error);
     let address = SocketAddrUnix::new(path).map_err(|error| failed(error.into()))?;
@@ -49,7 +48,7 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
         let socket = open()?;
         net::bind(&socket, &address)?;
         let (inode, path) = (fs::symlink_metadata(path)?.ino(), path.into());
-        Ok(UnixAcceptor {
+        Ok(UnixListener {
             socket,
             path,
             inode,
@@ -57,13 +56,13 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Listener> {
         })
     };
     // Nobody can connect before `listen`, whatever the first permissions are.
-    let acceptor = bind().map_err(failed)?;
+    let listener = bind().map_err(failed)?;
     let group = group.unwrap_or_else(|| rustix::process::getegid().as_raw());
     std::os::unix::fs::lchown(path, None, Some(group))
         .map_err(|error| Error::system(&format!("socket_group {group}"), error))?;
     fs::set_permissions(path, Permissions::from_mode(mode)).map_err(failed)?;
-    net::listen(&acceptor.socket, BACKLOG).map_err(|error| failed(error.into()))?;
-    Ok(Listener::new(acceptor))
+    net::listen(&listener.socket, BACKLOG).map_err(|error| failed(error.into()))?;
+    Ok(Box::new(listener))
 }
 
 fn descriptor_limit() -> u64 {
@@ -103,7 +102,7 @@ fn remove_stale(path: &Path, address: &SocketAddrUnix) -> Result<()> {
     }
 }
 
-impl Acceptor for UnixAcceptor {
+impl Listener for UnixListener {
     fn accept(&self) -> Result<Option<Greeting>> {
         let socket = match net::accept_with(&self.socket, FLAGS) {
             Ok(socket) => Socket::new(socket.into()),
@@ -146,13 +145,13 @@ fn greet(
     Ok(Box::new(UnixSession::new(client, socket, shared, file)))
 }
 
-impl AsFd for UnixAcceptor {
+impl AsFd for UnixListener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
-impl Drop for UnixAcceptor {
+impl Drop for UnixListener {
     fn drop(&mut self) {
         if fs::symlink_metadata(&self.path).is_ok_and(|found| found.ino() == self.inode) {
             // A name that stays behind blocks nobody.

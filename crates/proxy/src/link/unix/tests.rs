@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
@@ -13,7 +12,7 @@ use rustix::mm::{MprotectFlags, mprotect};
 use super::handshake::{receive_answer, send_answer, send_hello};
 use super::*;
 use crate::link::waiting::poll;
-use crate::link::{Channel, Copies, Link, Listener, Pool, Progress, Session, Welcome, Window};
+use crate::link::{Channel, Copies, Link, Listener, Pool, Progress, Session, Window};
 use crate::link::{CopyKind, CopyRequest};
 use devices as select;
 use fabric::settings::Settings;
@@ -25,7 +24,7 @@ use sys::hand_over;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 struct Daemon {
-    listener: Listener,
+    listener: Box<dyn Listener>,
     path: PathBuf,
     _directory: tempfile::TempDir,
 }
@@ -43,12 +42,8 @@ impl Daemon {
 
     /// `None` if the client is refused.
     fn accept(&self) -> Option<Box<dyn Session>> {
-        let (sender, sessions) = mpsc::channel();
-        let welcome: Welcome = Arc::new(move |session| sender.send(session).unwrap());
         poll(self.listener.as_fd(), PollFlags::IN, PATIENCE);
-        self.listener.accept(&welcome);
-        drop(welcome);
-        sessions.recv().ok()
+        self.listener.accept().unwrap()?(Instant::now() + PATIENCE).ok()
     }
 
     /// A client that does nothing after the handshake, as if it were stopped.

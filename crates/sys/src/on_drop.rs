@@ -1,9 +1,9 @@
-//! What a transport undoes by a drop: a listener, or its thread.
+//! What is undone by a drop, such as a listener, a registration or a thread.
 
 use std::sync::Arc;
 
-use sys::error::Result;
-use sys::thread;
+use crate::error::Result;
+use crate::thread;
 
 pub struct OnDrop(Option<Box<dyn FnOnce() + Send + Sync>>);
 
