@@ -4,6 +4,7 @@
 //! its own address and qualifiers. A device has one at most, so that takes another open of it.
 
 use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -101,6 +102,10 @@ impl Adapter {
             connections: HashMap::new(),
             _place: place,
         })
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.cm.device.descriptor()
     }
 
     pub fn deadline(&self) -> Option<Instant> {

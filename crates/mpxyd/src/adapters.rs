@@ -1,14 +1,9 @@
 //! The adapters of one port: the shared one, and those that clients have to themselves.
 
 use std::collections::BTreeMap;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{Timespec, epoll};
-
 use super::adapter::Adapter;
-use sys::error::{Error, Result};
 
 /// The number of the shared adapter. Any other has that of its client.
 pub const SHARED: u32 = 0;
@@ -20,22 +15,18 @@ pub struct Adapters {
     pub shared: Adapter,
     /// Those whose client has gone, with when they must follow.
     lingering: Vec<(Instant, u32)>,
-    /// Watches the management devices of the clients' own.
-    epoll: OwnedFd,
     /// What closed ones had counted.
     counted: BTreeMap<&'static str, u64>,
 }
 
 impl Adapters {
-    pub fn new(shared: Adapter) -> Result<Self> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
-        Ok(Self {
+    pub fn new(shared: Adapter) -> Self {
+        Self {
             own: BTreeMap::new(),
             shared,
             lingering: Vec::new(),
-            epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
             counted: BTreeMap::new(),
-        })
+        }
     }
 
     /// The one that serves this client.
@@ -48,34 +39,16 @@ impl Adapters {
         self.own.range(number + 1..).next().map(|(&next, _)| next)
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Adapter> {
+    pub fn iter(&self) -> impl Iterator<Item = &Adapter> {
         self.own.values().chain([&self.shared])
     }
 
-    pub fn add(&mut self, client: u32, mut adapter: Adapter) -> Result<()> {
-        let descriptor = adapter.cm.device.descriptor();
-        let key = epoll::EventData::new_u64(client.into());
-        epoll::add(&self.epoll, descriptor, key, epoll::EventFlags::IN)
-            .map_err(|error| Error::system("epoll_ctl", error))?;
+    pub fn add(&mut self, client: u32, mut adapter: Adapter) {
         adapter.counters = self.shared.counters.clone();
         adapter.cm.neighbours = self.shared.cm.neighbours.clone();
         let own = adapter.cm.address;
         (adapter.cm.neighbours.lock()).insert((own.lid, own.queue_pair), client);
         self.own.insert(client, adapter);
-        Ok(())
-    }
-
-    /// Readable when [`ready`](Self::ready) has any.
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.epoll.as_fd()
-    }
-
-    /// The clients whose own adapter wants service.
-    pub fn ready(&self) -> Vec<u32> {
-        let mut space = [MaybeUninit::uninit(); 64];
-        let ready = epoll::wait(&self.epoll, &mut space, Some(&Timespec::default()));
-        let ready = ready.map_or(&[][..], |(ready, _)| ready).iter();
-        ready.map(|event| event.data.u64() as u32).collect()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -98,8 +71,6 @@ impl Adapters {
                 || *until <= Instant::now()
         })?;
         let adapter = self.own.remove(&self.lingering.swap_remove(place).1)?;
-        // It was added, so this cannot fail.
-        let _ = epoll::delete(&self.epoll, adapter.cm.device.descriptor());
         let own = adapter.cm.address;
         (adapter.cm.neighbours.lock()).remove(&(own.lid, own.queue_pair));
         for (name, value) in adapter.cm.daemon_counters() {

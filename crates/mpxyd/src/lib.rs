@@ -11,6 +11,7 @@ mod client;
 mod client_link;
 pub mod config;
 mod counters;
+mod ids;
 mod node;
 mod pace;
 pub mod placement;

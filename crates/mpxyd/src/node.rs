@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{Timespec, epoll};
 
 use super::adapter::Adapter;
+use super::adapters::SHARED;
 use super::client::{Client, PendingOpen, Prepared};
 use super::config::Config;
+use super::ids::Ids;
 use super::pace::Pace;
 use super::port::Port;
 use super::tasks::{TaskQueue, TaskSender};
@@ -27,8 +29,10 @@ const MAX_PORTS: usize = 32;
 /// How often a thread that is awake asks the kernel about its descriptors.
 const CHECK_INTERVAL: Duration = Duration::from_micros(50);
 
-/// A descriptor's key is its port's number and its client's. The device's has no client, and the
-/// task queue's has neither.
+/// Marks the number of an adapter in a key. No client's has it, so none makes the mailbox's token.
+const ADAPTER: u32 = 1 << 31;
+
+/// A descriptor's key is its port's number, and its client's or adapter's. The task queue's is 0.
 fn key(port: u32, client: u32) -> epoll::EventData {
     epoll::EventData::new_u64(u64::from(port) << 32 | u64::from(client))
 }
@@ -59,7 +63,7 @@ pub struct Node {
     task_queue: TaskQueue<Node>,
     epoll: OwnedFd,
     /// Numbers ports and clients.
-    last_number: u32,
+    numbers: Ids,
     /// Clients whose open is under way.
     pending_opens: usize,
     pub stopping: bool,
@@ -77,7 +81,7 @@ impl Node {
             task_sender,
             task_queue,
             epoll: epoll.map_err(|error| Error::system("epoll_create", error))?,
-            last_number: 0,
+            numbers: Ids::default(),
             pending_opens: 0,
             stopping: false,
         };
@@ -158,7 +162,7 @@ impl Node {
         for event in ready.map_or(&[][..], |(ready, _)| ready) {
             let key = event.data.u64();
             match (self.ports.get_mut(&((key >> 32) as u32)), key as u32) {
-                (Some(port), 0) => port.service(),
+                (Some(port), number @ ADAPTER..) => port.service(number - ADAPTER),
                 (Some(port), client) => {
                     if let Some(client) = port.clients.get_mut(&client) {
                         client.session().on_readable();
@@ -190,6 +194,7 @@ impl Node {
                 workers.sweeper.dispose(client);
             }
             while let Some(adapter) = port.adapters.take_finished() {
+                unwatch(&self.epoll, [adapter.descriptor()]);
                 workers.sweeper.dispose(adapter);
             }
         }
@@ -204,7 +209,7 @@ impl Node {
             port.close();
             let of_clients = port.clients.values_mut().map(|client| client.session());
             unwatch(&self.epoll, of_clients.flat_map(|it| it.descriptors()));
-            unwatch(&self.epoll, port.descriptors());
+            unwatch(&self.epoll, port.adapters.iter().map(Adapter::descriptor));
             self.workers.sweeper.dispose(port);
         }
     }
@@ -230,16 +235,9 @@ impl Node {
     }
 
     fn new_number(&mut self) -> u32 {
-        loop {
-            // The highest would make the mailbox's token.
-            self.last_number = self.last_number % (u32::MAX - 1) + 1;
-            let number = self.last_number;
-            let in_use =
-                |(&own, port): (&u32, &Port)| own == number || port.clients.contains_key(&number);
-            if !self.ports.iter().any(in_use) {
-                return number;
-            }
-        }
+        let ports = &self.ports;
+        let is_client = |number| ports.values().any(|it| it.clients.contains_key(&number));
+        (self.numbers).next(|number| ports.contains_key(&number) || is_client(number))
     }
 
     /// The first step of an open: finds the port, or has it opened.
@@ -279,10 +277,9 @@ impl Node {
         }
         let place = self.place_for_port(user)?;
         let adapter = Adapter::new(device.clone(), device, None, &self.workers.config)?;
-        let (number, port) = (self.new_number(), Port::new(adapter, place)?);
-        for descriptor in port.descriptors() {
-            self.watch(descriptor, key(number, 0))?;
-        }
+        let number = self.new_number();
+        self.watch(adapter.descriptor(), key(number, ADAPTER + SHARED))?;
+        let port = Port::new(adapter, place);
         log::info!("opened {port}");
         self.ports.insert(number, port);
         Ok(number)
@@ -323,33 +320,25 @@ impl Node {
 
     fn admit(&mut self, pending: PendingOpen, prepared: Prepared, own: Option<Adapter>, port: u32) {
         let number = self.new_number();
-        let watch = |descriptor| self.watch(descriptor, key(port, number));
-        let watched = pending
-            .session
-            .descriptors()
-            .into_iter()
-            .try_for_each(watch);
+        let descriptors = pending.session.descriptors();
+        let of_link = descriptors.into_iter().map(|it| (it, number));
+        let of_adapter = own.as_ref().map(|own| (own.descriptor(), ADAPTER + number));
+        let watch = |(descriptor, number)| self.watch(descriptor, key(port, number));
+        let watched = of_link.chain(of_adapter).try_for_each(watch);
         let gone = || Error::new(ErrorKind::Failed, "the device has just failed");
-        let found = watched.and(self.ports.get_mut(&port).ok_or_else(gone));
-        let ready = found.and_then(|found| {
-            if let Some(mut own) = own {
-                own.cm.log_prefix = format!("{}: ", pending.session.client().name);
-                found.adapters.add(number, own)?;
-            }
-            Ok(found)
-        });
-        match ready {
-            Ok(found) => {
-                let (adapter, workers) = (found.adapters.of(number), self.workers.clone());
-                let tasks = self
-                    .task_sender
-                    .for_part(move |node| node.client(port, number));
-                let client = pending.admit(prepared, number, adapter, workers, tasks);
-                found.clients.insert(number, Box::new(client));
-                self.pending_opens -= 1;
-            }
-            Err(error) => self.turn_away(pending, &error),
+        let found = match watched.and(self.ports.get_mut(&port).ok_or_else(gone)) {
+            Ok(found) => found,
+            Err(error) => return self.turn_away(pending, &error),
+        };
+        if let Some(mut own) = own {
+            own.cm.log_prefix = format!("{}: ", pending.session.client().name);
+            found.adapters.add(number, own);
         }
+        let (adapter, workers) = (found.adapters.of(number), self.workers.clone());
+        let tasks = (self.task_sender).for_part(move |node| node.client(port, number));
+        let client = pending.admit(prepared, number, adapter, workers, tasks);
+        found.clients.insert(number, Box::new(client));
+        self.pending_opens -= 1;
     }
 
     fn turn_away(&mut self, pending: PendingOpen, error: &Error) {

@@ -1,7 +1,6 @@
 //! An open port with its clients, and the news that passes from its adapters to them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +13,6 @@ use cm::mailbox::Mailbox;
 use fabric::{Device, Event};
 use proxy::link::Place;
 use proxy::mix::PortReport;
-use sys::error::Result;
 
 /// How many names of one port are remembered. Others are looked up at each open.
 const MAX_NAMES: usize = 8;
@@ -35,26 +33,21 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn new(adapter: Adapter, place: Place) -> Result<Self> {
-        Ok(Self {
+    pub fn new(adapter: Adapter, place: Place) -> Self {
+        Self {
             clients: BTreeMap::new(),
-            adapters: Adapters::new(adapter)?,
+            adapters: Adapters::new(adapter),
             place: Some(place),
             pending_opens: 0,
             names: Vec::new(),
             events: Vec::new(),
             local_mail: VecDeque::new(),
             has_failed: false,
-        })
+        }
     }
 
     pub fn device(&self) -> &Arc<dyn Device> {
         &self.adapters.shared.device
-    }
-
-    /// Either is readable when [`service`](Self::service) has work.
-    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
-        [self.device().descriptor(), self.adapters.descriptor()]
     }
 
     pub fn add_name(&mut self, name: &(String, u8)) {
@@ -105,9 +98,11 @@ impl Port {
         (self.clients.values_mut()).for_each(|client| client.on_time(now));
     }
 
-    pub fn service(&mut self) {
+    /// Call when the descriptor of an adapter is readable.
+    pub fn service(&mut self, number: u32) {
         // The data first: on libfabric, a disconnect could overtake the news that requests have succeeded.
-        for number in [SHARED].into_iter().chain(self.adapters.ready()) {
+        self.service_adapter(SHARED);
+        if number != SHARED {
             self.service_adapter(number);
         }
     }

@@ -18,7 +18,7 @@ use cm::{Message, Probe};
 use fabric::settings::Role;
 use fabric::{Arrival, Completion, Mtu, Status};
 use inbound::{Inbound, Refusal};
-use outbound::{Outbound, PeerKind};
+use outbound::Outbound;
 use proxy::mix::Unfinished;
 use proxy::{Entry, Immediate, Origin, RingKind, RingMemory, Rings, Sender, SenderConfig};
 use shared::all_posted;
@@ -143,7 +143,8 @@ impl Channel {
         let resources = self.resources.as_mut().expect("an idle channel has it");
         resources.expect_peer(peer.source.receive.is_proxy_in())?;
         self.outbound.peer_takes_reads = peer.takes_reads();
-        self.outbound.peer_kind = if peer.source.receive.is_proxy_in() {
+        self.outbound.posts_parts = resources.sending_pair.takes_parts();
+        if peer.source.receive.is_proxy_in() {
             let eager = config.mcm_eager_completion;
             let sending = SenderConfig {
                 origin: Origin::Daemon { eager },
@@ -153,13 +154,8 @@ impl Channel {
                 peer_is_ours: self.peer_is_ours,
             };
             let theirs = Rings::decode(peer.rings.0).descriptors;
-            PeerKind::ProxyIn(Sender::new(theirs, resources.rings().entries, sending)?)
-        } else {
-            PeerKind::Plain {
-                window: resources.plan.depths.send as usize - 1,
-                takes_parts: resources.sending_pair.takes_parts(),
-            }
-        };
+            self.outbound.sender = Some(Sender::new(theirs, resources.sending.ring(), sending)?);
+        }
         resources.join(self.id, peer, mtu)?;
         // An active host describes its ring in the RTU.
         let role = peer.source.send.role;

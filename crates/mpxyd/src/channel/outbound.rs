@@ -63,22 +63,13 @@ enum Room {
 }
 
 #[derive(Default)]
-pub enum PeerKind {
-    #[default]
-    Unknown,
-    /// To a peer that receives for itself.
-    Plain {
-        window: usize,
-        takes_parts: bool,
-    },
-    ProxyIn(Sender<()>),
-}
-
-#[derive(Default)]
 pub struct Outbound {
     channel: u32,
     queue: Option<Queue>,
-    pub peer_kind: PeerKind,
+    /// Absent if the peer receives for itself.
+    pub sender: Option<Sender<()>>,
+    /// Whether the queue pair takes a message in parts.
+    pub posts_parts: bool,
     pub peer_takes_reads: bool,
     pub share: Share,
     pub results: Results,
@@ -187,7 +178,7 @@ impl Outbound {
                 }
                 Progress::Failed => return self.fail_in_turn(request, Status::LocalProtection),
             }
-            let full = self.free_slots() == 0;
+            let full = self.free_slots(resources) == 0;
             let was_short = std::mem::replace(&mut self.lacks_slot, full);
             if self.lacks_slot {
                 if !was_short {
@@ -203,11 +194,10 @@ impl Outbound {
         Ok(Activity::Ready)
     }
 
-    fn free_slots(&self) -> usize {
-        match &self.peer_kind {
-            PeerKind::Plain { window, .. } => window - self.in_flight.len(),
-            PeerKind::ProxyIn(sender) => sender.room(),
-            PeerKind::Unknown => 0,
+    fn free_slots(&self, resources: &ChannelResources) -> usize {
+        match &self.sender {
+            Some(sender) => sender.room(),
+            None => resources.plan.depths.send as usize - 1 - self.in_flight.len(),
         }
     }
 
@@ -238,13 +228,13 @@ impl Outbound {
         let segment =
             transfer.cut_keeping_last_word(self.staged_bytes, with.config.buffer_segment_size);
         let whole = transfer.cut(0, u32::MAX);
-        let cut = match self.peer_kind {
+        let cut = match &self.sender {
             _ if transfer.length == 0 => return Ok(Some((whole, Room::Empty))),
             _ if self.staged_bytes > 0 || segment.last => segment,
-            PeerKind::ProxyIn(ref sender) if !sender.cuts(transfer.kind) => whole,
+            Some(sender) if !sender.cuts(transfer.kind) => whole,
             // The receiver is told the length of the request that takes its receive.
-            PeerKind::Plain { takes_parts, .. } if transfer.kind.consumes_receive() => {
-                if !takes_parts {
+            None if transfer.kind.consumes_receive() => {
+                if !self.posts_parts {
                     whole
                 } else if let Some(place) = staging.take_pooled(share, whole.length) {
                     // Whole, it needs one copy less.
@@ -348,9 +338,10 @@ impl Outbound {
             Room::Result(block) => (self.results.memory(), block.offset()),
         };
         // With no successor staged, the pool may be waiting for this very segment's space.
-        let urgent = self.staged.len() == 1 || self.free_slots() == 1 || cut.kind.has_result();
-        match &mut self.peer_kind {
-            PeerKind::ProxyIn(sender) => {
+        let urgent =
+            self.staged.len() == 1 || self.free_slots(resources) == 1 || cut.kind.has_result();
+        match &mut self.sender {
+            Some(sender) => {
                 let mut copy = [0; INLINE_LIMIT];
                 let bytes = sender.inlines(cut.length).then(|| {
                     let bytes = &mut copy[..cut.length as usize];
@@ -369,8 +360,7 @@ impl Outbound {
                 });
                 sent.map_err(|(error, ())| error)?;
             }
-            PeerKind::Unknown => return Err(PostError::NotConnected),
-            PeerKind::Plain { .. } => {
+            None => {
                 let number = self.in_flight.upcoming();
                 let due = number.is_multiple_of(with.config.mcm_rw_signal_rate.into());
                 let mut flags = cut.flags;
@@ -414,18 +404,16 @@ impl Outbound {
         entry: &Entry,
         with: &mut ClientResources,
     ) -> Result<(), Failure> {
-        let PeerKind::ProxyIn(sender) = &mut self.peer_kind else {
-            return Err(Failure::StrayImmediate);
-        };
+        let sender = self.sender.as_mut().ok_or(Failure::StrayImmediate)?;
         sender.take_entry(slot, entry)?;
-        while let PeerKind::ProxyIn(sender) = &mut self.peer_kind
-            && let Some(((), status)) = sender.finished()
-        {
+        let has_died = sender.peer_has_died();
+        while let Some(((), status)) = self.sender.as_mut().and_then(Sender::finished) {
             self.finish(status, with)?;
         }
-        match &self.peer_kind {
-            PeerKind::ProxyIn(sender) if sender.peer_has_died() => Err(Failure::Death),
-            _ => Ok(()),
+        if has_died {
+            Err(Failure::Death)
+        } else {
+            Ok(())
         }
     }
 

@@ -9,6 +9,7 @@ use crate::adapter::Adapter;
 use crate::channel::{Channel, ClientResources, Depths, Phase};
 use crate::client_link::{Copies, Queue};
 use crate::counters::Counter;
+use crate::ids::Ids;
 use crate::tasks::TaskSender;
 use crate::worker::Workers;
 use cm::{Address, CloseReason, ConnectionId, Offer};
@@ -40,21 +41,6 @@ pub(super) fn within(limit: usize, count: usize, what: &str) -> Result<()> {
     }
     let cause = format!("it has {limit} {what}, which is a client's limit");
     Err(Error::new(ErrorKind::Exhausted, cause))
-}
-
-/// Hands out the ids of one kind of object, from 1 on.
-#[derive(Default)]
-pub(super) struct Ids(u32);
-
-impl Ids {
-    pub(super) fn next(&mut self, in_use: impl Fn(u32) -> bool) -> u32 {
-        loop {
-            self.0 = self.0 % u32::MAX + 1;
-            if !in_use(self.0) {
-                return self.0;
-            }
-        }
-    }
 }
 
 #[derive(Default)]
