@@ -60,7 +60,7 @@ pub struct Description {
     pub proxy: Option<ProxyHost>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ProxyHost {
     pub cpu_family: u32,
     pub cpu_model: u32,
@@ -141,7 +141,9 @@ pub trait Endpoint: Send + Sync {
     /// As [`QueuePair::drain`], for an endpoint on a shared queue. Only the drop may follow.
     fn drain(&self);
     /// Lets go of a datagram handshake's record. False if it is not this endpoint's.
-    fn release_exchange(&self, exchange: ExchangeId) -> bool;
+    fn release_exchange(&self, _exchange: ExchangeId) -> bool {
+        false
+    }
 
     /// Ask once it is connected.
     fn peer(&self) -> fabric::PeerReport {
@@ -157,15 +159,17 @@ pub trait Endpoint: Send + Sync {
         None
     }
 
-    fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError>;
-    fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError>;
+    fn post_send(&self, request: &Request<'_>) -> Result<(), PostError>;
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Result<(), PostError>;
     fn bind(
         &self,
-        id: u64,
-        flags: SendFlags,
-        window: &dyn Window,
-        binding: Option<Binding<'_>>,
-    ) -> std::result::Result<Key, PostError>;
+        _id: u64,
+        _flags: SendFlags,
+        _window: &dyn Window,
+        _binding: Option<Binding<'_>>,
+    ) -> Result<Key, PostError> {
+        Err(PostError::Unsupported)
+    }
 }
 
 pub enum Event {
@@ -189,7 +193,7 @@ pub enum Event {
         endpoint: Token,
         exchange: ExchangeId,
         passive: bool,
-        outcome: std::result::Result<DatagramPeer, CloseReason>,
+        outcome: Result<DatagramPeer, CloseReason>,
         /// The reply's or rejection's on the active side, and the request's on the passive side.
         private_data: Vec<u8>,
     },

@@ -104,27 +104,24 @@ fn choose(
 struct ConfEntry<'a> {
     instance: &'a InstanceData,
     device_name: String,
-    given: &'a Settings,
-    for_device: Settings,
+    settings: Settings,
     choice: Choice,
 }
 
 impl<'a> ConfEntry<'a> {
-    fn new(instance: &'a InstanceData, given: &'a Settings) -> Result<Self> {
-        let max_inline = given.max_inline.or(match instance.protocol {
+    fn new(instance: &'a InstanceData, given: &Settings) -> Result<Self> {
+        let choice = choose(instance, given, link::scif::own_node)?;
+        let mut settings = given.clone();
+        settings.max_inline = given.max_inline.or(match instance.protocol {
+            _ if choice.role == Some(Role::Mfo) => None,
             Protocol::Mcm => Some(256),
             Protocol::Ucm => Some(64),
         });
-        let for_device = Settings {
-            max_inline,
-            ..given.clone()
-        };
         Ok(Self {
             instance,
             device_name: instance.device_name(),
-            given,
-            for_device,
-            choice: choose(instance, given, link::scif::own_node)?,
+            settings,
+            choice,
         })
     }
 
@@ -133,17 +130,17 @@ impl<'a> ConfEntry<'a> {
     }
 
     fn device(&self) -> Result<Arc<dyn Device>> {
-        devices::open(&self.device_name, self.instance.port, &self.for_device)
+        devices::open(&self.device_name, self.instance.port, &self.settings)
     }
 
     fn describe_device(&self) -> Result<DeviceInfo> {
-        devices::describe(&self.device_name, self.instance.port, &self.for_device)
+        devices::describe(&self.device_name, self.instance.port, &self.settings)
     }
 
     fn link(&self, over: Over) -> Result<Box<dyn Link>> {
         match over {
             Over::Unix => link::unix::connect(&self.instance.proxy),
-            Over::Scif => link::scif::connect(self.given.mcm_port_id),
+            Over::Scif => link::scif::connect(self.settings.mcm_port_id),
         }
     }
 
@@ -151,7 +148,7 @@ impl<'a> ConfEntry<'a> {
         direct::Options {
             protocol: self.instance.protocol,
             advertises_read: self.choice.advertises_read,
-            settings: self.given,
+            settings: &self.settings,
         }
     }
 
@@ -163,10 +160,7 @@ impl<'a> ConfEntry<'a> {
             device,
             extended: self.choice.over == Some(Over::Unix),
             advertises_read: self.choice.advertises_read,
-            settings: match self.is_mfo() {
-                true => self.given,
-                false => &self.for_device,
-            },
+            settings: &self.settings,
         }
     }
 }

@@ -15,25 +15,8 @@ use sys::error::Result;
 pub struct DirectEndpoint {
     /// The manager uses its references only under its lock, and gives them up in `drop`. So the
     /// queue pairs are gone when that returns.
-    queues: Arc<Queues>,
-    shared: Arc<Shared>,
-}
-
-impl DirectEndpoint {
-    pub fn new(shared: Arc<Shared>, queues: Queues) -> Self {
-        let queues = Arc::new(queues);
-        Self { queues, shared }
-    }
-
-    #[cold]
-    fn post_to_proxy(&self, request: &Request<'_>) -> std::result::Result<(), PostError> {
-        let sender = self.queues.proxy_sender.get().expect("the caller saw it");
-        let has_news = sender.lock().post(&*self.queues.send, request)?;
-        if has_news {
-            (self.shared).call(|manager, _| manager.proxy_peers.attend(self.queues.serial));
-        }
-        Ok(())
-    }
+    pub queues: Arc<Queues>,
+    pub shared: Arc<Shared>,
 }
 
 impl Endpoint for DirectEndpoint {
@@ -88,14 +71,18 @@ impl Endpoint for DirectEndpoint {
         Some(self.queues.receive().clone())
     }
 
-    fn post_send(&self, request: &Request<'_>) -> std::result::Result<(), PostError> {
-        if self.queues.proxy_sender.get().is_some() {
-            return self.post_to_proxy(request);
+    fn post_send(&self, request: &Request<'_>) -> Result<(), PostError> {
+        let Some(sender) = self.queues.proxy_sender.get() else {
+            return self.queues.send.post_send(request);
+        };
+        let has_news = sender.lock().post(request)?;
+        if has_news {
+            (self.shared).call(|manager, _| manager.proxy_peers.attend(self.queues.serial));
         }
-        self.queues.send.post_send(request)
+        Ok(())
     }
 
-    fn post_receive(&self, id: u64, segments: &[Segment]) -> std::result::Result<(), PostError> {
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Result<(), PostError> {
         self.queues.receive().post_receive(id, segments)
     }
 
@@ -105,7 +92,7 @@ impl Endpoint for DirectEndpoint {
         flags: SendFlags,
         window: &dyn Window,
         binding: Option<Binding<'_>>,
-    ) -> std::result::Result<Key, PostError> {
+    ) -> Result<Key, PostError> {
         // It would complete before the requests that wait for the daemon.
         if self.queues.proxy_sender.get().is_some() {
             return Err(PostError::Unsupported);

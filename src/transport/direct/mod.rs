@@ -53,7 +53,7 @@ pub fn open(
     observer: Observer,
 ) -> Result<Arc<dyn Transport>> {
     let manager = Manager::new(&device, options)?;
-    let private_queue = manager.proxy_peers.queue().clone();
+    let private_queue = manager.proxy_peers.queue.clone();
     let prober = manager.prober.clone();
     let (info, number) = (device.info(), manager.cm.mailbox.number());
     log::debug!(
@@ -115,7 +115,8 @@ impl Transport for Direct {
             &self.private_queue,
             probe_queue,
         )?;
-        Ok(Box::new(DirectEndpoint::new(self.shared.clone(), queues)))
+        let (queues, shared) = (Arc::new(queues), self.shared.clone());
+        Ok(Box::new(DirectEndpoint { queues, shared }))
     }
 
     fn probe_answered(&self, endpoint: Token) {

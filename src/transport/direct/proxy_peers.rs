@@ -13,14 +13,14 @@ use super::proxy_sender::{ProxySender, SLOTS};
 use super::queues::Queues;
 use crate::transport::seam::Event;
 use cm::{Message, Offer};
-use fabric::{CompletionQueue, Device, Token};
+use fabric::{CompletionQueue, Device, Limits, Token};
 use sys::error::{Error, Result};
 
 /// The pause before a descriptor is offered again to a full send queue.
 const RETRY_PAUSE: Duration = Duration::from_micros(200);
 
 pub struct ProxyPeers {
-    queue: Arc<dyn CompletionQueue>,
+    pub queue: Arc<dyn CompletionQueue>,
     depth: u32,
     /// By serial, which is also the id of their receives. They stay until the endpoint is dropped,
     /// since later posts must still be flushed.
@@ -45,17 +45,16 @@ impl ProxyPeers {
         })
     }
 
-    pub fn queue(&self) -> &Arc<dyn CompletionQueue> {
-        &self.queue
-    }
-
-    /// Makes all that a connection needs, and puts our ring into `offer`, which has the peer's.
-    pub fn prepare(
+    /// Connects an endpoint, and takes over its sends. It puts our ring into `offer`, which has the
+    /// peer's.
+    pub fn join(
         &mut self,
-        queues: &Queues,
+        queues: &Arc<Queues>,
         offer: &mut Offer,
         peer: &Message,
-    ) -> Result<ProxySender> {
+        limits: &Limits,
+    ) -> Result<()> {
+        queues.make_room_for_proxy(limits)?;
         // Endpoints that are gone may have left their flushed receives.
         self.take_entries();
         let needed = (self.endpoints.len() as u32 + 1) * SLOTS;
@@ -63,14 +62,9 @@ impl ProxyPeers {
             self.queue.resize(needed.next_power_of_two())?;
             self.depth = needed.next_power_of_two();
         }
-        ProxySender::new(&queues.config, queues.send.number(), offer, peer)
-    }
-
-    /// Takes over the sends of an endpoint that has just been connected.
-    pub fn begin(&mut self, queues: &Arc<Queues>, sender: ProxySender) -> Result<()> {
-        queues
-            .proxy_sender
-            .get_or_init(|| Box::new(Mutex::new(sender)));
+        let sender = ProxySender::new(&queues.config, queues.send.clone(), offer, peer)?;
+        queues.connect(peer, offer.mtu, limits)?;
+        (queues.proxy_sender).get_or_init(|| Box::new(Mutex::new(sender)));
         self.endpoints.insert(queues.serial, queues.clone());
         self.queue.watch();
         let posted = (0..SLOTS).try_for_each(|_| queues.send.post_receive(queues.serial, &[]));
@@ -115,11 +109,11 @@ impl ProxyPeers {
         self.with_news.append(&mut self.stalled);
         let mut broken = Vec::new();
         while let Some(serial) = self.with_news.pop_first() {
-            let Some((queues, sender)) = self.find(serial) else {
+            let Some(sender) = self.find(serial) else {
                 continue;
             };
             let mut sender = sender.lock();
-            let stalled = sender.pump(&*queues.send);
+            let stalled = sender.pump();
             events.extend(sender.take_completions());
             broken.extend(sender.take_failure().then_some(Token(serial)));
             drop(sender);
@@ -130,15 +124,14 @@ impl ProxyPeers {
 
     fn take_entries(&mut self) {
         while let Some(arrival) = self.queue.poll_unasked() {
-            if let Some((queues, sender)) = self.find(arrival.id) {
-                sender.lock().take_entry(&*queues.send, &arrival);
+            if let Some(sender) = self.find(arrival.id) {
+                sender.lock().take_entry(&arrival);
                 self.with_news.insert(arrival.id);
             }
         }
     }
 
-    fn find(&self, serial: u64) -> Option<(&Queues, &Mutex<ProxySender>)> {
-        let queues = self.endpoints.get(&serial)?;
-        Some((queues, queues.proxy_sender.get()?))
+    fn find(&self, serial: u64) -> Option<&Mutex<ProxySender>> {
+        Some(self.endpoints.get(&serial)?.proxy_sender.get()?)
     }
 }

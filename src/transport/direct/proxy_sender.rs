@@ -83,6 +83,8 @@ impl From<Error> for Halt {
 }
 
 pub struct ProxySender {
+    // First, so that it stops before the memory goes.
+    queue_pair: Arc<dyn QueuePair>,
     ring: Sender<InFlight>,
     memory: RingMemory,
     /// Where a send of several segments is gathered for the original, which takes only one.
@@ -92,7 +94,6 @@ pub struct ProxySender {
     peer_takes_reads: bool,
     domain: Arc<ReadableDomain>,
     config: EndpointConfig,
-    queue_pair: u32,
     segment_size: u32,
     waiting: VecDeque<Waiting>,
     /// Segment lists to use again.
@@ -112,7 +113,7 @@ pub struct ProxySender {
 impl ProxySender {
     pub fn new(
         config: &EndpointConfig,
-        queue_pair: u32,
+        queue_pair: Arc<dyn QueuePair>,
         offer: &mut Offer,
         peer: &Message,
     ) -> Result<Self, Error> {
@@ -156,11 +157,7 @@ impl ProxySender {
     }
 
     /// Returns whether the worker must look at this connection, since no entry will make it.
-    pub fn post(
-        &mut self,
-        queue_pair: &dyn QueuePair,
-        request: &Request<'_>,
-    ) -> Result<bool, PostError> {
+    pub fn post(&mut self, request: &Request<'_>) -> Result<bool, PostError> {
         let transfer = Transfer::of(request)?;
         if transfer.kind.has_result() && !self.peer_takes_reads {
             return Err(PostError::Unsupported);
@@ -181,23 +178,23 @@ impl ProxySender {
             sent: 0,
             is_begun: false,
         });
-        Ok(self.pump(queue_pair) || self.ended)
+        Ok(self.pump() || self.ended)
     }
 
     /// Sends what there is room for. Returns whether the send queue was full.
-    pub fn pump(&mut self, queue_pair: &dyn QueuePair) -> bool {
+    pub fn pump(&mut self) -> bool {
         while let Some(mut request) = self.waiting.pop_front() {
-            let Err(halt) = self.send_rest(queue_pair, &mut request) else {
+            let Err(halt) = self.send_rest(&mut request) else {
                 self.spare.push(request.segments);
                 continue;
             };
             match halt {
                 // The requests before a bad one still complete as they deserve.
                 Halt::Failed(status) if self.awaited == 0 => {
-                    queue_pair.flush();
+                    self.queue_pair.flush();
                     self.flush_in_flight();
                     self.complete(request.id, status);
-                    self.fail(queue_pair, Status::Flushed);
+                    self.fail(Status::Flushed);
                 }
                 _ => self.waiting.push_front(request),
             }
@@ -208,7 +205,7 @@ impl ProxySender {
         false
     }
 
-    fn send_rest(&mut self, queue_pair: &dyn QueuePair, request: &mut Waiting) -> Result<(), Halt> {
+    fn send_rest(&mut self, request: &mut Waiting) -> Result<(), Halt> {
         let is_fenced = request.transfer.flags.contains(SendFlags::FENCE) && !request.is_begun;
         if is_fenced && self.results.as_ref().is_some_and(|it| it.space.used() > 0) {
             return Err(Halt::NoRoom);
@@ -218,7 +215,7 @@ impl ProxySender {
                 return Err(Halt::NoRoom);
             }
             let cut = self.next_cut(request);
-            self.send_cut(queue_pair, request, &cut)?;
+            self.send_cut(request, &cut)?;
             request.sent += if cut.is_trial { 0 } else { cut.length };
             request.is_begun = true;
             if cut.last {
@@ -239,12 +236,7 @@ impl ProxySender {
         transfer.cut_keeping_last_word(sent, if is_cut { longest } else { u32::MAX })
     }
 
-    fn send_cut(
-        &mut self,
-        queue_pair: &dyn QueuePair,
-        request: &Waiting,
-        cut: &Cut,
-    ) -> Result<(), Halt> {
+    fn send_cut(&mut self, request: &Waiting, cut: &Cut) -> Result<(), Halt> {
         let parts = || parts(&request.segments, cut.offset, cut.length);
         let (mut inline, mut payload) = ([0; INLINE_LIMIT], Payload::default());
         let mut room = Room::None;
@@ -285,7 +277,8 @@ impl ProxySender {
         let reaps = (self.descriptors_sent + 1).is_multiple_of(SIGNAL_INTERVAL);
         let posted = self.ring.send(cut, payload, tag, |mut post| {
             post.signalled = reaps;
-            self.memory.post(queue_pair, self.config.internal_id, post)
+            self.memory
+                .post(&*self.queue_pair, self.config.internal_id, post)
         });
         if let Err((error, tag)) = posted {
             self.give_back(tag.room);
@@ -348,17 +341,17 @@ impl ProxySender {
     }
 
     /// Takes a completed receive of the send queue pair.
-    pub fn take_entry(&mut self, queue_pair: &dyn QueuePair, arrival: &Completion) {
+    pub fn take_entry(&mut self, arrival: &Completion) {
         if self.ended {
             return;
         } else if arrival.status != Status::Success {
-            return self.fail(queue_pair, self.flushed_as);
+            return self.fail(self.flushed_as);
         }
         // It fails only where the queue pair has, which the other receives will show.
-        let _ = queue_pair.post_receive(arrival.id, &[]);
+        let _ = self.queue_pair.post_receive(arrival.id, &[]);
         if let Err(violation) = self.read_entry(arrival.immediate) {
             log::error!("breaking a connection: {violation}");
-            return self.fail(queue_pair, Status::Flushed);
+            return self.fail(Status::Flushed);
         }
         while let Some((segment, mut status)) = self.ring.finished() {
             if let (Room::Result(block, to), Some(results)) = (&segment.room, &self.results)
@@ -375,13 +368,13 @@ impl ProxySender {
                 // No segment of its request is left to take the blame when the rest is flushed.
                 _ if segment.last => {
                     self.complete(segment.id, status);
-                    return self.fail(queue_pair, Status::Flushed);
+                    return self.fail(Status::Flushed);
                 }
-                _ => return self.fail(queue_pair, status),
+                _ => return self.fail(status),
             }
         }
         if self.ring.peer_has_died() {
-            self.fail(queue_pair, Status::Transport);
+            self.fail(Status::Transport);
         }
     }
 
@@ -395,8 +388,8 @@ impl ProxySender {
 
     /// The oldest request gets `first`. The queue pair stops before any buffer is given back, since
     /// proxy-in reads through it.
-    fn fail(&mut self, queue_pair: &dyn QueuePair, first: Status) {
-        queue_pair.flush();
+    fn fail(&mut self, first: Status) {
+        self.queue_pair.flush();
         self.failed = true;
         let before = self.completions.len();
         self.end();
@@ -419,13 +412,14 @@ impl ProxySender {
     }
 
     fn flush_in_flight(&mut self) {
-        let flushed = |it: InFlight| Completion::plain(it.id, Status::Flushed, self.queue_pair);
+        let number = self.queue_pair.number();
+        let flushed = |it: InFlight| Completion::plain(it.id, Status::Flushed, number);
         let requests = self.ring.abandon().filter(|segment| segment.last);
         self.completions.extend(requests.map(flushed));
     }
 
     fn complete(&mut self, id: u64, status: Status) {
-        (self.completions).push(Completion::plain(id, status, self.queue_pair));
+        (self.completions).push(Completion::plain(id, status, self.queue_pair.number()));
     }
 
     pub fn take_completions(&mut self) -> Option<Event> {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::lent::{Lent, LentRegions};
-use super::opening::OwnDevice;
 use super::shared::Shared;
 use super::shared_queue::ProxiedSharedQueue;
 use fabric::{
@@ -23,7 +22,6 @@ pub struct ProxiedDomain {
 }
 
 struct ProxiedRegion {
-    shared: Arc<Shared>,
     regions: Arc<LentRegions>,
     keys: [Key; 2],
     /// The daemon's, if it receives for us.
@@ -34,7 +32,11 @@ struct ProxiedRegion {
 impl ProxiedDomain {
     pub fn new(shared: &Arc<Shared>) -> Result<Self> {
         let context = shared.new_serial();
-        let own = shared.terms.device().map(|device| device.create_domain());
+        let own = shared
+            .terms
+            .device
+            .as_ref()
+            .map(|device| device.create_domain());
         let request = Message::request(Op::CreateDomain, &mix::Domain { context, handle: 0 });
         let theirs = own.is_none().then(|| shared.daemon.call(&request));
         Ok(Self {
@@ -42,7 +44,10 @@ impl ProxiedDomain {
             number: context as u32,
             own: own.transpose()?,
             theirs: theirs.transpose()?.map(|reply| reply.body()),
-            regions: Arc::default(),
+            regions: Arc::new(LentRegions {
+                shared: shared.clone(),
+                by_local_key: Default::default(),
+            }),
         })
     }
 
@@ -80,14 +85,11 @@ fn lacking<T>(what: &str) -> Result<T> {
 impl ProtectionDomain for ProxiedDomain {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>> {
         let (terms, writable) = (&self.shared.terms, access.contains(Access::LOCAL_WRITE));
-        if let OwnDevice::Mfo(mappings) = &terms.own_device {
+        if let Some(mappings) = &terms.mappings {
             // It must be readable. A copy into pages that are not writable fails by itself.
             mappings.read_only_parts(memory.address(), memory.length())?;
         }
-        let own = self
-            .own
-            .as_ref()
-            .map(|domain| domain.register(memory, access));
+        let own = self.own.as_ref().map(|it| it.register(memory, access));
         let own = own.transpose()?;
         let keys = own.as_ref().map(|own| [own.local_key(), own.remote_key()]);
         let lent = Lent {
@@ -100,9 +102,8 @@ impl ProtectionDomain for ProxiedDomain {
             None => Some(self.announce(&lent, access, keys.map(|[_, remote]| remote))?),
         };
         let keys = keys.unwrap_or([Key(id.unwrap_or_default()); 2]);
-        self.regions.insert(keys[0], lent);
+        self.regions.by_local_key.lock().insert(keys[0].0, lent);
         Ok(Box::new(ProxiedRegion {
-            shared: self.shared.clone(),
             regions: self.regions.clone(),
             keys,
             id,
@@ -113,10 +114,9 @@ impl ProtectionDomain for ProxiedDomain {
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>> {
         match self.shared.terms.receiving_device().and(self.own.as_ref()) {
             Some(own) => own.create_shared_queue(depth, segments),
-            None if self.shared.terms.extended => Ok(Arc::new(ProxiedSharedQueue::new(
-                &self.shared,
-                &self.regions,
-            )?)),
+            None if self.shared.terms.extended => {
+                Ok(Arc::new(ProxiedSharedQueue::new(&self.regions)?))
+            }
             None => lacking("shared receive queues over SCIF, unless it is MSS"),
         }
     }
@@ -155,13 +155,13 @@ impl Region for ProxiedRegion {
 impl Drop for ProxiedRegion {
     fn drop(&mut self) {
         // The window stays open until the daemon has ended its copies.
-        let _lent = self.regions.remove(self.keys[0]);
+        let _lent = self.regions.by_local_key.lock().remove(&self.keys[0].0);
         if let Some(id) = self.id {
             let region = mix::Region {
                 id,
                 ..Default::default()
             };
-            (self.shared.daemon).free(&Message::request(Op::FreeRegion, &region));
+            (self.regions.shared.daemon).free(&Message::request(Op::FreeRegion, &region));
         }
     }
 }

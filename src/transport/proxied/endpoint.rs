@@ -1,20 +1,20 @@
 //! An endpoint: a queue pair in the daemon, and for MSS one of its own that receives.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::domain::ProxiedDomain;
 use super::queue::ProxiedQueue;
 use super::requests::WorkQueueId;
-use super::shared::{PostResult, Shared};
+use super::shared::Shared;
 use super::shared_queue::ProxiedSharedQueue;
-use super::table::Connection;
-use crate::transport::seam::{Destination, Endpoint, EndpointConfig, ExchangeId, RequestId};
+use super::table::{Connection, Peer};
+use crate::transport::seam::{Destination, Endpoint, EndpointConfig, RequestId};
 use cm::Address;
 use fabric::{
-    Binding, CompletionQueue, Key, PostError, QueuePair, QueuePairConfig, Request, Segment,
-    SendFlags, Service, SharedQueue, Token, Window, own,
+    CompletionQueue, PostError, QueuePair, QueuePairConfig, Request, Segment, SendFlags, Service,
+    Token, own,
 };
 use proxy::mix::{Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
 use proxy::{Kind, Transfer};
@@ -27,14 +27,14 @@ pub struct ProxiedEndpoint {
     pair: u32,
     inline_threshold: u32,
     own: Option<Arc<dyn QueuePair>>,
+    peer: Arc<OnceLock<Peer>>,
     /// A connect, an accept or a disconnect was made. Before that a send would upset the daemon.
     begun: AtomicBool,
     /// The daemon's queue pair has been freed.
     is_freed: AtomicBool,
     domain: Arc<ProxiedDomain>,
     /// The daemon's queues must outlive its queue pair.
-    _shared_queue: Option<Arc<dyn SharedQueue>>,
-    _queues: [Option<Arc<dyn CompletionQueue>>; 2],
+    _config: EndpointConfig,
 }
 
 fn proxied(queue: &Option<Arc<dyn CompletionQueue>>) -> Result<Option<&ProxiedQueue>> {
@@ -79,26 +79,17 @@ impl ProxiedEndpoint {
             (shared.terms).in_domain(Message::request(Op::CreatePair, &pair), domain.number);
         let made: Pair = shared.daemon.call(&request)?.body();
 
-        let mut traffic = shared.traffic.lock();
-        if let Some(queue) = requests {
-            let id = WorkQueueId::requests(serial);
-            traffic
-                .requests
-                .open(id, queue.buffer.clone(), config.request_depth);
-        }
-        if let Some(queue) = receives {
-            let id = WorkQueueId::receives(serial);
-            traffic
-                .requests
-                .open(id, queue.buffer.clone(), config.receive_depth);
-        }
-        if let Some(queue) = shared_queue.and(receives) {
-            traffic
-                .requests
-                .sharers
-                .insert(made.send.id, queue.buffer.clone());
-        }
-        drop(traffic);
+        shared.with_requests(|all| {
+            if let Some(ProxiedQueue { buffer, .. }) = requests {
+                all.open(WorkQueueId::requests(serial), buffer, config.request_depth);
+            }
+            if let Some(ProxiedQueue { buffer, .. }) = receives {
+                all.open(WorkQueueId::receives(serial), buffer, config.receive_depth);
+                if shared_queue.is_some() {
+                    all.sharers.insert(made.send.id, buffer.clone());
+                }
+            }
+        });
         let connection = Connection {
             token: config.token,
             pair: made.send.id,
@@ -106,6 +97,7 @@ impl ProxiedEndpoint {
             reads_in: config.reads_in,
             ..Connection::default()
         };
+        let peer = connection.peer.clone();
         shared.manage(|connections| connections.add(serial, connection));
         Ok(Self {
             shared: shared.clone(),
@@ -113,30 +105,29 @@ impl ProxiedEndpoint {
             pair: made.send.id,
             inline_threshold: made.inline_threshold.min(INLINE_BYTES as u32),
             own,
+            peer,
             begun: AtomicBool::new(false),
             is_freed: AtomicBool::new(false),
             domain,
-            _shared_queue: config.shared_queue.clone(),
-            _queues: [config.request_queue.clone(), config.receive_queue.clone()],
+            _config: config.clone(),
         })
     }
 
-    fn check_count(&self, segments: &[Segment]) -> PostResult<()> {
-        let most = self.shared.terms.description.device.limits.segments;
-        (segments.len() <= most as usize)
-            .then_some(())
-            .ok_or(PostError::TooManySegments)
+    fn check_count(&self, segments: &[Segment]) -> Result<(), PostError> {
+        match segments.len() > self.shared.terms.description.device.limits.segments as usize {
+            true => Err(PostError::TooManySegments),
+            false => Ok(()),
+        }
     }
 
     /// Refuses what the peer does not take.
-    fn check_peer(&self, Transfer { kind, length, .. }: Transfer) -> PostResult<()> {
-        let peer = || self.shared.traffic.lock().requests.peer_of(self.serial);
-        let terms = &self.shared.terms;
-        if kind.has_result() && (!terms.extended || peer().is_some_and(|it| !it.takes_reads)) {
+    fn check_peer(&self, Transfer { kind, length, .. }: Transfer) -> Result<(), PostError> {
+        let (peer, terms) = (self.peer.get(), &self.shared.terms);
+        if kind.has_result() && (!terms.extended || peer.is_some_and(|it| !it.takes_reads)) {
             return Err(PostError::Unsupported);
         }
         let is_long = kind == Kind::Send && length > terms.originals_send_bytes;
-        match is_long && peer().is_some_and(|it| !it.is_ours) {
+        match is_long && peer.is_some_and(|it| !it.is_ours) {
             true => Err(PostError::TooLong),
             false => Ok(()),
         }
@@ -146,7 +137,7 @@ impl ProxiedEndpoint {
     fn free_pair(&self) {
         if !self.is_freed.swap(true, Relaxed) {
             (self.shared.daemon).free(&Message::request(Op::FreePair, &()).with_id(self.pair));
-            (self.shared).with_traffic(|traffic| traffic.read(&self.shared.daemon));
+            self.shared.read_events();
         }
     }
 }
@@ -212,10 +203,6 @@ impl Endpoint for ProxiedEndpoint {
         self.begun.store(true, Relaxed);
     }
 
-    fn release_exchange(&self, _: ExchangeId) -> bool {
-        false
-    }
-
     fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
         self.own.clone()
     }
@@ -227,7 +214,7 @@ impl Endpoint for ProxiedEndpoint {
         }
     }
 
-    fn post_send(&self, request: &Request<'_>) -> PostResult<()> {
+    fn post_send(&self, request: &Request<'_>) -> Result<(), PostError> {
         let (transfer, segments) = (Transfer::of(request)?, request.segments);
         let Transfer { kind, flags, .. } = transfer;
         self.check_count(segments)?;
@@ -235,9 +222,9 @@ impl Endpoint for ProxiedEndpoint {
             return Err(PostError::NotConnected);
         }
         self.check_peer(transfer)?;
-        let (work_queue, signalled) = (WorkQueueId::requests(self.serial), SendFlags::SIGNALLED);
-        let Some(id) = (self.shared).enter(work_queue, request.id, flags.contains(signalled))?
-        else {
+        let queue = WorkQueueId::requests(self.serial);
+        let (id, signalled) = (request.id, flags.contains(SendFlags::SIGNALLED));
+        let Some(id) = (self.shared).with_requests(|it| it.enter(queue, id, signalled))? else {
             return Ok(());
         };
         // The bytes of a fenced request may be the result of a read that is still under way.
@@ -254,8 +241,7 @@ impl Endpoint for ProxiedEndpoint {
                 return Ok(());
             }
         }
-        let (regions, daemon) = (&self.domain.regions, &self.shared.daemon);
-        regions.post(daemon, segments, kind.has_result(), |named| {
+        (self.domain.regions).post(segments, kind.has_result(), |named| {
             let length = Segment::total(named) as u32;
             let post = Post::send(self.pair, id, Transfer { length, ..transfer }, named);
             Message::request(Op::Send, &post)
@@ -263,33 +249,16 @@ impl Endpoint for ProxiedEndpoint {
         Ok(())
     }
 
-    fn post_receive(&self, id: u64, segments: &[Segment]) -> PostResult<()> {
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Result<(), PostError> {
         if let Some(own) = &self.own {
             return own.post_receive(id, segments);
         }
         self.check_count(segments)?;
-        if let Some(id) = self
-            .shared
-            .enter(WorkQueueId::receives(self.serial), id, true)?
-        {
-            let room = match self.shared.terms.extended {
-                true => u32::MAX,
-                false => i32::MAX as u32,
-            };
-            let queue = (self.pair, Flags::empty());
-            (self.domain.regions).post_receive(&self.shared.daemon, queue, id, segments, room);
+        let queue = WorkQueueId::receives(self.serial);
+        if let Some(id) = (self.shared).with_requests(|it| it.enter(queue, id, true))? {
+            (self.domain.regions).post_receive(self.pair, Flags::empty(), id, segments);
         }
         Ok(())
-    }
-
-    fn bind(
-        &self,
-        _: u64,
-        _: SendFlags,
-        _: &dyn Window,
-        _: Option<Binding<'_>>,
-    ) -> PostResult<Key> {
-        Err(PostError::Unsupported)
     }
 }
 
@@ -297,10 +266,6 @@ impl Drop for ProxiedEndpoint {
     fn drop(&mut self) {
         (self.shared).manage(|connections| connections.remove(self.serial));
         self.free_pair();
-        self.shared
-            .traffic
-            .lock()
-            .requests
-            .forget(self.serial, self.pair);
+        (self.shared).with_requests(|it| it.forget(self.serial, self.pair));
     }
 }

@@ -1,11 +1,12 @@
 //! The regions of one protection domain. Each posted segment is checked here, and given the link's name.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use fabric::{Key, Memory, Segment};
-use proxy::Daemon;
+use super::shared::Shared;
+use fabric::{Memory, Segment};
 use proxy::link::Window;
 use proxy::mix::{Flags, MAX_SEGMENTS, Message, Op, Post, Segments};
 
@@ -19,22 +20,15 @@ pub struct Lent {
     pub window: Window,
 }
 
-/// By local key.
-#[derive(Default)]
-pub struct LentRegions(Mutex<BTreeMap<u32, Lent>>);
+pub struct LentRegions {
+    pub shared: Arc<Shared>,
+    pub by_local_key: Mutex<BTreeMap<u32, Lent>>,
+}
 
 impl LentRegions {
-    pub fn insert(&self, key: Key, lent: Lent) {
-        self.0.lock().insert(key.0, lent);
-    }
-
-    pub fn remove(&self, key: Key) -> Option<Lent> {
-        self.0.lock().remove(&key.0)
-    }
-
     /// Fills `into`, which is as long as the segments together. False if one fails our checks.
     pub fn gather(&self, segments: &[Segment], mut into: &mut [u8]) -> bool {
-        let table = self.0.lock();
+        let table = self.by_local_key.lock();
         let mut filled = segments.iter().filter(|segment| segment.length > 0);
         filled.all(|segment| {
             let part = into.split_off_mut(..segment.length as usize);
@@ -47,7 +41,6 @@ impl LentRegions {
     /// their names.
     pub fn post(
         &self,
-        daemon: &Daemon,
         mut segments: &[Segment],
         for_writing: bool,
         mut message: impl FnMut(&mut [Segment]) -> Message,
@@ -56,24 +49,23 @@ impl LentRegions {
             let (some, rest) = segments.split_at(segments.len().min(MAX_SEGMENTS));
             let message = message(&mut self.translate(some, for_writing)[..some.len()]);
             if rest.is_empty() {
-                return daemon.tell(&message);
+                return self.shared.daemon.tell(&message);
             }
-            daemon.tell(&message.with_flags(Flags::CONTINUED));
+            self.shared
+                .daemon
+                .tell(&message.with_flags(Flags::CONTINUED));
             segments = rest;
         }
     }
 
-    /// The same for a receive of `queue`. No message is longer than `room`, which is all that a post
-    /// can say, so a buffer loses nothing by being cut to that.
-    pub fn post_receive(
-        &self,
-        daemon: &Daemon,
-        (queue, flags): (u32, Flags),
-        id: u64,
-        segments: &[Segment],
-        mut room: u32,
-    ) {
-        self.post(daemon, segments, true, |named| {
+    /// The same for a receive of `queue`. No message is longer than a post can say, so a buffer
+    /// loses nothing by being cut to that.
+    pub fn post_receive(&self, queue: u32, flags: Flags, id: u64, segments: &[Segment]) {
+        let mut room = match self.shared.terms.extended {
+            true => u32::MAX,
+            false => i32::MAX as u32,
+        };
+        self.post(segments, true, |named| {
             for segment in &mut *named {
                 segment.length = segment.length.min(room);
                 room -= segment.length;
@@ -84,7 +76,7 @@ impl LentRegions {
 
     /// There must be no more segments than fit.
     fn translate(&self, segments: &[Segment], for_writing: bool) -> Segments {
-        let (table, mut named) = (self.0.lock(), Segments::default());
+        let (table, mut named) = (self.by_local_key.lock(), Segments::default());
         for (named, segment) in named.iter_mut().zip(segments) {
             let lent = table.get(&{ segment.key.0 });
             let lent = lent.filter(|lent| lent.writable || !for_writing);

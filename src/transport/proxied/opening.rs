@@ -32,16 +32,12 @@ pub struct Options<'a> {
     pub settings: &'a Settings,
 }
 
-/// What a client has of its own.
-pub enum OwnDevice {
-    Mss(Arc<dyn Device>),
-    Mxs(Arc<dyn Device>),
-    /// With no device to do so, it checks the memory of a region itself.
-    Mfo(Mappings),
-}
-
 pub struct Terms {
-    pub own_device: OwnDevice,
+    role: Role,
+    /// Absent for MFO.
+    pub device: Option<Arc<dyn Device>>,
+    /// With no device to do so, a client checks the memory of a region itself.
+    pub mappings: Option<Mappings>,
     pub description: Description,
     pub extended: bool,
     pub mtu_chosen: bool,
@@ -50,16 +46,9 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn device(&self) -> Option<&Arc<dyn Device>> {
-        match &self.own_device {
-            OwnDevice::Mss(device) | OwnDevice::Mxs(device) => Some(device),
-            OwnDevice::Mfo(_) => None,
-        }
-    }
-
     /// The device, if the client receives on it.
     pub fn receiving_device(&self) -> Option<&Arc<dyn Device>> {
-        (self.device()).filter(|_| matches!(self.own_device, OwnDevice::Mss(_)))
+        self.device.as_ref().filter(|_| self.role == Role::Mss)
     }
 
     /// Names the domain in a request, where the daemon understands that.
@@ -75,15 +64,16 @@ impl Options<'_> {
     pub(super) fn agree(self, daemon: &Daemon) -> Result<Terms> {
         let opened: Open = daemon.call(&self.request()?)?.body();
         let address = opened.address();
-        let own_device = self.own_device(address.role)?;
+        let role = self.check_role(address.role)?;
+        let own_device = self.device.clone().filter(|_| role != Role::Mfo);
         let query = |op, id| daemon.call(&Message::request(op, &()).with_id(id));
         let provider: ProviderAttributes = query(Op::ProviderAttributes, 0)?.body();
         if provider.capabilities & ProviderAttributes::SEND_RING != 0 {
             map_send_ring(daemon)?;
         }
         let mut device = match &own_device {
-            OwnDevice::Mss(own) | OwnDevice::Mxs(own) => own.info().clone(),
-            OwnDevice::Mfo(_) => {
+            Some(own) => own.info().clone(),
+            None => {
                 let device: DeviceAttributes = query(Op::QueryDevice, 0)?.body();
                 let port = query(Op::QueryPort, opened.port.into())?.body();
                 device.describe(&port, &opened)?
@@ -96,16 +86,15 @@ impl Options<'_> {
             let limits = &mut device.limits;
             limits.queue_depth = (limits.queue_depth).min(depth.max(DAEMON_QUEUE_SLOTS) - 1);
             limits.message_bytes = limits.message_bytes.min(provider.message_bytes);
-            if !matches!(own_device, OwnDevice::Mss(_)) {
+            if role != Role::Mss {
                 limits.region_bytes = limits.region_bytes.min(u32::MAX.into());
                 limits.shared_queues = 0;
             }
         }
         log::debug!(
-            "mpxyd opened {} port {} for the role {}: GID {}, LID {:#x}, QP {:#x}, SL {}",
+            "mpxyd opened {} port {} for the role {role}: GID {}, LID {:#x}, QP {:#x}, SL {}",
             device.name,
             device.port,
-            address.role.unwrap_or(Role::Hst),
             device.gid,
             device.lid,
             address.queue_pair,
@@ -116,7 +105,9 @@ impl Options<'_> {
             cpu_model: provider.cpu_model,
         };
         Ok(Terms {
-            own_device,
+            role,
+            device: own_device,
+            mappings: (role == Role::Mfo).then(Mappings::open).transpose()?,
             description: self.describe(device, &address, host),
             extended: self.extended,
             mtu_chosen: self.settings.ib_mtu.is_some(),
@@ -141,21 +132,18 @@ impl Options<'_> {
     }
 
     /// The original's daemon gives every client the role of its first.
-    fn own_device(&self, granted: Option<Role>) -> Result<OwnDevice> {
-        let own_device = match (granted, self.device.clone()) {
-            (Some(Role::Mfo), _) => OwnDevice::Mfo(Mappings::open()?),
-            (Some(Role::Mss), Some(device)) => OwnDevice::Mss(device),
-            (Some(Role::Mxs), Some(device)) => OwnDevice::Mxs(device),
-            _ => {
-                let role = granted.map_or("no role".into(), |role| format!("the role {role}"));
-                let cause = format!("mpxyd gave {role}, which this process cannot take");
-                return Err(Error::new(ErrorKind::Failed, cause));
-            }
+    fn check_role(&self, granted: Option<Role>) -> Result<Role> {
+        let can_take =
+            |&role: &Role| role == Role::Mfo || role != Role::Hst && self.device.is_some();
+        let Some(given) = granted.filter(can_take) else {
+            let role = granted.map_or("no role".into(), |role| format!("the role {role}"));
+            let cause = format!("mpxyd gave {role}, which this process cannot take");
+            return Err(Error::new(ErrorKind::Failed, cause));
         };
-        if let Some((asked, given)) = self.role.zip(granted).filter(|(one, other)| one != other) {
+        if let Some(asked) = self.role.filter(|&asked| asked != given) {
             log::warn!("mpxyd gave the role {given}, not {asked}; see its mcm_proxy_in");
         }
-        Ok(own_device)
+        Ok(given)
     }
 
     /// What an MSS or MXS client can say without asking the daemon.
@@ -165,12 +153,8 @@ impl Options<'_> {
             gid: device.gid,
             management_queue_pair: 0,
         };
-        let host = ProxyHost {
-            cpu_family: 0,
-            cpu_model: 0,
-        };
         let address = Address::of_port(route, None);
-        self.describe(device.clone(), &address, host)
+        self.describe(device.clone(), &address, ProxyHost::default())
     }
 
     fn describe(&self, mut device: DeviceInfo, address: &Address, host: ProxyHost) -> Description {

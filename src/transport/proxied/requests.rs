@@ -38,17 +38,9 @@ impl WorkQueueId {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Posted {
-    pub id: u64,
-    pub signalled: bool,
-}
-
-/// What an endpoint's peer takes, by its mark.
-#[derive(Clone, Copy)]
-pub struct Peer {
-    pub is_ours: bool,
-    pub takes_reads: bool,
+struct Posted {
+    id: u64,
+    signalled: bool,
 }
 
 struct SharedReceive {
@@ -61,7 +53,6 @@ struct WorkQueue {
     buffer: Arc<CompletionBuffer>,
     posted: Outstanding<Posted>,
     ended: bool,
-    peer: Option<Peer>,
 }
 
 #[derive(Default)]
@@ -97,12 +88,11 @@ impl WorkQueue {
 }
 
 impl OutstandingRequests {
-    pub fn open(&mut self, id: WorkQueueId, buffer: Arc<CompletionBuffer>, depth: u32) {
+    pub fn open(&mut self, id: WorkQueueId, buffer: &Arc<CompletionBuffer>, depth: u32) {
         let work_queue = WorkQueue {
-            buffer,
+            buffer: buffer.clone(),
             posted: Outstanding::with_capacity(depth as usize),
             ended: false,
-            peer: None,
         };
         self.queues.insert(id, work_queue);
     }
@@ -112,15 +102,6 @@ impl OutstandingRequests {
         for id in WorkQueueId::both(serial) {
             self.posted -= self.queues.remove(&id).map_or(0, |it| it.counted());
         }
-    }
-
-    pub fn meet(&mut self, serial: u64, peer: Peer) {
-        (self.queues.entry(WorkQueueId::requests(serial)))
-            .and_modify(|work_queue| work_queue.peer = Some(peer));
-    }
-
-    pub fn peer_of(&self, serial: u64) -> Option<Peer> {
-        self.queues.get(&WorkQueueId::requests(serial))?.peer
     }
 
     /// The daemon's name for a receive of a shared queue.
@@ -134,10 +115,7 @@ impl OutstandingRequests {
 
     /// Drops the receives of a shared queue that has been freed.
     pub fn forget_shared(&mut self, queue: u32) {
-        let unused = self
-            .shared_receives
-            .iter()
-            .filter(|(_, it)| it.queue == queue);
+        let unused = (self.shared_receives.iter()).filter(|(_, it)| it.queue == queue);
         for number in Vec::from_iter(unused.map(|(number, _)| number)) {
             self.shared_receives.remove(number);
             self.posted -= 1;
@@ -145,19 +123,24 @@ impl OutstandingRequests {
     }
 
     /// The daemon's name for the request. `None` if the work queue has ended, and it is flushed already.
-    pub fn enter(&mut self, id: WorkQueueId, request: Posted) -> Result<Option<u64>, PostError> {
-        let work_queue = self.queues.get_mut(&id).ok_or(PostError::QueueFull)?;
+    pub fn enter(
+        &mut self,
+        queue: WorkQueueId,
+        id: u64,
+        signalled: bool,
+    ) -> Result<Option<u64>, PostError> {
+        let work_queue = self.queues.get_mut(&queue).ok_or(PostError::QueueFull)?;
         if work_queue.ended {
             drop(work_queue.posted.take(work_queue.posted.len()));
-            work_queue.posted.push(request);
+            work_queue.posted.push(Posted { id, signalled });
             work_queue.flush(true, &mut self.ready);
             return Ok(None);
         } else if self.posted == MOST_POSTED {
             return Err(PostError::QueueFull);
         }
         self.posted += 1;
-        let sequence = work_queue.posted.push(request);
-        Ok(Some(id.0 << SEQUENCE_BITS | sequence & SEQUENCE_MASK))
+        let sequence = work_queue.posted.push(Posted { id, signalled });
+        Ok(Some(queue.0 << SEQUENCE_BITS | sequence & SEQUENCE_MASK))
     }
 
     /// `None` for a request that is not with the daemon: it is flushed, or its endpoint has gone.

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use parking_lot::Mutex;
 
 use super::opening::Terms;
-use super::requests::{OutstandingRequests, Posted, WorkQueueId};
+use super::requests::OutstandingRequests;
 use super::table::Connections;
-use fabric::{Event, PostError, Token};
+use fabric::{Event, Token};
 use proxy::Daemon;
 use proxy::mix::{Completions, Direction, Message, Op};
 use sys::error::Result;
@@ -23,7 +23,7 @@ pub struct Shared {
     pub daemon: Daemon,
     pub terms: Terms,
     pub connections: Mutex<Connections>,
-    pub traffic: Mutex<Traffic>,
+    traffic: Mutex<Traffic>,
     serials: AtomicU64,
     /// A consumer has polled since the worker last looked.
     polled: AtomicBool,
@@ -32,11 +32,11 @@ pub struct Shared {
     pub stopping: AtomicBool,
 }
 
-pub struct Traffic {
+struct Traffic {
     inbox: Box<[u8; INBOX_BYTES]>,
     /// The start of a message, left from the last reading.
     filled: usize,
-    pub requests: OutstandingRequests,
+    requests: OutstandingRequests,
     /// The events that are the worker's.
     news: VecDeque<Message>,
     /// A completion has come since the worker last looked.
@@ -73,7 +73,7 @@ impl Shared {
 
     /// Works on the traffic, and wakes the worker if that leaves it work.
     #[inline]
-    pub fn with_traffic<T>(&self, work: impl FnOnce(&mut Traffic) -> T) -> T {
+    fn with_traffic<T>(&self, work: impl FnOnce(&mut Traffic) -> T) -> T {
         let mut traffic = self.traffic.lock();
         let outcome = work(&mut traffic);
         if traffic.has_news() && !std::mem::replace(&mut traffic.woken, true) {
@@ -84,13 +84,8 @@ impl Shared {
     }
 
     #[inline]
-    pub fn enter(
-        &self,
-        work_queue: WorkQueueId,
-        id: u64,
-        signalled: bool,
-    ) -> PostResult<Option<u64>> {
-        self.with_traffic(|traffic| traffic.requests.enter(work_queue, Posted { id, signalled }))
+    pub fn with_requests<T>(&self, work: impl FnOnce(&mut OutstandingRequests) -> T) -> T {
+        self.with_traffic(|traffic| work(&mut traffic.requests))
     }
 
     /// Reads events for a consumer that polls.
@@ -100,6 +95,11 @@ impl Shared {
         if !self.polled.load(Relaxed) {
             self.polled.store(true, Relaxed);
         }
+        self.read_events();
+    }
+
+    #[inline]
+    pub fn read_events(&self) {
         self.with_traffic(|traffic| traffic.read(&self.daemon));
     }
 
@@ -136,8 +136,6 @@ impl Shared {
     }
 }
 
-pub type PostResult<T> = std::result::Result<T, PostError>;
-
 impl Traffic {
     #[inline]
     fn has_news(&self) -> bool {
@@ -146,7 +144,7 @@ impl Traffic {
 
     /// Takes all that has arrived. A failure is the loss of the daemon.
     #[inline]
-    pub fn read(&mut self, daemon: &Daemon) {
+    fn read(&mut self, daemon: &Daemon) {
         if daemon.loss().is_none()
             && let Err(error) = self.take_events(daemon)
         {

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::lent::LentRegions;
-use super::shared::{PostResult, Shared};
 use fabric::{PostError, Segment, SharedQueue};
 use proxy::mix::{Flags, LONGEST_LIST, Message, Op};
 use sys::error::Result;
 
 pub struct ProxiedSharedQueue {
-    shared: Arc<Shared>,
     regions: Arc<LentRegions>,
     /// The daemon's.
     pub id: u32,
@@ -20,33 +18,24 @@ pub struct ProxiedSharedQueue {
 }
 
 impl ProxiedSharedQueue {
-    pub fn new(shared: &Arc<Shared>, regions: &Arc<LentRegions>) -> Result<Self> {
-        let reply = shared
-            .daemon
-            .call(&Message::request(Op::CreateSharedQueue, &()))?;
+    pub fn new(regions: &Arc<LentRegions>) -> Result<Self> {
+        let request = Message::request(Op::CreateSharedQueue, &());
         Ok(Self {
-            shared: shared.clone(),
             regions: regions.clone(),
-            id: reply.id(),
+            id: regions.shared.daemon.call(&request)?.id(),
             posting: Mutex::default(),
         })
     }
 }
 
 impl SharedQueue for ProxiedSharedQueue {
-    fn post_receive(&self, id: u64, segments: &[Segment]) -> PostResult<()> {
+    fn post_receive(&self, id: u64, segments: &[Segment]) -> Result<(), PostError> {
         if segments.len() > LONGEST_LIST {
             return Err(PostError::TooManySegments);
         }
         let _turn = self.posting.lock();
-        let id = self
-            .shared
-            .traffic
-            .lock()
-            .requests
-            .enter_shared(self.id, id)?;
-        let queue = (self.id, Flags::SHARED);
-        (self.regions).post_receive(&self.shared.daemon, queue, id, segments, u32::MAX);
+        let id = (self.regions.shared).with_requests(|it| it.enter_shared(self.id, id))?;
+        (self.regions).post_receive(self.id, Flags::SHARED, id, segments);
         Ok(())
     }
 
@@ -58,7 +47,8 @@ impl SharedQueue for ProxiedSharedQueue {
 
 impl Drop for ProxiedSharedQueue {
     fn drop(&mut self) {
-        (self.shared.daemon).free(&Message::request(Op::FreeSharedQueue, &()).with_id(self.id));
-        self.shared.traffic.lock().requests.forget_shared(self.id);
+        let shared = &self.regions.shared;
+        (shared.daemon).free(&Message::request(Op::FreeSharedQueue, &()).with_id(self.id));
+        shared.with_requests(|it| it.forget_shared(self.id));
     }
 }

@@ -1,7 +1,7 @@
 //! What a client remembers of its connections.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::transport::seam::{Event, RequestId, SocketAddress};
@@ -16,11 +16,19 @@ pub struct Connection {
     pub pair: u32,
     pub own: Option<Arc<dyn QueuePair>>,
     pub reads_in: u8,
+    /// The endpoint reads it when it posts.
+    pub peer: Arc<OnceLock<Peer>>,
     pub stage: Stage,
     /// The daemon's id for the connection.
     pub id: u32,
     /// When we end the connection ourselves, and as what.
     pub deadline: Option<(Instant, CloseReason)>,
+}
+
+/// What an endpoint's peer takes, by its mark.
+pub struct Peer {
+    pub is_ours: bool,
+    pub takes_reads: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -29,7 +29,8 @@ fn run(shared: &Shared, observer: &Observer) {
     let (mut news, mut of_device) = (VecDeque::new(), Vec::new());
     let (mut ready, mut events) = (Vec::new(), Vec::new());
     while !shared.stopping.load(SeqCst) {
-        let patience = (shared.terms.device()).and_then(|device| device.service(&mut of_device));
+        let patience =
+            (shared.terms.device.as_ref()).and_then(|device| device.service(&mut of_device));
         let mut manager = Manager::for_worker(shared);
         let naps = shared.consumer_polls() && !manager.is_expectant();
         if !naps {
@@ -58,7 +59,11 @@ fn rest(shared: &Shared, until: Option<Instant>) {
     let daemon = &shared.daemon;
     // The descriptor of a lost daemon would be readable for ever.
     let link = daemon.loss().is_none().then(|| daemon.link.descriptor());
-    let device = shared.terms.device().map(|device| device.descriptor());
+    let device = shared
+        .terms
+        .device
+        .as_ref()
+        .map(|device| device.descriptor());
     let watched = [None, link, device].map(|it| it.unwrap_or(daemon.wake_up.as_fd()));
     let [woken, rung, _] = sleep(watched, until);
     if woken {

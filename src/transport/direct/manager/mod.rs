@@ -222,9 +222,7 @@ impl Manager {
 
     fn flush(&mut self, queues: &Queues) {
         queues.flush();
-        if queues.proxy_sender.get().is_some() {
-            self.proxy_peers.end(queues, &mut self.events);
-        }
+        self.proxy_peers.end(queues, &mut self.events);
     }
 
     /// Readies an endpoint for the sender of a REQ or a REP, and gives what to answer.
@@ -243,10 +241,7 @@ impl Manager {
         if queues.config.datagram {
             queues.address_handle(theirs.source_route())?;
         } else if theirs.source.receive.is_proxy_in() {
-            queues.make_room_for_proxy(&self.device.limits)?;
-            let sender = self.proxy_peers.prepare(queues, &mut offer, theirs)?;
-            queues.connect(theirs, offer.mtu, &self.device.limits)?;
-            self.proxy_peers.begin(queues, sender)?;
+            (self.proxy_peers).join(queues, &mut offer, theirs, &self.device.limits)?;
         } else {
             queues.connect(theirs, offer.mtu, &self.device.limits)?;
         }

@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::requests::Peer;
 use super::shared::Shared;
-use super::table::{Connection, Connections, Stage};
+use super::table::{Connection, Connections, Peer, Stage};
 use crate::transport::direct::addressing::sender_address;
 use crate::transport::read_warning;
 use crate::transport::seam::{Event, SocketAddress};
@@ -55,7 +54,7 @@ impl<'a> Manager<'a> {
             if let Some(all) = shared.connections.try_lock_for(READING_INTERVAL) {
                 return Self { shared, all };
             }
-            shared.with_traffic(|traffic| traffic.read(&shared.daemon));
+            shared.read_events();
         }
     }
 
@@ -116,7 +115,7 @@ impl<'a> Manager<'a> {
     /// Flushes, and raises the endpoint's last event, unless that was done before.
     fn close(&mut self, serial: u64, reason: CloseReason, private_data: &[u8]) {
         let is_lost = self.shared.daemon.loss().is_some();
-        (self.shared).with_traffic(|traffic| traffic.requests.end(serial, is_lost));
+        (self.shared).with_requests(|requests| requests.end(serial, is_lost));
         self.raise_end(serial, reason, private_data);
     }
 
@@ -142,11 +141,6 @@ impl<'a> Manager<'a> {
         let terms = &self.shared.terms;
         let device = &terms.description.device;
         let mtu = agree_mtu(device.mtu, theirs.mtu, terms.mtu_chosen);
-        let peer = Peer {
-            is_ours: theirs.is_marked,
-            takes_reads: theirs.takes_reads() && terms.extended,
-        };
-        (self.shared).with_traffic(|traffic| traffic.requests.meet(serial, peer));
         if terms.description.advertises_read {
             read_warning::check(theirs);
         }
@@ -155,6 +149,10 @@ impl<'a> Manager<'a> {
             let (to, reads_in) = (&theirs.source.send, device.limits.reads_in);
             own.connect(&theirs.path_to(to, mtu, reads_in, reads_out))?;
         }
+        self.connection(serial).peer.get_or_init(|| Peer {
+            is_ours: theirs.is_marked,
+            takes_reads: theirs.takes_reads() && terms.extended,
+        });
         Ok(mtu)
     }
 

@@ -143,7 +143,7 @@ impl Manager<'_> {
         for serial in Vec::from_iter(self.all.by_serial.keys().copied()) {
             if self.connection(serial).stage == Stage::Idle {
                 // It has no connection to lose, but may have posted receives.
-                (self.shared).with_traffic(|traffic| traffic.requests.end(serial, true));
+                (self.shared).with_requests(|requests| requests.end(serial, true));
                 (self.connection(serial).own.iter()).for_each(|own| own.flush());
             } else {
                 self.give_up(serial, CloseReason::Broken);
