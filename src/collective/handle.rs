@@ -11,7 +11,7 @@ use super::links::Links;
 use super::member::Member;
 use super::membership::{Membership, Ticket};
 use crate::dat::evd::Evd;
-use crate::dat::handle::{Handle, Kind, Object, Typed};
+use crate::dat::handle::{Handle, Kind, Object};
 use crate::dat::pz::Pz;
 use crate::dat::refusal::{Outcome, Refusal};
 
@@ -28,13 +28,11 @@ pub struct Group {
 }
 
 impl Object for Group {
+    const KIND: Kind = Kind::Group;
+
     fn close(&self) {
         (self.member).with_groups(|groups| groups.remove(self.id, self.handle));
     }
-}
-
-impl Typed for Group {
-    const KIND: Kind = Kind::Group;
 }
 
 fn check(addresses: &[Address], me: Rank, own: &Address) -> Outcome {

@@ -17,7 +17,7 @@ use super::links::LONGEST_REST;
 use super::site::{Listener, Site};
 use crate::dat::cno::Agent;
 use crate::dat::evd::Progress;
-use crate::dat::handle::{Handle, Kind, Object, Typed};
+use crate::dat::handle::{Handle, Kind, Object};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::{deferred, dispatch, open};
@@ -64,6 +64,8 @@ pub struct Member {
 }
 
 impl Object for Member {
+    const KIND: Kind = Kind::Member;
+
     fn close(&self) {
         self.is_closed.store(true, Release);
         let running = self.thread.lock().take();
@@ -72,10 +74,6 @@ impl Object for Member {
         *self.groups.lock() = Groups::default();
         let _ = open::close(&self.hidden_ia, DAT_CLOSE_ABRUPT_FLAG);
     }
-}
-
-impl Typed for Member {
-    const KIND: Kind = Kind::Member;
 }
 
 impl Member {

@@ -7,7 +7,7 @@ use dat_abi::*;
 use crate::dat::cno::Cno;
 use crate::dat::evd::{Evd, Sink};
 use crate::dat::event::{Event, Transfer};
-use crate::dat::handle::{Handle, Typed};
+use crate::dat::handle::{Handle, Object};
 use crate::dat::ia::Ia;
 use crate::dat::pz::Pz;
 use crate::dat::refusal::{Outcome, count};
@@ -17,7 +17,7 @@ use crate::dat::sp::Psp;
 const TRANSFER_EVENTS: DAT_COUNT = 256;
 
 /// The object of a handle that was just made.
-pub fn made<T: Typed>(handle: Outcome<Handle>) -> Outcome<Arc<T>> {
+pub fn made<T: Object>(handle: Outcome<Handle>) -> Outcome<Arc<T>> {
     handle?.get().ok_or_else(|| T::KIND.invalid())
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::deferred::defer;
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::sync::Mutex;
@@ -36,13 +36,11 @@ struct State {
 }
 
 impl Object for Cno {
+    const KIND: Kind = Kind::Cno;
+
     fn close(&self) {
         self.change(|state| state.closed = true);
     }
-}
-
-impl Typed for Cno {
-    const KIND: Kind = Kind::Cno;
 }
 
 impl Cno {

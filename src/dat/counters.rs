@@ -90,32 +90,10 @@ pub(super) enum Tally {
     NotFound,
 }
 
-impl Tally {
-    const ALL: [Self; 5] = [
-        Self::PolledAndFound,
-        Self::PolledInVain,
-        Self::Polled,
-        Self::Found,
-        Self::NotFound,
-    ];
-
-    fn counts_as(self, counter: u32) -> bool {
-        use Tally::*;
-        match counter {
-            DCNT_EVD_DEQUEUE => !matches!(self, Polled),
-            DCNT_EVD_DEQUEUE_FOUND => matches!(self, PolledAndFound | Found),
-            DCNT_EVD_DEQUEUE_NOT_FOUND => matches!(self, PolledInVain | NotFound),
-            DCNT_EVD_DEQUEUE_POLL => matches!(self, PolledAndFound | PolledInVain | Polled),
-            DCNT_EVD_DEQUEUE_POLL_FOUND => matches!(self, PolledAndFound | Polled),
-            _ => false,
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct EvdCounters {
     own: Counters<EVD_COUNT>,
-    tallies: Counters<{ Tally::ALL.len() }>,
+    tallies: Counters<{ Tally::NotFound as usize + 1 }>,
     /// The totals at the last reset.
     zeros: Mutex<[u64; EVD_COUNT]>,
 }
@@ -132,11 +110,17 @@ impl EvdCounters {
     }
 
     fn total(&self, counter: usize) -> u64 {
-        let tallies = (Tally::ALL.into_iter()).filter(|tally| tally.counts_as(counter as u32));
-        let cells = tallies.map(|tally| &self.tallies.0[tally as usize]);
-        (cells.chain([&self.own.0[counter]]))
-            .map(|cell| cell.load(Relaxed))
-            .sum()
+        use Tally::*;
+        let tallies: &[Tally] = match counter as u32 {
+            DCNT_EVD_DEQUEUE => &[PolledAndFound, PolledInVain, Found, NotFound],
+            DCNT_EVD_DEQUEUE_FOUND => &[PolledAndFound, Found],
+            DCNT_EVD_DEQUEUE_NOT_FOUND => &[PolledInVain, NotFound],
+            DCNT_EVD_DEQUEUE_POLL => &[PolledAndFound, PolledInVain, Polled],
+            DCNT_EVD_DEQUEUE_POLL_FOUND => &[PolledAndFound, Polled],
+            _ => return self.own.0[counter].load(Relaxed),
+        };
+        let count = |&tally: &Tally| self.tallies.0[tally as usize].load(Relaxed);
+        tallies.iter().map(count).sum()
     }
 
     pub fn read(&self, range: Range<usize>, reset: bool) -> Vec<u64> {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::ep::Ep;
 use super::event::PendingRequest;
 use super::exposed::Exposed;
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal, count};
 use crate::transport::ConnectionRequest;
@@ -27,16 +27,14 @@ pub struct Cr {
 }
 
 impl Object for Cr {
+    const KIND: Kind = Kind::Cr;
+
     fn close(&self) {
         if !std::mem::replace(&mut self.is_answered.lock(), true) {
             self.ia.adapter.transport.reject(self.request.id, None);
             self.dismiss_ep();
         }
     }
-}
-
-impl Typed for Cr {
-    const KIND: Kind = Kind::Cr;
 }
 
 impl Cr {

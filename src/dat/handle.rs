@@ -104,12 +104,21 @@ impl Kind {
 }
 
 pub trait Object: Any + Send + Sync {
+    const KIND: Kind;
+
     /// Lets go of whatever must not wait for the last reference. The handle is already invalid.
     fn close(&self) {}
 }
 
-pub trait Typed: Object {
-    const KIND: Kind;
+/// An object of any kind.
+pub(super) trait AnyObject: Any + Send + Sync {
+    fn close(&self);
+}
+
+impl<T: Object> AnyObject for T {
+    fn close(&self) {
+        Object::close(self);
+    }
 }
 
 #[derive(Default)]
@@ -121,7 +130,7 @@ pub struct Slot {
     /// The object again, for the calls that cannot afford the lock.
     shortcut: AtomicPtr<()>,
     context: AtomicU64,
-    object: Mutex<Option<(Kind, Arc<dyn Object>)>>,
+    object: Mutex<Option<(Kind, Arc<dyn AnyObject>)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -138,7 +147,7 @@ impl Handle {
         handle.map_or(ptr::null_mut(), Self::raw)
     }
 
-    pub(super) fn fill<T: Typed>(self, object: &Arc<T>) {
+    pub(super) fn fill<T: Object>(self, object: &Arc<T>) {
         let shortcut = Arc::as_ptr(object).cast_mut().cast();
         *self.0.object.lock() = Some((T::KIND, object.clone()));
         self.0.shortcut.store(shortcut, Relaxed);
@@ -146,7 +155,7 @@ impl Handle {
     }
 
     /// Makes the handle invalid. Of several callers, one gets the object.
-    pub(super) fn vacate(self) -> Option<(Kind, Arc<dyn Object>)> {
+    pub(super) fn vacate(self) -> Option<(Kind, Arc<dyn AnyObject>)> {
         self.0.tag.store(0, Release);
         self.0.object.lock().take()
     }
@@ -158,18 +167,18 @@ impl Handle {
     }
 
     #[inline]
-    fn holds<T: Typed>(self) -> bool {
+    fn holds<T: Object>(self) -> bool {
         self.0.tag.load(Acquire) == T::KIND.tag()
     }
 
-    pub fn get<T: Typed>(self) -> Option<Arc<T>> {
+    pub fn get<T: Object>(self) -> Option<Arc<T>> {
         let object = self.holds::<T>().then(|| self.0.object.lock().clone())??;
         (object.1 as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     /// The object, uncounted: the pointer is good until the handle is freed.
     #[inline]
-    pub fn peek<T: Typed>(self) -> Option<*const T> {
+    pub fn peek<T: Object>(self) -> Option<*const T> {
         let shortcut = || self.0.shortcut.load(Relaxed).cast_const().cast();
         self.holds::<T>().then(shortcut)
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::adapter::Adapter;
 use super::attributes::Profile;
 use super::counters::IaCounters;
-use super::handle::{Handle, Kind, Object, Typed, Vacancies};
+use super::handle::{Handle, Kind, Object, Vacancies};
 use super::refusal::{Outcome, Refusal, within};
 use super::traffic::Traffic;
 use dat_abi::*;
@@ -53,9 +53,7 @@ struct Family {
     closed: bool,
 }
 
-impl Object for Ia {}
-
-impl Typed for Ia {
+impl Object for Ia {
     const KIND: Kind = Kind::Ia;
 }
 
@@ -128,7 +126,7 @@ impl Ia {
         known.map_or(self.handle.raw(), |&index| index as DAT_IA_HANDLE)
     }
 
-    pub(super) fn publish<T: Typed>(&self, build: impl FnOnce(Handle) -> T) -> Arc<T> {
+    pub(super) fn publish<T: Object>(&self, build: impl FnOnce(Handle) -> T) -> Arc<T> {
         let handle = self.vacancies.take(self.table);
         let object = Arc::new(build(handle));
         handle.fill(&object);
@@ -136,7 +134,7 @@ impl Ia {
     }
 
     /// Gives a new object its handle, if the IA has room for one more of its kind.
-    pub fn adopt<T: Typed>(&self, build: impl FnOnce(Handle) -> T) -> Outcome<Arc<T>> {
+    pub fn adopt<T: Object>(&self, build: impl FnOnce(Handle) -> T) -> Outcome<Arc<T>> {
         let (limit, resource) = self.limit(T::KIND);
         let mut family = self.family.lock();
         if family.closed {

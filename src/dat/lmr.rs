@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::ia::Ia;
 use super::pz::Pz;
 use super::refusal::{Outcome, Refusal};
@@ -27,9 +27,7 @@ pub struct Lmr {
     users: Users,
 }
 
-impl Object for Lmr {}
-
-impl Typed for Lmr {
+impl Object for Lmr {
     const KIND: Kind = Kind::Lmr;
 }
 

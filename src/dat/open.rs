@@ -12,7 +12,7 @@ use super::adapter::Adapter;
 use super::attributes::{NamedLists, Profile};
 use super::dispatch::dispatch;
 use super::evd::Evd;
-use super::handle::{Handle, Kind, Object, Typed, Vacancies};
+use super::handle::{Handle, Kind, Object, Vacancies};
 use super::ia::{Ia, is_graceful};
 use super::refusal::{Outcome, Refusal, within};
 use super::routes::Routes;
@@ -153,9 +153,7 @@ pub struct Probe {
     vacancies: &'static Vacancies,
 }
 
-impl Object for Probe {}
-
-impl Typed for Probe {
+impl Object for Probe {
     const KIND: Kind = Kind::Probe;
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::usage::{Usable, Use, Users};
@@ -16,9 +16,7 @@ pub struct Pz {
     users: Users,
 }
 
-impl Object for Pz {}
-
-impl Typed for Pz {
+impl Object for Pz {
     const KIND: Kind = Kind::Pz;
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::ep::{Ep, Ticket};
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::lmr::{self, Lmr};
 use super::pz::Pz;
 use super::refusal::{Outcome, Refusal};
@@ -29,9 +29,7 @@ struct Bound {
     key: Key,
 }
 
-impl Object for Rmr {}
-
-impl Typed for Rmr {
+impl Object for Rmr {
     const KIND: Kind = Kind::Rmr;
 }
 

@@ -10,7 +10,7 @@ use super::cr::Cr;
 use super::ep::Ep;
 use super::evd::Evd;
 use super::event::Event;
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::ia::Ia;
 use super::refusal::{Outcome, Refusal};
 use super::routes::Routes;
@@ -48,6 +48,8 @@ struct State {
 }
 
 impl<const RESERVED: bool> Object for ServicePoint<RESERVED> {
+    const KIND: Kind = if RESERVED { Kind::Rsp } else { Kind::Psp };
+
     fn close(&self) {
         let mut state = self.state.lock();
         let was_listening = self.stop_listening(&mut state);
@@ -56,10 +58,6 @@ impl<const RESERVED: bool> Object for ServicePoint<RESERVED> {
             ep.end_reservation();
         }
     }
-}
-
-impl<const RESERVED: bool> Typed for ServicePoint<RESERVED> {
-    const KIND: Kind = if RESERVED { Kind::Rsp } else { Kind::Psp };
 }
 
 impl<const RESERVED: bool> ServicePoint<RESERVED> {

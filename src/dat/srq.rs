@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sys::biased::BiasedMutex;
 
 use super::evd::{Evd, Owner, WorkId};
-use super::handle::{Handle, Kind, Object, Typed};
+use super::handle::{Handle, Kind, Object};
 use super::ia::Ia;
 use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, refuse_post, too_many_segments, within};
@@ -32,9 +32,7 @@ pub struct Srq {
     users: Users,
 }
 
-impl Object for Srq {}
-
-impl Typed for Srq {
+impl Object for Srq {
     const KIND: Kind = Kind::Srq;
 }
 

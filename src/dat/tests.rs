@@ -8,7 +8,7 @@ use super::dispatch::run_deferred;
 use super::ep::{Ep, Given, Ticket};
 use super::evd::{Evd, EvdWait};
 use super::event::Event;
-use super::handle::{Handle, Typed};
+use super::handle::{Handle, Object};
 use super::ia::Ia;
 use super::lmr::{Lmr, Source};
 use super::open::{ConfEntry, Process, close};
@@ -42,7 +42,7 @@ fn insist<T>(call: impl Fn() -> Outcome<T>) -> T {
 }
 
 #[track_caller]
-fn create<T: Typed>(call: impl Fn() -> Outcome<Handle>) -> Arc<T> {
+fn create<T: Object>(call: impl Fn() -> Outcome<Handle>) -> Arc<T> {
     insist(call).get().unwrap()
 }
 

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::handle::Typed;
+use super::handle::Object;
 use super::refusal::Outcome;
 use super::sync::AtomicUsize;
 
@@ -21,7 +21,7 @@ impl Users {
     }
 }
 
-pub trait Usable: Typed {
+pub trait Usable: Object {
     fn users(&self) -> &Users;
 }
 

@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use crate::dat::handle::{Handle, Slot, Typed};
+use crate::dat::handle::{Handle, Object, Slot};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::{address, dispatch};
@@ -83,16 +83,16 @@ impl Raw {
         is_plausible.then(|| Handle(unsafe { &*slot }))
     }
 
-    pub fn find<T: Typed>(self) -> Option<Arc<T>> {
+    pub fn find<T: Object>(self) -> Option<Arc<T>> {
         self.slot()?.get()
     }
 
-    pub fn get<T: Typed>(self) -> Outcome<Arc<T>> {
+    pub fn get<T: Object>(self) -> Outcome<Arc<T>> {
         self.find().ok_or_else(|| T::KIND.invalid())
     }
 
     /// `role` is the subtype of the refusal.
-    pub fn get_as<T: Typed>(self, role: DAT_RETURN_SUBTYPE) -> Outcome<Arc<T>> {
+    pub fn get_as<T: Object>(self, role: DAT_RETURN_SUBTYPE) -> Outcome<Arc<T>> {
         let code = DAT_CLASS_ERROR | DAT_INVALID_HANDLE | role;
         self.get().map_err(|refusal| Refusal { code, ..refusal })
     }
@@ -101,7 +101,7 @@ impl Raw {
         (!self.0.is_null()).then_some(self)
     }
 
-    pub fn optional<T: Typed>(self) -> Outcome<Option<Arc<T>>> {
+    pub fn optional<T: Object>(self) -> Outcome<Option<Arc<T>>> {
         self.given().map(Self::get).transpose()
     }
 
@@ -126,14 +126,14 @@ pub struct Dispatched(Handle);
 impl Dispatched {
     /// The object, with no count taken.
     #[inline(always)]
-    pub fn peek<T: Typed>(&self) -> Option<&T> {
+    pub fn peek<T: Object>(&self) -> Option<&T> {
         // SAFETY: the slot keeps the object until its handle is freed, and DAT forbids that while
         // another thread posts or dequeues on it. These calls run no consumer code meanwhile.
         self.0.peek::<T>().map(|object| unsafe { &*object })
     }
 
     #[inline(always)]
-    pub fn borrow<T: Typed>(&self) -> Outcome<&T> {
+    pub fn borrow<T: Object>(&self) -> Outcome<&T> {
         self.peek().ok_or_else(|| T::KIND.invalid())
     }
 }
@@ -302,7 +302,7 @@ impl Output<DAT_HANDLE> {
 }
 
 /// The shape of every query: all fields are filled, whatever the mask selects.
-pub fn query<T: Typed, P>(
+pub fn query<T: Object, P>(
     name: &str,
     handle: Raw,
     out: Output<P>,

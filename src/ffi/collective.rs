@@ -7,7 +7,7 @@ use super::boundary::{Dispatched, Input, Output, Raw};
 use super::collective_buffers::Buffers;
 use super::shim::{mcm_collective, va_list};
 use crate::collective::{ADDRESS_BYTES, Address, Group, MOST_RANKS, Member, Ticket};
-use crate::dat::handle::Typed;
+use crate::dat::handle::Object;
 use crate::dat::refusal::{Outcome, Refusal, within};
 
 unsafe extern "C" {

@@ -10,11 +10,11 @@ use super::shim::{mcm_arguments, va_list};
 use super::transfer::remote_address;
 use crate::dat::counter_reports::Counted;
 use crate::dat::ep::{Ep, Ticket};
-use crate::dat::handle::Typed;
+use crate::dat::handle::Object;
 use crate::dat::open::Probe;
 use crate::dat::refusal::{Outcome, Refusal};
 use dat_abi::*;
-use fabric::{Operation, Segment};
+use fabric::{Atomic, Operation, Segment};
 
 const CALL: &str = "dat_extension_op";
 
@@ -106,17 +106,13 @@ impl Arguments {
                 };
                 let (target, operand) = (remote_address(&self.remote, &[word])?, values.operand);
                 let atomic = match operation {
-                    DAT_IB_FETCH_AND_ADD_OP => Operation::FetchAndAdd {
-                        target,
-                        add: operand,
-                    },
-                    _ => Operation::CompareAndSwap {
-                        target,
+                    DAT_IB_FETCH_AND_ADD_OP => Atomic::FetchAndAdd(operand),
+                    _ => Atomic::CompareAndSwap {
                         compare: values.compare,
                         swap: operand,
                     },
                 };
-                ep.post_atomic(atomic, result, ticket)
+                ep.post_atomic(Operation::Atomic(target, atomic), result, ticket)
             }
         }
     }

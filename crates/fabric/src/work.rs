@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -88,6 +89,46 @@ impl AddressHandle {
     }
 }
 
+/// What is done to an aligned word of 8 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    FetchAndAdd(u64),
+    CompareAndSwap { compare: u64, swap: u64 },
+}
+
+impl Atomic {
+    /// From the two operands of verbs, which every wire format here has too.
+    pub fn new(is_swap: bool, [first, swap]: [u64; 2]) -> Self {
+        match is_swap {
+            true => Self::CompareAndSwap {
+                compare: first,
+                swap,
+            },
+            false => Self::FetchAndAdd(first),
+        }
+    }
+
+    /// The reverse of `new`, with one of two codes for its kind.
+    #[inline(always)]
+    pub fn encode<Code>(self, add_code: Code, swap_code: Code) -> (Code, [u64; 2]) {
+        match self {
+            Self::FetchAndAdd(add) => (add_code, [add, 0]),
+            Self::CompareAndSwap { compare, swap } => (swap_code, [compare, swap]),
+        }
+    }
+
+    /// Returns what the word held.
+    pub fn apply(self, word: &AtomicU64) -> u64 {
+        match self {
+            Self::FetchAndAdd(add) => word.fetch_add(add, SeqCst),
+            Self::CompareAndSwap { compare, swap } => {
+                let (Ok(old) | Err(old)) = word.compare_exchange(compare, swap, SeqCst, SeqCst);
+                old
+            }
+        }
+    }
+}
+
 /// An immediate goes on the wire as its bytes lie in memory: the fabric never swaps it.
 #[derive(Clone, Copy)]
 pub enum Operation<'a> {
@@ -95,15 +136,7 @@ pub enum Operation<'a> {
     Write(RemoteAddress),
     WriteWithImmediate(RemoteAddress, u32),
     Read(RemoteAddress),
-    FetchAndAdd {
-        target: RemoteAddress,
-        add: u64,
-    },
-    CompareAndSwap {
-        target: RemoteAddress,
-        compare: u64,
-        swap: u64,
-    },
+    Atomic(RemoteAddress, Atomic),
     Datagram {
         to: &'a AddressHandle,
         queue_pair: u32,

@@ -29,5 +29,5 @@ pub use ring::{Immediate, Post, ProtocolViolation, Ring, RingKind, Rings};
 pub use sender::{Origin, Payload, Sender, SenderConfig};
 pub use space::{Block, Space};
 pub use transfer::{
-    Atomic, Cut, Kind, ORIGINALS_LONGEST_SEND, RESULT_BUFFER_BYTES, Transfer, parts, segment_size,
+    Cut, Kind, ORIGINALS_LONGEST_SEND, RESULT_BUFFER_BYTES, Transfer, parts, segment_size,
 };

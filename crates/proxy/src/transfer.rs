@@ -2,7 +2,7 @@
 
 use zerocopy::{ByteOrder, FromBytes, Immutable, IntoBytes, U32, U64};
 
-use fabric::{Key, Operation, PostError, RemoteAddress, Request, Segment, SendFlags};
+use fabric::{Atomic, Key, Operation, PostError, RemoteAddress, Request, Segment, SendFlags};
 use sys::last_word;
 
 /// The segment size that a `seg_sz` field stands for, if it is from 64 bytes to 8 MiB.
@@ -28,12 +28,6 @@ pub enum Kind {
     WriteWithImmediate(RemoteAddress, u32),
     Read(RemoteAddress),
     Atomic(RemoteAddress, Atomic),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Atomic {
-    FetchAndAdd(u64),
-    CompareAndSwap { compare: u64, swap: u64 },
 }
 
 /// The numbers of verbs.
@@ -67,9 +61,10 @@ impl<Order: ByteOrder> WireKind<Order> {
             Kind::Write(_) => (opcode::WRITE, 0, [0; 2]),
             Kind::WriteWithImmediate(_, value) => (opcode::WRITE_WITH_IMMEDIATE, value, [0; 2]),
             Kind::Read(_) => (opcode::READ, 0, [0; 2]),
-            Kind::Atomic(_, Atomic::FetchAndAdd(add)) => (opcode::FETCH_AND_ADD, 0, [add, 0]),
-            Kind::Atomic(_, Atomic::CompareAndSwap { compare, swap }) => {
-                (opcode::COMPARE_AND_SWAP, 0, [compare, swap])
+            Kind::Atomic(_, atomic) => {
+                let (code, operands) =
+                    atomic.encode(opcode::FETCH_AND_ADD, opcode::COMPARE_AND_SWAP);
+                (code, 0, operands)
             }
         };
         let target = kind.target().unwrap_or_default();
@@ -87,17 +82,14 @@ impl<Order: ByteOrder> WireKind<Order> {
     /// It fails with an unknown opcode.
     pub fn kind(self) -> Result<Kind, u32> {
         let (address, key) = (self.address.get(), Key(self.key.get()));
-        let (target, [first, swap]) = (RemoteAddress { address, key }, self.operands.map(U64::get));
+        let (target, operands) = (RemoteAddress { address, key }, self.operands.map(U64::get));
         Ok(match self.opcode.get() {
             opcode::SEND => Kind::Send,
             opcode::WRITE => Kind::Write(target),
             opcode::WRITE_WITH_IMMEDIATE => Kind::WriteWithImmediate(target, self.immediate.get()),
             opcode::READ => Kind::Read(target),
-            opcode::FETCH_AND_ADD => Kind::Atomic(target, Atomic::FetchAndAdd(first)),
-            opcode::COMPARE_AND_SWAP => {
-                let compare = first;
-                Kind::Atomic(target, Atomic::CompareAndSwap { compare, swap })
-            }
+            opcode::FETCH_AND_ADD => Kind::Atomic(target, Atomic::new(false, operands)),
+            opcode::COMPARE_AND_SWAP => Kind::Atomic(target, Atomic::new(true, operands)),
             unknown => return Err(unknown),
         })
     }
@@ -110,16 +102,7 @@ impl Kind {
             Self::Write(target) => Operation::Write(target),
             Self::WriteWithImmediate(target, value) => Operation::WriteWithImmediate(target, value),
             Self::Read(target) => Operation::Read(target),
-            Self::Atomic(target, Atomic::FetchAndAdd(add)) => {
-                Operation::FetchAndAdd { target, add }
-            }
-            Self::Atomic(target, Atomic::CompareAndSwap { compare, swap }) => {
-                Operation::CompareAndSwap {
-                    target,
-                    compare,
-                    swap,
-                }
-            }
+            Self::Atomic(target, atomic) => Operation::Atomic(target, atomic),
         }
     }
 
@@ -181,14 +164,7 @@ impl Transfer {
             Operation::Write(target) => Kind::Write(target),
             Operation::WriteWithImmediate(target, value) => Kind::WriteWithImmediate(target, value),
             Operation::Read(target) => Kind::Read(target),
-            Operation::FetchAndAdd { target, add } => {
-                Kind::Atomic(target, Atomic::FetchAndAdd(add))
-            }
-            Operation::CompareAndSwap {
-                target,
-                compare,
-                swap,
-            } => Kind::Atomic(target, Atomic::CompareAndSwap { compare, swap }),
+            Operation::Atomic(target, atomic) => Kind::Atomic(target, atomic),
             Operation::Datagram { .. } => return Err(PostError::Unsupported),
         };
         Ok(Self {

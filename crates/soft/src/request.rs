@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use fabric::{Key, RemoteAddress, SendFlags, Status};
-
-use crate::local::delivery::Atomic;
+use fabric::{Atomic, Key, RemoteAddress, SendFlags, Status};
 
 pub const LONGEST_TRANSFER: u32 = 1 << 31;
 /// A closed peer is about to say so, and then our requests are flushed. This is the wait for that.

@@ -385,17 +385,11 @@ impl fabric::QueuePair for QueuePair {
                     (*work).wr.rdma = remote(source);
                     (IBV_WR_RDMA_READ, false)
                 }
-                Operation::FetchAndAdd { target, add } => {
-                    (*work).wr.atomic = atomic(target, add, 0);
-                    (IBV_WR_ATOMIC_FETCH_AND_ADD, false)
-                }
-                Operation::CompareAndSwap {
-                    target,
-                    compare,
-                    swap,
-                } => {
-                    (*work).wr.atomic = atomic(target, compare, swap);
-                    (IBV_WR_ATOMIC_CMP_AND_SWP, false)
+                Operation::Atomic(word, operation) => {
+                    let (opcode, operands) =
+                        operation.encode(IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP);
+                    (*work).wr.atomic = atomic(word, operands);
+                    (opcode, false)
                 }
                 Operation::Datagram { to, queue_pair } => {
                     let Some(remote_qkey) = self.qkey.filter(|_| !to.of_driver().is_null()) else {

@@ -52,7 +52,7 @@ pub fn remote(RemoteAddress { address, key }: RemoteAddress) -> rdma_t {
 }
 
 #[inline(always)]
-pub fn atomic(word: RemoteAddress, compare_add: u64, swap: u64) -> atomic_t {
+pub fn atomic(word: RemoteAddress, [compare_add, swap]: [u64; 2]) -> atomic_t {
     atomic_t {
         remote_addr: word.address,
         compare_add,

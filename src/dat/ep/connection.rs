@@ -8,7 +8,7 @@ use super::state::State;
 use crate::dat::address::{self, Source};
 use crate::dat::evd::Attachment;
 use crate::dat::event::{Connection, Event};
-use crate::dat::handle::Typed;
+use crate::dat::handle::Object;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::traffic::Peer;
 use crate::dat::waiting;

@@ -16,7 +16,7 @@ use super::state::State;
 use crate::dat::counters::EpCounters;
 use crate::dat::evd::{Attachment, Owner};
 use crate::dat::exposed::Exposed;
-use crate::dat::handle::{Handle, Kind, Object, Typed};
+use crate::dat::handle::{Handle, Kind, Object};
 use crate::dat::ia::Ia;
 use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::dat::shared_buffers::Share;
@@ -66,6 +66,8 @@ pub(super) struct Drain {
 }
 
 impl Object for Ep {
+    const KIND: Kind = Kind::Ep;
+
     fn close(&self) {
         let mut control = self.control.lock();
         control.state = State::Freed;
@@ -99,10 +101,6 @@ impl Control {
             .inspect(|(srq, share)| srq.set_high_watermark(share, is_soft, watermark))
             .is_some()
     }
-}
-
-impl Typed for Ep {
-    const KIND: Kind = Kind::Ep;
 }
 
 impl Ep {

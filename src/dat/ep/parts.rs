@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dat_abi::*;
 
 use crate::dat::evd::Evd;
-use crate::dat::handle::{Handle, Typed};
+use crate::dat::handle::{Handle, Object};
 use crate::dat::ia::Ia;
 use crate::dat::pz::Pz;
 use crate::dat::refusal::{Outcome, Refusal};

@@ -1,7 +1,9 @@
 //! The data path's way down.
 
 use dat_abi::*;
-use fabric::{Binding, Key, Operation, PostError, QueuePair as _, Request, Segment, Window};
+use fabric::{
+    Atomic, Binding, Key, Operation, PostError, QueuePair as _, Request, Segment, Window,
+};
 
 use super::datagram::unknown_address_handle;
 use super::endpoint::Ep;
@@ -22,8 +24,10 @@ fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
         Operation::Write(_) => (DAT_DTO_RDMA_WRITE, DCNT_EP_POST_WRITE),
         Operation::WriteWithImmediate(..) => (DAT_IB_DTO_RDMA_WRITE_IMMED, DCNT_EP_POST_WRITE_IMM),
         Operation::Read(_) => (DAT_DTO_RDMA_READ, DCNT_EP_POST_READ),
-        Operation::FetchAndAdd { .. } => (DAT_IB_DTO_FETCH_ADD, DCNT_EP_POST_FETCH_ADD),
-        Operation::CompareAndSwap { .. } => (DAT_IB_DTO_CMP_SWAP, DCNT_EP_POST_CMP_SWAP),
+        Operation::Atomic(_, Atomic::FetchAndAdd(_)) => {
+            (DAT_IB_DTO_FETCH_ADD, DCNT_EP_POST_FETCH_ADD)
+        }
+        Operation::Atomic(..) => (DAT_IB_DTO_CMP_SWAP, DCNT_EP_POST_CMP_SWAP),
         Operation::Datagram { .. } => (DAT_IB_DTO_SEND_UD, DCNT_EP_POST_SEND_UD),
     }
 }

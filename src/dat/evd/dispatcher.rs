@@ -10,7 +10,7 @@ use super::state::{Health, State};
 use crate::dat::counters::EvdCounters;
 use crate::dat::deferred;
 use crate::dat::event::Event;
-use crate::dat::handle::{Handle, Kind, Object, Typed};
+use crate::dat::handle::{Handle, Kind, Object};
 use crate::dat::ia::Ia;
 use crate::dat::sync::{AtomicBool, BiasedGuard, BiasedMutex, fence};
 use crate::dat::usage::{Usable, Users};
@@ -38,6 +38,8 @@ pub struct Evd {
 }
 
 impl Object for Evd {
+    const KIND: Kind = Kind::Evd;
+
     fn close(&self) {
         self.ia.adapter.routes.remove(self.token);
         (self.ia.traffic.iter()).for_each(|it| it.lock().add_evd(&self.counters));
@@ -52,10 +54,6 @@ impl Object for Evd {
             }
         }
     }
-}
-
-impl Typed for Evd {
-    const KIND: Kind = Kind::Evd;
 }
 
 impl Usable for Evd {

@@ -11,7 +11,7 @@ use crate::dat::attributes::can_merge;
 use crate::dat::cno::{Cno, Tie};
 use crate::dat::counters::EvdCounters;
 use crate::dat::event::Event;
-use crate::dat::handle::{Handle, Typed};
+use crate::dat::handle::{Handle, Object};
 use crate::dat::ia::{AsyncError, AsyncEvd, Ia};
 use crate::dat::refusal::{Outcome, Refusal, count, within};
 use crate::dat::sync::{AtomicBool, BiasedMutex};

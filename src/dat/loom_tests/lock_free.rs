@@ -3,7 +3,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread::{spawn, yield_now};
 
-use crate::dat::handle::{Kind, Object, Typed, Vacancies};
+use crate::dat::handle::{Kind, Object, Vacancies};
 use crate::dat::outstanding::{Outstanding, Record};
 use crate::dat::sync::AtomicU32;
 use crate::dat::usage::{Usable, Use, Users};
@@ -66,9 +66,7 @@ struct Thing {
     value: AtomicU32,
 }
 
-impl Object for Thing {}
-
-impl Typed for Thing {
+impl Object for Thing {
     const KIND: Kind = Kind::Pz;
 }
 

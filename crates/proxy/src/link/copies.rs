@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::pool::Pool;
-use crate::transfer::Atomic;
-use fabric::Segment;
+use fabric::{Atomic, Segment};
 
 /// Past this many, a set of [`Failures`] forgets its oldest.
 const MOST_FAILURES: usize = 1 << 16;

@@ -5,8 +5,8 @@ use zerocopy::NativeEndian;
 use super::header::Malformed;
 use super::layout::layouts;
 use crate::entry::{status_code, status_from_code};
-use crate::transfer::{Atomic, Kind, Transfer, WireKind};
-use fabric::{Arrival, Segment, SendFlags};
+use crate::transfer::{Kind, Transfer, WireKind};
+use fabric::{Arrival, Atomic, Segment, SendFlags};
 
 /// The most data that a send carries itself.
 pub const INLINE_BYTES: usize = 256;

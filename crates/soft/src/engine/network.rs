@@ -66,16 +66,14 @@ impl Engine {
 
     pub fn connect(&mut self, number: u32, path: &Path) -> Result<()> {
         let (port, queue_pair) = (identity::owner_of(&path.route), path.queue_pair);
+        let source = |port, link| Source {
+            port,
+            link,
+            queue_pair,
+        };
         let carrier = match self.reach(&path.route, port)? {
             Reached::Shm(link) => {
-                (self.local).connect(
-                    number,
-                    Source {
-                        port,
-                        link: link as u32,
-                        queue_pair,
-                    },
-                )?;
+                self.local.connect(number, source(port, link as u32))?;
                 Carrier::Shm(Remote {
                     port,
                     link,
@@ -84,18 +82,9 @@ impl Engine {
                 })
             }
             Reached::Ofi(link) => {
-                (self.local).connect(
-                    number,
-                    Source {
-                        port: link,
-                        link: u32::MAX,
-                        queue_pair,
-                    },
-                )?;
-                let network = self.network.as_mut().expect("it has a link");
-                network
-                    .ofi
-                    .connect(number, (link, queue_pair), &mut self.local);
+                self.local.connect(number, source(link, u32::MAX))?;
+                let ofi = &mut self.network.as_mut().expect("it has a link").ofi;
+                ofi.connect(number, (link, queue_pair), &mut self.local);
                 self.note_network_use();
                 Carrier::Ofi
             }
@@ -152,10 +141,9 @@ impl Engine {
     pub fn leave_network_to_thread(&mut self) {
         if let Some(network) = self.network.as_deref_mut() {
             network.ofi.send_notes(None);
-            self.local.news.due.set(
-                Due::WAKE_THREAD,
-                !network.is_watched || self.local.news.due.contains(Due::WAKE_THREAD),
-            );
+            if !network.is_watched {
+                self.local.news.due |= Due::WAKE_THREAD;
+            }
         }
     }
 
@@ -189,15 +177,10 @@ impl Engine {
         let must_watch = !is_polled || network.distrusted_for > 0;
         if std::mem::replace(&mut network.is_watched, must_watch) != must_watch {
             // Out of the set, so that no packet has to tell it.
-            let (port, [frames, _]) = (&self.shm.port, network.ofi.descriptors());
+            let (set, [frames, _]) = (&self.shm.port.epoll, network.ofi.descriptors());
             let changed = match must_watch {
-                true => epoll::add(
-                    &port.epoll,
-                    frames,
-                    Watched::Network.encode(),
-                    EventFlags::IN,
-                ),
-                false => epoll::delete(&port.epoll, frames),
+                true => epoll::add(set, frames, Watched::Network.encode(), EventFlags::IN),
+                false => epoll::delete(set, frames),
             };
             if let Err(error) = changed {
                 log::error!("{}", Error::system("watching the network", error));

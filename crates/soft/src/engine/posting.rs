@@ -106,12 +106,9 @@ impl Engine {
             }
             Tried::Ended(status) => work.stage = Stage::Finished(status),
             Tried::Waits(Wait::Nothing) => {
-                match sender.connection.resume(
-                    (
-                        &self.local,
-                        &mut self.shm,
-                        self.network.as_mut().map(|it| &mut it.ofi),
-                    ),
+                let ofi = self.network.as_mut().map(|it| &mut it.ofi);
+                match (sender.connection).resume(
+                    (&self.local, &mut self.shm, ofi),
                     &mut work,
                     segments,
                 ) {
@@ -274,12 +271,7 @@ impl Engine {
         if self.shm.port.network_is_active.load(Relaxed) {
             self.poll_network(caller);
         }
-        if self
-            .local
-            .news
-            .due
-            .intersects(Due::RETRY | Due::QUEUE_PAIRS)
-        {
+        if (self.local.news.due).intersects(Due::RETRY | Due::QUEUE_PAIRS) {
             self.retry_stalled(caller);
         }
     }
@@ -416,15 +408,9 @@ impl Engine {
             && let Some((work, segments)) = sender.waiting.get_mut(nth)
         {
             let needed_receive = work.needs_receive();
-            let step = sender.connection.resume(
-                (
-                    &self.local,
-                    &mut self.shm,
-                    self.network.as_mut().map(|it| &mut it.ofi),
-                ),
-                work,
-                segments,
-            );
+            let ofi = self.network.as_mut().map(|it| &mut it.ofi);
+            let step =
+                (sender.connection).resume((&self.local, &mut self.shm, ofi), work, segments);
             if let Ok(status) = step {
                 work.stage = Stage::Finished(status);
             }

@@ -6,11 +6,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use fabric::{
-    Access, Arrival, Completion, GRH_LEN, GRH_SOURCE, Gid, Mtu, RemoteAddress, Segment, Service,
-    Status,
+    Access, Arrival, Atomic, Completion, GRH_LEN, GRH_SOURCE, Gid, Mtu, RemoteAddress, Segment,
+    Service, Status,
 };
 use sys::hint::{rarely, unlikely};
 use sys::last_word;
@@ -131,12 +131,6 @@ pub struct Message {
     pub payload: Option<Payload>,
     /// The shared queue whose credit it took, or 0.
     pub shared_queue: u32,
-}
-
-#[derive(Clone, Copy)]
-pub enum Atomic {
-    FetchAndAdd(u64),
-    CompareAndSwap(u64, u64),
 }
 
 impl Local {
@@ -358,13 +352,8 @@ impl Local {
         payload: Payload,
         caller: Caller,
     ) {
-        if self.admit(
-            from,
-            number,
-            (to, payload.length),
-            Access::REMOTE_WRITE,
-            caller,
-        ) {
+        let range = (to, payload.length);
+        if self.admit(from, number, range, Access::REMOTE_WRITE, caller) {
             // SAFETY: the range was just checked.
             unsafe { last_word::copy_last(payload.start, to.address as *mut u8, payload.length) };
         }
@@ -382,22 +371,15 @@ impl Local {
         if !at.address.is_multiple_of(8) {
             return Err(Violation("an atomic that is not aligned"));
         }
-        Ok(self
-            .admit(from, number, (at, 8), Access::REMOTE_ATOMIC, caller)
-            .then(|| {
-                // SAFETY: the word was just checked.
-                let word = unsafe { AtomicU64::from_ptr(at.address as *mut u64) };
-                let (Ok(old) | Err(old)) = match atomic {
-                    Atomic::FetchAndAdd(add) => Ok(word.fetch_add(add, SeqCst)),
-                    Atomic::CompareAndSwap(compare, swap) => {
-                        word.compare_exchange(compare, swap, SeqCst, SeqCst)
-                    }
-                };
-                let record = self.tables.queue(number);
-                record.counts.fetched.store(old, Relaxed);
-                self.receivers.known(number).count_store(record);
-                old
-            }))
+        if !self.admit(from, number, (at, 8), Access::REMOTE_ATOMIC, caller) {
+            return Ok(None);
+        }
+        // SAFETY: the word was just checked.
+        let old = atomic.apply(unsafe { AtomicU64::from_ptr(at.address as *mut u64) });
+        let record = self.tables.queue(number);
+        record.counts.fetched.store(old, Relaxed);
+        self.receivers.known(number).count_store(record);
+        Ok(Some(old))
     }
 
     /// With no `number` it is for management. One that finds no receive is dropped, unless it is.
@@ -466,25 +448,14 @@ impl Local {
         let receives = shared.map_or(&mut receiver.receives, |shared| &mut shared.receives);
         let domain = receives.domain;
         if let Some(taken @ (receive, _)) = receives.take(self.tables.queue(source)) {
-            let checked_by = caller.needs(&self.own_memory);
+            let (keys, checked_by) = ((&self.regions, domain), caller.needs(&self.own_memory));
+            let fill =
+                |bytes: Payload, offset| bytes.fill(taken, (offset, length), keys, checked_by);
             if let Some(Gid(gid)) = &sender {
-                let gid = Payload {
-                    start: gid.as_ptr(),
-                    length: gid.len(),
-                };
-                gid.fill(
-                    taken,
-                    (GRH_SOURCE, length),
-                    (&self.regions, domain),
-                    checked_by,
-                );
+                // SAFETY: the GID outlives the call.
+                fill(unsafe { Payload::new(gid.as_ptr(), gid.len()) }, GRH_SOURCE);
             }
-            let status = payload.fill(
-                taken,
-                (GRH_LEN, length),
-                (&self.regions, domain),
-                checked_by,
-            );
+            let status = fill(payload, GRH_LEN);
             self.complete_receive(number, receive.id, status, length);
         }
     }

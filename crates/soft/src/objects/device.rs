@@ -10,6 +10,7 @@ use fabric::settings::{Network, Settings};
 use fabric::{Advertisement, DeviceInfo, Event, LinkLayer, Mtu, ProtectionDomain, Route, Token};
 use parking_lot::Mutex;
 use sys::error::{Error, Result};
+use sys::on_drop::OnDrop;
 use sys::page_rights::Mappings;
 
 use super::completion_queue::CompletionQueue;
@@ -133,19 +134,6 @@ impl Device {
     }
 }
 
-struct Entry(Arc<Shared>, u16);
-
-impl Drop for Entry {
-    fn drop(&mut self) {
-        let engine = &mut *self.0.lock();
-        engine.shm.directory.entries.remove(&self.1);
-        if let Some(network) = &mut engine.network {
-            network.ofi.withdraw(self.1);
-            engine.local.news.due |= Due::WAKE_THREAD;
-        }
-    }
-}
-
 impl fabric::Device for Device {
     fn info(&self) -> &DeviceInfo {
         &self.info
@@ -173,27 +161,28 @@ impl fabric::Device for Device {
 
     fn advertise(&self, qualifier: u16) -> Option<Advertisement> {
         let engine = &mut *self.shared.lock();
-        let (on_host, on_network) = (
-            engine.shm.directory.advertise(&self.shared.port, qualifier),
-            engine
-                .network
-                .as_mut()
-                .map(|it| it.ofi.advertise(qualifier)),
-        );
-        let outcomes = on_network
-            .into_iter()
-            .chain([on_host.map_err(|error| Error::system("listening on this host", error))]);
+        let on_host = (engine.shm.directory.advertise(&self.shared.port, qualifier))
+            .map_err(|error| Error::system("listening on this host", error));
+        let on_network = (engine.network.as_mut()).map(|it| it.ofi.advertise(qualifier));
         let mut is_entered = false;
-        for outcome in outcomes {
-            is_entered |= outcome
-                .inspect_err(|error| {
-                    log::debug!(
-                        "qualifier {qualifier} can be reached only by its full address: {error}"
-                    )
-                })
-                .is_ok();
+        for outcome in on_network.into_iter().chain([on_host]) {
+            match outcome {
+                Ok(()) => is_entered = true,
+                Err(error) => log::debug!(
+                    "qualifier {qualifier} can be reached only by its full address: {error}"
+                ),
+            }
         }
-        is_entered.then(|| Box::new(Entry(self.shared.clone(), qualifier)) as _)
+        let shared = self.shared.clone();
+        let withdraw = move || {
+            let engine = &mut *shared.lock();
+            engine.shm.directory.entries.remove(&qualifier);
+            if let Some(network) = &mut engine.network {
+                network.ofi.withdraw(qualifier);
+                engine.local.news.due |= Due::WAKE_THREAD;
+            }
+        };
+        is_entered.then(|| Box::new(OnDrop::new(withdraw)) as _)
     }
 
     fn resolve(&self, address: Ipv4Addr, qualifier: u16, token: Token) -> Result<()> {

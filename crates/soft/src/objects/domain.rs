@@ -64,16 +64,10 @@ impl ProtectionDomain for Domain {
     }
 
     fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn fabric::QueuePair>> {
-        within(
-            "a depth",
-            config.send_depth.max(config.receive_depth),
-            LIMITS.queue_depth,
-        )?;
-        within(
-            "a segment count",
-            config.send_segments.max(config.receive_segments),
-            LIMITS.segments,
-        )?;
+        let depth = config.send_depth.max(config.receive_depth);
+        let segments = config.send_segments.max(config.receive_segments);
+        within("a depth", depth, LIMITS.queue_depth)?;
+        within("a segment count", segments, LIMITS.segments)?;
         let queues: [&CompletionQueue; 2] =
             [own(&*config.send_queue)?, own(&*config.receive_queue)?];
         let shared_queue = config

@@ -11,7 +11,6 @@ use sys::error::Result;
 use super::limits::{LIMITS, within};
 use super::region::{Region, Window};
 use crate::engine::lock::Shared;
-use crate::local::delivery::Atomic;
 use crate::local::grant::DomainId;
 use crate::request::{Action, Work};
 
@@ -39,14 +38,7 @@ impl QueuePair {
             Operation::Write(to) => Action::Write(to, None),
             Operation::WriteWithImmediate(to, value) => Action::Write(to, Some(value)),
             Operation::Read(from) => Action::Read(from),
-            Operation::FetchAndAdd { target, add } => {
-                Action::Atomic(target, Atomic::FetchAndAdd(add))
-            }
-            Operation::CompareAndSwap {
-                target,
-                compare,
-                swap,
-            } => Action::Atomic(target, Atomic::CompareAndSwap(compare, swap)),
+            Operation::Atomic(at, atomic) => Action::Atomic(at, atomic),
             Operation::Datagram { to, queue_pair } => {
                 let (work, to) = (work(Action::Send), (to, queue_pair));
                 return (self.shared.lock()).post_datagram(self.number, work, request.segments, to);

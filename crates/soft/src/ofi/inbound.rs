@@ -1,12 +1,12 @@
 //! Acting on a frame. All of it is the peer's word, and is checked here or in `local`.
 
-use fabric::{Access, Arrival, Event, Key, RemoteAddress, Route, Segment, Status};
+use fabric::{Access, Arrival, Atomic, Event, Key, RemoteAddress, Route, Segment, Status};
 use sys::error::{Error, ErrorKind};
 
 use super::connection::{Connection, Connections, Response, lead};
 use super::frame::{End, Header, Kind, MANAGEMENT, Note, State};
 use super::peer::{Peer, Urgency};
-use crate::local::delivery::{Atomic, Caller, Message, OTHER_PROTOCOL, Payload, Violation};
+use crate::local::delivery::{Caller, Message, OTHER_PROTOCOL, Payload, Violation};
 use crate::local::key_cipher::KeyCipher;
 use crate::local::state::Local;
 
@@ -223,11 +223,9 @@ impl Inbound<'_> {
                 }
                 target.response = match payload.read::<[zerocopy::little_endian::U64; 2]>() {
                     None => Some(Response::Bytes(at, length)),
-                    Some([first, second]) => {
-                        let atomic = match header.kind {
-                            Kind::FetchAndAdd => Atomic::FetchAndAdd(first.get()),
-                            _ => Atomic::CompareAndSwap(first.get(), second.get()),
-                        };
+                    Some(operands) => {
+                        let is_swap = header.kind != Kind::FetchAndAdd;
+                        let atomic = Atomic::new(is_swap, operands.map(u64::from));
                         local
                             .apply(link, number, (at, atomic), caller)?
                             .map(Response::Word)

@@ -10,7 +10,7 @@ use super::connection::{Connection, Fetch, Response, lead};
 use super::frame::{End, Header, Kind, MANAGEMENT, State};
 use super::peer::Urgency;
 use super::wire::{Pin, Wire};
-use crate::local::delivery::{Atomic, Caller, MOST_WAITING_DATAGRAMS, MTU};
+use crate::local::delivery::{Caller, MOST_WAITING_DATAGRAMS, MTU};
 use crate::local::segments::gather;
 use crate::local::state::Local;
 use crate::request::{Action, Sent, Stage, Step, Wait, Work};
@@ -127,10 +127,7 @@ impl Ofi {
                 return Ok(Status::RemoteResponder);
             }
             Action::Atomic(at, atomic) => {
-                let (kind, operands) = match atomic {
-                    Atomic::FetchAndAdd(add) => (Kind::FetchAndAdd, [add, 0]),
-                    Atomic::CompareAndSwap(old, new) => (Kind::CompareAndSwap, [old, new]),
-                };
+                let (kind, operands) = atomic.encode(Kind::FetchAndAdd, Kind::CompareAndSwap);
                 let (header, operands) = (header.aimed(kind, at, 8), operands.map(U64::new));
                 return self.fetch(header, operands.as_bytes(), work, segments);
             }

@@ -1,6 +1,6 @@
 //! Finding the inbound rings that have entries, and delivering those into `local`.
 
-use fabric::Arrival;
+use fabric::{Arrival, Atomic};
 use sys::hint::{rarely, unlikely};
 
 use super::active::ActiveRing;
@@ -10,7 +10,7 @@ use super::link::Link;
 use super::port::Port;
 use super::ring::{Arrived, BATCH, Kind, Ring, SLOTS};
 use crate::local::completions::Polled;
-use crate::local::delivery::{Atomic, Caller, Violation};
+use crate::local::delivery::{Caller, Violation};
 use crate::local::news::Due;
 use crate::local::state::Local;
 
@@ -254,11 +254,8 @@ impl Link {
                 local.receive((from, number), (message, || None), caller, &mut None)?
             }
             Kind::FetchAndAdd | Kind::CompareAndSwap => {
-                let [first, second] = payload.read().ok_or(Violation("a malformed atomic"))?;
-                let atomic = match entry.kind {
-                    Kind::FetchAndAdd => Atomic::FetchAndAdd(first),
-                    _ => Atomic::CompareAndSwap(first, second),
-                };
+                let operands = payload.read().ok_or(Violation("a malformed atomic"))?;
+                let atomic = Atomic::new(entry.kind == Kind::CompareAndSwap, operands);
                 local.apply(from, number, (at, atomic), caller)?;
             }
             Kind::SplitWrite | Kind::SplitSend | Kind::SplitRead => {

@@ -78,17 +78,13 @@ impl Patience {
             peer.call_for_delivery(Some(consumed));
             this.calls = 2;
             return Advice::RetryAtOnce;
-        } else if !this.is_polled
-            || !this.spin(
-                port,
-                peer,
-                if is_store {
-                    STORE_PATIENCE
-                } else {
-                    RING_PATIENCE
-                },
-            )
-        {
+        }
+        let longest = if is_store {
+            STORE_PATIENCE
+        } else {
+            RING_PATIENCE
+        };
+        if !this.is_polled || !this.spin(port, peer, longest) {
             if this.is_polled {
                 peer.note_miss();
             }

@@ -3,14 +3,13 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
-use fabric::{Access, RemoteAddress, Status};
+use fabric::{Access, Atomic, RemoteAddress, Status};
 use sys::hint::unlikely;
 use sys::last_word;
 use zerocopy::IntoBytes;
 
 use super::ring::{Kind, LONGEST_PAYLOAD};
 use super::transfer::Transfer;
-use crate::local::delivery::Atomic;
 use crate::local::grant::ALL_WRITABLE;
 use crate::local::published::PublishedState;
 use crate::local::segments::scatter;
@@ -81,10 +80,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         if !self.remote_allows(at, Access::REMOTE_ATOMIC) {
             return self.refuse_key();
         }
-        let (kind, operands) = match atomic {
-            Atomic::FetchAndAdd(add) => (Kind::FetchAndAdd, [add, 0]),
-            Atomic::CompareAndSwap(compare, swap) => (Kind::CompareAndSwap, [compare, swap]),
-        };
+        let (kind, operands) = atomic.encode(Kind::FetchAndAdd, Kind::CompareAndSwap);
         self.room(size_of_val(&operands))?;
         (self.peer.outbound).push_bytes(&self.remote.aimed(kind, at, 0), operands.as_bytes());
         self.count_store();

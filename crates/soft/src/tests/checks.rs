@@ -63,7 +63,7 @@ fn has_failed(end: &End) -> bool {
 }
 
 fn add_to(target: RemoteAddress) -> Operation<'static> {
-    Operation::FetchAndAdd { target, add: 1 }
+    Operation::Atomic(target, fabric::Atomic::FetchAndAdd(1))
 }
 
 #[test]

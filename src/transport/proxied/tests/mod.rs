@@ -164,7 +164,7 @@ fn a_client_that_speaks_only_the_originals_mix_has_no_reads_atomics_or_shared_qu
     let target = buffer.remote(0);
     for operation in [
         Operation::Read(target),
-        Operation::FetchAndAdd { target, add: 1 },
+        Operation::Atomic(target, fabric::Atomic::FetchAndAdd(1)),
     ] {
         let refusal = active.post_send(&request(1, operation, &[buffer.segment(0, 8)]));
         assert_eq!(refusal, Err(PostError::Unsupported));

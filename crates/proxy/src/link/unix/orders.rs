@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crate::link::copies::CopyKind;
-use crate::transfer::Atomic;
+use fabric::Atomic;
 use sys::last_word;
 use sys::sync::{AtomicU32, AtomicU64, Padded, fence};
 
@@ -66,8 +66,7 @@ impl Orders {
             CopyKind::Deliver => (1, [0; 2]),
             CopyKind::DeliverLast => (2, [0; 2]),
             CopyKind::Read => (3, [0; 2]),
-            CopyKind::Atomic(Atomic::FetchAndAdd(add)) => (4, [add, 0]),
-            CopyKind::Atomic(Atomic::CompareAndSwap { compare, swap }) => (5, [compare, swap]),
+            CopyKind::Atomic(atomic) => atomic.encode(4, 5),
         };
         slot.kind.store(kind, Relaxed);
         slot.operands[0].store(operands[0], Relaxed);
@@ -112,15 +111,14 @@ impl Orders {
 
     fn order(&self, number: u64) -> Order {
         let slot = self.slot(number);
-        let [compare, swap] = slot.operands.each_ref().map(|it| it.load(Relaxed));
+        let operands = slot.operands.each_ref().map(|it| it.load(Relaxed));
         Order {
             kind: match slot.kind.load(Relaxed) {
                 0 => CopyKind::Fetch,
                 1 => CopyKind::Deliver,
                 2 => CopyKind::DeliverLast,
                 3 => CopyKind::Read,
-                4 => CopyKind::Atomic(Atomic::FetchAndAdd(compare)),
-                _ => CopyKind::Atomic(Atomic::CompareAndSwap { compare, swap }),
+                code => CopyKind::Atomic(Atomic::new(code != 4, operands)),
             },
             connection: slot.connection.load(Relaxed),
             place: slot.place.load(Relaxed),

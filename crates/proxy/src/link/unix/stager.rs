@@ -4,7 +4,7 @@
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
 
 use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
@@ -12,8 +12,7 @@ use rustix::param::page_size;
 use super::orders::Order;
 use super::windows::Windows;
 use crate::link::copies::{CopyKind, Failures};
-use crate::transfer::Atomic;
-use fabric::Mapping;
+use fabric::{Atomic, Mapping};
 use sys::cache::{LINE, Stores};
 use sys::fork::UnsharedFd;
 use sys::last_word;
@@ -147,14 +146,7 @@ fn apply(atomic: Atomic, address: u64, length: usize) -> Option<u64> {
         return None;
     }
     // SAFETY: the word is lent and aligned, and its page is writable.
-    let word = unsafe { AtomicU64::from_ptr(address as *mut u64) };
-    Some(match atomic {
-        Atomic::FetchAndAdd(add) => word.fetch_add(add, SeqCst),
-        Atomic::CompareAndSwap { compare, swap } => {
-            let (Ok(old) | Err(old)) = word.compare_exchange(compare, swap, SeqCst, SeqCst);
-            old
-        }
-    })
+    Some(atomic.apply(unsafe { AtomicU64::from_ptr(address as *mut u64) }))
 }
 
 fn is_readable(address: u64, length: usize) -> bool {
