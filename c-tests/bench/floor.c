@@ -20,9 +20,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BATCHES = 9, LARGE = 1 << 20 };
+enum { BATCHES = 9, PAGE = 4096, LARGE = 1 << 20, RING = 128 << 10 };
 
 static volatile struct { _Alignas(128) uint32_t turn; } *shared;
+static char (*rings)[RING];
 static volatile uint32_t private_turn;
 static _Alignas(4096) char source[LARGE], target[LARGE];
 static pid_t peer;
@@ -57,6 +58,25 @@ static void cache_line(void)
 		;
 	if (side)
 		shared[0].turn = turn;
+}
+
+static void pass_page(size_t place)
+{
+	memcpy(rings[!side] + place, source, PAGE);
+	__atomic_store_n(&shared[!side].turn, turn, __ATOMIC_RELEASE);
+}
+
+/* The least that a send must do: a copy into shared memory, a flag, and a copy out of it. */
+static void two_copies(void)
+{
+	size_t place = ++turn * PAGE % RING;
+	if (!side)
+		pass_page(place);
+	while (__atomic_load_n(&shared[side].turn, __ATOMIC_ACQUIRE) != turn)
+		;
+	memcpy(target, rings[side] + place, PAGE);
+	if (side)
+		pass_page(place);
 }
 
 static void cross_write(void)
@@ -158,6 +178,7 @@ int main(int count, char **words)
 {
 	wanted = words + (count > 0);
 	shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	rings = mmap(NULL, 2 * RING, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t parent = getpid(), child = fork();
 	side = !child;
 	peer = side ? parent : child;
@@ -171,6 +192,7 @@ int main(int count, char **words)
 	/* So that the peer is ready, and its pages are its own. */
 	cache_line();
 	latency("cache_line_latency", cache_line, 100000);
+	latency("two_copies_4KiB_latency", two_copies, 20000);
 	char path[32];
 	sprintf(path, "/proc/%d/mem", peer);
 	peer_memory = open(path, O_RDWR);
