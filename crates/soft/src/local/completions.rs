@@ -31,6 +31,13 @@ struct Queue {
 }
 
 impl Queue {
+    /// True if someone waits to hear of it.
+    #[inline(always)]
+    fn mark_filled(&self) -> bool {
+        self.filled.store(true, Relaxed);
+        self.armed | self.watched
+    }
+
     #[inline(always)]
     fn take<T>(&mut self, take: impl FnOnce(&mut Batch) -> T) -> T {
         let taken = take(&mut self.entries);
@@ -97,8 +104,20 @@ impl Completions {
     pub fn push(&mut self, id: QueueId, completion: Completion, news: &mut News) {
         let queue = self.queue(id);
         queue.entries.push(completion);
-        queue.filled.store(true, Relaxed);
-        if unlikely(queue.armed | queue.watched) {
+        if unlikely(queue.mark_filled()) {
+            self.alert(id, news);
+        }
+    }
+
+    /// Call `note_filled` after a push.
+    #[inline(always)]
+    pub fn entries(&mut self, id: QueueId) -> &mut Batch {
+        &mut self.queue(id).entries
+    }
+
+    #[inline(always)]
+    pub fn note_filled(&mut self, id: QueueId, news: &mut News) {
+        if unlikely(self.queue(id).mark_filled()) {
             self.alert(id, news);
         }
     }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use fabric::{
     Access, Arrival, Atomic, Completion, GRH_LEN, GRH_SOURCE, Gid, Mtu, RemoteAddress, Segment,
@@ -133,6 +133,14 @@ pub struct Message {
     pub shared_queue: u32,
 }
 
+/// A message that does not simply fill a receive, and so ends a run of them.
+enum Stop {
+    NoReceive,
+    FirstPart(Payload),
+    /// With the receive's id, and the message's length.
+    Failed(u64, Status, usize),
+}
+
 impl Local {
     /// Takes the next receive for a message, and so on for each that `next` gives. Those are for the same
     /// queue pair.
@@ -160,16 +168,19 @@ impl Local {
             }
         };
         let (domain, queue) = (receives.domain, receiver.completion_queue);
-        let mut batch = polled
-            .as_mut()
-            .filter(|it| it.0 == queue)
-            .map(|it| &mut *it.1);
-        loop {
-            if receives.is_awaited_at(record, receiver.delivered + 1) {
+        let (batch, is_polled) = match polled {
+            Some((polled, batch)) if *polled == queue => (&mut **batch, true),
+            _ => (self.completions.entries(queue), false),
+        };
+        let mut delivered = receiver.delivered;
+        let stop = loop {
+            if receives.is_awaited_at(record, delivered + 1) {
                 self.news.note_credit(number);
             }
             let length = message.length as usize;
-            let (receive, segments) = receives.take(source).ok_or(NO_CREDIT)?;
+            let Some(taken @ (receive, segments)) = receives.take(source) else {
+                break Some(Stop::NoReceive);
+            };
             let status = match message.payload {
                 None if message.arrival == Arrival::Message => receive.judge(length),
                 None => receive.judge(0),
@@ -182,39 +193,39 @@ impl Local {
                         length,
                         filled: 0,
                     });
-                    return self.receive_more(from, number, payload, caller);
+                    break Some(Stop::FirstPart(payload));
                 }
                 Some(payload) => {
                     let checked_by = caller.needs(&self.own_memory);
-                    payload.fill(
-                        (receive, segments),
-                        (0, length),
-                        (&self.regions, domain),
-                        checked_by,
-                    )
+                    payload.fill(taken, (0, length), (&self.regions, domain), checked_by)
                 }
             };
             if unlikely(status != Status::Success) {
-                self.complete_receive(number, receive.id, status, length);
-                return Ok(());
+                break Some(Stop::Failed(receive.id, status, length));
             }
-            receiver.delivered += 1;
-            record.counts.delivered.store(receiver.delivered, Release);
-            let completion = Completion {
+            delivered += 1;
+            batch.push(Completion {
                 arrival: message.arrival,
                 length: message.length,
                 immediate: message.immediate,
                 ..Completion::plain(receive.id, Status::Success, number)
-            };
-            match &mut batch {
-                Some(batch) => batch.push(completion),
-                None => self.completions.push(queue, completion, &mut self.news),
-            }
-            let Some(following) = next() else {
-                return Ok(());
-            };
+            });
+            let Some(following) = next() else { break None };
             message = following;
+        };
+        if !is_polled && delivered != receiver.delivered {
+            self.completions.note_filled(queue, &mut self.news);
         }
+        receiver.set_delivered(record, delivered);
+        match stop {
+            None => {}
+            Some(Stop::NoReceive) => return Err(NO_CREDIT),
+            Some(Stop::FirstPart(payload)) => self.receive_more(from, number, payload, caller)?,
+            Some(Stop::Failed(id, status, length)) => {
+                self.complete_receive(number, id, status, length)
+            }
+        }
+        Ok(())
     }
 
     /// A further part of a send.
@@ -306,7 +317,7 @@ impl Local {
         };
         (self.completions).push(receiver.completion_queue, completion, &mut self.news);
         if status == Status::Success {
-            receiver.count_delivery(self.tables.queue(number));
+            receiver.set_delivered(self.tables.queue(number), receiver.delivered + 1);
         } else if receiver.service == Service::Reliable {
             self.refuse(number, PublishedState::Refused);
         }

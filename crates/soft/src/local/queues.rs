@@ -67,9 +67,9 @@ impl Receiver {
     }
 
     #[inline(always)]
-    pub fn count_delivery(&mut self, record: &QueueRecord) {
-        self.delivered += 1;
-        record.counts.delivered.store(self.delivered, Release);
+    pub fn set_delivered(&mut self, record: &QueueRecord, count: u64) {
+        self.delivered = count;
+        record.counts.delivered.store(count, Release);
     }
 
     #[inline(always)]

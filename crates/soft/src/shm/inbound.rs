@@ -175,7 +175,7 @@ impl Link {
                 Err(violation) => return self.cut_for(violation, local),
             };
             let number = first.entry.queue_pair;
-            (peer.heard, self.busy) = (first.entry.note(), true);
+            self.busy = true;
             let next = || {
                 if !IS_STREAM || (position + 1).is_multiple_of(BATCH) {
                     return None;
@@ -183,13 +183,14 @@ impl Link {
                 let slot = ring.peek(position + 1)?;
                 let arrived = ring.read(slot, slot.is(Kind::Send)?).ok()?;
                 (arrived.entry.queue_pair == number).then(|| {
-                    (position, peer.heard) = (position + 1, arrived.entry.note());
+                    position += 1;
                     ring.release(position);
                     arrived.send()
                 })
             };
-            (local.receive((self.port, number), (first.send(), next), caller, polled))
-                .map(|()| Kind::Send)
+            let received = local.receive((self.port, number), (first.send(), next), caller, polled);
+            peer.heard = ring.slot(position).note();
+            received.map(|()| Kind::Send)
         } else if let Some(shape) = slot.is(Kind::Write)
             && let Ok(Arrived { entry, payload, .. }) = ring.read(slot, shape)
         {

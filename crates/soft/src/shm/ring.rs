@@ -64,9 +64,13 @@ pub struct Slot {
 pub struct Shape(u32);
 
 impl Slot {
+    /// What a send carries beside its message.
     #[inline(always)]
-    fn second_line(&self) -> *const Self {
-        std::ptr::from_ref(self).wrapping_byte_add(LINE)
+    pub fn note(&self) -> CreditNote {
+        CreditNote {
+            queue_pair: (self.extent.load(Relaxed) >> 32) as u32,
+            posted: self.immediate.load(Relaxed),
+        }
     }
 
     #[inline(always)]
@@ -145,14 +149,6 @@ impl Entry {
             immediate: note.posted,
             extent: u64::from(note.queue_pair) << 32 | self.extent,
             ..self
-        }
-    }
-
-    #[inline]
-    pub fn note(&self) -> CreditNote {
-        CreditNote {
-            queue_pair: (self.extent >> 32) as u32,
-            posted: self.immediate,
         }
     }
 }
@@ -470,7 +466,7 @@ impl Producer {
         if self.data_starts[self.produced.wrapping_sub(1) as usize % SLOTS] == self.data_end {
             let slot = self.ring().slot(self.produced);
             cache::prepare_to_write(slot);
-            cache::prepare_to_write(slot.second_line());
+            cache::prepare_to_write(std::ptr::from_ref(slot).wrapping_byte_add(LINE));
         }
     }
 
