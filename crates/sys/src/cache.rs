@@ -10,8 +10,9 @@ use std::time::Instant;
 
 pub const LINE: usize = 64;
 pub const SHORT: usize = 96;
-/// Below this, the trip to memory costs more than any distance.
-pub const SHORTEST_BYPASS: usize = 1024;
+/// Up to this, libc copies with plain stores on every processor. Those gain more from asking for their
+/// lines early than from going past the cache.
+pub const LONGEST_PLAIN: usize = 2048;
 const LONGEST_PERIOD: u32 = 1024;
 
 pub struct Stores {
@@ -42,7 +43,7 @@ impl Stores {
     pub unsafe fn copy(&mut self, from: *const u8, to: *mut u8, length: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            if length < SHORTEST_BYPASS || !cfg!(target_arch = "x86_64") {
+            if length <= LONGEST_PLAIN || !cfg!(target_arch = "x86_64") {
                 copy_short(from, to, length);
             } else {
                 self.copy_long(from, to, length);

@@ -447,7 +447,7 @@ impl Producer {
             }
         }
         // A longer copy takes its lines faster by itself.
-        if length < cache::SHORTEST_BYPASS && self.streak() > 0 {
+        if length <= cache::LONGEST_PLAIN && self.streak() > 0 {
             let (data, next) = (
                 self.ring().data.get().cast::<u8>(),
                 self.data_end as usize + AHEAD,
