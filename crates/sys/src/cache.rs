@@ -10,8 +10,7 @@ use std::time::Instant;
 
 pub const LINE: usize = 64;
 pub const SHORT: usize = 96;
-/// Up to this, libc copies with plain stores on every processor. Those gain more from asking for their
-/// lines early than from going past the cache.
+/// A copy of up to this gains more from asking for its lines early than from going past the cache.
 pub const LONGEST_PLAIN: usize = 2048;
 const LONGEST_PERIOD: u32 = 1024;
 
@@ -99,8 +98,9 @@ impl Stores {
 pub unsafe fn copy_short(from: *const u8, to: *mut u8, length: usize) {
     // SAFETY: every access lies in the ranges.
     let ends = |each: usize| unsafe {
-        ptr::copy_nonoverlapping(from, to, each);
+        // The start comes last, since in a ring its line is the one that the reader keeps taking.
         ptr::copy_nonoverlapping(from.add(length - each), to.add(length - each), each);
+        ptr::copy_nonoverlapping(from, to, each);
     };
     match length {
         8..=16 => ends(8),
