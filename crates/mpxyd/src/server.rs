@@ -32,7 +32,6 @@ const PAUSE_WHEN_EXHAUSTED: Duration = Duration::from_millis(100);
 
 pub struct Server {
     listeners: Vec<Box<dyn Listener>>,
-    /// Each greeting holds a clone.
     nodes: Arc<Nodes>,
 }
 
@@ -91,6 +90,8 @@ impl Server {
         let descriptors = self.listeners.iter().map(AsFd::as_fd).chain([stop]);
         let watch = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut watched: Vec<_> = descriptors.map(watch).collect();
+        // One for each listener, of which each of its greetings holds a clone.
+        let greetings: Vec<_> = self.listeners.iter().map(|_| Arc::new(())).collect();
         loop {
             match rustix::event::poll(&mut watched, None) {
                 Ok(_) => {}
@@ -102,7 +103,7 @@ impl Server {
                 let Some(listener) = self.listeners.get(place) else {
                     return Ok(());
                 };
-                if let Err(error) = self.start_greeting(&**listener) {
+                if let Err(error) = self.start_greeting(&**listener, &greetings[place]) {
                     log::error!("cannot accept a client: {error}");
                     if error.kind == ErrorKind::Exhausted {
                         std::thread::sleep(PAUSE_WHEN_EXHAUSTED);
@@ -113,23 +114,26 @@ impl Server {
     }
 
     /// A client that fails the handshake is logged and dropped.
-    fn start_greeting(&self, listener: &dyn Listener) -> Result<()> {
+    fn start_greeting(&self, listener: &dyn Listener, greetings: &Arc<()>) -> Result<()> {
         let Some(greeting) = listener.accept()? else {
             return Ok(());
         };
-        if Arc::strong_count(&self.nodes) > MOST_CLIENTS {
+        if Arc::strong_count(greetings) > MOST_CLIENTS {
             log::error!("refused a client: {MOST_CLIENTS} others have not finished opening");
             return Ok(());
         }
-        let nodes = self.nodes.clone();
-        let greet = move || match greeting(Instant::now() + PATIENCE) {
-            Ok(session) => {
-                let name = session.client().name.clone();
-                if let Err(error) = nodes.welcome(session) {
-                    log::warn!("refused {name}: {error}");
+        let (nodes, counted) = (self.nodes.clone(), greetings.clone());
+        let greet = move || {
+            let _counted = counted;
+            match greeting(Instant::now() + PATIENCE) {
+                Ok(session) => {
+                    let name = session.client().name.clone();
+                    if let Err(error) = nodes.welcome(session) {
+                        log::warn!("refused {name}: {error}");
+                    }
                 }
+                Err(error) => log::warn!("refused a client: {error}"),
             }
-            Err(error) => log::warn!("refused a client: {error}"),
         };
         sys::thread::spawn("mpxyd-greet", greet).map(drop)
     }

@@ -98,9 +98,8 @@ impl Stores {
 pub unsafe fn copy_short(from: *const u8, to: *mut u8, length: usize) {
     // SAFETY: every access lies in the ranges.
     let ends = |each: usize| unsafe {
-        // The start comes last, since in a ring its line is the one that the reader keeps taking.
-        ptr::copy_nonoverlapping(from.add(length - each), to.add(length - each), each);
         ptr::copy_nonoverlapping(from, to, each);
+        ptr::copy_nonoverlapping(from.add(length - each), to.add(length - each), each);
     };
     match length {
         8..=16 => ends(8),

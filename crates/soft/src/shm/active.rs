@@ -8,7 +8,6 @@ use sys::sync::AtomicU32;
 
 const MOST_ACTIVE: usize = 8;
 
-#[derive(Default)]
 pub struct ActiveRing {
     link: AtomicUsize,
     stamp: AtomicPtr<AtomicU32>,
@@ -17,7 +16,6 @@ pub struct ActiveRing {
 
 /// Changed under the engine's lock and read without it. A reader that races a change is wrong for
 /// one poll. If it then sleeps, the thread finds the entry, since it ticks while a ring is active.
-#[derive(Default)]
 pub struct ActiveRings {
     count: AtomicUsize,
     first: AtomicUsize,
@@ -32,13 +30,11 @@ impl ActiveRing {
 
     #[inline(always)]
     pub fn has_entry(&self) -> bool {
-        // SAFETY: the pointer is null, or into the segment, which is mapped while the port lives.
-        let stamp = unsafe { self.stamp.load(Relaxed).as_ref() };
-        stamp.is_some_and(|stamp| {
-            // So that both lines of the slot travel at once.
-            cache::prepare_to_read(std::ptr::from_ref(stamp).wrapping_byte_add(cache::LINE));
-            stamp.load(Relaxed) == self.expected.load(Relaxed)
-        })
+        let stamp = self.stamp.load(Relaxed);
+        // So that both lines of the slot travel at once.
+        cache::prepare_to_read(stamp.wrapping_byte_add(cache::LINE));
+        // SAFETY: it points into the segment, which is mapped while the port lives.
+        unsafe { &*stamp }.load(Relaxed) == self.expected.load(Relaxed)
     }
 
     #[inline(always)]
@@ -50,6 +46,20 @@ impl ActiveRing {
 }
 
 impl ActiveRings {
+    /// A reader that races the first use of an entry looks at `any_stamp` of the port's segment.
+    pub fn new(any_stamp: &AtomicU32) -> Self {
+        let unused = |_| ActiveRing {
+            link: AtomicUsize::new(0),
+            stamp: AtomicPtr::new(std::ptr::from_ref(any_stamp).cast_mut()),
+            expected: AtomicU32::new(0),
+        };
+        Self {
+            count: AtomicUsize::new(0),
+            first: AtomicUsize::new(0),
+            rings: std::array::from_fn(unused),
+        }
+    }
+
     #[inline(always)]
     pub fn in_use(&self) -> &[ActiveRing] {
         &self.rings[..self.count.load(Relaxed).min(MOST_ACTIVE)]

@@ -74,13 +74,15 @@ impl Port {
     /// `socket` is that at which it also listens on the network.
     pub fn open(socket: Option<SocketAddrV4>, key_secret: u64) -> Result<Self> {
         let failed = |error| Error::system("creating the port's wake-up descriptors", error);
+        let own_memory = Arc::new(RemoteMemory::own()?);
+        let segment = SharedSegment::create()?;
         let port = Self {
-            own_memory: Arc::new(RemoteMemory::own()?),
-            segment: SharedSegment::create()?,
+            own_memory,
+            active: ActiveRings::new(segment.ring(0).stamp(0).0),
+            segment,
             polled_lately: AtomicBool::new(false),
             network_is_active: AtomicBool::new(false),
             key_secret,
-            active: ActiveRings::default(),
             identity: Identity::new(socket)?,
             epoll: UnsharedFd::open(|| epoll::create(epoll::CreateFlags::CLOEXEC))
                 .map_err(failed)?,

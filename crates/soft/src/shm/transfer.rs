@@ -113,10 +113,13 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     }
 
     fn verdict(&mut self, sent: Sent) -> Option<Status> {
-        // The count of stores runs ahead of them.
-        let has_ended = self.peer.is_lost
-            || !self.remote_is(PublishedState::Open)
-            || self.consumed(sent.end).is_ok();
+        let is_consumed = self.consumed(sent.end).is_ok();
+        let is_open = self.remote_is(PublishedState::Open);
+        // While it is open, its count of messages may lag behind the ring, and that of stores run ahead.
+        if is_consumed && is_open {
+            return Some(Status::Success);
+        }
+        let has_ended = self.peer.is_lost || !is_open;
         let (record, counts) = (self.record(), &self.record().counts);
         let stores_ahead = counts.stored.load(Acquire).wrapping_sub(sent.stores) as i32;
         let is_done = stores_ahead >= 0 && counts.delivered.load(Acquire) >= sent.messages;

@@ -379,6 +379,26 @@ fn a_completed_send_is_never_flushed() {
 }
 
 #[test]
+fn a_consumed_message_is_not_flushed_while_its_count_lags() {
+    let [from, to] = &connected();
+    to.post_receive(0, 0, 8);
+    from.post(
+        0,
+        Operation::WriteWithImmediate(to.buffer.remote(0), 7),
+        0,
+        8,
+    );
+    assert_eq!(to.receives.poll().unwrap().immediate, 7);
+    // As in the midst of a run of messages.
+    to.record().counts.delivered.store(0, Relaxed);
+    let mut engine = from.device.shared.lock();
+    assert_eq!(engine.senders.known(from.pair.number()).waiting.len(), 1);
+    engine.close(from.pair.number());
+    drop(engine);
+    assert_eq!(from.sends.poll().unwrap().status, Status::Success);
+}
+
+#[test]
 fn a_short_receive_fails_both_ends() {
     for length in [9, 100_000, 1_000_000] {
         let ends = connected();
