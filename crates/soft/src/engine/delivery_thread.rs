@@ -62,6 +62,10 @@ fn run(shared: &Shared, is_stopping: &AtomicBool) {
             return;
         }
         shared.lock().deliver(Caller::Library);
+        // Not under the lock: a lender takes its core back at once, and may then spin for a whole time slice.
+        if doorbell.lender.lower() {
+            wake_all_on(doorbell.lender.word());
+        }
         // Callers that take turns would only make it move to and fro.
         let caller = doorbell.caller_cpu.load(Relaxed);
         if std::mem::replace(&mut last_caller, caller) == caller && caller != chosen {

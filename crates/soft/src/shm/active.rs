@@ -68,6 +68,7 @@ impl ActiveRings {
     #[inline(always)]
     pub fn any_ready(&self) -> bool {
         match self.count.load(Relaxed) {
+            0 => false,
             1 => self.rings[0].has_entry(),
             _ => self.in_use().iter().any(ActiveRing::has_entry),
         }

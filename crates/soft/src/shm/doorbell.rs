@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use sys::hint::unlikely;
-use sys::sync::{AtomicU32, AtomicU64, Padded, fence};
+use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag, fence};
 
 pub const MOST_LINKS: usize = 1024;
 const WORDS: usize = MOST_LINKS / 64;
@@ -46,6 +46,8 @@ pub struct DeliveryDoorbell {
     /// One more than the processor of the last caller, and than the one that the thread keeps to. 0 is none.
     pub caller_cpu: AtomicU32,
     pub thread_cpu: AtomicU32,
+    /// A caller has lent it a core, and sleeps on this word until it has delivered.
+    pub lender: WaitFlag,
 }
 
 #[derive(Default)]

@@ -286,7 +286,7 @@ impl Link {
             port.active.rotate();
         }
         if let Some(peer) = &self.peer
-            && (ring.awaited.is_raised() || ring.slept_on.is_raised())
+            && ring.awaited.is_raised()
         {
             peer.tell_of_room(ring);
         }

@@ -143,9 +143,6 @@ impl Peer {
         if ring.awaited.lower() {
             self.signal_retry();
         }
-        if ring.slept_on.lower() {
-            wake_all_on(ring.slept_on.word());
-        }
     }
 
     pub fn wake_thread(&self) {
@@ -179,10 +176,7 @@ impl Peer {
         let (doorbell, ring) = (&*self.doorbell().delivery, self.outbound.ring());
         // SAFETY: it has no preconditions.
         let cpu = (unsafe { libc::sched_getcpu() } + 1) as u32;
-        let sleeps = sleep_at.is_some() && cpu != 0 && doorbell.thread_cpu.load(Relaxed) == cpu;
-        if sleeps {
-            ring.slept_on.raise();
-        }
+        let needs_our_core = cpu != 0 && doorbell.thread_cpu.load(Relaxed) == cpu;
         doorbell
             .caller_cpu
             .store(if self.gets_stream { 0 } else { cpu }, Relaxed);
@@ -191,8 +185,17 @@ impl Peer {
             0 => self.wake_thread(),
             _ => wake_all_on(&doorbell.calls),
         }
-        if sleeps && ring.slept_on.is_raised() && sleep_at == Some(ring.consumed()) {
-            sleep_on(ring.slept_on.word(), 1, Some(LONGEST_LOAN));
+        // Each way to lend it the core costs more than the one before: its wake-up may have taken the core
+        // already, a yield may be ignored, and a sleep has to set a timer.
+        let is_owed = || needs_our_core && sleep_at == Some(ring.consumed());
+        if is_owed() {
+            rustix::thread::sched_yield();
+        }
+        if is_owed() {
+            doorbell.lender.raise();
+            if is_owed() {
+                sleep_on(doorbell.lender.word(), 1, Some(LONGEST_LOAN));
+            }
         }
         self.called_at = Some(Instant::now());
     }

@@ -40,8 +40,6 @@ pub struct Ring {
     consumed: Padded<AtomicU64>,
     /// The producer waits for `consumed` to move.
     pub awaited: Padded<WaitFlag>,
-    /// The same, asleep on this word.
-    pub slept_on: Padded<WaitFlag>,
     slots: [Slot; SLOTS],
     data: UnsafeCell<[u8; DATA_BYTES]>,
 }
@@ -203,7 +201,6 @@ impl Ring {
             (&raw mut (*ring).hazard).write(Default::default());
             (&raw mut (*ring).consumed).write(Default::default());
             (&raw mut (*ring).awaited).write(Default::default());
-            (&raw mut (*ring).slept_on).write(Default::default());
             (&raw mut (*ring).slots).write(std::array::from_fn(slot));
         }
     }
