@@ -28,6 +28,8 @@ const TRUSTED_AFTER: RangeInclusive<u32> = 64..=16384;
 const LONGEST_UNWATCHED: Duration = Duration::from_micros(500);
 /// The longest that a post lends its core to the peer's delivery thread.
 const LONGEST_LOAN: Duration = Duration::from_micros(200);
+/// A yield that takes longer has given the core to a third thread. So many calls then go without one.
+const CROWDED_FOR: u32 = 4096;
 
 pub struct Peer {
     pub tables: Tables,
@@ -53,6 +55,7 @@ pub struct Peer {
     socket: Arc<UnsharedFd>,
     misses: u32,
     waits_to_skip: u32,
+    yields_to_skip: u32,
     /// How many waits have found its consumer polling, and how many make it [trusted](Self::is_trusted).
     polled_waits: u32,
     polled_waits_needed: u32,
@@ -84,6 +87,7 @@ impl Peer {
             socket,
             misses: 0,
             waits_to_skip: 0,
+            yields_to_skip: 0,
             polled_waits: 0,
             polled_waits_needed: *TRUSTED_AFTER.start(),
             unwatched: None,
@@ -173,7 +177,8 @@ impl Peer {
     #[cold]
     pub fn call_for_delivery(&mut self, sleep_at: Option<u64>) {
         self.check_trust();
-        let (doorbell, ring) = (&*self.doorbell().delivery, self.outbound.ring());
+        let doorbell = &*Header::beside(&self.tables).doorbell.delivery;
+        let ring = self.outbound.ring();
         // SAFETY: it has no preconditions.
         let cpu = (unsafe { libc::sched_getcpu() } + 1) as u32;
         let needs_our_core = cpu != 0 && doorbell.thread_cpu.load(Relaxed) == cpu;
@@ -188,8 +193,13 @@ impl Peer {
         // Each way to lend it the core costs more than the one before: its wake-up may have taken the core
         // already, a yield may be ignored, and a sleep has to set a timer.
         let is_owed = || needs_our_core && sleep_at == Some(ring.consumed());
-        if is_owed() {
+        self.yields_to_skip = self.yields_to_skip.saturating_sub(1);
+        if self.yields_to_skip == 0 && is_owed() {
+            let start = Instant::now();
             rustix::thread::sched_yield();
+            if start.elapsed() > LONGEST_LOAN {
+                self.yields_to_skip = CROWDED_FOR;
+            }
         }
         if is_owed() {
             doorbell.lender.raise();
