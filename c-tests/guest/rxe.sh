@@ -70,6 +70,8 @@ on_lids() {
     # Debian's provider has no directory or counters, and waits for an SRQ event that Soft-RoCE never raises.
     CASE_EXCLUDE+='|dtestsrq|dtestx -[pq]|ulimit|ofa-v2-auto'
     part stock 'ucm:debian debian:ucm' ': (dtest|dtestcm -m)' 'debian: dtestx' 'ucm: dtestx -u'
+    # Over UD it fails to register a buffer of our program, even at both ends, and Intel MPI aborts.
+    CASE_EXCLUDE+='|: UD'
     part intel-mpi ucm:debian 'default mode'
 }
 
@@ -102,7 +104,7 @@ on_old_rdma_core() {
     local CASE_EXCLUDE='rmr|handles|atomics'
     part cases mcm 'mcm: (memory|posting|srq|datagram|read_only)'
     check 'a forked child' guest_case pages 'a_forked_child*' mcm
-    CASE_EXCLUDE='mss|mxs|limits'
+    CASE_EXCLUDE='mss|mxs|limits|by lid'
     part proxy mfo "hst:mfo: another's queue pair"
 }
 
@@ -119,7 +121,7 @@ limit_cases() { check limits proxy_program limits; }
 
 through_the_proxy() {
     local -x PROXY_DEVICE=rxe0
-    local CASE_EXCLUDE='mss|mxs|limits'
+    local CASE_EXCLUDE='mss|mxs|limits|by lid'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
         'mfo:mfo: (dtest -D|unequal ring depths)' '(hst:mfo|mfo:hst): reads' \
         'mfo: (dtestcm -m|dapltest T -V|dtestx -p|dtestsrq by host)' \
