@@ -123,7 +123,7 @@ through_the_proxy() {
     local -x PROXY_DEVICE=rxe0
     local CASE_EXCLUDE='mss|mxs|limits|by lid'
     part proxy mfo '(hst:mfo|mfo:hst|mfo:mfo): (transfers|dtest)' 'hst:mfo: dtest -w' 'mfo:hst: dtest -W' \
-        'mfo:mfo: (dtest -D|unequal ring depths)' '(hst:mfo|mfo:hst): reads' \
+        'mfo:mfo: (dtest -D|unequal ring depths)' '(hst:mfo|mfo:hst): reads' 'mfo:hst: (stalls|outcomes)' \
         'mfo: (dtestcm -m|dapltest T -V|dtestx -p|dtestsrq by host)' \
         "hst:mfo: another's queue pair"
     # Soft-RoCE's own limit for a message is the one that these cases must exceed.

@@ -198,16 +198,42 @@ CASE_THAT_IS(NOISY, a_freed_region_is_not_read)
     CHECK(!memchr(target->bytes, NEW, SIZE));
 }
 
-static void offer_a_target(struct side side)
+enum { UNFINISHED = 200 };
+
+/* Linux frees a dead process's verbs objects newest first. A region that went before its queue pair
+   would refuse a write. */
+static struct endpoint *accept_with_older_buffer(struct peer parent, struct buffer **buffer)
 {
-    trade_buffers(side.peer, buffer_new(side.endpoint->adapter, MIB));
+    struct adapter *adapter = adapter_open(far_name);
+    *buffer = buffer_new(adapter, MIB);
+    struct endpoint *endpoint = endpoint_new(adapter, UNFINISHED);
+    accept_from_peer(endpoint, parent);
+    return endpoint;
+}
+
+static struct side connect_to_victim(void (*victim)(struct peer, void *), DAT_COUNT depth)
+{
+    /* By default an adapter takes 35 s to give up on a peer. */
+    set_variable("DAPL_ACK_TIMER", "17");
+    struct side side = {.peer = peer_start(victim, NULL)};
+    side.endpoint = endpoint_new(adapter_open(near_name), depth);
+    connect_to_peer(side.endpoint, side.peer);
+    return side;
+}
+
+static void offer_a_target(struct peer parent, void *unused)
+{
+    (void)unused;
+    struct buffer *target;
+    accept_with_older_buffer(parent, &target);
+    trade_buffers(parent, target);
     for (;;)
         pause();
 }
 
 CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_while_a_send_waits)
 {
-    struct side side = side_start(offer_a_target, 4);
+    struct side side = connect_to_victim(offer_a_target, 4);
     struct buffer *source = buffer_new(side.endpoint->adapter, MIB);
     trade_buffers(side.peer, source);
     OK(post_send(side.endpoint, whole(source), 0));
@@ -219,21 +245,21 @@ CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_while_a_send_waits)
     EXPECT_CONNECTION(side.endpoint, DAT_CONNECTION_EVENT_BROKEN);
 }
 
-enum { UNFINISHED = 200 };
-
-static void stop_while_writing(struct side side)
+static void stop_while_writing(struct peer parent, void *unused)
 {
-    struct buffer *source = buffer_new(side.endpoint->adapter, MIB);
-    DAT_RMR_TRIPLET target = trade_buffers(side.peer, source);
+    (void)unused;
+    struct buffer *source;
+    struct endpoint *endpoint = accept_with_older_buffer(parent, &source);
+    DAT_RMR_TRIPLET target = trade_buffers(parent, source);
     for (int id = 0; id < UNFINISHED; id++)
-        OK(post_write(side.endpoint, whole(source), target, id));
+        OK(post_write(endpoint, whole(source), target, id));
     raise(SIGSTOP);
 }
 
 /* Its daemon has ordered copies that it never makes. */
 CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_while_it_writes)
 {
-    struct side side = side_start(stop_while_writing, UNFINISHED);
+    struct side side = connect_to_victim(stop_while_writing, UNFINISHED);
     struct buffer *buffer = buffer_new(side.endpoint->adapter, MIB);
     trade_buffers(side.peer, buffer);
     OK(post_send(side.endpoint, segment(buffer, 0, 8), 0));
@@ -247,7 +273,7 @@ CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_while_it_writes)
 CASE_THAT_IS(ALONE | NOISY, a_peer_is_killed_in_a_stream_of_writes)
 {
     enum { WRITES = 400 };
-    struct side side = side_start(offer_a_target, WRITES + 1);
+    struct side side = connect_to_victim(offer_a_target, WRITES + 1);
     struct buffer *source = buffer_new(side.endpoint->adapter, MIB);
     DAT_RMR_TRIPLET target = trade_buffers(side.peer, source);
     for (int id = 0; id < WRITES; id++) {

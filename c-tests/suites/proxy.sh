@@ -34,7 +34,8 @@ IA_NAMES='mfo mfo:hst' for_each_ia pool_cases
 
 flow_cases() {
     check limits proxy_program limits
-    check stalls proxy_program stalls
+    # With the default, an emulated Soft-RoCE does nothing but repeat the sends that find no receive.
+    DAPL_RNR_TIMER=27 check stalls proxy_program stalls
     check outcomes proxy_program outcomes
 }
 IA_NAMES='mfo hst:mfo mfo:hst mss:mxs mxs:mss' shared_daemon 'buffer_pool_mb 0' for_each_ia flow_cases
