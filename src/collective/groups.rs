@@ -167,10 +167,8 @@ impl Groups {
     }
 
     pub fn take_connection_events(&mut self, evd: &Evd) {
-        let mut taken = VecDeque::new();
         while !evd.is_surely_empty()
-            && evd.dequeue(&mut taken).is_ok()
-            && let Some(event) = taken.pop_front()
+            && let Ok(Some(event)) = evd.dequeue()
         {
             match event {
                 Event::Connection(connection) => _ = self.note(&connection),

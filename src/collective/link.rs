@@ -10,6 +10,7 @@ use super::site::{Site, made};
 use crate::dat::ep::{Ep, Given, Ticket};
 use crate::dat::lmr::{Lmr, Source};
 use crate::dat::refusal::{Outcome, Refusal};
+use crate::transport::back_end::SOFT;
 
 const SLOT_BYTES: usize = (HEADER_BYTES + SHORT_BYTES).next_multiple_of(64);
 const SENDS: usize = 8;
@@ -111,7 +112,11 @@ impl Link {
     }
 
     fn post_receive(&self, slot: usize) -> Outcome {
-        (self.ep).post_receive(&self.registered.segment(self.slot(slot)), slot as u64)
+        (self.ep).post_receive::<SOFT>(
+            self.ep.receiver.lock(),
+            &self.registered.segment(self.slot(slot)),
+            slot as u64,
+        )
     }
 
     pub fn note_received(&mut self, slot: usize) {
@@ -133,7 +138,8 @@ impl Link {
             cookie: 0,
             flags: DAT_COMPLETION_DEFAULT_FLAG,
         };
-        self.ep.post(operation, &segments, ticket)
+        self.ep
+            .post::<SOFT>(self.ep.sender.lock(), (operation, &segments, ticket))
     }
 
     /// False if every slot is in use.

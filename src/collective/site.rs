@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dat_abi::*;
 
 use crate::dat::cno::Cno;
-use crate::dat::evd::{Evd, Sink};
+use crate::dat::evd::Evd;
 use crate::dat::event::{Event, Transfer};
 use crate::dat::handle::{Handle, Object};
 use crate::dat::ia::Ia;
@@ -19,15 +19,6 @@ const TRANSFER_EVENTS: DAT_COUNT = 256;
 /// The object of a handle that was just made.
 pub fn made<T: Object>(handle: Outcome<Handle>) -> Outcome<Arc<T>> {
     handle?.get().ok_or_else(|| T::KIND.invalid())
-}
-
-impl Sink for Option<Transfer> {
-    #[inline(always)]
-    fn take(&mut self, event: Event) {
-        if let Event::Transfer(transfer, _) = event {
-            *self = Some(transfer);
-        }
-    }
 }
 
 /// What a member needs before its first group, since a peer may call at any time.
@@ -73,10 +64,12 @@ impl Site {
 
     #[inline(always)]
     pub fn next_transfer(&self) -> Option<Transfer> {
-        let mut found = None::<Transfer>;
-        if !self.transfers.is_surely_empty() {
-            self.transfers.dequeue(&mut found).ok()?;
+        if self.transfers.is_surely_empty() {
+            return None;
         }
-        found
+        match self.transfers.dequeue() {
+            Ok(Some(Event::Transfer(transfer, _))) => Some(transfer),
+            _ => None,
+        }
     }
 }

@@ -44,8 +44,12 @@ pub fn report(routes: &Arc<Routes>, endpoint: Token, report: Report) {
     DUE.with_borrow_mut(|due| due.push_back(Work::Report(routes.clone(), endpoint, report)));
 }
 
+pub fn is_due() -> bool {
+    DUE.with_borrow(|due| !due.is_empty())
+}
+
 pub fn run(act_on: impl Fn(&Routes, Token, Report)) {
-    while DUE.with_borrow(|due| !due.is_empty()) {
+    while is_due() {
         // An agent may wait for a thread that sleeps.
         wake_held();
         for work in DUE.with_borrow_mut(|due| std::mem::take(&mut **due)) {

@@ -27,6 +27,8 @@ pub struct ConfEntry {
     pub instance_data: String,
     /// The address of its function table.
     pub table: usize,
+    /// That of the same functions, with the data path compiled for verbs.
+    pub verbs_table: usize,
 }
 
 impl ConfEntry {
@@ -99,7 +101,11 @@ impl Process {
                 Err(within(2, "the async EVD's length", async_length, lengths)?)
             }
         };
-        let ia = Arc::new(Ia::new(adapter, &self.vacancies, entry.table));
+        let table = match adapter.transport.is_on_verbs() {
+            true => entry.verbs_table,
+            false => entry.table,
+        };
+        let ia = Arc::new(Ia::new(adapter, &self.vacancies, table));
         // It is no child, since it may outlive this IA in another.
         let own =
             |length| Use::new(ia.publish(|handle| Evd::for_async_errors(&ia, handle, length)));

@@ -10,53 +10,53 @@ use dat_abi::*;
 use sys::hint::rarely;
 use sys::slab::Wrapping;
 
+/// Added to the operation of a request whose success makes no event.
+const SUPPRESSED: u32 = 1 << 7;
+
 #[derive(Clone, Copy)]
 pub struct Record {
     pub cookie: u64,
-    /// From the top: 56 bits of the length or of an RMR's handle, 6 of the operation, whether it is a
-    /// bind, and whether its success is suppressed.
-    rest: u64,
+    /// For a bind, the lower half of its RMR's handle.
+    pub length: u32,
+    /// In the low byte the operation, and `SUPPRESSED`. Above it, the rest of an RMR's handle.
+    kind: u32,
 }
 
 impl Record {
     #[inline(always)]
-    pub fn transfer(cookie: u64, operation: DAT_DTOS, length: u64, suppressed: bool) -> Self {
+    pub fn transfer(cookie: u64, operation: DAT_DTOS, length: u32, suppressed: bool) -> Self {
         Self {
             cookie,
-            rest: length << 8
-                | u64::from(operation) << 2
-                | u64::from(operation == DAT_DTO_BIND_MW) << 1
-                | u64::from(suppressed),
+            length,
+            kind: operation | if suppressed { SUPPRESSED } else { 0 },
         }
     }
 
     pub fn bind(cookie: u64, rmr: Handle, suppressed: bool) -> Self {
-        Self::transfer(cookie, DAT_DTO_BIND_MW, rmr.raw() as u64, suppressed)
+        let rmr = rmr.raw() as u64;
+        let operation = DAT_DTO_BIND_MW | ((rmr >> 32) as u32) << 8;
+        Self::transfer(cookie, operation, rmr as u32, suppressed)
     }
 
     #[inline(always)]
     pub fn operation(self) -> DAT_DTOS {
-        (self.rest as u8 >> 2).into()
+        self.kind % SUPPRESSED
     }
 
     #[inline(always)]
     pub fn is_suppressed(self) -> bool {
-        self.rest & 1 != 0
+        self.kind & SUPPRESSED != 0
     }
 
-    /// Whether its success is the event of a transfer.
+    /// Its operation if that is a transfer whose success makes an event. Any other gives a number above
+    /// those of the operations, or that of a bind.
     #[inline(always)]
-    pub fn is_signalled_transfer(self) -> bool {
-        self.rest & 0b11 == 0
-    }
-
-    #[inline(always)]
-    pub fn length(self) -> u32 {
-        (self.rest >> 8) as u32
+    pub fn signalled_operation(self) -> DAT_DTOS {
+        self.kind
     }
 
     pub fn rmr(self) -> usize {
-        (self.rest >> 8) as usize
+        (u64::from(self.kind >> 8) << 32 | u64::from(self.length)) as usize
     }
 }
 
@@ -64,7 +64,8 @@ impl Record {
 #[cfg_attr(not(loom), derive(zerocopy::FromZeros))]
 struct Cell {
     cookie: AtomicU64,
-    rest: AtomicU64,
+    length: AtomicU32,
+    kind: AtomicU32,
 }
 
 /// Sequence numbers count posts, and wrap.
@@ -117,7 +118,8 @@ impl Outstanding {
         let cell = self.cells.at(sequence);
         Record {
             cookie: cell.cookie.load(Relaxed),
-            rest: cell.rest.load(Relaxed),
+            length: cell.length.load(Relaxed),
+            kind: cell.kind.load(Relaxed),
         }
     }
 
@@ -131,15 +133,17 @@ impl Outstanding {
         }
         let cell = self.cells.at(sequence);
         cell.cookie.store(record.cookie, Relaxed);
-        cell.rest.store(record.rest, Relaxed);
+        cell.length.store(record.length, Relaxed);
+        cell.kind.store(record.kind, Relaxed);
         self.posted.store(sequence.wrapping_add(1), Release);
         Some(sequence)
     }
 
     /// For the poster, when the post of its last record was refused.
-    pub fn take_back(&self) {
-        self.posted
-            .store(self.posted.load(Relaxed).wrapping_sub(1), Release);
+    pub fn take_back(&self) -> Record {
+        let last = self.posted.load(Relaxed).wrapping_sub(1);
+        self.posted.store(last, Release);
+        self.record(last)
     }
 
     /// For the reaper. It also frees the earlier records, which succeeded in silence. `None` if
@@ -176,7 +180,7 @@ impl Outstanding {
         let steps = 0..end.wrapping_sub(oldest).min(self.depth);
         let records = steps.map(|step| self.record(oldest.wrapping_add(step)));
         let transfers = records.filter(|record| record.operation() != DAT_DTO_BIND_MW);
-        transfers.map(|record| u64::from(record.length())).sum()
+        transfers.map(|record| u64::from(record.length)).sum()
     }
 
     /// Whether the request before `end` is outstanding, and will not be heard of if it succeeds.
@@ -202,9 +206,9 @@ mod tests {
     #[test]
     fn a_record_keeps_every_operation_beside_the_longest_length() {
         for operation in 0..=DAT_IB_DTO_COLLECTIVES {
-            let record = Record::transfer(7, operation, u32::MAX.into(), true);
+            let record = Record::transfer(7, operation, u32::MAX, true);
             assert_eq!(
-                (record.operation(), record.length(), record.is_suppressed()),
+                (record.operation(), record.length, record.is_suppressed()),
                 (operation, u32::MAX, true)
             );
         }

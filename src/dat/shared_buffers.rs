@@ -153,26 +153,26 @@ impl Share {
         self.check_high_watermarks(self.held());
     }
 
-    /// Takes a filled buffer's cookie, and says whether a watermark may have deferred work. If its event
-    /// `is_queued`, the buffer stays held until a [`claim`](Self::claim) is dropped.
+    /// Takes a filled buffer's cookie for an event that does not wait. `None` leaves it to `take`.
     #[inline(always)]
-    pub fn take(&self, buffer: u32, is_queued: bool) -> Option<(u64, bool)> {
-        let mut stock = self.pool.stock.lock();
-        let (cookie, is_marked) = (stock.take(buffer)?, stock.is_marked());
-        if unlikely(is_marked) {
-            self.pool.check_low_watermark(&mut stock);
-            self.check_high_watermarks(self.held() + 1);
-        }
-        if is_queued {
-            self.held.store(self.held() + 1, Relaxed);
-            stock.held += 1;
-        }
+    pub fn take_unwatched(&self, buffer: u32) -> Option<u64> {
+        let mut stock = self.pool.stock.lock_by_bias()?;
+        let cookie = (!stock.is_marked()).then(|| stock.take(buffer));
         stock.unlock();
-        Some((cookie, is_marked))
+        cookie?
     }
 
-    pub fn claim(self: &Arc<Self>) -> Claim {
-        Claim(self.clone())
+    /// Takes a filled buffer's cookie. The buffer stays held until the claim is dropped.
+    pub fn take(self: &Arc<Self>, buffer: u32) -> Option<(u64, Claim)> {
+        let mut stock = self.pool.stock.lock();
+        let cookie = stock.take(buffer)?;
+        self.held.store(self.held() + 1, Relaxed);
+        stock.held += 1;
+        if stock.is_marked() {
+            self.pool.check_low_watermark(&mut stock);
+            self.check_high_watermarks(self.held());
+        }
+        Some((cookie, Claim(self.clone())))
     }
 
     #[cold]

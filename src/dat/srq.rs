@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use dat_abi::*;
 use fabric::{PostError, Segment, SharedQueue};
 use parking_lot::Mutex;
-use sys::biased::BiasedMutex;
+use sys::biased::{BiasedGuard, BiasedMutex};
 
 use super::evd::{Evd, Owner, WorkId};
 use super::handle::{Handle, Kind, Object};
@@ -16,7 +16,7 @@ use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, refuse_post, too_many_segments, within};
 use super::shared_buffers::{Pool, Share, Stock};
 use super::usage::{Usable, Use, Users};
-use crate::transport::back_end::{SharedReceives, on_each};
+use crate::transport::back_end::{Fabric, SharedReceives, on_fabric};
 
 const VALUE_UNKNOWN: DAT_COUNT = -2;
 
@@ -61,7 +61,7 @@ impl Srq {
         (stock.low_watermark, stock.is_armed) = (low_watermark, low_watermark > 0);
         let srq = ia.adopt(|handle| Self {
             handle,
-            back_end: SharedReceives::new(&queue),
+            back_end: SharedReceives::of(Some(queue.clone()), ()),
             queue,
             pz,
             pool: Arc::new(Pool {
@@ -78,18 +78,29 @@ impl Srq {
     }
 
     #[inline(always)]
-    pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
+    pub fn stock(&self) -> &BiasedMutex<Stock> {
+        &self.pool.stock
+    }
+
+    #[inline(always)]
+    pub fn post_receive<const FABRIC: Fabric>(
+        &self,
+        mut stock: BiasedGuard<'_, Stock>,
+        segments: &[Segment],
+        cookie: u64,
+    ) -> Outcome {
         if segments.len() > 1 && segments.len() > self.segments as usize {
             return Err(too_many_segments(segments.len(), self.segments));
         }
-        let buffer = self.pool.stock.lock().put(cookie);
-        let buffer = buffer.ok_or_else(|| refuse_post(PostError::QueueFull))?;
+        let buffer = (stock.put(cookie)).ok_or_else(|| refuse_post(PostError::QueueFull))?;
+        stock.unlock();
         let id = WorkId::Shared(buffer).into();
-        let posted = on_each!(&self.back_end, queue => queue.post_receive(id, segments));
-        posted.map_err(|error| {
+        let take_back = |error| {
             self.pool.stock.lock().take(buffer);
             refuse_post(error)
-        })
+        };
+        on_fabric!(FABRIC, &self.back_end, queue => return queue.post_receive(id, segments).map_err(take_back));
+        self.queue.post_receive(id, segments).map_err(take_back)
     }
 
     pub fn query(&self) -> DAT_SRQ_PARAM {

@@ -57,6 +57,10 @@ mod model {
         pub fn lock(&self) -> BiasedGuard<'_, T> {
             self.0.lock().unwrap()
         }
+
+        pub fn lock_by_bias(&self) -> Option<BiasedGuard<'_, T>> {
+            Some(self.lock())
+        }
     }
 
     #[derive(Default)]

@@ -17,6 +17,7 @@ use super::refusal::Outcome;
 use super::rmr::Rmr;
 use super::sp::Psp;
 use super::srq::Srq;
+use crate::transport::back_end::SOFT;
 use dat_abi::*;
 use devices::testing::{self, eventually, with_each_call_failing};
 use fabric::{Operation, RemoteAddress, Segment};
@@ -53,14 +54,13 @@ fn open(protocol: &str) -> Arc<Ia> {
         instance_data: format!("shm 1 cm={protocol}"),
         // Opens with one table share their adapter, and tests run side by side.
         table: rustix::thread::gettid().as_raw_pid() as usize,
+        ..ConfEntry::default()
     };
     insist(|| PROCESS.open(&entry, 8, None))
 }
 
 fn take(evd: &Evd) -> Option<Event> {
-    let mut events = std::collections::VecDeque::new();
-    evd.dequeue(&mut events).unwrap();
-    let event = events.pop_front();
+    let event = evd.dequeue().unwrap();
     run_deferred();
     event
 }
@@ -143,10 +143,20 @@ fn consume(protocol: &str) {
     };
     let ticket = |cookie| Ticket { cookie, flags: 0 };
     let [active, passive] = &endpoints;
-    insist(|| active.post_receive(&[segment], 0));
-    insist(|| srq.post_receive(&[segment], 1));
-    insist(|| active.post(Operation::Send, &[segment], ticket(2)));
-    insist(|| passive.post(Operation::Send, &[segment], ticket(3)));
+    insist(|| active.post_receive::<SOFT>(active.receiver.lock(), &[segment], 0));
+    insist(|| srq.post_receive::<SOFT>(srq.stock().lock(), &[segment], 1));
+    insist(|| {
+        active.post::<SOFT>(
+            active.sender.lock(),
+            (Operation::Send, &[segment], ticket(2)),
+        )
+    });
+    insist(|| {
+        passive.post::<SOFT>(
+            passive.sender.lock(),
+            (Operation::Send, &[segment], ticket(3)),
+        )
+    });
     let target = || Some((lmr.clone(), segment));
     insist(|| rmr.bind(target(), DAT_MEM_PRIV_ALL_FLAG, active, ticket(4)));
     let mut completions = [(); 5].map(|()| match eventually(|| take(&transfers)) {
@@ -223,9 +233,13 @@ fn a_refused_transfer_breaks_the_connection_before_its_taker_has_acted() {
         key: lmr.region.remote_key(),
     });
     let (active, cookie, flags) = (&endpoints[0], 0, 0);
-    insist(|| active.post(write, &[segment], Ticket { cookie, flags }));
-    let mut events = std::collections::VecDeque::new();
-    eventually(|| transfers.dequeue(&mut events).unwrap().then_some(()));
+    insist(|| {
+        active.post::<SOFT>(
+            active.sender.lock(),
+            (write, &[segment], Ticket { cookie, flags }),
+        )
+    });
+    eventually(|| transfers.dequeue().unwrap());
     disconnect::gracefully(active).unwrap();
     run_deferred();
 

@@ -3,7 +3,6 @@
 use std::mem::{transmute, zeroed};
 
 use super::boundary::Output;
-use crate::dat::evd::Sink;
 use crate::dat::event::{Collective, Connection, Event, Exchange, Transfer};
 use crate::dat::handle::Handle;
 use crate::dat::refusal::count;
@@ -11,28 +10,6 @@ use crate::transport::SocketAddress;
 use dat_abi::*;
 
 type Extension = DAT_IB_EXTENSION_EVENT_DATA;
-
-/// Where a dequeue puts its event.
-pub struct EventWriter {
-    pub out: Output<DAT_EVENT>,
-    pub evd: Handle,
-    pub has_deferred: bool,
-}
-
-impl Sink for EventWriter {
-    fn take(&mut self, event: Event) {
-        self.out.put_event(self.evd, event);
-    }
-
-    #[inline(always)]
-    fn take_transfer(&mut self, transfer: Transfer) {
-        self.out.put_transfer(self.evd, transfer);
-    }
-
-    fn note_deferred(&mut self) {
-        self.has_deferred = true;
-    }
-}
 
 impl Output<DAT_EVENT> {
     #[inline(always)]
@@ -78,7 +55,7 @@ impl Output<DAT_EVENT> {
     }
 
     #[inline(always)]
-    fn put_transfer(self, evd: Handle, transfer: Transfer) {
+    pub fn put_transfer(self, evd: Handle, transfer: Transfer) {
         let is_plain = transfer.operation < DAT_DTO_EXTENSION_BASE;
         let number = if is_plain {
             DAT_DTO_COMPLETION_EVENT

@@ -6,6 +6,7 @@ use super::boundary::{Input, call};
 use super::provider::Provider;
 use super::shim::va_list;
 use super::{extension, table};
+use crate::transport::back_end::{SOFT, VERBS};
 use dat_abi::*;
 
 /// Registers the function table of one dat.conf line. libdat2 calls it before the first open.
@@ -24,7 +25,11 @@ pub unsafe extern "C" fn dat_provider_init(
             let instance_data = (!instance_data.is_null()).then(|| CStr::from_ptr(instance_data));
             (Input::new(info), instance_data.unwrap_or_default())
         };
-        Provider::register(&info.required(1)?, instance_data, table::new)
+        Provider::register(
+            &info.required(1)?,
+            instance_data,
+            [table::new::<SOFT>, table::new::<VERBS>],
+        )
     });
 }
 
@@ -52,5 +57,5 @@ pub unsafe extern "C" fn dapl_extensions(
     arguments: va_list,
 ) -> DAT_RETURN {
     // SAFETY: the caller's promise.
-    unsafe { extension::perform(handle, operation, arguments) }
+    unsafe { extension::perform::<SOFT>(handle, operation, arguments) }
 }

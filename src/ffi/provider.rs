@@ -23,8 +23,8 @@ pub struct Provider {
     next: Link,
 }
 
-/// Makes the function table for an IA name.
-type NewTable = fn(*const c_char) -> DAT_PROVIDER;
+/// Make the function tables for an IA name: the one that is registered, and the one for verbs.
+type NewTables = [fn(*const c_char) -> DAT_PROVIDER; 2];
 type Link = OnceLock<&'static Provider>;
 
 static FIRST: Link = OnceLock::new();
@@ -52,7 +52,7 @@ fn registry_outcome(code: DAT_RETURN) -> Outcome {
 }
 
 impl Provider {
-    pub fn register(info: &DAT_PROVIDER_INFO, instance_data: &CStr, table: NewTable) -> Outcome {
+    pub fn register(info: &DAT_PROVIDER_INFO, instance_data: &CStr, tables: NewTables) -> Outcome {
         static PREPARED: Once = Once::new();
         PREPARED.call_once(|| {
             wait::install();
@@ -61,17 +61,20 @@ impl Provider {
         });
         let (name, instance_data) = (name_in(info), instance_data.to_string_lossy());
         let known = all().find(|it| it.name == name && it.entry.instance_data == instance_data);
-        let provider = known.unwrap_or_else(|| Self::add(name, instance_data.into_owned(), table));
+        let provider = known.unwrap_or_else(|| Self::add(name, instance_data.into_owned(), tables));
         provider.is_registered.store(true, Release);
         // SAFETY: the table lasts for ever, and the registry copies `info`.
         registry_outcome(unsafe { dat_registry_add_provider(provider.table(), info) })
     }
 
-    fn add(name: CString, instance_data: String, table: NewTable) -> &'static Self {
+    fn add(name: CString, instance_data: String, tables: NewTables) -> &'static Self {
+        let [table, verbs_table] =
+            tables.map(|new| Box::into_raw(Box::new(new(name.as_ptr()))) as usize);
         let entry = ConfEntry {
             name: name.to_string_lossy().into_owned(),
             instance_data,
-            table: Box::into_raw(Box::new(table(name.as_ptr()))) as usize,
+            table,
+            verbs_table,
         };
         let is_registered = AtomicBool::new(false);
         let provider = &*Box::leak(Box::new(Self {

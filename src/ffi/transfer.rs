@@ -3,40 +3,51 @@
 use super::boundary::{
     Context, Dispatched, Input, Output, Triplets, call, call_lightly, refuse, stop_panics,
 };
-use super::event::EventWriter;
+use crate::dat::deferred;
 use crate::dat::ep::{Ep, Ticket};
-use crate::dat::evd::Evd;
+use crate::dat::evd::{Evd, Locked};
+use crate::dat::handle::Object;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
-use crate::transport::back_end::{Completions, Poll};
+use crate::transport::back_end::{Completions, Fabric, Poll, SOFT, VERBS};
 use dat_abi::*;
 use fabric::{Key, Operation, RemoteAddress, Segment};
-use sys::hint::{apart, unlikely};
+use sys::biased::{BiasedGuard, BiasedMutex};
+use sys::hint::{apart, rarely, unlikely};
 
-/// Runs a post. Its one source is compiled twice, since for one segment every loop falls away.
+/// Runs a post under the lock of its queue. Its one source is compiled twice: for one segment every loop
+/// falls away, and with the lock's bias every call but the fabric's.
 #[inline(always)]
-fn post(
+fn post<T: Object, Queue>(
     name: &'static str,
-    count: DAT_COUNT,
-    body: impl FnOnce(DAT_COUNT) -> Outcome,
+    (handle, count): (Dispatched, DAT_COUNT),
+    queue: impl Fn(&T) -> &BiasedMutex<Queue>,
+    body: impl FnOnce(&T, BiasedGuard<'_, Queue>, DAT_COUNT) -> Outcome,
 ) -> DAT_RETURN {
-    match unlikely(count != 1) {
-        false => call_lightly(
+    if !unlikely(count != 1)
+        && let Some(object) = handle.peek()
+        && let Some(locked) = queue(object).lock_by_bias()
+    {
+        return call_lightly(
             name,
             #[inline(always)]
-            move || body(1),
-        ),
-        true => apart(move || {
-            call_lightly(
-                name,
-                #[inline(always)]
-                move || body(count),
-            )
-        }),
+            move || body(object, locked, 1),
+        );
     }
+    rarely();
+    apart(move || {
+        call_lightly(
+            name,
+            #[inline(always)]
+            move || {
+                let object = handle.borrow()?;
+                body(object, queue(object).lock(), count)
+            },
+        )
+    })
 }
 
-pub extern "C" fn ep_post_send(
+pub extern "C" fn ep_post_send<const FABRIC: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -45,16 +56,17 @@ pub extern "C" fn ep_post_send(
 ) -> DAT_RETURN {
     post(
         "dat_ep_post_send",
-        count,
+        (ep, count),
+        |ep: &Ep| &ep.sender,
         #[inline(always)]
-        move |count| {
-            let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
-            ep.post(Operation::Send, segments, Ticket { cookie, flags })
+        move |ep, sender, count| {
+            let ticket = Ticket { cookie, flags };
+            ep.post::<FABRIC>(sender, (Operation::Send, local.list(2, count)?, ticket))
         },
     )
 }
 
-pub extern "C" fn ep_post_recv(
+pub extern "C" fn ep_post_recv<const FABRIC: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -63,13 +75,16 @@ pub extern "C" fn ep_post_recv(
 ) -> DAT_RETURN {
     post(
         "dat_ep_post_recv",
-        count,
+        (ep, count),
+        |ep: &Ep| &ep.receiver,
         #[inline(always)]
-        move |count| (ep.borrow::<Ep>()?).post_receive(local.list(2, count)?, cookie),
+        move |ep, receiver, count| {
+            ep.post_receive::<FABRIC>(receiver, local.list(2, count)?, cookie)
+        },
     )
 }
 
-pub extern "C" fn srq_post_recv(
+pub extern "C" fn srq_post_recv<const FABRIC: Fabric>(
     srq: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -77,9 +92,10 @@ pub extern "C" fn srq_post_recv(
 ) -> DAT_RETURN {
     post(
         "dat_srq_post_recv",
-        count,
+        (srq, count),
+        Srq::stock,
         #[inline(always)]
-        move |count| (srq.borrow::<Srq>()?).post_receive(local.list(2, count)?, cookie),
+        move |srq, stock, count| srq.post_receive::<FABRIC>(stock, local.list(2, count)?, cookie),
     )
 }
 
@@ -109,7 +125,7 @@ fn too_long_for(room: u32, length: u64) -> Refusal {
     Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }
 
-pub extern "C" fn ep_post_rdma_write(
+pub extern "C" fn ep_post_rdma_write<const FABRIC: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -119,17 +135,18 @@ pub extern "C" fn ep_post_rdma_write(
 ) -> DAT_RETURN {
     post(
         "dat_ep_post_rdma_write",
-        count,
+        (ep, count),
+        |ep: &Ep| &ep.sender,
         #[inline(always)]
-        move |count| {
-            let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
+        move |ep, sender, count| {
+            let segments = local.list(2, count)?;
             let write = Operation::Write(remote_address(&remote, segments)?);
-            ep.post(write, segments, Ticket { cookie, flags })
+            ep.post::<FABRIC>(sender, (write, segments, Ticket { cookie, flags }))
         },
     )
 }
 
-pub extern "C" fn ep_post_rdma_read(
+pub extern "C" fn ep_post_rdma_read<const FABRIC: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -143,37 +160,34 @@ pub extern "C" fn ep_post_rdma_read(
         || {
             let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
             let read = Operation::Read(remote_address(&remote, segments)?);
-            ep.post(read, segments, Ticket { cookie, flags })
+            ep.post::<FABRIC>(ep.sender.lock(), (read, segments, Ticket { cookie, flags }))
         },
     )
 }
 
 /// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
-pub extern "C" fn evd_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
+pub extern "C" fn evd_dequeue<const FABRIC: Fabric>(
+    handle: Dispatched,
+    out: Output<DAT_EVENT>,
+) -> DAT_RETURN {
     match handle.peek::<Evd>() {
         Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
-            Some(Completions::Soft(queue)) => match evd.is_surely_empty_on(queue) {
+            Completions::Soft(queue) if FABRIC == SOFT => match evd.is_surely_empty_on(queue) {
                 true => evd.empty_code,
-                false => dequeue(evd, out, queue),
+                false => dequeue_apart(evd, out, queue),
             },
-            _ => dequeue_elsewhere(evd, out),
+            // It has no first look.
+            Completions::Verbs(queue) if FABRIC == VERBS => dequeue(evd, out, queue),
+            _ => look_and_dequeue(evd, out),
         },
         _ => refuse_dequeue(handle, out),
     }
 }
 
-/// Verbs has no first look, and through the proxy that is a call.
-#[inline(never)]
-extern "C" fn dequeue_elsewhere(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    match &evd.polled {
-        Some(Completions::Verbs(queue)) => dequeue(evd, out, queue),
-        _ => look_and_dequeue(evd, out),
-    }
-}
-
+/// Through the proxy, the first look is a call.
 #[inline(never)]
 extern "C" fn look_and_dequeue(evd: &Evd, out: Output<DAT_EVENT>) -> DAT_RETURN {
-    stop_panics(|| match evd.is_surely_empty_on(&evd.polled) {
+    stop_panics(|| match evd.is_surely_empty() {
         true => evd.empty_code,
         false => dequeue(evd, out, &evd.polled),
     })
@@ -193,24 +207,39 @@ extern "C" fn refuse_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_
 
 /// Being `extern "C"` it cannot unwind, so its caller can jump to it.
 #[inline(never)]
-extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
+extern "C" fn dequeue_apart(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
+    dequeue(evd, out, queue)
+}
+
+#[inline(always)]
+fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
     stop_panics(
         #[inline(always)]
-        || {
-            let mut sink = EventWriter {
-                out,
-                evd: evd.handle,
-                has_deferred: false,
-            };
-            let code = match evd.dequeue_on(queue, &mut sink) {
-                Ok(true) => DAT_SUCCESS,
-                Ok(false) => evd.empty_code,
-                Err(refusal) => return refuse(DEQUEUE, refusal),
-            };
-            if unlikely(sink.has_deferred) {
-                call(DEQUEUE, || Ok(()));
-            }
-            code
+        || match evd.begin_dequeue(
+            queue,
+            #[inline(always)]
+            |it| out.put_transfer(evd.handle, it),
+        ) {
+            Ok(true) => DAT_SUCCESS,
+            Ok(false) => evd.empty_code,
+            Err(locked) => finish_dequeue(evd, out, locked),
         },
     )
+}
+
+#[cold]
+#[inline(never)]
+fn finish_dequeue(evd: &Evd, out: Output<DAT_EVENT>, locked: Locked<'_>) -> DAT_RETURN {
+    let code = match evd.finish_dequeue(locked) {
+        Ok(Some(event)) => {
+            out.put_event(evd.handle, event);
+            DAT_SUCCESS
+        }
+        Ok(None) => evd.empty_code,
+        Err(refusal) => return refuse(DEQUEUE, refusal),
+    };
+    if deferred::is_due() {
+        call(DEQUEUE, || Ok(()));
+    }
+    code
 }

@@ -4,74 +4,55 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use fabric::{Completion, CompletionQueue, QueuePair, SharedQueue};
+use fabric::{Completion, CompletionQueue};
 pub use soft::Batch;
-
-use super::seam::Endpoint;
 
 /// With a tag of its own, picking a variant is one comparison.
 #[repr(u8)]
-pub enum BackEnd<Soft, Verbs, Proxied: ?Sized> {
+pub enum BackEnd<Soft, Verbs, Other = ()> {
     Soft(Arc<Soft>),
     Verbs(Arc<Verbs>),
     /// To or through `mpxyd`, where one indirect call is lost among the hand-overs.
-    Proxied(Arc<Proxied>),
+    Other(Other),
 }
 
-pub type WorkQueue = BackEnd<soft::QueuePair, verbs::QueuePair, dyn Endpoint>;
-pub type Completions = BackEnd<soft::CompletionQueue, verbs::CompletionQueue, dyn CompletionQueue>;
-pub type SharedReceives = BackEnd<soft::SharedQueue, verbs::SharedQueue, dyn SharedQueue>;
+pub type WorkQueue = BackEnd<soft::QueuePair, verbs::QueuePair>;
+pub type SharedReceives = BackEnd<soft::SharedQueue, verbs::SharedQueue>;
+pub type Completions =
+    BackEnd<soft::CompletionQueue, verbs::CompletionQueue, Option<Arc<dyn CompletionQueue>>>;
 
-/// Compiles `$call` once for each fabric, with `$queue` of that fabric's type.
-macro_rules! on_each {
-    ($back_end:expr, $queue:ident => $call:expr) => {
+/// The entry points of the data path are compiled once for each fabric, and an IA's objects get those of its own.
+pub type Fabric = bool;
+pub const SOFT: Fabric = false;
+pub const VERBS: Fabric = true;
+
+/// Makes `$call` with `$queue` of that fabric's type, if the back end has one.
+macro_rules! on_fabric {
+    ($fabric:expr, $back_end:expr, $queue:ident => $call:expr) => {{
+        use $crate::transport::back_end::{BackEnd, SOFT, VERBS};
         match $back_end {
-            $crate::transport::back_end::BackEnd::Soft($queue) => $call,
-            $crate::transport::back_end::BackEnd::Verbs($queue) => $call,
-            $crate::transport::back_end::BackEnd::Proxied($queue) => {
-                sys::hint::rarely();
-                $call
-            }
+            BackEnd::Soft($queue) if $fabric == SOFT => $call,
+            BackEnd::Verbs($queue) if $fabric == VERBS => $call,
+            _ => sys::hint::rarely(),
         }
-    };
+    }};
 }
-pub(crate) use on_each;
+pub(crate) use on_fabric;
 
-impl<Soft: Any + Send + Sync, Verbs: Any + Send + Sync, Proxied: ?Sized>
-    BackEnd<Soft, Verbs, Proxied>
-{
-    fn find(object: Option<Arc<dyn Any + Send + Sync>>, otherwise: &Arc<Proxied>) -> Self {
-        let found = object.and_then(|object| match object.downcast() {
+impl<Soft: Any + Send + Sync, Verbs: Any + Send + Sync, Other> BackEnd<Soft, Verbs, Other> {
+    pub fn of(queue: Option<Arc<dyn Any + Send + Sync>>, otherwise: Other) -> Self {
+        let found = queue.and_then(|queue| match queue.downcast() {
             Ok(soft) => Some(Self::Soft(soft)),
             Err(other) => other.downcast().ok().map(Self::Verbs),
         });
-        found.unwrap_or_else(|| Self::Proxied(otherwise.clone()))
-    }
-}
-
-impl WorkQueue {
-    /// `queue_pair` is the one to which the endpoint only passes these posts on, if there is one.
-    pub fn new(endpoint: &Arc<dyn Endpoint>, queue_pair: Option<Arc<dyn QueuePair>>) -> Self {
-        Self::find(queue_pair.map(|it| it as _), endpoint)
-    }
-}
-
-impl Completions {
-    pub fn new(queue: &Arc<dyn CompletionQueue>) -> Self {
-        Self::find(Some(queue.clone()), queue)
-    }
-}
-
-impl SharedReceives {
-    pub fn new(queue: &Arc<dyn SharedQueue>) -> Self {
-        Self::find(Some(queue.clone()), queue)
+        found.unwrap_or(Self::Other(otherwise))
     }
 }
 
 /// A completion queue, as an EVD polls it.
 pub trait Poll {
     /// True only if a poll would find nothing and has nothing to do. It takes no lock.
-    fn is_idle(&self) -> bool;
+    fn is_quiet(&self) -> bool;
 
     /// Passes the oldest completion to `take`. A poll may leave later ones in the batch. It tells
     /// `has_batch` before it does, and once the batch is empty again.
@@ -98,8 +79,8 @@ impl PollBatch for soft::CompletionQueue {
 
 impl<Queue: PollBatch> Poll for Arc<Queue> {
     #[inline(always)]
-    fn is_idle(&self) -> bool {
-        self.is_quiet()
+    fn is_quiet(&self) -> bool {
+        (**self).is_quiet()
     }
 
     #[inline(always)]
@@ -127,8 +108,8 @@ impl<Queue: PollBatch> Poll for Arc<Queue> {
 
 impl Poll for Arc<verbs::CompletionQueue> {
     #[inline(always)]
-    fn is_idle(&self) -> bool {
-        self.is_quiet()
+    fn is_quiet(&self) -> bool {
+        (**self).is_quiet()
     }
 
     #[inline(always)]
@@ -138,15 +119,18 @@ impl Poll for Arc<verbs::CompletionQueue> {
         _: impl Fn(bool),
         take: impl FnOnce(&Completion) -> T,
     ) -> Option<T> {
-        Some(take(&self.poll()?))
+        verbs::CompletionQueue::poll_then(self, take)
     }
 }
 
-impl Poll for Option<Completions> {
+impl Poll for Completions {
     #[inline(always)]
-    fn is_idle(&self) -> bool {
-        self.as_ref()
-            .is_none_or(|it| on_each!(it, queue => queue.is_quiet()))
+    fn is_quiet(&self) -> bool {
+        match self {
+            Self::Soft(queue) => queue.is_quiet(),
+            Self::Verbs(queue) => queue.is_quiet(),
+            Self::Other(queue) => queue.as_ref().is_none_or(|it| it.is_quiet()),
+        }
     }
 
     #[inline(always)]
@@ -156,10 +140,10 @@ impl Poll for Option<Completions> {
         has_batch: impl Fn(bool),
         take: impl FnOnce(&Completion) -> T,
     ) -> Option<T> {
-        let completion = match self.as_ref()? {
-            BackEnd::Soft(queue) => queue.poll_then(batch, has_batch, |it| *it),
-            BackEnd::Verbs(queue) => queue.poll(),
-            BackEnd::Proxied(queue) => queue.poll(),
+        let completion = match self {
+            Self::Soft(queue) => queue.poll_then(batch, has_batch, |it| *it),
+            Self::Verbs(queue) => queue.poll(),
+            Self::Other(queue) => queue.as_ref()?.poll(),
         };
         Some(take(&completion?))
     }

@@ -28,6 +28,10 @@ pub trait Transport: Send + Sync {
     fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>>;
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
+    /// Whether its queues are the process's own, on a verbs device.
+    fn is_on_verbs(&self) -> bool {
+        false
+    }
     /// As [`Device::polls_serve_peers`](fabric::Device::polls_serve_peers).
     fn polls_serve_peers(&self) -> bool {
         false

@@ -25,7 +25,7 @@ pub const UCM_QKEY: u32 = 0x7865_4321;
 pub struct Token(pub u64);
 
 /// One open port.
-pub trait Device: Send + Sync {
+pub trait Device: Any + Send + Sync {
     fn info(&self) -> &DeviceInfo;
     fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>>;
     /// A protection domain whose queue pairs follow other settings than those of the open: the timers, routing,

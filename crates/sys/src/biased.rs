@@ -6,12 +6,14 @@
 //! *revokes* the bias, and pays for both sides' ordering with `membarrier`.
 //!
 //! A thread may raise its flag long after it has seen a bias that is since revoked. So each thread
-//! has a flag of its own, which no other writes. `bias` and `entrance` are written only under the
-//! mutex, and are below `FLAGS`.
+//! has a flag of its own, which no other writes. `bias` is written only under the mutex, and always
+//! points to one of the flags.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -41,14 +43,11 @@ pub struct BiasedMutex<T> {
     value: UnsafeCell<T>,
 }
 
-#[derive(Default)]
 struct Lock {
-    /// Each is the thread that owns it, or 0.
-    flags: [AtomicUsize; FLAGS],
+    /// Each is the thread that owns it, or 0. They stay where they are when the lock moves.
+    flags: Arc<[AtomicUsize; FLAGS]>,
     /// The flag by which its thread may enter.
-    bias: AtomicUsize,
-    /// The flag by which a thread that is inside has entered. It outlasts the bias until that one is out.
-    entrance: AtomicUsize,
+    bias: AtomicPtr<AtomicUsize>,
     /// Guards the value too while there is no bias.
     history: Mutex<History>,
     /// A thread that revokes the bias sleeps on this.
@@ -67,6 +66,8 @@ unsafe impl<T: Send> Sync for BiasedMutex<T> {}
 
 pub struct BiasedGuard<'a, T> {
     mutex: &'a BiasedMutex<T>,
+    /// The flag by which this thread has entered. Without one it holds the mutex.
+    flag: Option<&'a AtomicUsize>,
     /// It must be dropped by the thread that locked.
     thread: PhantomData<*const ()>,
 }
@@ -80,49 +81,85 @@ impl<T: Default> Default for BiasedMutex<T> {
 impl<T> BiasedMutex<T> {
     pub fn new(value: T) -> Self {
         Self {
-            lock: Lock::default(),
+            lock: Lock::new(),
             value: UnsafeCell::new(value),
         }
     }
 
     #[inline(always)]
     pub fn lock(&self) -> BiasedGuard<'_, T> {
-        self.lock.enter();
+        self.guard(self.lock.enter())
+    }
+
+    /// `None` unless this thread has the bias. What follows can then be compiled with no call in its way.
+    #[inline(always)]
+    pub fn lock_by_bias(&self) -> Option<BiasedGuard<'_, T>> {
+        Some(self.guard(Some(self.lock.raise_flag()?)))
+    }
+
+    #[inline(always)]
+    fn guard<'a>(&'a self, flag: Option<&'a AtomicUsize>) -> BiasedGuard<'a, T> {
         BiasedGuard {
             mutex: self,
+            flag,
             thread: PhantomData,
         }
     }
 }
 
 impl Lock {
-    #[inline(always)]
-    fn flag_in(&self, field: &AtomicUsize) -> (usize, &AtomicUsize) {
-        let index = field.load(Relaxed);
-        // SAFETY: both fields that name a flag are below `FLAGS`.
-        (index, unsafe { self.flags.get_unchecked(index) })
+    fn new() -> Self {
+        let flags: Arc<[AtomicUsize; FLAGS]> = Arc::default();
+        Self {
+            bias: AtomicPtr::new(ptr::from_ref(&flags[NOBODY]).cast_mut()),
+            flags,
+            history: Mutex::default(),
+            sleepers: AtomicU32::default(),
+        }
     }
 
     #[inline(always)]
-    fn enter(&self) {
-        let ((bias, flag), thread) = (self.flag_in(&self.bias), this_thread());
+    fn biased_flag(&self) -> &AtomicUsize {
+        // SAFETY: it points into `flags`.
+        unsafe { &*self.bias.load(Relaxed) }
+    }
+
+    fn set_bias(&self, index: usize) {
+        (self.bias).store(ptr::from_ref(&self.flags[index]).cast_mut(), Relaxed);
+    }
+
+    fn is_biased(&self) -> bool {
+        !ptr::eq(self.biased_flag(), &self.flags[NOBODY])
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Option<&AtomicUsize> {
+        match self.raise_flag() {
+            None => self.lock_mutex(),
+            raised => raised,
+        }
+    }
+
+    #[inline(always)]
+    fn raise_flag(&self) -> Option<&AtomicUsize> {
+        let (flag, thread) = (self.biased_flag(), this_thread());
         // A second lock by one thread finds its flag raised, and so does not succeed.
         if flag.load(Relaxed) == thread {
             flag.store(thread + RAISED, Relaxed);
             light_fence(SeqCst);
-            if self.bias.load(Relaxed) == bias {
-                return;
+            if ptr::eq(self.biased_flag(), flag) {
+                return Some(flag);
             }
             flag.store(thread, Release);
         }
         rarely();
-        self.lock_mutex();
+        None
     }
 
     /// If this turn earns the thread the bias, it is inside by its flag instead.
     #[cold]
     #[inline(never)]
-    fn lock_mutex(&self) {
+    fn lock_mutex(&self) -> Option<&AtomicUsize> {
         let thread = this_thread();
         if self.history.is_locked() {
             // Its holder may be waiting for a flag that we have lowered.
@@ -142,27 +179,27 @@ impl Lock {
             && let Some(index) = (1..FLAGS).find(is_free)
         {
             self.flags[index].store(thread + RAISED, Relaxed);
-            self.entrance.store(index, Relaxed);
-            return self.bias.store(index, Relaxed);
+            self.set_bias(index);
+            return Some(&self.flags[index]);
         }
         std::mem::forget(history);
+        None
     }
 
     fn revoke(&self) {
-        let bias = self.bias.load(Relaxed);
-        if bias == NOBODY {
+        if !self.is_biased() {
             return;
         }
-        self.bias.store(NOBODY, Relaxed);
+        let flag = self.biased_flag();
+        self.set_bias(NOBODY);
         if !heavy_fence() {
             KERNEL_CAN_FENCE.store(false, Relaxed);
         }
         let mut looks = 0;
-        while self.flags[bias].load(Acquire) & RAISED != 0 {
+        while flag.load(Acquire) & RAISED != 0 {
             pause(&self.sleepers, looks);
             looks += 1;
         }
-        self.entrance.store(NOBODY, Relaxed);
     }
 
     /// # Safety
@@ -184,7 +221,7 @@ impl<T> BiasedGuard<'_, T> {
     /// Lets in a thread that waits for the lock.
     pub fn give_turn(&mut self) {
         self.leave(true);
-        self.mutex.lock.enter();
+        self.flag = self.mutex.lock.enter();
     }
 
     /// The same as a drop, which the compiler does not always inline.
@@ -195,11 +232,10 @@ impl<T> BiasedGuard<'_, T> {
 
     #[inline(always)]
     fn leave(&mut self, is_fair: bool) {
-        let lock = &self.mutex.lock;
-        match lock.flag_in(&lock.entrance) {
+        match self.flag {
+            Some(flag) => flag.store(flag.load(Relaxed) - RAISED, Release),
             // SAFETY: a thread that is inside by no flag holds the mutex.
-            (NOBODY, _) => unsafe { lock.unlock_mutex(is_fair) },
-            (_, flag) => flag.store(flag.load(Relaxed) - RAISED, Release),
+            None => unsafe { self.mutex.lock.unlock_mutex(is_fair) },
         }
     }
 }
@@ -231,7 +267,7 @@ impl<T> DerefMut for BiasedGuard<'_, T> {
 
 #[cfg(not(loom))]
 mod platform {
-    pub use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence as light_fence};
+    pub use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, compiler_fence as light_fence};
     use std::time::Duration;
 
     pub use parking_lot::Mutex;
@@ -250,7 +286,7 @@ mod platform {
             let thread;
             // SAFETY: the ABI keeps the thread pointer there. It is `pthread_self` without the call.
             unsafe {
-                std::arch::asm!("mov {}, fs:0", out(reg) thread, options(pure, nomem, nostack, preserves_flags));
+                std::arch::asm!("mov {}, fs:0", out(reg) thread, options(nomem, nostack, preserves_flags));
             }
             thread
         }
@@ -293,8 +329,7 @@ mod tests {
     use super::*;
 
     fn enters_by_flag<T>(mutex: &BiasedMutex<T>) -> bool {
-        let _inside = mutex.lock();
-        mutex.lock.entrance.load(Relaxed) != NOBODY
+        mutex.lock_by_bias().is_some()
     }
 
     fn earn_bias<T>(mutex: &BiasedMutex<T>) -> bool {
@@ -322,7 +357,7 @@ mod tests {
         let mut inside = mutex.lock();
         thread::scope(|scope| {
             let other = scope.spawn(|| *mutex.lock());
-            while mutex.lock.bias.load(Relaxed) != NOBODY {
+            while mutex.lock.is_biased() {
                 thread::yield_now();
             }
             thread::sleep(std::time::Duration::from_millis(5));
@@ -348,7 +383,7 @@ mod tests {
                 turns.map(|_| count()).count() as u64
             });
             for _ in 0..200 {
-                while mutex.lock.bias.load(Relaxed) == NOBODY {
+                while !mutex.lock.is_biased() {
                     thread::yield_now();
                 }
                 count();
@@ -375,7 +410,7 @@ mod tests {
             let mutex = Arc::new(BiasedMutex::new(UnsafeCell::new(())));
             let take_turn = |mutex: &BiasedMutex<UnsafeCell<()>>| mutex.lock().with_mut(|_| ());
             take_turn(&mutex);
-            assert_ne!(mutex.lock.bias.load(Relaxed), NOBODY);
+            assert!(mutex.lock.is_biased());
             let theirs = mutex.clone();
             let other = loom::thread::spawn(move || (0..2).for_each(|_| take_turn(&theirs)));
             take_turn(&mutex);

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-pub use loom::sync::atomic::{AtomicU32, AtomicUsize, fence as light_fence};
+pub use loom::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, fence as light_fence};
 
 pub fn this_thread() -> usize {
     loom::thread_local!(static PLACE: Box<u64> = Box::new(0));

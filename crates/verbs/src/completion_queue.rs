@@ -1,7 +1,6 @@
 //! Completion queues: polling, sleeping and watching.
 
 use std::collections::HashMap;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 use std::sync::{Arc, Weak};
@@ -12,7 +11,7 @@ use super::context::Context;
 use super::handle::device_is_gone;
 use super::libraries::*;
 use super::parts::Parts;
-use super::work::completion;
+use super::work::poll_then;
 use fabric::{Completion, Event, Sleep, Token};
 use sys::error::Result;
 use sys::event_fd::EventFd;
@@ -58,6 +57,19 @@ impl CompletionQueue {
             monitored,
             context: context.clone(),
         }))
+    }
+
+    /// Passes the oldest completion to `take`.
+    #[inline(always)]
+    pub fn poll_then<T>(&self, take: impl FnOnce(&Completion) -> T) -> Option<T> {
+        // SAFETY: the entry is writable, and is taken only if the driver has filled it.
+        unsafe {
+            poll_then(
+                #[inline(always)]
+                |entry| self.parts.take(entry),
+                take,
+            )
+        }
     }
 
     /// Called when the device's epoll set finds the channel readable.
@@ -125,15 +137,7 @@ impl Listeners {
 impl fabric::CompletionQueue for CompletionQueue {
     #[inline(always)]
     fn poll(&self) -> Option<Completion> {
-        let mut entry = MaybeUninit::uninit();
-        let entry = entry.as_mut_ptr();
-        // SAFETY: the entry is read only after the driver has filled it.
-        unsafe {
-            if !self.parts.take(entry) {
-                return None;
-            }
-            Some(completion(entry))
-        }
+        self.poll_then(|it| *it)
     }
 
     /// Room is made by the work queues that need it.

@@ -40,17 +40,13 @@ impl Copies {
         self.has_any.store(!by_key.is_empty(), Relaxed);
     }
 
-    /// Call it before the adapter is told to read these.
     #[inline(always)]
-    pub fn refresh(&self, segments: &[Segment]) {
-        if self.has_any.load(Relaxed) {
-            self.refresh_each(segments);
-        }
+    pub fn has_any(&self) -> bool {
+        self.has_any.load(Relaxed)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn refresh_each(&self, segments: &[Segment]) {
+    /// Call it before the adapter is told to read these.
+    pub fn refresh(&self, segments: &[Segment]) {
         let by_key = self.by_key.read();
         for segment in segments {
             if let Some(alias) = by_key.get(&{ segment.key }) {

@@ -22,7 +22,7 @@ use fabric::settings::Settings;
 use fabric::{Advertisement, DeviceInfo, Event, Token};
 use sys::error::Result;
 
-struct Device {
+pub struct Device {
     context: Arc<Context>,
     directory: Arc<Directory>,
     monitored: Monitored,

@@ -36,7 +36,7 @@ mod testing;
 mod work;
 
 pub use completion_queue::CompletionQueue;
-pub use device::open;
+pub use device::{Device, open};
 pub use inventory::Inventory;
 pub use machine::Machine;
 pub use queue_pair::QueuePair;

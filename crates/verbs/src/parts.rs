@@ -4,7 +4,11 @@
 //! may flush at once. Where the device's queue cannot grow, later work queues get another one.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{
+    AtomicPtr, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::sync::{Arc, Weak};
 
 use once_cell::sync::OnceCell;
@@ -25,6 +29,8 @@ pub struct Parts {
     first: Handle<ibv_cq>,
     /// Filled in order, under `rooms`.
     others: [OnceCell<Handle<ibv_cq>>; MOST_PARTS - 1],
+    /// `first`, until there are others.
+    only: AtomicPtr<ibv_cq>,
     /// The part that the next poll begins with.
     turn: AtomicUsize,
     poll: unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int,
@@ -61,6 +67,7 @@ impl Parts {
         let token = Box::new(token);
         let (first, room) = create(context, depth, &token, &channel)?;
         Ok(Arc::new(Self {
+            only: AtomicPtr::new(first.raw()),
             first,
             others: [const { OnceCell::new() }; _],
             turn: AtomicUsize::new(0),
@@ -88,9 +95,9 @@ impl Parts {
     pub unsafe fn take(&self, entry: *mut ibv_wc) -> bool {
         // SAFETY: the caller's promise, and the part is alive.
         unsafe {
-            match self.others[0].get() {
-                None => (self.poll)(self.first.raw(), 1, entry) > 0,
-                Some(_) => self.take_in_turn(entry),
+            match NonNull::new(self.only.load(Acquire)) {
+                Some(only) => (self.poll)(only.as_ptr(), 1, entry) > 0,
+                None => self.take_in_turn(entry),
             }
         }
     }
@@ -150,6 +157,7 @@ impl Parts {
         // A thread may be asleep on the other parts already.
         request_notification(&part)?;
         vacancy.get_or_init(|| part);
+        self.only.store(ptr::null_mut(), Release);
         Ok(room)
     }
 

@@ -28,7 +28,6 @@ use fabric::{
     Access, Binding, Key, Operation, Path, PostError, QueuePair as _, QueuePairConfig, Request,
     Segment, SendFlags, Service, Token, own,
 };
-use sys::cancellation;
 use sys::error::{ErrorKind, Result};
 use sys::hint::rarely;
 
@@ -44,7 +43,6 @@ const DATAGRAMS: u8 = 2;
 pub struct QueuePair {
     qp: Handle<ibv_qp>,
     send: PostSend,
-    is_cancellation_point: bool,
     receive: PostReceive<ibv_qp>,
     /// Set once it has reached the state in which it sends, which it may have left since.
     sends: AtomicU8,
@@ -117,8 +115,10 @@ impl QueuePair {
         let operations = context.adapter.operations();
         let created = Self {
             qp,
-            send: (operations.post_send).expect("libibverbs fills every operation"),
-            is_cancellation_point: work::may_post_at_cancellation_point(context.info.vendor_id),
+            send: work::post_send_of(
+                context.info.vendor_id,
+                (operations.post_send).expect("libibverbs fills every operation"),
+            ),
             receive: operations
                 .post_recv
                 .expect("libibverbs fills every operation"),
@@ -236,10 +236,12 @@ impl QueuePair {
 
     /// # Safety
     /// As for `submit`.
+    #[cold]
     #[inline(never)]
-    unsafe fn submit_uncancelled(&self, work: *mut ibv_send_wr) -> c_int {
+    unsafe fn refresh_and_submit(&self, segments: &[Segment], work: *mut ibv_send_wr) -> c_int {
+        self.domain.copies.refresh(segments);
         // SAFETY: the caller's promise.
-        cancellation::held_off(|| unsafe { self.submit(work) })
+        unsafe { self.submit(work) }
     }
 }
 
@@ -351,7 +353,7 @@ impl fabric::QueuePair for QueuePair {
 
     #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
-        if request.segments.len() > self.send_segments {
+        if request.segments.len() > self.send_segments.max(1) {
             rarely();
             return Err(PostError::TooManySegments);
         }
@@ -364,7 +366,8 @@ impl fabric::QueuePair for QueuePair {
             _ => RELIABLY,
         };
         if self.sends.load(Acquire) != service {
-            return self.post_unready(request.id, service);
+            self.post_unready(request.id, service)?;
+            return Ok(());
         }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
@@ -403,28 +406,26 @@ impl fabric::QueuePair for QueuePair {
                     (IBV_WR_SEND, true)
                 }
             };
-            let mut flags = request.flags.bits();
-            if has_payload && self.fits_inline(request) {
-                flags |= ibv_send_flags::IBV_SEND_INLINE.0;
-            } else if has_payload {
-                self.domain.copies.refresh(request.segments);
-            }
             (*work).wr_id = request.id;
             (*work).next = ptr::null_mut();
             (*work).sg_list = work::scatter_list(request.segments);
             (*work).num_sge = request.segments.len() as c_int;
             (*work).opcode = opcode;
-            (*work).send_flags = flags;
-            posted(match self.is_cancellation_point {
-                true => self.submit_uncancelled(work),
-                false => self.submit(work),
+            (*work).send_flags = request.flags.bits();
+            posted(if has_payload && self.fits_inline(request) {
+                (*work).send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
+                self.submit(work)
+            } else if has_payload && self.domain.copies.has_any() {
+                self.refresh_and_submit(request.segments, work)
+            } else {
+                self.submit(work)
             })
         }
     }
 
     #[inline(always)]
     fn post_receive(&self, id: u64, segments: &[Segment]) -> Posted {
-        if segments.len() > self.receive_segments {
+        if segments.len() > self.receive_segments.max(1) {
             rarely();
             return Err(PostError::TooManySegments);
         }

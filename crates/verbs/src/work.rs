@@ -9,7 +9,8 @@ use rdma_sys::ibv_wc_status::*;
 use super::handle::errno_of;
 use super::libraries::*;
 use fabric::{Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status};
-use sys::hint::rarely;
+use sys::cancellation;
+use sys::hint::{rarely, unlikely};
 
 pub type Posted = Result<(), PostError>;
 pub type PostReceive<T> =
@@ -38,9 +39,24 @@ const _: () = {
     assert!(Access::BIND.bits() == ibv_access_flags::IBV_ACCESS_MW_BIND.0);
 };
 
-/// The drivers of Soft-RoCE, Omni-Path and True Scale post with `write`.
-pub fn may_post_at_cancellation_point(vendor: u32) -> bool {
-    !DOORBELL_VENDORS.contains(&vendor)
+/// The drivers of Soft-RoCE, Omni-Path and True Scale post with `write`, which is a cancellation point.
+pub fn post_send_of(vendor: u32, of_driver: PostSend) -> PostSend {
+    match DOORBELL_VENDORS.contains(&vendor) {
+        true => of_driver,
+        false => post_uncancelled,
+    }
+}
+
+unsafe extern "C" fn post_uncancelled(
+    qp: *mut ibv_qp,
+    work: *mut ibv_send_wr,
+    _: *mut *mut ibv_send_wr,
+) -> c_int {
+    // SAFETY: it is called as a driver's function is, and `post_send_of` was given that one.
+    cancellation::held_off(|| unsafe {
+        let post = (*(*qp).context).ops.post_send.unwrap_unchecked();
+        post(qp, work, MaybeUninit::uninit().as_mut_ptr())
+    })
 }
 
 #[inline(always)]
@@ -73,19 +89,13 @@ pub fn scatter_list(segments: &[Segment]) -> *mut ibv_sge {
 #[inline(always)]
 pub fn posted(status: c_int) -> Posted {
     if status == 0 {
-        Ok(())
-    } else {
-        Err(refusal(status))
+        return Ok(());
     }
-}
-
-#[cold]
-#[inline(never)]
-fn refusal(status: c_int) -> PostError {
-    match errno_of(status) {
+    rarely();
+    Err(match errno_of(status) {
         libc::ENOMEM => PostError::QueueFull,
         errno => PostError::Device(errno),
-    }
+    })
 }
 
 /// # Safety
@@ -97,12 +107,13 @@ pub unsafe fn post_receive<T>(
     id: u64,
     segments: &[Segment],
 ) -> Posted {
-    if segments.iter().any(|segment| segment.length == 0) {
-        // SAFETY: the caller's promise.
-        return unsafe { post_without_empty_segments(post, queue, id, segments) };
-    }
     // SAFETY: the caller's promise.
-    unsafe { post_segments(post, queue, id, segments) }
+    posted(unsafe {
+        match segments.iter().any(|segment| segment.length == 0) {
+            true => post_without_empty_segments(post, queue, id, segments),
+            false => post_segments(post, queue, id, segments),
+        }
+    })
 }
 
 /// # Safety
@@ -113,7 +124,7 @@ unsafe fn post_segments<T>(
     queue: *mut T,
     id: u64,
     segments: &[Segment],
-) -> Posted {
+) -> c_int {
     let mut request = ibv_recv_wr {
         wr_id: id,
         next: ptr::null_mut(),
@@ -121,7 +132,7 @@ unsafe fn post_segments<T>(
         num_sge: segments.len() as c_int,
     };
     // SAFETY: the caller's promise. The adapter checks the keys.
-    posted(unsafe { post(queue, &mut request, MaybeUninit::uninit().as_mut_ptr()) })
+    unsafe { post(queue, &mut request, MaybeUninit::uninit().as_mut_ptr()) }
 }
 
 /// In a receive, mlx4 and mlx5 take a length of 0 for 2 GiB.
@@ -135,44 +146,65 @@ unsafe fn post_without_empty_segments<T>(
     queue: *mut T,
     id: u64,
     segments: &[Segment],
-) -> Posted {
+) -> c_int {
     let (mut kept, mut count) = ([Segment::default(); MOST_SEGMENTS], 0);
     for segment in segments.iter().filter(|segment| segment.length > 0) {
-        *kept.get_mut(count).ok_or(PostError::TooManySegments)? = *segment;
+        let Some(place) = kept.get_mut(count) else {
+            return libc::EINVAL;
+        };
+        *place = *segment;
         count += 1;
     }
     // SAFETY: the caller's promise.
     unsafe { post_segments(post, queue, id, &kept[..count]) }
 }
 
+/// Has `poll` fill an entry, and passes that on as a completion. A driver sets only the fields that the
+/// outcome gives a meaning.
+///
 /// # Safety
-/// A poll must have filled the entry. It sets only the fields that the outcome gives a meaning.
+/// `poll` must be true only if a driver has filled the entry.
 #[inline(always)]
-pub unsafe fn completion(entry: *const ibv_wc) -> Completion {
-    // SAFETY: each field is read only where ibv_poll_cq(3) says that it is valid.
+pub unsafe fn poll_then<T>(
+    poll: impl FnOnce(*mut ibv_wc) -> bool,
+    take: impl FnOnce(&Completion) -> T,
+) -> Option<T> {
+    let mut entry = MaybeUninit::<ibv_wc>::uninit();
+    let entry = entry.as_mut_ptr();
+    // SAFETY: each field is set here, or read only where ibv_poll_cq(3) says that it is valid.
     unsafe {
-        if (*entry).status != IBV_WC_SUCCESS {
-            let status = failure((*entry).status);
-            return Completion::plain((*entry).wr_id, status, (*entry).qp_num);
+        ((*entry).byte_len, (*entry).wc_flags) = (0, 0);
+        if !poll(entry) {
+            return None;
         }
-        let mut completion = Completion::plain((*entry).wr_id, Status::Success, (*entry).qp_num);
-        if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV != 0 {
-            completion.length = (*entry).byte_len;
-            if (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0 {
-                rarely();
-                completion.immediate = (*entry).imm_data_invalidated_rkey_union.imm_data;
-                completion.arrival = match (*entry).opcode {
-                    ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM => Arrival::WriteWithImmediate,
-                    _ => Arrival::MessageWithImmediate,
-                };
-            }
+        let plain = |status| Completion::plain((*entry).wr_id, status, (*entry).qp_num);
+        let success = Completion {
+            length: (*entry).byte_len,
+            ..plain(Status::Success)
+        };
+        let has_immediate = (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0;
+        if !unlikely((*entry).status != IBV_WC_SUCCESS) && !unlikely(has_immediate) {
+            return Some(take(&success));
         }
-        completion
+        let with_immediate = |arrival| Completion {
+            arrival,
+            immediate: (*entry).imm_data_invalidated_rkey_union.imm_data,
+            ..success
+        };
+        Some(take(&match (*entry).status {
+            IBV_WC_SUCCESS => match (*entry).opcode {
+                ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM => {
+                    with_immediate(Arrival::WriteWithImmediate)
+                }
+                ibv_wc_opcode::IBV_WC_RECV => with_immediate(Arrival::MessageWithImmediate),
+                _ => success,
+            },
+            status => plain(failure(status)),
+        }))
     }
 }
 
-#[cold]
-#[inline(never)]
+#[inline(always)]
 fn failure(status: ibv_wc_status::Type) -> Status {
     match status {
         IBV_WC_WR_FLUSH_ERR => Status::Flushed,
@@ -201,8 +233,19 @@ mod tests {
         (entry.wr_id, entry.qp_num, entry.byte_len) = (7, 9, 64);
         entry.opcode = ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM;
         entry.wc_flags = ibv_wc_flags::IBV_WC_WITH_IMM.0;
-        // SAFETY: every field is set.
-        let translate = |entry: &ibv_wc| unsafe { completion(entry) };
+        let translate = |entry: &ibv_wc| {
+            // SAFETY: every field is set.
+            unsafe {
+                poll_then(
+                    |to| {
+                        to.copy_from(entry, 1);
+                        true
+                    },
+                    |it| *it,
+                )
+            }
+            .unwrap()
+        };
         assert_eq!(translate(&entry).arrival, Arrival::WriteWithImmediate);
         entry.status = IBV_WC_WR_FLUSH_ERR;
         assert_eq!(translate(&entry), Completion::plain(7, Status::Flushed, 9));

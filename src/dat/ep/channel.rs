@@ -101,7 +101,7 @@ impl Channel {
     ) -> Poster {
         let device = &self.adapter.profile.description.device;
         Poster {
-            back_end: WorkQueue::new(&self.endpoint, queue_pair),
+            back_end: WorkQueue::of(queue_pair.map(|it| it as _), ()),
             endpoint: self.endpoint.clone(),
             outstanding: queue.outstanding.clone(),
             first_id: WorkId::Own {

@@ -28,8 +28,8 @@ pub struct Ep {
     pub(in crate::dat) ia: Arc<Ia>,
     pub(in crate::dat) counters: Arc<EpCounters>,
     /// Present while requests may be posted.
-    pub(super) sender: BiasedMutex<Option<Poster>>,
-    pub(super) receiver: BiasedMutex<Option<Poster>>,
+    pub sender: BiasedMutex<Option<Poster>>,
+    pub receiver: BiasedMutex<Option<Poster>>,
     pub(super) control: Mutex<Control>,
     pub(super) peer: Exposed,
     pub(super) private_data: Exposed,

@@ -4,6 +4,7 @@ use dat_abi::*;
 use fabric::{
     Atomic, Binding, Key, Operation, PostError, QueuePair as _, Request, Segment, Window,
 };
+use sys::hint::{apart, rarely};
 
 use super::datagram::unknown_address_handle;
 use super::endpoint::Ep;
@@ -12,39 +13,54 @@ use super::state::State;
 use crate::dat::handle::Handle;
 use crate::dat::outstanding::Record;
 use crate::dat::refusal::{Outcome, Refusal, too_long};
-use crate::transport::back_end::on_each;
+use crate::dat::sync::BiasedGuard;
+#[cfg(loom)]
+use crate::dat::sync::Unlock;
+use crate::transport::back_end::{Fabric, on_fabric};
 
 const ATOMIC_BYTES: u32 = 8;
 
-/// An operation's code in its completion, and its counter.
 #[inline(always)]
-fn classify(operation: &Operation<'_>) -> (DAT_DTOS, DAT_EP_COUNTERS) {
+fn code_of(operation: &Operation<'_>) -> DAT_DTOS {
     match operation {
-        Operation::Send => (DAT_DTO_SEND, DCNT_EP_POST_SEND),
-        Operation::Write(_) => (DAT_DTO_RDMA_WRITE, DCNT_EP_POST_WRITE),
-        Operation::WriteWithImmediate(..) => (DAT_IB_DTO_RDMA_WRITE_IMMED, DCNT_EP_POST_WRITE_IMM),
-        Operation::Read(_) => (DAT_DTO_RDMA_READ, DCNT_EP_POST_READ),
-        Operation::Atomic(_, Atomic::FetchAndAdd(_)) => {
-            (DAT_IB_DTO_FETCH_ADD, DCNT_EP_POST_FETCH_ADD)
-        }
-        Operation::Atomic(..) => (DAT_IB_DTO_CMP_SWAP, DCNT_EP_POST_CMP_SWAP),
-        Operation::Datagram { .. } => (DAT_IB_DTO_SEND_UD, DCNT_EP_POST_SEND_UD),
+        Operation::Send => DAT_DTO_SEND,
+        Operation::Write(_) => DAT_DTO_RDMA_WRITE,
+        Operation::WriteWithImmediate(..) => DAT_IB_DTO_RDMA_WRITE_IMMED,
+        Operation::Read(_) => DAT_DTO_RDMA_READ,
+        Operation::Atomic(_, Atomic::FetchAndAdd(_)) => DAT_IB_DTO_FETCH_ADD,
+        Operation::Atomic(..) => DAT_IB_DTO_CMP_SWAP,
+        Operation::Datagram { .. } => DAT_IB_DTO_SEND_UD,
     }
 }
 
+/// One of an endpoint's two queues, locked.
+pub type Locked<'a> = BiasedGuard<'a, Option<Poster>>;
+
 impl Ep {
+    /// `sender` is this endpoint's.
     #[inline(always)]
-    pub fn post(&self, operation: Operation<'_>, segments: &[Segment], ticket: Ticket) -> Outcome {
-        let sender = self.sender.lock();
-        let Some(poster) = &*sender else {
-            drop(sender);
-            return Err(self.refuse_request());
-        };
-        on_each!(&poster.back_end, queue => {
-            self.post_on(poster, (operation, segments, ticket), #[inline(always)] |it| queue.post_send(it))?;
-            sender.unlock();
-        });
-        Ok(())
+    pub fn post<const FABRIC: Fabric>(
+        &self,
+        sender: Locked<'_>,
+        (operation, segments, ticket): (Operation<'_>, &[Segment], Ticket),
+    ) -> Outcome {
+        if let Some(poster) = &*sender {
+            on_fabric!(FABRIC, &poster.back_end, queue => {
+                self.post_on(poster, (operation, segments, ticket), #[inline(always)] |it| queue.post_send(it))?;
+                sender.unlock();
+                return Ok(());
+            });
+        }
+        rarely();
+        apart(move || {
+            let Some(poster) = &*sender else {
+                drop(sender);
+                return Err(self.refuse_request());
+            };
+            self.post_on(poster, (operation, segments, ticket), |it| {
+                poster.endpoint.post_send(it)
+            })
+        })
     }
 
     #[inline(always)]
@@ -54,15 +70,20 @@ impl Ep {
         (operation, segments, ticket): (Operation<'_>, &[Segment], Ticket),
         post: impl FnOnce(&Request<'_>) -> Result<(), PostError>,
     ) -> Outcome {
-        let (code, counter) = classify(&operation);
         let total = poster.measure(segments)?;
         if total > poster.longest.into() {
             return Err(too_long(total, poster.longest));
         }
         let (length, flags) = (total as u32, ticket.send_flags());
-        let record = Record::transfer(ticket.cookie, code, total, ticket.is_suppressed());
+        let record = Record::transfer(
+            ticket.cookie,
+            code_of(&operation),
+            length,
+            ticket.is_suppressed(),
+        );
         poster.submit(
             record,
+            &self.counters,
             #[inline(always)]
             |id| {
                 post(&Request {
@@ -73,16 +94,11 @@ impl Ep {
                     flags,
                 })
             },
-        )?;
-        match code {
-            DAT_IB_DTO_FETCH_ADD | DAT_IB_DTO_CMP_SWAP => self.counters.bump(counter, 1),
-            _ => self.counters.bump_with_bytes(counter, total),
-        }
-        Ok(())
+        )
     }
 
     /// The old value lands at the start of `result`.
-    pub fn post_atomic(
+    pub fn post_atomic<const FABRIC: Fabric>(
         &self,
         operation: Operation<'_>,
         result: Segment,
@@ -92,53 +108,57 @@ impl Ep {
             let cause = format!("an atomic needs 8 local bytes, not {}", { result.length });
             return Err(Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause));
         }
-        self.post(
-            operation,
-            &[Segment {
-                length: ATOMIC_BYTES,
-                ..result
-            }],
-            ticket,
-        )
+        let word = Segment {
+            length: ATOMIC_BYTES,
+            ..result
+        };
+        self.post::<FABRIC>(self.sender.lock(), (operation, &[word], ticket))
     }
 
-    pub fn post_datagram(
+    pub fn post_datagram<const FABRIC: Fabric>(
         &self,
         address_handle: u32,
         queue_pair: u32,
         segments: &[Segment],
         ticket: Ticket,
     ) -> Outcome {
-        let posted = self.sender.lock().as_ref().map(|poster| {
-            let handles = self.ia.adapter.address_handles.read();
-            let to = &**handles
-                .get(address_handle)
-                .ok_or_else(unknown_address_handle)?;
-            let request = (Operation::Datagram { to, queue_pair }, segments, ticket);
-            self.post_on(
-                poster,
-                request,
-                |it| on_each!(&poster.back_end, queue => queue.post_send(it)),
-            )
-        });
-        posted.unwrap_or_else(|| Err(self.refuse_request()))
+        let sender = self.sender.lock();
+        if sender.is_none() {
+            drop(sender);
+            return Err(self.refuse_request());
+        }
+        let handles = self.ia.adapter.address_handles.read();
+        let to = (handles.get(address_handle)).ok_or_else(unknown_address_handle)?;
+        self.post::<FABRIC>(
+            sender,
+            (Operation::Datagram { to, queue_pair }, segments, ticket),
+        )
     }
 
+    /// `receiver` is this endpoint's.
     #[inline(always)]
-    pub fn post_receive(&self, segments: &[Segment], cookie: u64) -> Outcome {
-        let receiver = self.receiver.lock();
-        let Some(poster) = &*receiver else {
-            drop(receiver);
-            return Err(self.refuse_receive());
-        };
-        let total = poster.measure(segments)?;
-        let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-        on_each!(&poster.back_end, queue => {
-            poster.submit(record, #[inline(always)] |id| queue.post_receive(id, segments))?;
-            self.counters.bump_with_bytes(DCNT_EP_POST_RECV, total);
-            receiver.unlock();
-        });
-        Ok(())
+    pub fn post_receive<const FABRIC: Fabric>(
+        &self,
+        receiver: Locked<'_>,
+        segments: &[Segment],
+        cookie: u64,
+    ) -> Outcome {
+        if let Some(poster) = &*receiver {
+            on_fabric!(FABRIC, &poster.back_end, queue => {
+                poster.submit(poster.receive(segments, cookie)?, &self.counters, #[inline(always)] |id| queue.post_receive(id, segments))?;
+                receiver.unlock();
+                return Ok(());
+            });
+        }
+        rarely();
+        apart(move || {
+            let Some(poster) = &*receiver else {
+                drop(receiver);
+                return Err(self.refuse_receive());
+            };
+            let post = |id| poster.endpoint.post_receive(id, segments);
+            poster.submit(poster.receive(segments, cookie)?, &self.counters, post)
+        })
     }
 
     pub(in crate::dat) fn post_bind(
@@ -150,7 +170,7 @@ impl Ep {
     ) -> Outcome<Key> {
         let record = Record::bind(ticket.cookie, rmr, ticket.is_suppressed());
         let posted = self.sender.lock().as_ref().map(|poster| {
-            poster.submit(record, |id| {
+            poster.submit(record, &self.counters, |id| {
                 poster
                     .endpoint
                     .bind(id, ticket.send_flags(), window, binding)

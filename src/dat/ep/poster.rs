@@ -5,8 +5,9 @@ use std::sync::Arc;
 use dat_abi::*;
 use fabric::{PostError, Segment, SendFlags};
 
+use crate::dat::counters::EpCounters;
 use crate::dat::outstanding::{Outstanding, Record};
-use crate::dat::refusal::{Outcome, refuse_post, too_many_segments};
+use crate::dat::refusal::{Outcome, Refusal, refuse_post, too_many_segments};
 use crate::transport::Endpoint;
 use crate::transport::back_end::WorkQueue;
 
@@ -58,20 +59,52 @@ impl Poster {
         Ok(Segment::total(segments))
     }
 
-    /// Records a request, and posts it under its id.
+    #[inline(always)]
+    pub fn receive(&self, segments: &[Segment], cookie: u64) -> Outcome<Record> {
+        // No message is longer, so more room is of no use.
+        let room = self.measure(segments)?.min(u32::MAX.into()) as u32;
+        Ok(Record::transfer(cookie, DAT_DTO_RECEIVE, room, false))
+    }
+
+    /// Records and counts a request, and posts it under its id.
     #[inline(always)]
     pub fn submit<T>(
         &self,
         record: Record,
+        counters: &EpCounters,
         post: impl FnOnce(u64) -> Result<T, PostError>,
     ) -> Outcome<T> {
         let Some(sequence) = self.outstanding.push(record) else {
             self.outstanding.note_full();
             return Err(refuse_post(PostError::QueueFull));
         };
-        post(self.first_id | u64::from(sequence)).map_err(|error| {
-            self.outstanding.take_back();
-            refuse_post(error)
-        })
+        // First, so that little need be kept across the post.
+        count(counters, record, 1);
+        post(self.first_id | u64::from(sequence)).map_err(|error| self.take_back(counters, error))
     }
+
+    #[cold]
+    #[inline(never)]
+    fn take_back(&self, counters: &EpCounters, error: PostError) -> Refusal {
+        count(counters, self.outstanding.take_back(), -1);
+        refuse_post(error)
+    }
+}
+
+#[inline(always)]
+fn count(counters: &EpCounters, record: Record, times: i64) {
+    let times = times as u64;
+    let counter = match record.operation() {
+        DAT_DTO_SEND => DCNT_EP_POST_SEND,
+        DAT_DTO_RECEIVE => DCNT_EP_POST_RECV,
+        DAT_DTO_RDMA_WRITE => DCNT_EP_POST_WRITE,
+        DAT_DTO_RDMA_READ => DCNT_EP_POST_READ,
+        DAT_IB_DTO_RDMA_WRITE_IMMED => DCNT_EP_POST_WRITE_IMM,
+        DAT_IB_DTO_SEND_UD => DCNT_EP_POST_SEND_UD,
+        DAT_IB_DTO_FETCH_ADD => return counters.bump(DCNT_EP_POST_FETCH_ADD, times),
+        DAT_IB_DTO_CMP_SWAP => return counters.bump(DCNT_EP_POST_CMP_SWAP, times),
+        _ => return,
+    };
+    counters.bump(counter, times);
+    counters.bump(counter + 1, u64::from(record.length).wrapping_mul(times));
 }

@@ -6,13 +6,16 @@ use sys::hint::unlikely;
 
 use super::dispatcher::Evd;
 use super::state::State;
-use super::work_queues::Sink;
 use crate::dat::counters::Tally;
+use crate::dat::event::{Event, Transfer};
 use crate::dat::refusal::Outcome;
 #[cfg(loom)]
 use crate::dat::sync::Unlock;
-use crate::dat::sync::fence;
+use crate::dat::sync::{BiasedGuard, fence};
 use crate::transport::back_end::Poll;
+
+/// An EVD whose dequeue has more to do than to take one completion.
+pub struct Locked<'a>(BiasedGuard<'a, State>);
 
 impl Evd {
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
@@ -24,7 +27,7 @@ impl Evd {
     /// The same, compiled for one fabric. `queue` is what `polled` holds.
     #[inline(always)]
     pub fn is_surely_empty_on(&self, queue: &impl Poll) -> bool {
-        if self.has_batch.load(Relaxed) || !queue.is_idle() {
+        if self.has_batch.load(Relaxed) || !queue.is_quiet() {
             return false;
         }
         // A thread that moves a completion on raises the flag of its next place first.
@@ -36,51 +39,79 @@ impl Evd {
         is_empty
     }
 
-    /// False if there is no event.
     #[inline(always)]
-    pub fn dequeue(&self, sink: &mut impl Sink) -> Outcome<bool> {
-        self.dequeue_on(&self.polled, sink)
+    pub fn dequeue(&self) -> Outcome<Option<Event>> {
+        let mut found = None;
+        match self.begin_dequeue(&self.polled, |transfer| found = Some(transfer)) {
+            Ok(_) => Ok(found.map(|transfer| Event::Transfer(transfer, None))),
+            Err(locked) => self.finish_dequeue(locked),
+        }
     }
 
-    /// The same, compiled for one fabric. `queue` is what `polled` holds.
+    /// Gives `take` the event of a transfer that has succeeded, or else is false if there is no event at
+    /// all. Anything else is left to `finish_dequeue`. `queue` is what `polled` holds.
     #[inline(always)]
-    pub fn dequeue_on(&self, queue: &impl Poll, sink: &mut impl Sink) -> Outcome<bool> {
-        let mut state = self.state.lock();
-        if unlikely(self.eventful.load(Relaxed)) {
-            if state.progress.is_some() {
-                drop(state);
-                return self.dequeue_with_groups(sink);
-            }
-            if self.take_queued(&mut state, sink)? {
-                return Ok(true);
-            }
-        }
-        let Some(is_found) = self.poll(queue, &mut state, sink) else {
-            return Ok(self.poll_again(&mut state, sink));
+    pub fn begin_dequeue(
+        &self,
+        queue: &impl Poll,
+        take: impl FnOnce(Transfer),
+    ) -> Result<bool, Locked<'_>> {
+        let Some(mut state) = self.state.lock_by_bias() else {
+            return Err(Locked(self.state.lock()));
         };
-        state.unlock();
-        Ok(is_found)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn dequeue_with_groups(&self, sink: &mut impl Sink) -> Outcome<bool> {
-        if self.advance_groups() {
-            sink.note_deferred();
+        if !unlikely(self.eventful.load(Relaxed))
+            && let Some(is_found) = self.poll(queue, &mut state, take)
+        {
+            state.unlock();
+            return Ok(is_found);
         }
-        let mut state = self.state.lock();
-        Ok(self.take_queued(&mut state, sink)? || self.poll_again(&mut state, sink))
+        Err(Locked(state))
     }
 
-    /// Whether there is an event. `None` if the oldest completion has made none, so that the next must tell.
+    /// It may leave [`deferred`](crate::dat::deferred) work.
+    #[inline(never)]
+    pub fn finish_dequeue(&self, Locked(mut state): Locked<'_>) -> Outcome<Option<Event>> {
+        if state.progress.is_some() {
+            drop(state);
+            self.advance_groups();
+            state = self.state.lock();
+        }
+        state.check_health()?;
+        state.check_no_waiter()?;
+        let mut event = None;
+        loop {
+            if let Some(queued) = state.pop() {
+                self.counters.tally(Tally::Found);
+                event = Some(queued);
+                break;
+            }
+            let take = |transfer| event = Some(Event::Transfer(transfer, None));
+            if self.poll(&self.polled, &mut state, take).is_some() {
+                break;
+            }
+        }
+        self.publish(&state);
+        Ok(event)
+    }
+
+    /// Whether `take` has got an event. `None` if the oldest completion has queued its own, or made none.
     #[inline(always)]
-    fn poll(&self, queue: &impl Poll, state: &mut State, sink: &mut impl Sink) -> Option<bool> {
+    fn poll(
+        &self,
+        queue: &impl Poll,
+        state: &mut State,
+        take: impl FnOnce(Transfer),
+    ) -> Option<bool> {
         let polled = self.poll_then(
             queue,
             &mut state.batch,
             #[inline(always)]
             |completion| {
-                if (state.work_queues).reap(completion, &self.ia, sink) {
+                let events = (&self.ia, &mut state.events);
+                if (state.work_queues)
+                    .reap::<false, _>(completion, events, take)
+                    .is_some()
+                {
                     self.counters.tally(Tally::PolledAndFound);
                     return Some(true);
                 }
@@ -95,24 +126,5 @@ impl Evd {
             });
             Some(false)
         })
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn poll_again(&self, state: &mut State, sink: &mut impl Sink) -> bool {
-        loop {
-            if let Some(is_found) = self.poll(&self.polled, state, sink) {
-                return is_found;
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn take_queued(&self, state: &mut State, sink: &mut impl Sink) -> Outcome<bool> {
-        state.check_health()?;
-        state.check_no_waiter()?;
-        let event = state.pop().inspect(|_| self.counters.tally(Tally::Found));
-        self.publish(state);
-        Ok(event.map(|event| sink.take(event)).is_some())
     }
 }

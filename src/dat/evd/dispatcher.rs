@@ -25,7 +25,7 @@ pub struct Evd {
     pub ia: Arc<Ia>,
     pub(in crate::dat) queue: Option<Arc<dyn CompletionQueue>>,
     /// What a dequeue polls: `queue`, or else the adapter's serving queue.
-    pub polled: Option<Completions>,
+    pub polled: Completions,
     pub(super) flags: DAT_EVD_FLAGS,
     pub(in crate::dat) token: Token,
     pub(super) users: Users,
@@ -80,7 +80,7 @@ impl Evd {
         let poll = |batch: &mut Batch| self.poll_then(&self.polled, batch, |it| *it);
         while self.queue.is_some()
             && state.events.len() < enough
-            && !(state.batch.is_empty() && self.polled.is_idle())
+            && !(state.batch.is_empty() && self.polled.is_quiet())
             && self.pull_one(state, poll)
         {}
     }
@@ -116,7 +116,12 @@ impl Evd {
 
     #[inline(never)]
     pub(super) fn absorb(&self, state: &mut State, completion: Completion) {
-        (state.work_queues).reap(&completion, &self.ia, &mut state.events);
+        let events = &mut state.events;
+        if let Some(transfer) =
+            (state.work_queues).reap::<true, _>(&completion, (&self.ia, events), |it| it)
+        {
+            events.push_back(Event::Transfer(transfer, None));
+        }
     }
 
     /// Takes in all that the completion queue holds, and then `made`.

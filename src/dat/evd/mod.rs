@@ -10,9 +10,9 @@ mod wait;
 mod work_queues;
 
 pub(super) use attachment::Attachment;
+pub use dequeue::Locked;
 pub use dispatcher::Evd;
 pub use state::Progress;
 pub use subscription::Subscription;
 pub use wait::{Delivery, EvdWait};
-pub use work_queues::Sink;
 pub(super) use work_queues::{Owner, WorkId};

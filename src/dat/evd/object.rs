@@ -80,7 +80,7 @@ impl Evd {
             counters: EvdCounters::default(),
             empty_code: class | DAT_QUEUE_EMPTY,
             ia: ia.clone(),
-            polled: polled.as_ref().map(Completions::new),
+            polled: Completions::of(polled.clone().map(|it| it as _), polled),
             queue,
             flags,
             token,

@@ -32,9 +32,9 @@ impl Evd {
     /// Call it with no lock held. True if work may have been deferred.
     #[cold]
     #[inline(never)]
-    pub(super) fn advance_groups(&self) -> bool {
+    pub(super) fn advance_groups(&self) {
         let progress = self.state.lock().progress.clone();
-        progress.is_some_and(|it| held_off(|| it.advance()))
+        progress.inspect(|it| _ = held_off(|| it.advance()));
     }
 
     /// As a completion, it is never dropped.

@@ -1,11 +1,12 @@
 //! The work queues that complete on an EVD, and how their completions become events.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use dat_abi::*;
 use fabric::{Arrival, Completion, Status, Token};
 use foldhash::HashMap;
-use sys::hint::{rarely, unlikely};
+use sys::hint::{apart, rarely, unlikely};
 use sys::slab::Slab;
 
 use crate::dat::adapter::Adapter;
@@ -64,6 +65,9 @@ impl From<u64> for WorkId {
     }
 }
 
+/// An EVD's IA, and the events that wait in it.
+type Queue<'a> = (&'a Arc<Ia>, &'a mut VecDeque<Event>);
+
 /// What a completion needs to know of its endpoint.
 #[derive(Clone)]
 pub struct Owner {
@@ -74,29 +78,40 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Makes the event of a request that has ended. False if it has none.
+    /// Passes the event of a transfer that has succeeded to `take`. Any other is queued.
     #[inline(always)]
-    fn report(
+    fn report<T>(
         &self,
-        record: Record,
-        completion: &Completion,
-        ia: &Arc<Ia>,
-        sink: &mut impl Sink,
-    ) -> bool {
-        if completion.status == Status::Success && record.is_signalled_transfer() {
-            if record.operation() != DAT_DTO_RECEIVE {
-                sink.take_transfer(self.success(record, record.operation(), record.length(), 0));
-                return true;
-            }
-            if completion.arrival == Arrival::Message && !self.datagram {
-                let length = completion.length;
+        (record, completion): (Record, &Completion),
+        (ia, events): Queue<'_>,
+        take: impl FnOnce(Transfer) -> T,
+    ) -> Option<T> {
+        let (arrival, length) = (completion.arrival, completion.length);
+        let transfer = |operation| self.success(record, operation, record.length, 0);
+        match (completion.status, record.signalled_operation()) {
+            (Status::Success, DAT_DTO_RECEIVE) => {
+                if unlikely(arrival != Arrival::Message) || unlikely(self.datagram) {
+                    let operation = self.count_extended_receive(arrival, length);
+                    return Some(take(self.success(
+                        record,
+                        operation,
+                        length,
+                        completion.immediate,
+                    )));
+                }
                 self.counters.bump_with_bytes(DCNT_EP_RECV, length.into());
-                sink.take_transfer(self.success(record, DAT_DTO_RECEIVE, length, 0));
-                return true;
+                Some(take(self.success(record, DAT_DTO_RECEIVE, length, 0)))
+            }
+            (Status::Success, operation @ ..DAT_DTO_RECEIVE) => Some(take(transfer(operation))),
+            (Status::Success, operation @ DAT_DTO_EXTENSION_BASE..=DAT_IB_DTO_COLLECTIVES) => {
+                rarely();
+                Some(take(transfer(operation)))
+            }
+            (status, _) => {
+                self.report_other(record, status, ia, events);
+                None
             }
         }
-        rarely();
-        self.report_other(record, Completion { ..*completion }, ia, sink)
     }
 
     #[inline(always)]
@@ -117,42 +132,30 @@ impl Owner {
         }
     }
 
-    /// A failure, a bind, a suppressed success, or a receive of the IB extension.
+    /// A failure, a bind or a suppressed success.
     #[cold]
     #[inline(never)]
-    fn report_other(
-        &self,
-        record: Record,
-        completion: Completion,
-        ia: &Arc<Ia>,
-        sink: &mut impl Sink,
-    ) -> bool {
-        let (status, length) = (completion.status, completion.length);
-        if status != Status::Success {
-            report_failure(self.token, status, &ia.adapter);
-            sink.note_deferred();
-        } else if record.is_suppressed() {
-            return false;
-        }
-        match record.operation() {
-            DAT_DTO_BIND_MW => sink.take(Event::Bind {
+    fn report_other(&self, record: Record, status: Status, ia: &Ia, events: &mut VecDeque<Event>) {
+        report_failure(self.token, status, &ia.adapter);
+        events.extend(match record.operation() {
+            _ if status == Status::Success && record.is_suppressed() => None,
+            DAT_DTO_BIND_MW => Some(Event::Bind {
                 rmr: record.rmr(),
                 cookie: record.cookie,
                 status: status_code(status),
             }),
             // It is classed by what was posted, as its completion says nothing else that is valid.
-            posted if status != Status::Success => sink.take_transfer(Transfer {
-                status: status_code(status),
-                ..self.success(record, posted, 0, 0)
-            }),
-            _ => {
-                let operation = self.count_extended_receive(completion.arrival, length);
-                sink.take_transfer(self.success(record, operation, length, completion.immediate));
+            posted => {
+                let failure = Transfer {
+                    status: status_code(status),
+                    ..self.success(record, posted, 0, 0)
+                };
+                Some(Event::Transfer(failure, None))
             }
-        }
-        true
+        });
     }
 
+    #[inline(always)]
     fn count_extended_receive(&self, arrival: Arrival, length: u32) -> DAT_DTOS {
         let (operation, counter) = match (arrival, self.datagram) {
             (Arrival::Message, _) => (DAT_IB_DTO_RECV_UD, DCNT_EP_RECV_UD),
@@ -177,79 +180,64 @@ pub(super) struct WorkQueues {
     pub completion_depth: u32,
 }
 
-/// What takes the event of a completion.
-pub trait Sink {
-    /// The event waits in the EVD, and does not go straight to the consumer.
-    const QUEUES: bool = false;
-    fn take(&mut self, event: Event);
-    #[inline(always)]
-    fn take_transfer(&mut self, transfer: Transfer) {
-        self.take(Event::Transfer(transfer, None));
-    }
-    /// A failed request or a watermark has left [`deferred`] work.
-    fn note_deferred(&mut self) {}
-}
-
-impl Sink for std::collections::VecDeque<Event> {
-    const QUEUES: bool = true;
-
-    #[inline(always)]
-    fn take(&mut self, event: Event) {
-        self.push_back(event);
-    }
-}
-
-/// Lets the event of a shared queue's buffer hold its claim while it waits in the EVD.
-struct Claiming<'a, S>(&'a mut S, &'a Arc<Share>);
-
-impl<S: Sink> Sink for Claiming<'_, S> {
-    fn take(&mut self, event: Event) {
-        self.0.take(event);
-    }
-
-    #[inline(always)]
-    fn take_transfer(&mut self, transfer: Transfer) {
-        match S::QUEUES {
-            true => self.0.take(Event::Transfer(transfer, Some(self.1.claim()))),
-            false => self.0.take_transfer(transfer),
-        }
-    }
-
-    fn note_deferred(&mut self) {
-        self.0.note_deferred();
-    }
-}
-
 impl WorkQueues {
-    /// False if the completion makes no event: it is stale, suppressed or the transport's own.
+    /// Passes the event of a transfer that has succeeded to `take`, which `QUEUES` if the consumer is not
+    /// about to get it. Any other is queued here, and so is one that may have left [`deferred`] work. A
+    /// completion makes none if it is stale, suppressed or the transport's own.
     #[inline(always)]
-    pub fn reap<S: Sink>(&self, completion: &Completion, ia: &Arc<Ia>, sink: &mut S) -> bool {
+    pub fn reap<const QUEUES: bool, T>(
+        &self,
+        completion: &Completion,
+        (ia, events): Queue<'_>,
+        take: impl FnOnce(Transfer) -> T,
+    ) -> Option<T> {
         match completion.id.into() {
             WorkId::Own { queue, sequence } => {
-                if let Some((outstanding, owner)) = self.own.get(queue)
-                    && let Some(record) = outstanding.reap(sequence)
-                {
-                    return owner.report(record, completion, ia, sink);
-                }
+                let (outstanding, owner) = self.own.get(queue)?;
+                owner.report(
+                    (outstanding.reap(sequence)?, completion),
+                    (ia, events),
+                    take,
+                )
             }
             WorkId::Shared(buffer) => {
                 rarely();
-                if let Some((share, owner)) = self.shared.get(&{ completion.queue_pair })
-                    && let Some((cookie, is_marked)) = share.take(buffer, S::QUEUES)
-                {
-                    if unlikely(is_marked) {
-                        sink.note_deferred();
-                    }
-                    let record = Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
-                    return owner.report(record, completion, ia, &mut Claiming(sink, share));
+                let (share, owner) = self.shared.get(&{ completion.queue_pair })?;
+                let record = |cookie| Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
+                if !QUEUES && let Some(cookie) = share.take_unwatched(buffer) {
+                    return owner.report((record(cookie), completion), (ia, events), take);
                 }
+                let Completion {
+                    status,
+                    arrival,
+                    length,
+                    immediate,
+                    ..
+                } = *completion;
+                apart(move || {
+                    let completion = Completion {
+                        arrival,
+                        length,
+                        immediate,
+                        ..Completion::plain(0, status, 0)
+                    };
+                    let (cookie, claim) = share.take(buffer)?;
+                    let success =
+                        owner.report((record(cookie), &completion), (ia, events), |it| it);
+                    events.extend(success.map(|transfer| Event::Transfer(transfer, None)));
+                    // A failure's event holds its buffer too.
+                    if let Some(Event::Transfer(_, held)) = events.back_mut() {
+                        *held = Some(claim);
+                    }
+                    Some(())
+                });
+                None
             }
             _ => {
                 reap_internal(completion.id, completion.status, &ia.adapter);
-                sink.note_deferred();
+                None
             }
         }
-        false
     }
 }
 

@@ -10,7 +10,7 @@ use crate::dat::usage::{Usable, Use, Users};
 use dat_abi::*;
 
 fn record(cookie: u32) -> Record {
-    Record::transfer(cookie.into(), DAT_DTO_SEND, cookie.into(), false)
+    Record::transfer(cookie.into(), DAT_DTO_SEND, cookie, false)
 }
 
 fn until<T>(attempt: impl Fn() -> Option<T>) -> T {
@@ -35,7 +35,7 @@ fn a_record_is_reused_only_after_it_is_read() {
         for sequence in 0..2 {
             let reaped = until(|| requests.reap(sequence));
             assert_eq!(reaped.cookie, u64::from(10 + sequence));
-            assert_eq!(reaped.length(), 10 + sequence);
+            assert_eq!(reaped.length, 10 + sequence);
         }
         poster.join().unwrap();
         assert_eq!(requests.outstanding(), 0);

@@ -1,4 +1,3 @@
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use loom::thread::spawn;
@@ -53,9 +52,7 @@ fn wait_for_cno(cno: &Arc<Cno>, wait: CnoWait) -> Option<Handle> {
 }
 
 fn dequeue(evd: &Evd) -> Option<Event> {
-    let mut events = VecDeque::new();
-    evd.dequeue(&mut events).unwrap();
-    events.pop_front()
+    evd.dequeue().unwrap()
 }
 
 /// A posted send, and the completion that it will have.
@@ -170,7 +167,7 @@ fn a_dequeue_sees_the_batch_that_another_thread_has_polled() {
         posts.iter().for_each(|it| bench.queue.push(it.1));
         let (theirs, queue) = (evd.clone(), bench.queue.clone());
         let other = spawn(move || theirs.is_surely_empty_on(&queue));
-        let dequeue = || evd.dequeue_on(&bench.queue, &mut VecDeque::new()).unwrap();
+        let dequeue = || matches!(evd.begin_dequeue(&bench.queue, drop), Ok(true));
         assert!(dequeue());
         assert!(!other.join().unwrap());
         assert!(dequeue() && evd.is_surely_empty_on(&bench.queue));

@@ -99,6 +99,10 @@ impl Transport for Direct {
         self.shared.device.create_completion_queue(depth, token)
     }
 
+    fn is_on_verbs(&self) -> bool {
+        (&*self.shared.device as &dyn std::any::Any).is::<verbs::Device>()
+    }
+
     fn polls_serve_peers(&self) -> bool {
         self.shared.device.polls_serve_peers()
     }
