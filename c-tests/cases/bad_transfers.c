@@ -183,13 +183,9 @@ static void send_to_a_bad_receive(struct trial trial, DAT_DTO_COMPLETION_STATUS 
     DAT_EVENT sent = WAIT_EVENT(trial.near->requests);
     near_is_unaware = at_receiver == DAT_DTO_ERR_LOCAL_PROTECTION && provided(SHM) &&
                       completion_of(sent).status == DAT_DTO_SUCCESS;
-    /* Proxy-in has one status for all that it cannot deliver. */
-    DAT_DTO_COMPLETION_STATUS refused = provided(DIRECT) ? DAT_DTO_ERR_REMOTE_RESPONDER : DAT_DTO_ERR_REMOTE_ACCESS;
-    check_completion(HERE, sent, 1, near_is_unaware ? DAT_DTO_SUCCESS : refused);
-    /* Soft-RoCE has one status for every bad receive. */
-    if (provided(SOFT_ROCE))
-        at_receiver = DAT_DTO_ERR_LOCAL_EP;
-    CHECK_EQUAL(EXPECT_STATUS(trial.far->receives, 1, at_receiver).event_number, DAT_DTO_COMPLETION_EVENT);
+    check_completion(HERE, sent, 1, near_is_unaware ? DAT_DTO_SUCCESS : status_of_refused_send());
+    DAT_EVENT received = EXPECT_STATUS(trial.far->receives, 1, status_of_bad_receive(at_receiver));
+    CHECK_EQUAL(received.event_number, DAT_DTO_COMPLETION_EVENT);
 }
 
 static void receive_fails(struct trial trial, DAT_LMR_TRIPLET into, DAT_DTO_COMPLETION_STATUS status)
@@ -219,7 +215,7 @@ CASE_THAT_IS(NOISY, a_short_receive_breaks_the_connection_before_its_completion_
     OK(post_send(pair.near, whole(buffer_new(pair.near->adapter, 9)), 2));
     CHECK(completion_of(WAIT_EVENT(pair.near->requests)).status != DAT_DTO_SUCCESS);
     EXPECT_CONNECTION(pair.far, DAT_CONNECTION_EVENT_BROKEN);
-    EXPECT_STATUS(pair.far->receives, 1, provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_LENGTH);
+    EXPECT_STATUS(pair.far->receives, 1, status_of_bad_receive(DAT_DTO_ERR_LOCAL_LENGTH));
 }
 
 static void receive_into_the_target(struct trial trial)

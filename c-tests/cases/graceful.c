@@ -109,8 +109,7 @@ CASE_THAT_IS(NOISY, a_request_that_fails_meanwhile_breaks_the_connection)
     DAT_EVENT_NUMBER ending = WAIT_EVENT(pair.near->connections).event_number;
     /* The peer's own news of it may come first. */
     CHECK(ending == DAT_CONNECTION_EVENT_BROKEN || ending == DAT_CONNECTION_EVENT_DISCONNECTED);
-    CHECK_EQUAL(completion_of(WAIT_EVENT(pair.near->requests)).status,
-                provided(DIRECT) ? DAT_DTO_ERR_REMOTE_RESPONDER : DAT_DTO_ERR_REMOTE_ACCESS);
+    CHECK_EQUAL(completion_of(WAIT_EVENT(pair.near->requests)).status, status_of_refused_send());
 }
 
 CASE_THAT_IS(ALONE, closing_meanwhile_leaves_no_thread)

@@ -96,7 +96,7 @@ static void attempt_fails(struct pair pair, struct buffer *file, enum attempt at
     case SEND:
         OK(post_receive(pair.far, segment(file, PART - before, size), 1));
         OK(post_send(pair.near, whole(source), 1));
-        EXPECT_STATUS(pair.far->receives, 1, provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_PROTECTION);
+        EXPECT_STATUS(pair.far->receives, 1, status_of_bad_receive(DAT_DTO_ERR_LOCAL_PROTECTION));
         break;
     case READ:
         OK(post_read(pair.far, segment(file, PART - before, size), remote(source), 1));

@@ -43,11 +43,9 @@ CASE_THAT_IS(NOISY, a_long_message_does_not_overrun_its_receive)
     OK(post_receive(pair.far, segment(target, 0, ROOM), 1));
     OK(post_receive(pair.far, segment(target, ROOM, SIZE - ROOM), 2));
     OK(post_send(pair.near, whole(source), 1));
-    /* Soft-RoCE has one status for every bad receive. */
-    EXPECT_STATUS(pair.far->receives, 1, provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_LENGTH);
+    EXPECT_STATUS(pair.far->receives, 1, status_of_bad_receive(DAT_DTO_ERR_LOCAL_LENGTH));
     EXPECT_STATUS(pair.far->receives, 2, DAT_DTO_ERR_FLUSHED);
-    DAT_DTO_COMPLETION_STATUS status = completion_of(WAIT_EVENT(pair.near->requests)).status;
-    CHECK(status == DAT_DTO_ERR_REMOTE_ACCESS || status == DAT_DTO_ERR_REMOTE_RESPONDER);
+    EXPECT_STATUS(pair.near->requests, 1, status_of_refused_send());
     CHECK_FILLED(target->bytes + ROOM, SIZE - ROOM, 0);
     AWAIT(staged_bytes() == 0);
 }

@@ -146,14 +146,11 @@ CASE_THAT_IS(NOISY, a_send_that_is_flushed_by_a_later_fault_is_not_read)
 /* The daemon is stopped meanwhile, so that it orders the later copies before the first has failed. */
 CASE_THAT_IS(NOISY, nothing_lands_after_a_failed_copy)
 {
+    if (!daemon_receives())
+        not_applicable("needs the daemon to receive");
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     for (size_t round = 0; round < 10; round++) {
         struct pair pair = pair_connect(8);
-        DAT_IA_ATTR limits;
-        OK(dat_ia_query(pair.far->adapter->ia, NULL, DAT_IA_FIELD_ALL, &limits, 0, NULL));
-        /* Whoever receives on a device of its own has SRQs. */
-        if (limits.max_srqs > 0)
-            not_applicable("needs the daemon to receive");
         struct pair other = {endpoint_new(pair.near->adapter, 4), endpoint_new(pair.far->adapter, 4)};
         connect_endpoints(other.near, other.far);
         size_t size = round % 2 ? MIB : 4 * page;

@@ -107,12 +107,8 @@ IA_NAMES=hst:mfo for_each_ia host_cases
 
 IA_NAMES=mfo SCALE=small shared_daemon '' include_suite cases
 
-bad_read_cases() { check 'bad reads' passes build/tests/bad_transfers --together --case 'a_read_*'; }
-between_roles() {
-    only ': (atomics|flushing|ordering|posting|read_only|srq)$' include_suite cases
-    for_each_ia bad_read_cases
-}
-IA_NAMES='hst:mfo mfo:hst mss:mxs mxs:mss' SCALE=small shared_daemon '' between_roles
+IA_NAMES='hst:mfo mfo:hst mss:mxs mxs:mss' SCALE=small shared_daemon '' \
+    only ': (atomics|bad_transfers|flushing|graceful|ordering|posting|read_only|srq)$' include_suite cases
 
 shared_queue_cases() {
     check 'senders take turns at an SRQ' passes build/tests/srq_turns

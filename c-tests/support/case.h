@@ -41,6 +41,12 @@ bool at_full_scale(void);
 unsigned common_features(void);
 /* Whether both ends have all these features. */
 bool provided(unsigned features);
+/* Whether the far end is MXS or MFO. */
+bool daemon_receives(void);
+/* At the far end. Soft-RoCE has one status for every bad receive. */
+DAT_DTO_COMPLETION_STATUS status_of_bad_receive(DAT_DTO_COMPLETION_STATUS on_an_adapter);
+/* At the near end. Proxy-in has one status for all that it cannot deliver. */
+DAT_DTO_COMPLETION_STATUS status_of_refused_send(void);
 /* Ends the case as not applicable unless both ends have all these features, or if they do. */
 #define REQUIRE(features) (provided(features) ? (void)0 : not_applicable("needs " #features))
 #define REQUIRE_LACK(features) (provided(features) ? not_applicable("has " #features) : (void)0)

@@ -29,6 +29,25 @@ bool provided(unsigned features)
     return (common_features() & features) == features;
 }
 
+bool daemon_receives(void)
+{
+    static int known = -1;
+    /* The suites name an IA after its role, which no attribute tells. */
+    if (known < 0)
+        known = !(features_of(far_name) & DIRECT) && !strstr(far_name, "mss");
+    return known;
+}
+
+DAT_DTO_COMPLETION_STATUS status_of_bad_receive(DAT_DTO_COMPLETION_STATUS on_an_adapter)
+{
+    return provided(SOFT_ROCE) && !daemon_receives() ? DAT_DTO_ERR_LOCAL_EP : on_an_adapter;
+}
+
+DAT_DTO_COMPLETION_STATUS status_of_refused_send(void)
+{
+    return daemon_receives() ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_REMOTE_RESPONDER;
+}
+
 struct pair pair_new(DAT_COUNT depth)
 {
     struct endpoint *near = endpoint_new(adapter_open(near_name), depth);
