@@ -32,6 +32,12 @@ impl Record {
         }
     }
 
+    /// Stands for a buffer of a shared queue.
+    #[inline(always)]
+    pub fn shared(cookie: u64) -> Self {
+        Self::transfer(cookie, DAT_DTO_RECEIVE, 0, false)
+    }
+
     pub fn bind(cookie: u64, rmr: Handle, suppressed: bool) -> Self {
         let rmr = rmr.raw() as u64;
         let operation = DAT_DTO_BIND_MW | ((rmr >> 32) as u32) << 8;

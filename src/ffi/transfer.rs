@@ -110,7 +110,7 @@ pub fn remote_address(
     }
     let (remote, length) = (remote.required(5)?, Segment::total(segments));
     // A length of 0 states none: Intel MPI leaves it so in some of its writes.
-    if length > remote.segment_length.into() && remote.segment_length != 0 {
+    if unlikely(length > remote.segment_length.into()) && remote.segment_length != 0 {
         return Err(too_long_for(remote.segment_length, length));
     }
     Ok(RemoteAddress {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use once_cell::sync::OnceCell;
 use rdma_sys::ibv_qp_attr_mask as Mask;
@@ -35,17 +35,13 @@ use sys::hint::rarely;
 const FIRST_SEQUENCE_NUMBER: u32 = 1;
 const DEFAULT_INLINE_BYTES: u32 = 256;
 
-// What a queue pair sends. One comparison checks both its state and its service.
-const NOTHING: u8 = 0;
-const RELIABLY: u8 = 1;
-const DATAGRAMS: u8 = 2;
-
 pub struct QueuePair {
     qp: Handle<ibv_qp>,
     send: PostSend,
     receive: PostReceive<ibv_qp>,
-    /// Set once it has reached the state in which it sends, which it may have left since.
-    sends: AtomicU8,
+    /// It sends what is shorter than these, reliably and as datagrams. One of them is raised from 0 in the
+    /// state in which it sends, so one comparison checks its state, its service and a length.
+    too_long: [AtomicU64; 2],
     is_flushing: AtomicBool,
     stand_in: OnceCell<StandIn>,
     /// Set for the datagram services.
@@ -122,7 +118,7 @@ impl QueuePair {
             receive: operations
                 .post_recv
                 .expect("libibverbs fills every operation"),
-            sends: AtomicU8::new(NOTHING),
+            too_long: Default::default(),
             is_flushing: AtomicBool::new(false),
             stand_in: OnceCell::new(),
             qkey,
@@ -166,7 +162,7 @@ impl QueuePair {
         self.enter(IBV_QPS_INIT, &mut attributes, placement | Mask::IBV_QP_QKEY)?;
         self.enter(IBV_QPS_RTR, &mut attributes, Mask(0))?;
         self.enter(IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN)?;
-        self.sends.store(DATAGRAMS, Release);
+        self.begin_sending();
         if let Service::Management { qkey } = service {
             // SAFETY: our drop takes it out again.
             let qp =
@@ -192,16 +188,25 @@ impl QueuePair {
         unsafe { state::flush(self.qp.raw()) }
     }
 
-    /// Or has been.
-    pub(super) fn is_connected(&self) -> bool {
-        self.sends.load(Acquire) == RELIABLY
+    fn begin_sending(&self) {
+        let too_long = &self.too_long[usize::from(self.qkey.is_some())];
+        too_long.store(u64::from(self.longest_transfer) + 1, Release);
     }
 
-    /// Takes a request that the driver must not see: of the other service, or before the connection.
+    /// Or has been.
+    pub(super) fn is_connected(&self) -> bool {
+        self.too_long[0].load(Acquire) != 0
+    }
+
+    /// Takes a request that the driver must not see: too large, of the other service, or before the connection.
     #[cold]
     #[inline(never)]
-    fn post_unready(&self, id: u64, service: u8) -> Posted {
-        if self.qkey.is_some() || service == DATAGRAMS {
+    fn post_unready(&self, id: u64, (segments, length): (usize, u32), is_datagram: bool) -> Posted {
+        if segments > self.send_segments.max(1) {
+            return Err(PostError::TooManySegments);
+        } else if length > self.longest_transfer {
+            return Err(PostError::TooLong);
+        } else if self.qkey.is_some() || is_datagram {
             return Err(PostError::Unsupported);
         }
         if !self.is_flushing.load(Acquire) {
@@ -331,7 +336,7 @@ impl fabric::QueuePair for QueuePair {
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY;
         self.enter(IBV_QPS_RTS, &mut attributes, to_send)?;
-        self.sends.store(RELIABLY, Release);
+        self.begin_sending();
         Ok(())
     }
 
@@ -353,20 +358,12 @@ impl fabric::QueuePair for QueuePair {
 
     #[inline(always)]
     fn post_send(&self, request: &Request<'_>) -> Posted {
-        if request.segments.len() > self.send_segments.max(1) {
-            rarely();
-            return Err(PostError::TooManySegments);
-        }
-        if request.length > self.longest_transfer {
-            rarely();
-            return Err(PostError::TooLong);
-        }
-        let service = match request.operation {
-            Operation::Datagram { .. } => DATAGRAMS,
-            _ => RELIABLY,
-        };
-        if self.sends.load(Acquire) != service {
-            self.post_unready(request.id, service)?;
+        let size @ (segments, length) = (request.segments.len(), request.length);
+        let is_datagram = matches!(request.operation, Operation::Datagram { .. });
+        if segments > self.send_segments.max(1)
+            || u64::from(length) >= self.too_long[usize::from(is_datagram)].load(Acquire)
+        {
+            self.post_unready(request.id, size, is_datagram)?;
             return Ok(());
         }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
@@ -452,7 +449,7 @@ impl fabric::QueuePair for QueuePair {
         if !self.is_connected() {
             // SAFETY: the window is alive.
             let unchanged = Key(unsafe { (*window.window.raw()).rkey });
-            return self.post_unready(id, RELIABLY).map(|()| unchanged);
+            return self.post_unready(id, (0, 0), false).map(|()| unchanged);
         }
         let bind_info = match binding {
             None => window.unbound(),

@@ -109,7 +109,7 @@ pub unsafe fn post_receive<T>(
 ) -> Posted {
     // SAFETY: the caller's promise.
     posted(unsafe {
-        match segments.iter().any(|segment| segment.length == 0) {
+        match unlikely(segments.iter().any(|segment| segment.length == 0)) {
             true => post_without_empty_segments(post, queue, id, segments),
             false => post_segments(post, queue, id, segments),
         }

@@ -107,9 +107,9 @@ impl Evd {
             &mut state.batch,
             #[inline(always)]
             |completion| {
-                let events = (&self.ia, &mut state.events);
+                let events = &mut state.events;
                 if (state.work_queues)
-                    .reap::<false, _>(completion, events, take)
+                    .reap::<false, _>(completion, || (&*self.ia, events), take)
                     .is_some()
                 {
                     self.counters.tally(Tally::PolledAndFound);

@@ -118,7 +118,7 @@ impl Evd {
     pub(super) fn absorb(&self, state: &mut State, completion: Completion) {
         let events = &mut state.events;
         if let Some(transfer) =
-            (state.work_queues).reap::<true, _>(&completion, (&self.ia, events), |it| it)
+            (state.work_queues).reap::<true, _>(&completion, || (&*self.ia, &mut *events), |it| it)
         {
             events.push_back(Event::Transfer(transfer, None));
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use dat_abi::*;
 use fabric::{Arrival, Completion, Status, Token};
 use foldhash::HashMap;
-use sys::hint::{apart, rarely, unlikely};
+use sys::hint::{rarely, unlikely};
 use sys::slab::Slab;
 
 use crate::dat::adapter::Adapter;
@@ -66,7 +66,7 @@ impl From<u64> for WorkId {
 }
 
 /// An EVD's IA, and the events that wait in it.
-type Queue<'a> = (&'a Arc<Ia>, &'a mut VecDeque<Event>);
+type Queue<'a> = (&'a Ia, &'a mut VecDeque<Event>);
 
 /// What a completion needs to know of its endpoint.
 #[derive(Clone)]
@@ -80,10 +80,10 @@ pub struct Owner {
 impl Owner {
     /// Passes the event of a transfer that has succeeded to `take`. Any other is queued.
     #[inline(always)]
-    fn report<T>(
+    fn report<'a, T>(
         &self,
         (record, completion): (Record, &Completion),
-        (ia, events): Queue<'_>,
+        queue: impl FnOnce() -> Queue<'a>,
         take: impl FnOnce(Transfer) -> T,
     ) -> Option<T> {
         let (arrival, length) = (completion.arrival, completion.length);
@@ -108,7 +108,7 @@ impl Owner {
                 Some(take(transfer(operation)))
             }
             (status, _) => {
-                self.report_other(record, status, ia, events);
+                self.report_other(record, status, queue());
                 None
             }
         }
@@ -135,7 +135,7 @@ impl Owner {
     /// A failure, a bind or a suppressed success.
     #[cold]
     #[inline(never)]
-    fn report_other(&self, record: Record, status: Status, ia: &Ia, events: &mut VecDeque<Event>) {
+    fn report_other(&self, record: Record, status: Status, (ia, events): Queue<'_>) {
         report_failure(self.token, status, &ia.adapter);
         events.extend(match record.operation() {
             _ if status == Status::Success && record.is_suppressed() => None,
@@ -185,59 +185,62 @@ impl WorkQueues {
     /// about to get it. Any other is queued here, and so is one that may have left [`deferred`] work. A
     /// completion makes none if it is stale, suppressed or the transport's own.
     #[inline(always)]
-    pub fn reap<const QUEUES: bool, T>(
+    pub fn reap<'a, const QUEUES: bool, T>(
         &self,
         completion: &Completion,
-        (ia, events): Queue<'_>,
+        queue: impl FnOnce() -> Queue<'a>,
         take: impl FnOnce(Transfer) -> T,
     ) -> Option<T> {
         match completion.id.into() {
-            WorkId::Own { queue, sequence } => {
-                let (outstanding, owner) = self.own.get(queue)?;
-                owner.report(
-                    (outstanding.reap(sequence)?, completion),
-                    (ia, events),
-                    take,
-                )
+            WorkId::Own {
+                queue: key,
+                sequence,
+            } => {
+                let (outstanding, owner) = self.own.get(key)?;
+                owner.report((outstanding.reap(sequence)?, completion), queue, take)
             }
             WorkId::Shared(buffer) => {
                 rarely();
                 let (share, owner) = self.shared.get(&{ completion.queue_pair })?;
-                let record = |cookie| Record::transfer(cookie, DAT_DTO_RECEIVE, 0, false);
                 if !QUEUES && let Some(cookie) = share.take_unwatched(buffer) {
-                    return owner.report((record(cookie), completion), (ia, events), take);
+                    return owner.report((Record::shared(cookie), completion), queue, take);
                 }
-                let Completion {
-                    status,
-                    arrival,
-                    length,
-                    immediate,
-                    ..
-                } = *completion;
-                apart(move || {
-                    let completion = Completion {
-                        arrival,
-                        length,
-                        immediate,
-                        ..Completion::plain(0, status, 0)
-                    };
-                    let (cookie, claim) = share.take(buffer)?;
-                    let success =
-                        owner.report((record(cookie), &completion), (ia, events), |it| it);
-                    events.extend(success.map(|transfer| Event::Transfer(transfer, None)));
-                    // A failure's event holds its buffer too.
-                    if let Some(Event::Transfer(_, held)) = events.back_mut() {
-                        *held = Some(claim);
-                    }
-                    Some(())
-                });
+                // A copy, so that the completion can stay in registers until here.
+                queue_shared(
+                    (share, buffer),
+                    owner,
+                    Completion { ..*completion },
+                    queue(),
+                );
                 None
             }
             _ => {
-                reap_internal(completion.id, completion.status, &ia.adapter);
+                reap_internal(completion.id, completion.status, &queue().0.adapter);
                 None
             }
         }
+    }
+}
+
+/// The event of a shared queue's buffer holds that while it waits, even if it tells of a failure.
+#[inline(never)]
+fn queue_shared(
+    (share, buffer): (&Arc<Share>, u32),
+    owner: &Owner,
+    completion: Completion,
+    (ia, events): Queue<'_>,
+) {
+    let Some((cookie, claim)) = share.take(buffer) else {
+        return;
+    };
+    let success = owner.report(
+        (Record::shared(cookie), &completion),
+        || (ia, &mut *events),
+        |it| it,
+    );
+    events.extend(success.map(|transfer| Event::Transfer(transfer, None)));
+    if let Some(Event::Transfer(_, held)) = events.back_mut() {
+        *held = Some(claim);
     }
 }
 

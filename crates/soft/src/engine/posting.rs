@@ -117,6 +117,7 @@ impl Engine {
                         return Ok(false);
                     }
                     Ok(status) => work.stage = Stage::Finished(status),
+                    Err(_) if self.leave_unwatched(number, &work, segments) => return Ok(false),
                     Err(_) => {}
                 }
             }
@@ -127,10 +128,6 @@ impl Engine {
             sender.complete(&work, Status::Flushed, &mut self.local);
             return Ok(false);
         }
-        if self.leave_unwatched(number, &work, segments) {
-            return Ok(false);
-        }
-        let sender = self.senders.known(number);
         sender.push(work, segments);
         let Carrier::Shm(remote) = &mut sender.connection.carrier else {
             self.drive(number, Caller::Consumer);

@@ -37,12 +37,19 @@ impl Grant {
         }
     }
 
+    /// The same need, which if it writes can be met with no look at single pages.
+    #[inline(always)]
+    pub fn of_whole_region(mut self) -> Self {
+        (self.access).set(ALL_WRITABLE, self.access.intersects(WRITING));
+        self
+    }
+
     #[inline(always)]
     pub fn covers(&self, need: &Self) -> bool {
         if self.domain == need.domain
             && self.access.contains(need.access)
-            && let Some(room) = (self.length).checked_sub(need.address.wrapping_sub(self.address))
-            && need.length <= room
+            && let Some(end) = (need.address.wrapping_sub(self.address)).checked_add(need.length)
+            && end <= self.length
         {
             return true;
         }

@@ -38,9 +38,7 @@ struct Entry {
 impl Entry {
     #[inline(always)]
     fn allows(&self, need: &Grant) -> bool {
-        let mut access = need.access;
-        access.set(ALL_WRITABLE, access.intersects(WRITING));
-        self.grant.covers(&Grant { access, ..*need }) || self.allows_beside_read_only(*need)
+        self.grant.covers(&need.of_whole_region()) || self.allows_beside_read_only(*need)
     }
 
     #[inline(always)]

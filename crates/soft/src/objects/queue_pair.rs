@@ -52,6 +52,7 @@ impl QueuePair {
         let mut engine = self.shared.lock();
         if let Some(tried) = engine.post(self.number, &mut work, segments) {
             sys::hint::rarely();
+            // Passing a copy lets `work` stay in registers until here.
             return Shared::finish_post(engine, self.number, Work { ..work }, segments, tried);
         }
         engine.unlock();

@@ -18,7 +18,7 @@ use super::peer::Peer;
 use super::ring::Kind;
 use super::transfer::Transfer;
 use crate::local::delivery::{Caller, Violation};
-use crate::local::grant::{ALL_WRITABLE, DomainId, Grant, WRITING};
+use crate::local::grant::{DomainId, Grant};
 use crate::local::published::PublishedState;
 use crate::local::segments::with_pieces;
 use crate::local::state::Local;
@@ -49,8 +49,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
         copy: impl FnOnce(&mut Self) -> Step,
     ) -> Step {
         self.consumed(self.remote.data_until)?;
-        let mut need = self.need(at.address, access);
-        need.access.set(ALL_WRITABLE, access.intersects(WRITING));
+        let need = self.need(at.address, access).of_whole_region();
         let hazard: *const Hazard = &*self.peer.outbound.ring().hazard;
         // SAFETY: the ring stays mapped while the peer is borrowed.
         unsafe { &*hazard }.around(at.key, self.remote.number, || {

@@ -11,7 +11,6 @@ use super::remote::Remote;
 use super::ring::{Entry, Kind};
 use super::transfer::Transfer;
 use crate::local::claims;
-use crate::local::grant::ALL_WRITABLE;
 use crate::local::published::{PublishedState, QueueRecord};
 use crate::local::receives::DIRECT_ABOVE;
 use crate::request::{Stage, Step, Wait, Work};
@@ -112,7 +111,7 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
             return Ok(streaming(smallest));
         };
         let (address, key) = (first.address, first.key);
-        let need = self.need(address, Access::LOCAL_WRITE | ALL_WRITABLE);
+        let need = self.need(address, Access::LOCAL_WRITE).of_whole_region();
         Ok(
             match length > limit && length <= first.length && self.peer.tables.allows(key, &need) {
                 true => Stage::Copying(RemoteAddress { address, key }),

@@ -105,17 +105,13 @@ impl<const FIRST_TRY: bool> Transfer<'_, FIRST_TRY> {
     #[inline(always)]
     pub(super) fn confirm(&mut self, sent: Sent) -> Step {
         self.consumed(sent.end)?;
-        // A peer publishes its close before it refuses or discards an entry.
-        if self.remote_is(PublishedState::Open) {
-            return Ok(Status::Success);
-        }
         self.after_first_try(|it| it.verdict(sent).map_or_else(|| it.await_flush(), Ok))
     }
 
     fn verdict(&mut self, sent: Sent) -> Option<Status> {
         let is_consumed = self.consumed(sent.end).is_ok();
         let is_open = self.remote_is(PublishedState::Open);
-        // While it is open, its count of messages may lag behind the ring, and that of stores run ahead.
+        // A peer publishes its close before it refuses or discards an entry. Its counts are exact only then.
         if is_consumed && is_open {
             return Some(Status::Success);
         }
