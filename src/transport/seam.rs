@@ -36,7 +36,7 @@ pub trait Transport: Send + Sync {
     fn polls_serve_peers(&self) -> bool {
         false
     }
-    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>>;
+    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Arc<dyn Endpoint>>;
     /// A request with [`PROBE_BIT`] has succeeded. It takes no lock that is held elsewhere for long.
     fn probe_answered(&self, _endpoint: Token) {}
     /// Requests stop when the result is dropped. Those already raised stay answerable.

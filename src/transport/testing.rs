@@ -40,7 +40,7 @@ impl Host {
         })
     }
 
-    pub fn try_endpoint(&self, token: u64, datagram: bool) -> Result<Box<dyn Endpoint>> {
+    pub fn try_endpoint(&self, token: u64, datagram: bool) -> Result<Arc<dyn Endpoint>> {
         self.transport.create_endpoint(&EndpointConfig {
             token: Token(token),
             datagram,
@@ -59,7 +59,7 @@ impl Host {
         })
     }
 
-    pub fn endpoint(&self, token: u64) -> Box<dyn Endpoint> {
+    pub fn endpoint(&self, token: u64) -> Arc<dyn Endpoint> {
         self.try_endpoint(token, false).unwrap()
     }
 
@@ -136,7 +136,7 @@ pub fn request<'a>(id: u64, operation: Operation<'a>, segments: &'a [Segment]) -
     }
 }
 
-pub fn join(client: &Host, server: &Host) -> [Box<dyn Endpoint>; 2] {
+pub fn join(client: &Host, server: &Host) -> [Arc<dyn Endpoint>; 2] {
     let _listener = server.listen();
     let (active, passive) = (client.endpoint(1), server.endpoint(2));
     (active.connect(server.destination(), PORT, b"ask", None)).unwrap();

@@ -4,11 +4,12 @@
 //! cannot be reached. Its owner has the queue pairs: after every input, it acts on what
 //! [`Driver::poll_event`] gives.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::address::Address;

@@ -57,7 +57,7 @@ pub struct MailboxCounters {
 
 pub struct Mailbox {
     // First, so that it stops before its buffers and address handles go.
-    queue_pair: Box<dyn QueuePair>,
+    queue_pair: Arc<dyn QueuePair>,
     domain: Arc<dyn ProtectionDomain>,
     send_queue: Arc<dyn CompletionQueue>,
     receive_queue: Arc<dyn CompletionQueue>,

@@ -238,7 +238,7 @@ impl ProtectionDomain for Faulty<Arc<dyn ProtectionDomain>> {
         Ok(Arc::new(self.make("shared queue", create)?))
     }
 
-    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Arc<dyn QueuePair>> {
         let shared = config
             .shared_queue
             .as_deref()
@@ -250,7 +250,7 @@ impl ProtectionDomain for Faulty<Arc<dyn ProtectionDomain>> {
             ..config.clone()
         };
         let create = || self.inner.create_queue_pair(&config);
-        Ok(Box::new(self.make("queue pair", create)?))
+        Ok(Arc::new(self.make("queue pair", create)?))
     }
 
     fn create_address_handle(&self, route: &Route) -> Result<Arc<AddressHandle>> {
@@ -317,7 +317,7 @@ impl CompletionQueue for FaultyQueue {
     }
 }
 
-impl QueuePair for Faulty<Box<dyn QueuePair>> {
+impl QueuePair for Faulty<Arc<dyn QueuePair>> {
     fn number(&self) -> u32 {
         self.inner.number()
     }

@@ -87,7 +87,7 @@ pub trait ProtectionDomain: Any + Send + Sync {
     fn register(&self, memory: Memory, access: Access) -> Result<Box<dyn Region>>;
     fn create_window(&self) -> Result<Box<dyn Window>>;
     fn create_shared_queue(&self, depth: u32, segments: u32) -> Result<Arc<dyn SharedQueue>>;
-    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>>;
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Arc<dyn QueuePair>>;
     fn create_address_handle(&self, route: &Route) -> Result<Arc<AddressHandle>>;
 }
 

@@ -152,7 +152,7 @@ impl ProtectionDomain for ReadableDomain {
         self.domain.create_shared_queue(depth, segments)
     }
 
-    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Arc<dyn QueuePair>> {
         self.domain.create_queue_pair(config)
     }
 

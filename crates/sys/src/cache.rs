@@ -103,13 +103,15 @@ pub unsafe fn copy_short(from: *const u8, to: *mut u8, length: usize) {
     };
     match length {
         8..=16 => ends(8),
+        ..8 => match length {
+            4.. => ends(4),
+            2.. => ends(2),
+            1 => ends(1),
+            0 => {}
+        },
         17..=32 => ends(16),
         33..=64 => ends(32),
         65..=SHORT => ends(48),
-        4..8 => ends(4),
-        2..4 => ends(2),
-        1 => ends(1),
-        0 => {}
         // SAFETY: the caller's promise.
         _ => unsafe { ptr::copy_nonoverlapping(from, to, length) },
     }

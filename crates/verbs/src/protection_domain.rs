@@ -30,8 +30,8 @@ impl fabric::ProtectionDomain for ProtectionDomain {
         Ok(Arc::new(SharedQueue::new(&self.0, depth, segments)?))
     }
 
-    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn fabric::QueuePair>> {
-        Ok(Box::new(QueuePair::new(&self.0, config)?))
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Arc<dyn fabric::QueuePair>> {
+        Ok(Arc::new(QueuePair::new(&self.0, config)?))
     }
 
     fn create_address_handle(&self, route: &Route) -> Result<Arc<fabric::AddressHandle>> {

@@ -84,7 +84,7 @@ impl Channel {
         Ok(Self {
             token,
             is_used: false,
-            endpoint: endpoint.into(),
+            endpoint,
             requests,
             receives: receives.map(Arc::new),
             shared,

@@ -105,7 +105,7 @@ impl Transport for QueueOnly {
         unreachable!()
     }
 
-    fn create_endpoint(&self, _: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
+    fn create_endpoint(&self, _: &EndpointConfig) -> Result<Arc<dyn Endpoint>> {
         unreachable!()
     }
 

@@ -107,7 +107,7 @@ impl Transport for Direct {
         self.shared.device.polls_serve_peers()
     }
 
-    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
+    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Arc<dyn Endpoint>> {
         let serial = self.endpoints_made.fetch_add(1, Ordering::Relaxed);
         let limits = &self.shared.device.info().limits;
         let probe_queue = self.prober.as_ref().map(|prober| &prober.queue);
@@ -120,7 +120,7 @@ impl Transport for Direct {
             probe_queue,
         )?;
         let (queues, shared) = (Arc::new(queues), self.shared.clone());
-        Ok(Box::new(DirectEndpoint { queues, shared }))
+        Ok(Arc::new(DirectEndpoint { queues, shared }))
     }
 
     fn probe_answered(&self, endpoint: Token) {

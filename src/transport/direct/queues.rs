@@ -102,8 +102,8 @@ impl Queues {
             (Some(receive), send)
         };
         Ok(Self {
-            send: send.into(),
-            crossed_receive: crossed_receive.map(Arc::from),
+            send,
+            crossed_receive,
             proxy_sender: OnceLock::new(),
             peer_process: OnceLock::new(),
             handles: Mutex::default(),

@@ -88,7 +88,7 @@ impl Shared {
 
             match events.len() {
                 ..=1 => events.drain(..).for_each(observer),
-                _ => observer(Event::Several(std::mem::take(&mut events))),
+                _ => observer(Event::Several(events.split_off(0))),
             }
             let descriptors = [self.device.descriptor(), self.wake_up.as_fd()];
             if !busy && let [_, true] = sleep(descriptors, until) {

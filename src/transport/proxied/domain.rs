@@ -125,7 +125,7 @@ impl ProtectionDomain for ProxiedDomain {
         lacking("memory windows")
     }
 
-    fn create_queue_pair(&self, _: &QueuePairConfig) -> Result<Box<dyn QueuePair>> {
+    fn create_queue_pair(&self, _: &QueuePairConfig) -> Result<Arc<dyn QueuePair>> {
         lacking("bare queue pairs")
     }
 

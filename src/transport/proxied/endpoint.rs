@@ -168,7 +168,7 @@ fn own_queue_pair(
         send_segments: 1,
         receive_segments: config.receive_segments,
     })?;
-    Ok(Some(pair.into()))
+    Ok(Some(pair))
 }
 
 impl Endpoint for ProxiedEndpoint {

@@ -89,8 +89,8 @@ impl Transport for Proxied {
         self.shared.terms.extended
     }
 
-    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Box<dyn Endpoint>> {
-        Ok(Box::new(ProxiedEndpoint::new(&self.shared, config)?))
+    fn create_endpoint(&self, config: &EndpointConfig) -> Result<Arc<dyn Endpoint>> {
+        Ok(Arc::new(ProxiedEndpoint::new(&self.shared, config)?))
     }
 
     fn listen(&self, qualifier: u16, token: Token) -> Result<Listener> {

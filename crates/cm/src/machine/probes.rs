@@ -5,9 +5,11 @@
 //! each peer process, and they take turns. One failure says nothing sure of the other connections,
 //! and takes long. So when an answer is late, all connections to that process are probed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
 
 use super::record::Peer;
 use crate::table::ConnectionId;

@@ -1,7 +1,9 @@
 //! What the machine holds, and the steps that its calls, messages and timers share.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
+
+use foldhash::HashMap;
 
 use super::events::{CloseReason, Event, Transmit};
 use super::probes::Probes;
@@ -52,8 +54,8 @@ impl Machine {
             unanswered: BTreeSet::new(),
             config,
             table,
-            by_key: HashMap::new(),
-            listeners: HashMap::new(),
+            by_key: HashMap::default(),
+            listeners: HashMap::default(),
             held: BTreeSet::new(),
             timers: BTreeSet::new(),
             time_wait: Default::default(),

@@ -51,9 +51,9 @@ pub struct Plan {
 
 pub struct ChannelResources {
     // The queue pairs come first, so that they stop before the rings go.
-    pub sending_pair: Box<dyn QueuePair>,
+    pub sending_pair: Arc<dyn QueuePair>,
     /// Absent between two proxy-ins, where one pair carries both directions.
-    own_receiving_pair: Option<Box<dyn QueuePair>>,
+    own_receiving_pair: Option<Arc<dyn QueuePair>>,
     pub sending: RingMemory,
     pub receiving: Option<RingMemory>,
     pub plan: Plan,
@@ -73,7 +73,7 @@ impl Plan {
         })
     }
 
-    fn queue_pair(&self, send_depth: u32, receive_depth: u32) -> Result<Box<dyn QueuePair>> {
+    fn queue_pair(&self, send_depth: u32, receive_depth: u32) -> Result<Arc<dyn QueuePair>> {
         self.domain.create_queue_pair(&QueuePairConfig {
             service: Service::Reliable,
             token: self.token,

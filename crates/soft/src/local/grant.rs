@@ -1,7 +1,7 @@
 //! Rights to a range of memory.
 
 use fabric::Access;
-use sys::hint::rarely;
+use sys::hint::unlikely;
 
 pub const WRITING: Access = Access::LOCAL_WRITE
     .union(Access::REMOTE_WRITE)
@@ -46,14 +46,10 @@ impl Grant {
 
     #[inline(always)]
     pub fn covers(&self, need: &Self) -> bool {
-        if self.domain == need.domain
-            && self.access.contains(need.access)
-            && let Some(end) = (need.address.wrapping_sub(self.address)).checked_add(need.length)
-            && end <= self.length
-        {
-            return true;
-        }
-        rarely();
-        false
+        let (end, wraps) = (need.address.wrapping_sub(self.address)).overflowing_add(need.length);
+        !(unlikely(self.domain != need.domain)
+            || unlikely(!self.access.contains(need.access))
+            || unlikely(wraps)
+            || unlikely(end > self.length))
     }
 }

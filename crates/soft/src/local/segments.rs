@@ -9,7 +9,7 @@ use sys::remote_memory::{MOST_PIECES, piece};
 pub const MOST_SEGMENTS: usize = MOST_PIECES;
 
 /// Visits the pieces that make up `length` bytes of a list, from `offset` on.
-#[inline]
+#[inline(always)]
 fn visit(
     segments: &[Segment],
     mut offset: usize,
@@ -73,13 +73,19 @@ pub unsafe fn gather(segments: &[Segment], offset: usize, length: usize, mut to:
         // SAFETY: the caller's promise.
         return unsafe { copy_short((only.address as *const u8).add(offset), to, length) };
     }
-    visit(segments, offset, length, |address, length| {
-        // SAFETY: the pieces add up to at most `length`.
-        unsafe {
-            copy_short(address as *const u8, to, length);
-            to = to.add(length);
-        }
-    });
+    visit(
+        segments,
+        offset,
+        length,
+        #[inline(always)]
+        |address, length| {
+            // SAFETY: the pieces add up to at most `length`.
+            unsafe {
+                copy_short(address as *const u8, to, length);
+                to = to.add(length);
+            }
+        },
+    );
 }
 
 /// # Safety

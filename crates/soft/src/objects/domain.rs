@@ -63,7 +63,7 @@ impl ProtectionDomain for Domain {
         }))
     }
 
-    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Box<dyn fabric::QueuePair>> {
+    fn create_queue_pair(&self, config: &QueuePairConfig) -> Result<Arc<dyn fabric::QueuePair>> {
         let depth = config.send_depth.max(config.receive_depth);
         let segments = config.send_segments.max(config.receive_segments);
         within("a depth", depth, LIMITS.queue_depth)?;
@@ -87,7 +87,7 @@ impl ProtectionDomain for Domain {
         }
         let (queues, shared_queue) = (queues.map(|it| it.id), shared_queue.map(|it| it.number));
         let number = (self.shared.lock()).add_queue_pair(self.id, config, queues, shared_queue)?;
-        Ok(Box::new(QueuePair {
+        Ok(Arc::new(QueuePair {
             shared: self.shared.clone(),
             number,
             domain: self.id,

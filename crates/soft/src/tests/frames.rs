@@ -1,5 +1,7 @@
 //! Every check of a frame from the network. Each case also shows a sound frame getting through.
 
+use std::sync::Arc;
+
 use fabric::{Access, GRH_LEN, Memory, QueuePair, QueuePairConfig, Segment, Service, Status};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -51,7 +53,7 @@ impl Target {
         )
     }
 
-    fn datagram_pair(&self, service: Service) -> Box<dyn QueuePair> {
+    fn datagram_pair(&self, service: Service) -> Arc<dyn QueuePair> {
         let config = QueuePairConfig {
             service,
             ..self.end.config()

@@ -20,8 +20,8 @@ const TARGET: RemoteAddress = RemoteAddress {
 };
 
 struct ProxyIn {
-    receive: Box<dyn QueuePair>,
-    _send: Box<dyn QueuePair>,
+    receive: Arc<dyn QueuePair>,
+    _send: Arc<dyn QueuePair>,
     queue: Arc<dyn CompletionQueue>,
     reads: Arc<dyn CompletionQueue>,
     receiver: proxy::Receiver<()>,
@@ -129,7 +129,7 @@ impl ProxyIn {
     }
 
     /// The host is passive, and describes its ring in the REP.
-    fn connect_to(&mut self, host: &Host) -> Result<Box<dyn Endpoint>> {
+    fn connect_to(&mut self, host: &Host) -> Result<Arc<dyn Endpoint>> {
         let (_listener, endpoint) = (host.listen(), host.try_endpoint(1, false)?);
         let address = host.address();
         let route = address.route(address.queue_pair);
@@ -159,7 +159,7 @@ impl ProxyIn {
     }
 
     /// The host is active, and describes its ring in the RTU.
-    fn accept_from(&mut self, host: &Host) -> Box<dyn Endpoint> {
+    fn accept_from(&mut self, host: &Host) -> Arc<dyn Endpoint> {
         self.machine.listen(PORT, Token(0)).unwrap();
         let to = destination(Address {
             queue_pair: self.mailbox.number(),
