@@ -1,5 +1,6 @@
 //! The links to other ports.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,6 +31,8 @@ pub struct Link {
     /// 0 until the peer that called us has said who it is.
     pub port: u32,
     pub route: Route,
+    /// 0 until it is known. Each of its connections asks for it.
+    process: Cell<u32>,
     pub greeting: Greeting,
     /// `None` until the peer's greeting has come.
     pub peer: Option<Peer>,
@@ -48,8 +51,10 @@ pub struct Link {
 impl Link {
     /// `None` if the peer is outside our PID namespace.
     pub fn process(&self) -> Option<u32> {
-        let process = sys::hand_over::credentials(&self.socket).ok()?.pid;
-        (process > 0).then_some(process as u32)
+        if self.process.get() == 0 {
+            (self.process).set(sys::hand_over::credentials(&self.socket).ok()?.pid as u32);
+        }
+        Some(self.process.get()).filter(|&process| process != 0)
     }
 
     pub fn peer_name(&self) -> String {
@@ -109,6 +114,7 @@ impl Links {
             socket: Arc::new(socket),
             port: 0,
             route: Route::default(),
+            process: Cell::new(0),
             greeting,
             peer: None,
             cut: false,
