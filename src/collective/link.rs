@@ -10,7 +10,7 @@ use super::site::{Site, made};
 use crate::dat::ep::{Ep, Given, Ticket};
 use crate::dat::lmr::{Lmr, Source};
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::transport::back_end::SOFT;
+use crate::transport::back_end::Soft;
 
 const SLOT_BYTES: usize = (HEADER_BYTES + SHORT_BYTES).next_multiple_of(64);
 const SENDS: usize = 8;
@@ -112,7 +112,7 @@ impl Link {
     }
 
     fn post_receive(&self, slot: usize) -> Outcome {
-        (self.ep).post_receive::<SOFT>(
+        (self.ep).post_receive::<Soft>(
             self.ep.receiver.lock(),
             &self.registered.segment(self.slot(slot)),
             slot as u64,
@@ -139,7 +139,7 @@ impl Link {
             flags: DAT_COMPLETION_DEFAULT_FLAG,
         };
         self.ep
-            .post::<SOFT>(self.ep.sender.lock(), (operation, &segments, ticket))
+            .post::<Soft>(self.ep.sender.lock(), operation, &segments, ticket)
     }
 
     /// False if every slot is in use.

@@ -25,6 +25,13 @@ pub enum Event {
     Collective(Collective),
 }
 
+impl From<Transfer> for Event {
+    #[inline(always)]
+    fn from(transfer: Transfer) -> Self {
+        Self::Transfer(transfer, None)
+    }
+}
+
 /// The end of an operation on a group.
 pub struct Collective {
     pub kind: DAT_IB_EXT_TYPE,

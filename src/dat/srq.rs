@@ -16,7 +16,7 @@ use super::pz::Pz;
 use super::refusal::{Outcome, Refusal, count, refuse_post, too_many_segments, within};
 use super::shared_buffers::{Pool, Share, Stock};
 use super::usage::{Usable, Use, Users};
-use crate::transport::back_end::{Fabric, SharedReceives, on_fabric};
+use crate::transport::back_end::{Fabric, SharedReceives};
 
 const VALUE_UNKNOWN: DAT_COUNT = -2;
 
@@ -83,7 +83,7 @@ impl Srq {
     }
 
     #[inline(always)]
-    pub fn post_receive<const FABRIC: Fabric>(
+    pub fn post_receive<F: Fabric>(
         &self,
         mut stock: BiasedGuard<'_, Stock>,
         segments: &[Segment],
@@ -95,12 +95,14 @@ impl Srq {
         let buffer = (stock.put(cookie)).ok_or_else(|| refuse_post(PostError::QueueFull))?;
         stock.unlock();
         let id = WorkId::Shared(buffer).into();
-        let take_back = |error| {
+        let posted = match F::shared_queue(&self.back_end) {
+            Some(queue) => queue.post_receive(id, segments),
+            None => self.queue.post_receive(id, segments),
+        };
+        posted.map_err(|error| {
             self.pool.stock.lock().take(buffer);
             refuse_post(error)
-        };
-        on_fabric!(FABRIC, &self.back_end, queue => return queue.post_receive(id, segments).map_err(take_back));
-        self.queue.post_receive(id, segments).map_err(take_back)
+        })
     }
 
     pub fn query(&self) -> DAT_SRQ_PARAM {

@@ -17,7 +17,7 @@ use super::refusal::Outcome;
 use super::rmr::Rmr;
 use super::sp::Psp;
 use super::srq::Srq;
-use crate::transport::back_end::SOFT;
+use crate::transport::back_end::Soft;
 use dat_abi::*;
 use devices::testing::{self, eventually, with_each_call_failing};
 use fabric::{Operation, RemoteAddress, Segment};
@@ -143,18 +143,15 @@ fn consume(protocol: &str) {
     };
     let ticket = |cookie| Ticket { cookie, flags: 0 };
     let [active, passive] = &endpoints;
-    insist(|| active.post_receive::<SOFT>(active.receiver.lock(), &[segment], 0));
-    insist(|| srq.post_receive::<SOFT>(srq.stock().lock(), &[segment], 1));
+    insist(|| active.post_receive::<Soft>(active.receiver.lock(), &[segment], 0));
+    insist(|| srq.post_receive::<Soft>(srq.stock().lock(), &[segment], 1));
+    insist(|| active.post::<Soft>(active.sender.lock(), Operation::Send, &[segment], ticket(2)));
     insist(|| {
-        active.post::<SOFT>(
-            active.sender.lock(),
-            (Operation::Send, &[segment], ticket(2)),
-        )
-    });
-    insist(|| {
-        passive.post::<SOFT>(
+        passive.post::<Soft>(
             passive.sender.lock(),
-            (Operation::Send, &[segment], ticket(3)),
+            Operation::Send,
+            &[segment],
+            ticket(3),
         )
     });
     let target = || Some((lmr.clone(), segment));
@@ -234,9 +231,11 @@ fn a_refused_transfer_breaks_the_connection_before_its_taker_has_acted() {
     });
     let (active, cookie, flags) = (&endpoints[0], 0, 0);
     insist(|| {
-        active.post::<SOFT>(
+        active.post::<Soft>(
             active.sender.lock(),
-            (write, &[segment], Ticket { cookie, flags }),
+            write,
+            &[segment],
+            Ticket { cookie, flags },
         )
     });
     eventually(|| transfers.dequeue().unwrap());

@@ -6,7 +6,7 @@ use super::boundary::{Input, call};
 use super::provider::Provider;
 use super::shim::va_list;
 use super::{extension, table};
-use crate::transport::back_end::{SOFT, VERBS};
+use crate::transport::back_end::{Soft, Verbs};
 use dat_abi::*;
 
 /// Registers the function table of one dat.conf line. libdat2 calls it before the first open.
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn dat_provider_init(
         Provider::register(
             &info.required(1)?,
             instance_data,
-            [table::new::<SOFT>, table::new::<VERBS>],
+            [table::new::<Soft>, table::new::<Verbs>],
         )
     });
 }
@@ -57,5 +57,5 @@ pub unsafe extern "C" fn dapl_extensions(
     arguments: va_list,
 ) -> DAT_RETURN {
     // SAFETY: the caller's promise.
-    unsafe { extension::perform::<SOFT>(handle, operation, arguments) }
+    unsafe { extension::perform::<Soft>(handle, operation, arguments) }
 }

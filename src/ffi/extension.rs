@@ -37,7 +37,7 @@ struct Arguments {
 
 /// # Safety
 /// `handle` and `list` are what the header prescribes for `operation`.
-pub unsafe extern "C" fn perform<const FABRIC: Fabric>(
+pub unsafe extern "C" fn perform<F: Fabric>(
     handle: DAT_HANDLE,
     operation: DAT_EXTENDED_OP,
     list: va_list,
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn perform<const FABRIC: Fabric>(
     match operation {
         DAT_IB_FETCH_AND_ADD_OP..=DAT_IB_UD_SEND_OP => call_lightly(CALL, || {
             let ep = Dispatched::from(handle.slot().ok_or_else(|| Ep::KIND.invalid())?);
-            arguments.post::<FABRIC>(ep.borrow()?, operation)
+            arguments.post::<F>(ep.borrow()?, operation)
         }),
         DAT_IB_COLLECTIVE_CREATE_MEMBER_OP..=DAT_IB_COLLECTIVE_BARRIER_OP => {
             // SAFETY: the caller's promise.
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn perform<const FABRIC: Fabric>(
 }
 
 impl Arguments {
-    fn post<const FABRIC: Fabric>(&self, ep: &Ep, operation: DAT_IB_OP) -> Outcome {
+    fn post<F: Fabric>(&self, ep: &Ep, operation: DAT_IB_OP) -> Outcome {
         let values = &self.values;
         let ticket = Ticket {
             cookie: values.context,
@@ -93,11 +93,11 @@ impl Arguments {
             DAT_IB_RDMA_WRITE_IMMED_OP => {
                 let target = remote_address(&self.remote, segments)?;
                 let write = Operation::WriteWithImmediate(target, values.immediate);
-                ep.post::<FABRIC>(ep.sender.lock(), (write, segments, ticket))
+                ep.post::<F>(ep.sender.lock(), write, segments, ticket)
             }
             DAT_IB_UD_SEND_OP => {
                 let (key, queue_pair) = self.destination(4)?;
-                ep.post_datagram::<FABRIC>(key, queue_pair, segments, ticket)
+                ep.post_datagram::<F>(key, queue_pair, segments, ticket)
             }
             _ => {
                 let result = self.segments.required(3)?;
@@ -113,7 +113,7 @@ impl Arguments {
                         swap: operand,
                     },
                 };
-                ep.post_atomic::<FABRIC>(Operation::Atomic(target, atomic), result, ticket)
+                ep.post_atomic::<F>(Operation::Atomic(target, atomic), result, ticket)
             }
         }
     }

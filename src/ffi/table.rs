@@ -37,7 +37,7 @@ macro_rules! table {
 }
 
 /// `name` is the IA's name in dat.conf, and must last as long as the table.
-pub fn new<const FABRIC: Fabric>(name: *const c_char) -> DAT_PROVIDER {
+pub fn new<F: Fabric>(name: *const c_char) -> DAT_PROVIDER {
     table! {
         { device_name: name, extension: std::ptr::null_mut() },
         ia_open_func: ia::open,
@@ -63,7 +63,7 @@ pub fn new<const FABRIC: Fabric>(name: *const c_char) -> DAT_PROVIDER {
         evd_wait_func: wait::mcm_evd_wait,
         evd_resize_func: notification::evd_resize,
         evd_post_se_func: notification::evd_post_se,
-        evd_dequeue_func: transfer::evd_dequeue::<FABRIC>,
+        evd_dequeue_func: transfer::evd_dequeue::<F>,
         evd_free_func: notification::evd_free,
         ep_create_func: endpoint::ep_create,
         ep_query_func: endpoint::ep_query,
@@ -71,10 +71,10 @@ pub fn new<const FABRIC: Fabric>(name: *const c_char) -> DAT_PROVIDER {
         ep_connect_func: connection::ep_connect,
         ep_dup_connect_func: connection::ep_dup_connect,
         ep_disconnect_func: connection::ep_disconnect,
-        ep_post_send_func: transfer::ep_post_send::<FABRIC>,
-        ep_post_recv_func: transfer::ep_post_recv::<FABRIC>,
-        ep_post_rdma_read_func: transfer::ep_post_rdma_read::<FABRIC>,
-        ep_post_rdma_write_func: transfer::ep_post_rdma_write::<FABRIC>,
+        ep_post_send_func: transfer::ep_post_send::<F>,
+        ep_post_recv_func: transfer::ep_post_recv::<F>,
+        ep_post_rdma_read_func: transfer::ep_post_rdma_read::<F>,
+        ep_post_rdma_write_func: transfer::ep_post_rdma_write::<F>,
         ep_get_status_func: endpoint::ep_get_status,
         ep_free_func: endpoint::ep_free,
         lmr_create_func: memory::lmr_create,
@@ -104,7 +104,7 @@ pub fn new<const FABRIC: Fabric>(name: *const c_char) -> DAT_PROVIDER {
         ep_set_watermark_func: endpoint::ep_set_watermark,
         srq_create_func: endpoint::srq_create,
         srq_free_func: endpoint::srq_free,
-        srq_post_recv_func: transfer::srq_post_recv::<FABRIC>,
+        srq_post_recv_func: transfer::srq_post_recv::<F>,
         srq_query_func: endpoint::srq_query,
         srq_resize_func: endpoint::srq_resize,
         srq_set_lw_func: endpoint::srq_set_lw,
@@ -118,6 +118,6 @@ pub fn new<const FABRIC: Fabric>(name: *const c_char) -> DAT_PROVIDER {
         cno_fd_create_func: unsupported,
         cno_trigger_func: unsupported,
         ia_ha_related_func: unsupported,
-        handle_extendedop_func: extension::perform::<FABRIC>,
+        handle_extendedop_func: extension::perform::<F>,
     }
 }

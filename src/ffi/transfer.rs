@@ -9,7 +9,7 @@ use crate::dat::evd::{Evd, Locked};
 use crate::dat::handle::Object;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
-use crate::transport::back_end::{Completions, Fabric, Poll, SOFT, VERBS};
+use crate::transport::back_end::{Fabric, Poll};
 use dat_abi::*;
 use fabric::{Key, Operation, RemoteAddress, Segment};
 use sys::biased::{BiasedGuard, BiasedMutex};
@@ -47,7 +47,7 @@ fn post<T: Object, Queue>(
     })
 }
 
-pub extern "C" fn ep_post_send<const FABRIC: Fabric>(
+pub extern "C" fn ep_post_send<F: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -61,12 +61,12 @@ pub extern "C" fn ep_post_send<const FABRIC: Fabric>(
         #[inline(always)]
         move |ep, sender, count| {
             let ticket = Ticket { cookie, flags };
-            ep.post::<FABRIC>(sender, (Operation::Send, local.list(2, count)?, ticket))
+            ep.post::<F>(sender, Operation::Send, local.list(2, count)?, ticket)
         },
     )
 }
 
-pub extern "C" fn ep_post_recv<const FABRIC: Fabric>(
+pub extern "C" fn ep_post_recv<F: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -78,13 +78,11 @@ pub extern "C" fn ep_post_recv<const FABRIC: Fabric>(
         (ep, count),
         |ep: &Ep| &ep.receiver,
         #[inline(always)]
-        move |ep, receiver, count| {
-            ep.post_receive::<FABRIC>(receiver, local.list(2, count)?, cookie)
-        },
+        move |ep, receiver, count| ep.post_receive::<F>(receiver, local.list(2, count)?, cookie),
     )
 }
 
-pub extern "C" fn srq_post_recv<const FABRIC: Fabric>(
+pub extern "C" fn srq_post_recv<F: Fabric>(
     srq: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -95,7 +93,7 @@ pub extern "C" fn srq_post_recv<const FABRIC: Fabric>(
         (srq, count),
         Srq::stock,
         #[inline(always)]
-        move |srq, stock, count| srq.post_receive::<FABRIC>(stock, local.list(2, count)?, cookie),
+        move |srq, stock, count| srq.post_receive::<F>(stock, local.list(2, count)?, cookie),
     )
 }
 
@@ -125,7 +123,7 @@ fn too_long_for(room: u32, length: u64) -> Refusal {
     Refusal::new(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, cause)
 }
 
-pub extern "C" fn ep_post_rdma_write<const FABRIC: Fabric>(
+pub extern "C" fn ep_post_rdma_write<F: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -141,12 +139,12 @@ pub extern "C" fn ep_post_rdma_write<const FABRIC: Fabric>(
         move |ep, sender, count| {
             let segments = local.list(2, count)?;
             let write = Operation::Write(remote_address(&remote, segments)?);
-            ep.post::<FABRIC>(sender, (write, segments, Ticket { cookie, flags }))
+            ep.post::<F>(sender, write, segments, Ticket { cookie, flags })
         },
     )
 }
 
-pub extern "C" fn ep_post_rdma_read<const FABRIC: Fabric>(
+pub extern "C" fn ep_post_rdma_read<F: Fabric>(
     ep: Dispatched,
     count: DAT_COUNT,
     local: Triplets,
@@ -160,25 +158,18 @@ pub extern "C" fn ep_post_rdma_read<const FABRIC: Fabric>(
         || {
             let (ep, segments) = (ep.borrow::<Ep>()?, local.list(2, count)?);
             let read = Operation::Read(remote_address(&remote, segments)?);
-            ep.post::<FABRIC>(ep.sender.lock(), (read, segments, Ticket { cookie, flags }))
+            ep.post::<F>(ep.sender.lock(), read, segments, Ticket { cookie, flags })
         },
     )
 }
 
 /// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
-pub extern "C" fn evd_dequeue<const FABRIC: Fabric>(
-    handle: Dispatched,
-    out: Output<DAT_EVENT>,
-) -> DAT_RETURN {
+pub extern "C" fn evd_dequeue<F: Fabric>(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
-        Some(evd) if !out.as_ptr().is_null() => match &evd.polled {
-            Completions::Soft(queue) if FABRIC == SOFT => match evd.is_surely_empty_on(queue) {
-                true => evd.empty_code,
-                false => dequeue_apart(evd, out, queue),
-            },
-            // It has no first look.
-            Completions::Verbs(queue) if FABRIC == VERBS => dequeue(evd, out, queue),
-            _ => look_and_dequeue(evd, out),
+        Some(evd) if !out.as_ptr().is_null() => match F::completions(&evd.polled) {
+            Some(queue) if evd.is_surely_empty_on(queue) => evd.empty_code,
+            Some(queue) => dequeue(evd, out, queue),
+            None => look_and_dequeue(evd, out),
         },
         _ => refuse_dequeue(handle, out),
     }
@@ -207,12 +198,7 @@ extern "C" fn refuse_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_
 
 /// Being `extern "C"` it cannot unwind, so its caller can jump to it.
 #[inline(never)]
-extern "C" fn dequeue_apart(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
-    dequeue(evd, out, queue)
-}
-
-#[inline(always)]
-fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
+extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
     stop_panics(
         #[inline(always)]
         || match evd.begin_dequeue(

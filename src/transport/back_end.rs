@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use fabric::{Completion, CompletionQueue};
+use fabric::{Completion, CompletionQueue, QueuePair, SharedQueue};
 pub use soft::Batch;
 
 /// With a tag of its own, picking a variant is one comparison.
@@ -21,23 +21,48 @@ pub type SharedReceives = BackEnd<soft::SharedQueue, verbs::SharedQueue>;
 pub type Completions =
     BackEnd<soft::CompletionQueue, verbs::CompletionQueue, Option<Arc<dyn CompletionQueue>>>;
 
-/// The entry points of the data path are compiled once for each fabric, and an IA's objects get those of its own.
-pub type Fabric = bool;
-pub const SOFT: Fabric = false;
-pub const VERBS: Fabric = true;
-
-/// Makes `$call` with `$queue` of that fabric's type, if the back end has one.
-macro_rules! on_fabric {
-    ($fabric:expr, $back_end:expr, $queue:ident => $call:expr) => {{
-        use $crate::transport::back_end::{BackEnd, SOFT, VERBS};
-        match $back_end {
-            BackEnd::Soft($queue) if $fabric == SOFT => $call,
-            BackEnd::Verbs($queue) if $fabric == VERBS => $call,
-            _ => sys::hint::rarely(),
-        }
-    }};
+/// The entry points of the data path are compiled once for each fabric, and an IA's objects get those of its
+/// own. A queue that is not of that fabric is reached through its `dyn` object.
+pub trait Fabric: 'static {
+    fn queue_pair(back_end: &WorkQueue) -> Option<&impl QueuePair>;
+    fn shared_queue(back_end: &SharedReceives) -> Option<&impl SharedQueue>;
+    fn completions(back_end: &Completions) -> Option<&impl Poll>;
 }
-pub(crate) use on_fabric;
+
+macro_rules! fabric {
+    ($name:ident) => {
+        pub enum $name {}
+
+        impl Fabric for $name {
+            #[inline(always)]
+            fn queue_pair(back_end: &WorkQueue) -> Option<&impl QueuePair> {
+                let BackEnd::$name(queue) = back_end else {
+                    return None;
+                };
+                Some(&**queue)
+            }
+
+            #[inline(always)]
+            fn shared_queue(back_end: &SharedReceives) -> Option<&impl SharedQueue> {
+                let BackEnd::$name(queue) = back_end else {
+                    return None;
+                };
+                Some(&**queue)
+            }
+
+            #[inline(always)]
+            fn completions(back_end: &Completions) -> Option<&impl Poll> {
+                let BackEnd::$name(queue) = back_end else {
+                    return None;
+                };
+                Some(queue)
+            }
+        }
+    };
+}
+
+fabric!(Soft);
+fabric!(Verbs);
 
 impl<Soft: Any + Send + Sync, Verbs: Any + Send + Sync, Other> BackEnd<Soft, Verbs, Other> {
     pub fn of(queue: Option<Arc<dyn Any + Send + Sync>>, otherwise: Other) -> Self {

@@ -48,8 +48,7 @@ impl End {
             [1, 2].map(|token| device.create_completion_queue(64, Token(token)).unwrap());
         let pair = domain
             .create_queue_pair(&config(&sends, &receives))
-            .unwrap()
-            .into();
+            .unwrap();
         let buffer = RegisteredBuffer::new(&*domain, BUFFER_BYTES, Access::all()).unwrap();
         Self {
             device,

@@ -9,6 +9,7 @@ use super::attributes::Shape;
 use super::parts::Parts;
 use super::poster::Poster;
 use crate::dat::adapter::Adapter;
+use crate::dat::counters::EpCounters;
 use crate::dat::evd::{Attachment, Evd, Owner, WorkId};
 use crate::dat::pz::Pz;
 use crate::dat::refusal::{Outcome, Refusal};
@@ -31,6 +32,7 @@ pub struct Channel {
     pub receives: Option<Arc<Attachment>>,
     shared: Option<SharedAttachment>,
     shape: Shape,
+    counters: Arc<EpCounters>,
     adapter: Arc<Adapter>,
 }
 
@@ -43,6 +45,7 @@ impl Channel {
         share: &Option<Arc<Share>>,
     ) -> Outcome<Self> {
         let (adapter, token, datagram) = (&pz.ia.adapter, owner.token, shape.datagram);
+        let counters = owner.counters.clone();
         let attach = |evd: Option<&Use<Evd>>, depth, spare| {
             evd.map(|evd| Attachment::new(evd, depth, spare, owner.clone()))
                 .transpose()
@@ -89,6 +92,7 @@ impl Channel {
             receives: receives.map(Arc::new),
             shared,
             shape,
+            counters,
             adapter: adapter.clone(),
         })
     }
@@ -104,6 +108,7 @@ impl Channel {
             back_end: WorkQueue::of(queue_pair.map(|it| it as _), ()),
             endpoint: self.endpoint.clone(),
             outstanding: queue.outstanding.clone(),
+            counters: self.counters.clone(),
             first_id: WorkId::Own {
                 queue: queue.key,
                 sequence: 0,

@@ -1,9 +1,7 @@
 //! The data path's way down.
 
 use dat_abi::*;
-use fabric::{
-    Atomic, Binding, Key, Operation, PostError, QueuePair as _, Request, Segment, Window,
-};
+use fabric::{Binding, Key, Operation, QueuePair as _, Segment, Window};
 use sys::hint::{apart, rarely};
 
 use super::datagram::unknown_address_handle;
@@ -12,26 +10,13 @@ use super::poster::{Poster, Ticket};
 use super::state::State;
 use crate::dat::handle::Handle;
 use crate::dat::outstanding::Record;
-use crate::dat::refusal::{Outcome, Refusal, too_long};
+use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::sync::BiasedGuard;
 #[cfg(loom)]
 use crate::dat::sync::Unlock;
-use crate::transport::back_end::{Fabric, on_fabric};
+use crate::transport::back_end::Fabric;
 
 const ATOMIC_BYTES: u32 = 8;
-
-#[inline(always)]
-fn code_of(operation: &Operation<'_>) -> DAT_DTOS {
-    match operation {
-        Operation::Send => DAT_DTO_SEND,
-        Operation::Write(_) => DAT_DTO_RDMA_WRITE,
-        Operation::WriteWithImmediate(..) => DAT_IB_DTO_RDMA_WRITE_IMMED,
-        Operation::Read(_) => DAT_DTO_RDMA_READ,
-        Operation::Atomic(_, Atomic::FetchAndAdd(_)) => DAT_IB_DTO_FETCH_ADD,
-        Operation::Atomic(..) => DAT_IB_DTO_CMP_SWAP,
-        Operation::Datagram { .. } => DAT_IB_DTO_SEND_UD,
-    }
-}
 
 /// One of an endpoint's two queues, locked.
 pub type Locked<'a> = BiasedGuard<'a, Option<Poster>>;
@@ -39,17 +24,25 @@ pub type Locked<'a> = BiasedGuard<'a, Option<Poster>>;
 impl Ep {
     /// `sender` is this endpoint's.
     #[inline(always)]
-    pub fn post<const FABRIC: Fabric>(
+    pub fn post<F: Fabric>(
         &self,
         sender: Locked<'_>,
-        (operation, segments, ticket): (Operation<'_>, &[Segment], Ticket),
+        operation: Operation<'_>,
+        segments: &[Segment],
+        ticket: Ticket,
     ) -> Outcome {
-        if let Some(poster) = &*sender {
-            on_fabric!(FABRIC, &poster.back_end, queue => {
-                self.post_on(poster, (operation, segments, ticket), #[inline(always)] |it| queue.post_send(it))?;
-                sender.unlock();
-                return Ok(());
-            });
+        if let Some(poster) = &*sender
+            && let Some(queue) = F::queue_pair(&poster.back_end)
+        {
+            poster.post(
+                operation,
+                segments,
+                ticket,
+                #[inline(always)]
+                |it| queue.post_send(it),
+            )?;
+            sender.unlock();
+            return Ok(());
         }
         rarely();
         apart(move || {
@@ -57,48 +50,14 @@ impl Ep {
                 drop(sender);
                 return Err(self.refuse_request());
             };
-            self.post_on(poster, (operation, segments, ticket), |it| {
+            poster.post(operation, segments, ticket, |it| {
                 poster.endpoint.post_send(it)
             })
         })
     }
 
-    #[inline(always)]
-    fn post_on(
-        &self,
-        poster: &Poster,
-        (operation, segments, ticket): (Operation<'_>, &[Segment], Ticket),
-        post: impl FnOnce(&Request<'_>) -> Result<(), PostError>,
-    ) -> Outcome {
-        let total = poster.measure(segments)?;
-        if total > poster.longest.into() {
-            return Err(too_long(total, poster.longest));
-        }
-        let (length, flags) = (total as u32, ticket.send_flags());
-        let record = Record::transfer(
-            ticket.cookie,
-            code_of(&operation),
-            length,
-            ticket.is_suppressed(),
-        );
-        poster.submit(
-            record,
-            &self.counters,
-            #[inline(always)]
-            |id| {
-                post(&Request {
-                    id,
-                    operation,
-                    segments,
-                    length,
-                    flags,
-                })
-            },
-        )
-    }
-
     /// The old value lands at the start of `result`.
-    pub fn post_atomic<const FABRIC: Fabric>(
+    pub fn post_atomic<F: Fabric>(
         &self,
         operation: Operation<'_>,
         result: Segment,
@@ -112,10 +71,10 @@ impl Ep {
             length: ATOMIC_BYTES,
             ..result
         };
-        self.post::<FABRIC>(self.sender.lock(), (operation, &[word], ticket))
+        self.post::<F>(self.sender.lock(), operation, &[word], ticket)
     }
 
-    pub fn post_datagram<const FABRIC: Fabric>(
+    pub fn post_datagram<F: Fabric>(
         &self,
         address_handle: u32,
         queue_pair: u32,
@@ -129,26 +88,29 @@ impl Ep {
         }
         let handles = self.ia.adapter.address_handles.read();
         let to = (handles.get(address_handle)).ok_or_else(unknown_address_handle)?;
-        self.post::<FABRIC>(
-            sender,
-            (Operation::Datagram { to, queue_pair }, segments, ticket),
-        )
+        let datagram = Operation::Datagram { to, queue_pair };
+        self.post::<F>(sender, datagram, segments, ticket)
     }
 
     /// `receiver` is this endpoint's.
     #[inline(always)]
-    pub fn post_receive<const FABRIC: Fabric>(
+    pub fn post_receive<F: Fabric>(
         &self,
         receiver: Locked<'_>,
         segments: &[Segment],
         cookie: u64,
     ) -> Outcome {
-        if let Some(poster) = &*receiver {
-            on_fabric!(FABRIC, &poster.back_end, queue => {
-                poster.submit(poster.receive(segments, cookie)?, &self.counters, #[inline(always)] |id| queue.post_receive(id, segments))?;
-                receiver.unlock();
-                return Ok(());
-            });
+        if let Some(poster) = &*receiver
+            && let Some(queue) = F::queue_pair(&poster.back_end)
+        {
+            poster.post_receive(
+                segments,
+                cookie,
+                #[inline(always)]
+                |id| queue.post_receive(id, segments),
+            )?;
+            receiver.unlock();
+            return Ok(());
         }
         rarely();
         apart(move || {
@@ -157,7 +119,7 @@ impl Ep {
                 return Err(self.refuse_receive());
             };
             let post = |id| poster.endpoint.post_receive(id, segments);
-            poster.submit(poster.receive(segments, cookie)?, &self.counters, post)
+            poster.post_receive(segments, cookie, post)
         })
     }
 
@@ -170,7 +132,7 @@ impl Ep {
     ) -> Outcome<Key> {
         let record = Record::bind(ticket.cookie, rmr, ticket.is_suppressed());
         let posted = self.sender.lock().as_ref().map(|poster| {
-            poster.submit(record, &self.counters, |id| {
+            poster.submit(record, |id| {
                 poster
                     .endpoint
                     .bind(id, ticket.send_flags(), window, binding)

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use dat_abi::*;
-use fabric::{PostError, Segment, SendFlags};
+use fabric::{Atomic, Operation, PostError, Request, Segment, SendFlags};
 
 use crate::dat::counters::EpCounters;
 use crate::dat::outstanding::{Outstanding, Record};
-use crate::dat::refusal::{Outcome, Refusal, refuse_post, too_many_segments};
+use crate::dat::refusal::{Outcome, Refusal, refuse_post, too_long, too_many_segments};
 use crate::transport::Endpoint;
 use crate::transport::back_end::WorkQueue;
 
@@ -42,6 +42,7 @@ pub struct Poster {
     pub back_end: WorkQueue,
     pub endpoint: Arc<dyn Endpoint>,
     pub outstanding: Arc<Outstanding>,
+    pub counters: Arc<EpCounters>,
     /// A request's id is this plus its sequence number.
     pub first_id: u64,
     /// At least 1.
@@ -50,20 +51,54 @@ pub struct Poster {
 }
 
 impl Poster {
+    #[inline(always)]
+    pub fn post(
+        &self,
+        operation: Operation<'_>,
+        segments: &[Segment],
+        ticket: Ticket,
+        post: impl FnOnce(&Request<'_>) -> Result<(), PostError>,
+    ) -> Outcome {
+        let total = self.measure(segments)?;
+        if total > self.longest.into() {
+            return Err(too_long(total, self.longest));
+        }
+        let (code, length, flags) = (code_of(&operation), total as u32, ticket.send_flags());
+        let record = Record::transfer(ticket.cookie, code, length, ticket.is_suppressed());
+        self.submit(
+            record,
+            #[inline(always)]
+            |id| {
+                post(&Request {
+                    id,
+                    operation,
+                    segments,
+                    length,
+                    flags,
+                })
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub fn post_receive(
+        &self,
+        segments: &[Segment],
+        cookie: u64,
+        post: impl FnOnce(u64) -> Result<(), PostError>,
+    ) -> Outcome {
+        // No message is longer, so more room is of no use.
+        let room = self.measure(segments)?.min(u32::MAX.into()) as u32;
+        self.submit(Record::transfer(cookie, DAT_DTO_RECEIVE, room, false), post)
+    }
+
     /// The segments' total length.
     #[inline(always)]
-    pub fn measure(&self, segments: &[Segment]) -> Outcome<u64> {
+    fn measure(&self, segments: &[Segment]) -> Outcome<u64> {
         if segments.len() > 1 && segments.len() > self.segments as usize {
             return Err(too_many_segments(segments.len(), self.segments));
         }
         Ok(Segment::total(segments))
-    }
-
-    #[inline(always)]
-    pub fn receive(&self, segments: &[Segment], cookie: u64) -> Outcome<Record> {
-        // No message is longer, so more room is of no use.
-        let room = self.measure(segments)?.min(u32::MAX.into()) as u32;
-        Ok(Record::transfer(cookie, DAT_DTO_RECEIVE, room, false))
     }
 
     /// Records and counts a request, and posts it under its id.
@@ -71,7 +106,6 @@ impl Poster {
     pub fn submit<T>(
         &self,
         record: Record,
-        counters: &EpCounters,
         post: impl FnOnce(u64) -> Result<T, PostError>,
     ) -> Outcome<T> {
         let Some(sequence) = self.outstanding.push(record) else {
@@ -79,18 +113,32 @@ impl Poster {
             return Err(refuse_post(PostError::QueueFull));
         };
         // First, so that little need be kept across the post.
-        count(counters, record, 1);
-        post(self.first_id | u64::from(sequence)).map_err(|error| self.take_back(counters, error))
+        count(&self.counters, record, 1);
+        post(self.first_id | u64::from(sequence)).map_err(|error| self.take_back(error))
     }
 
     #[cold]
     #[inline(never)]
-    fn take_back(&self, counters: &EpCounters, error: PostError) -> Refusal {
-        count(counters, self.outstanding.take_back(), -1);
+    fn take_back(&self, error: PostError) -> Refusal {
+        count(&self.counters, self.outstanding.take_back(), -1);
         refuse_post(error)
     }
 }
 
+#[inline(always)]
+fn code_of(operation: &Operation<'_>) -> DAT_DTOS {
+    match operation {
+        Operation::Send => DAT_DTO_SEND,
+        Operation::Write(_) => DAT_DTO_RDMA_WRITE,
+        Operation::WriteWithImmediate(..) => DAT_IB_DTO_RDMA_WRITE_IMMED,
+        Operation::Read(_) => DAT_DTO_RDMA_READ,
+        Operation::Atomic(_, Atomic::FetchAndAdd(_)) => DAT_IB_DTO_FETCH_ADD,
+        Operation::Atomic(..) => DAT_IB_DTO_CMP_SWAP,
+        Operation::Datagram { .. } => DAT_IB_DTO_SEND_UD,
+    }
+}
+
+/// `times` is 1, or -1 to take a count back.
 #[inline(always)]
 fn count(counters: &EpCounters, record: Record, times: i64) {
     let times = times as u64;

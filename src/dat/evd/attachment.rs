@@ -7,8 +7,9 @@ use dat_abi::*;
 use fabric::{Completion, Status};
 
 use super::dispatcher::Evd;
+use super::owner::Owner;
 use super::state::State;
-use super::work_queues::{Owner, WorkId};
+use super::work_id::WorkId;
 use crate::dat::outstanding::Outstanding;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::shared_buffers::{Pool, Share};

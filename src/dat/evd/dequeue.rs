@@ -43,13 +43,13 @@ impl Evd {
     pub fn dequeue(&self) -> Outcome<Option<Event>> {
         let mut found = None;
         match self.begin_dequeue(&self.polled, |transfer| found = Some(transfer)) {
-            Ok(_) => Ok(found.map(|transfer| Event::Transfer(transfer, None))),
+            Ok(_) => Ok(found.map(Event::from)),
             Err(locked) => self.finish_dequeue(locked),
         }
     }
 
-    /// Gives `take` the event of a transfer that has succeeded, or else is false if there is no event at
-    /// all. Anything else is left to `finish_dequeue`. `queue` is what `polled` holds.
+    /// True if `take` has got the event of a transfer that has succeeded, and false if there is no event.
+    /// Anything else is left to `finish_dequeue`. `queue` is what `polled` holds.
     #[inline(always)]
     pub fn begin_dequeue(
         &self,
@@ -78,18 +78,16 @@ impl Evd {
         }
         state.check_health()?;
         state.check_no_waiter()?;
-        let mut event = None;
-        loop {
+        let event = loop {
             if let Some(queued) = state.pop() {
                 self.counters.tally(Tally::Found);
-                event = Some(queued);
-                break;
+                break Some(queued);
             }
-            let take = |transfer| event = Some(Event::Transfer(transfer, None));
-            if self.poll(&self.polled, &mut state, take).is_some() {
-                break;
+            let mut found = None;
+            if (self.poll(&self.polled, &mut state, |it| found = Some(it))).is_some() {
+                break found.map(Event::from);
             }
-        }
+        };
         self.publish(&state);
         Ok(event)
     }
@@ -108,10 +106,7 @@ impl Evd {
             #[inline(always)]
             |completion| {
                 let events = &mut state.events;
-                if (state.work_queues)
-                    .reap::<false, _>(completion, || (&*self.ia, events), take)
-                    .is_some()
-                {
+                if (state.work_queues).reap(completion, &self.ia, events, false, take) {
                     self.counters.tally(Tally::PolledAndFound);
                     return Some(true);
                 }

@@ -116,12 +116,9 @@ impl Evd {
 
     #[inline(never)]
     pub(super) fn absorb(&self, state: &mut State, completion: Completion) {
-        let events = &mut state.events;
-        if let Some(transfer) =
-            (state.work_queues).reap::<true, _>(&completion, || (&*self.ia, &mut *events), |it| it)
-        {
-            events.push_back(Event::Transfer(transfer, None));
-        }
+        let (events, mut success) = (&mut state.events, None);
+        (state.work_queues).reap(&completion, &self.ia, events, true, |it| success = Some(it));
+        events.extend(success.map(Event::from));
     }
 
     /// Takes in all that the completion queue holds, and then `made`.
