@@ -1,4 +1,4 @@
-/* A thread that keeps posting and dequeuing gets a shorter way, on which every rule must still hold. */
+/* A thread that keeps posting and dequeuing gets the bias of the locks, and every rule must still hold. */
 #include "support.h"
 
 /* More turns than that takes. */
@@ -96,6 +96,7 @@ CASE_THAT_IS(NOISY, rarer_requests_and_a_freed_region_keep_their_meaning)
     /* Soft-RoCE calls only a bad range a fault of protection. */
     check_completion(HERE, POLL_EVENT(busy.near->requests), 8,
                      provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_PROTECTION);
+    EXPECT_CONNECTION(busy.near, DAT_CONNECTION_EVENT_BROKEN);
 }
 
 enum { BURST = 100 };
@@ -171,7 +172,7 @@ static void *take_over(void *busy)
     return NULL;
 }
 
-/* The shorter way passes on only once its last user has been back. */
+/* The bias is revoked and earned again, each way. */
 CASE(another_thread_takes_over_and_hands_back)
 {
     struct busy busy = busy_pair();

@@ -174,6 +174,41 @@ CASE_THAT_IS(NOISY, the_low_watermark_fires_once)
     }
 }
 
+/* So many turns give this thread the bias of every lock. */
+static void poll_many(const struct star *star)
+{
+    enum { TURNS = 300 };
+    struct pair spoke = star->spokes[0];
+    for (uint64_t id = 0; id < TURNS; id++) {
+        OK(offer(star, id));
+        OK(post_send(spoke.near, segment(star->source, 0, 8), id));
+        CHECK_EQUAL(completion_of(CHECK_TRANSFER(POLL_EVENT(spoke.far->receives), id, 8)).ep_handle, spoke.far->ep);
+        CHECK_TRANSFER(POLL_EVENT(spoke.near->requests), id, 8);
+        CHECK_EQUAL(query(star->srq).outstanding_dto_count, 0);
+    }
+}
+
+CASE_THAT_IS(NOISY, a_busy_poller_hears_of_a_watermark_and_of_a_short_receive)
+{
+    struct star star = star_new();
+    struct pair spoke = star.spokes[0];
+    poll_many(&star);
+    offer_all(&star, 1);
+    OK(dat_srq_set_lw(star.srq, 1));
+    OK(post_send(spoke.near, segment(star.source, 0, 8), 0));
+    CHECK_TRANSFER(POLL_EVENT(spoke.far->receives), 0, 8);
+    CHECK_TRANSFER(POLL_EVENT(spoke.near->requests), 0, 8);
+    CHECK_EQUAL(WAIT_EVENT(star.hub->async).event_data.asynch_error_event_data.reason, DAT_SRQ_LOW_WATERMARK_EVENT);
+
+    poll_many(&star);
+    DAT_LMR_TRIPLET into = segment(star.slots, 0, 4);
+    OK(dat_srq_post_recv(star.srq, 1, &into, cookie(7)));
+    OK(post_send(spoke.near, segment(star.source, 0, 8), 7));
+    check_completion(HERE, POLL_EVENT(spoke.far->receives), 7, status_of_bad_receive(DAT_DTO_ERR_LOCAL_LENGTH));
+    CHECK_EQUAL(query(star.srq).outstanding_dto_count, 0);
+    EXPECT_CONNECTION(spoke.far, DAT_CONNECTION_EVENT_BROKEN);
+}
+
 CASE(an_endpoint_takes_watermarks_and_counts_its_receives)
 {
     struct star star = star_new();

@@ -163,12 +163,13 @@ pub extern "C" fn ep_post_rdma_read<F: Fabric>(
     )
 }
 
-/// It only loads and counts, so that an empty EVD does not pay for the registers of the rest.
+/// Its first look only loads and counts, so that an empty EVD does not pay for the registers of the rest.
 pub extern "C" fn evd_dequeue<F: Fabric>(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_RETURN {
     match handle.peek::<Evd>() {
         Some(evd) if !out.as_ptr().is_null() => match F::completions(&evd.polled) {
+            Some(queue) if !queue.can_be_quiet() => dequeue(evd, out, queue),
             Some(queue) if evd.is_surely_empty_on(queue) => evd.empty_code,
-            Some(queue) => dequeue(evd, out, queue),
+            Some(queue) => dequeue_apart(evd, out, queue),
             None => look_and_dequeue(evd, out),
         },
         _ => refuse_dequeue(handle, out),
@@ -198,7 +199,12 @@ extern "C" fn refuse_dequeue(handle: Dispatched, out: Output<DAT_EVENT>) -> DAT_
 
 /// Being `extern "C"` it cannot unwind, so its caller can jump to it.
 #[inline(never)]
-extern "C" fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
+extern "C" fn dequeue_apart(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
+    dequeue(evd, out, queue)
+}
+
+#[inline(always)]
+fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
     stop_panics(
         #[inline(always)]
         || match evd.begin_dequeue(

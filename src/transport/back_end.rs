@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use fabric::{Completion, CompletionQueue, QueuePair, SharedQueue};
 pub use soft::Batch;
+use sys::hint::rarely;
 
 /// With a tag of its own, picking a variant is one comparison.
 #[repr(u8)]
@@ -37,6 +38,7 @@ macro_rules! fabric {
             #[inline(always)]
             fn queue_pair(back_end: &WorkQueue) -> Option<&impl QueuePair> {
                 let BackEnd::$name(queue) = back_end else {
+                    rarely();
                     return None;
                 };
                 Some(&**queue)
@@ -45,6 +47,7 @@ macro_rules! fabric {
             #[inline(always)]
             fn shared_queue(back_end: &SharedReceives) -> Option<&impl SharedQueue> {
                 let BackEnd::$name(queue) = back_end else {
+                    rarely();
                     return None;
                 };
                 Some(&**queue)
@@ -53,6 +56,7 @@ macro_rules! fabric {
             #[inline(always)]
             fn completions(back_end: &Completions) -> Option<&impl Poll> {
                 let BackEnd::$name(queue) = back_end else {
+                    rarely();
                     return None;
                 };
                 Some(queue)
@@ -78,6 +82,11 @@ impl<Soft: Any + Send + Sync, Verbs: Any + Send + Sync, Other> BackEnd<Soft, Ver
 pub trait Poll {
     /// True only if a poll would find nothing and has nothing to do. It takes no lock.
     fn is_quiet(&self) -> bool;
+
+    #[inline(always)]
+    fn can_be_quiet(&self) -> bool {
+        true
+    }
 
     /// Passes the oldest completion to `take`. A poll may leave later ones in the batch. It tells
     /// `has_batch` before it does, and once the batch is empty again.
@@ -132,6 +141,12 @@ impl<Queue: PollBatch> Poll for Arc<Queue> {
 }
 
 impl Poll for Arc<verbs::CompletionQueue> {
+    /// Only its driver knows.
+    #[inline(always)]
+    fn can_be_quiet(&self) -> bool {
+        false
+    }
+
     #[inline(always)]
     fn is_quiet(&self) -> bool {
         (**self).is_quiet()

@@ -2,6 +2,7 @@
 
 use dat_abi::*;
 use fabric::{Binding, Key, Operation, QueuePair as _, Segment, Window};
+use sys::biased::BiasedGuard;
 use sys::hint::{apart, rarely};
 
 use super::datagram::unknown_address_handle;
@@ -11,9 +12,6 @@ use super::state::State;
 use crate::dat::handle::Handle;
 use crate::dat::outstanding::Record;
 use crate::dat::refusal::{Outcome, Refusal};
-use crate::dat::sync::BiasedGuard;
-#[cfg(loom)]
-use crate::dat::sync::Unlock;
 use crate::transport::back_end::Fabric;
 
 const ATOMIC_BYTES: u32 = 8;

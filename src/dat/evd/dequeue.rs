@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use sys::hint::unlikely;
+use sys::hint::{apart, rarely, unlikely};
 
 use super::dispatcher::Evd;
 use super::state::State;
@@ -110,7 +110,8 @@ impl Evd {
                     self.counters.tally(Tally::PolledAndFound);
                     return Some(true);
                 }
-                self.counters.tally(Tally::Polled);
+                rarely();
+                apart(|| self.counters.tally(Tally::Polled));
                 None
             },
         );

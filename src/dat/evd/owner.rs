@@ -62,7 +62,9 @@ impl Owner {
                 take(self.success(record, operation, record.length));
             }
             (status, _) => {
-                self.report_other(record, status, ia, events);
+                rarely();
+                report_failure(self.token, status, &ia.adapter);
+                events.extend(self.other_event(record, status));
                 return false;
             }
         }
@@ -81,12 +83,10 @@ impl Owner {
         }
     }
 
-    /// A failure, a bind or a suppressed success.
-    #[cold]
-    #[inline(never)]
-    fn report_other(&self, record: Record, status: Status, ia: &Ia, events: &mut VecDeque<Event>) {
-        report_failure(self.token, status, &ia.adapter);
-        events.extend(match record.operation() {
+    /// That of a failure or a bind. A suppressed success has none.
+    #[inline(always)]
+    fn other_event(&self, record: Record, status: Status) -> Option<Event> {
+        match record.operation() {
             _ if status == Status::Success && record.is_suppressed() => None,
             DAT_DTO_BIND_MW => Some(Event::Bind {
                 rmr: record.rmr(),
@@ -101,7 +101,7 @@ impl Owner {
                 };
                 Some(failure.into())
             }
-        });
+        }
     }
 
     #[inline(always)]
