@@ -60,6 +60,12 @@ impl<const N: usize> Counters<N> {
         counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
     }
 
+    /// The consumer may have reset the counter since its bump.
+    pub(super) fn take_back(&self, counter: u32, amount: u64) {
+        let counter = &self.0[counter as usize];
+        counter.store(counter.load(Relaxed).saturating_sub(amount), Relaxed);
+    }
+
     /// A counter of transfers is followed by the counter of their bytes.
     #[inline(always)]
     pub(super) fn bump_with_bytes(&self, counter: u32, bytes: u64) {

@@ -153,10 +153,10 @@ impl Share {
         self.check_high_watermarks(self.held());
     }
 
-    /// Takes a filled buffer's cookie for an event that does not wait. `None` leaves it to `take`.
+    /// Takes a filled buffer's cookie for an event that does not wait. With a watermark that is left to `take`.
     #[inline(always)]
     pub fn take_unwatched(&self, buffer: u32) -> Option<u64> {
-        let mut stock = self.pool.stock.lock_by_bias()?;
+        let mut stock = self.pool.stock.lock();
         let cookie = (!stock.is_marked()).then(|| stock.take(buffer));
         stock.unlock();
         cookie?

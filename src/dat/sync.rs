@@ -59,7 +59,7 @@ mod model {
         }
 
         pub fn lock_by_bias(&self) -> Option<BiasedGuard<'_, T>> {
-            Some(self.lock())
+            self.0.try_lock().ok()
         }
     }
 

@@ -1,4 +1,4 @@
-//! The C interface: three exports and a function table.
+//! The C interface: three exports and the function tables.
 //!
 //! Every entry point checks its pointers and handles, calls [`crate::dat`], and converts the result.
 

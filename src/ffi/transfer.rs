@@ -5,7 +5,7 @@ use super::boundary::{
 };
 use crate::dat::deferred;
 use crate::dat::ep::{Ep, Ticket};
-use crate::dat::evd::{Evd, Locked};
+use crate::dat::evd::{Begun, Evd, Unfinished};
 use crate::dat::handle::Object;
 use crate::dat::refusal::{Outcome, Refusal};
 use crate::dat::srq::Srq;
@@ -212,17 +212,17 @@ fn dequeue(evd: &Evd, out: Output<DAT_EVENT>, queue: &impl Poll) -> DAT_RETURN {
             #[inline(always)]
             |it| out.put_transfer(evd.handle, it),
         ) {
-            Ok(true) => DAT_SUCCESS,
-            Ok(false) => evd.empty_code,
-            Err(locked) => finish_dequeue(evd, out, locked),
+            Begun::Found => DAT_SUCCESS,
+            Begun::Empty => evd.empty_code,
+            Begun::Unfinished(rest) => finish_dequeue(evd, out, rest),
         },
     )
 }
 
 #[cold]
 #[inline(never)]
-fn finish_dequeue(evd: &Evd, out: Output<DAT_EVENT>, locked: Locked<'_>) -> DAT_RETURN {
-    let code = match evd.finish_dequeue(locked) {
+fn finish_dequeue(evd: &Evd, out: Output<DAT_EVENT>, rest: Unfinished<'_>) -> DAT_RETURN {
+    let code = match evd.finish_dequeue(rest) {
         Ok(Some(event)) => {
             out.put_event(evd.handle, event);
             DAT_SUCCESS

@@ -23,7 +23,7 @@ pub type Completions =
     BackEnd<soft::CompletionQueue, verbs::CompletionQueue, Option<Arc<dyn CompletionQueue>>>;
 
 /// The entry points of the data path are compiled once for each fabric, and an IA's objects get those of its
-/// own. A queue that is not of that fabric is reached through its `dyn` object.
+/// own. A queue that is not of that fabric is reached through its `dyn` object, so either serves any IA.
 pub trait Fabric: 'static {
     fn queue_pair(back_end: &WorkQueue) -> Option<&impl QueuePair>;
     fn shared_queue(back_end: &SharedReceives) -> Option<&impl SharedQueue>;

@@ -28,7 +28,7 @@ pub trait Transport: Send + Sync {
     fn create_domain(&self) -> Result<Arc<dyn ProtectionDomain>>;
     fn create_completion_queue(&self, depth: u32, token: Token)
     -> Result<Arc<dyn CompletionQueue>>;
-    /// Whether its queues are the process's own, on a verbs device.
+    /// Whether the process itself posts to a verbs device.
     fn is_on_verbs(&self) -> bool {
         false
     }

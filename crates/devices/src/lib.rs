@@ -6,6 +6,7 @@
 #[allow(unsafe_code)]
 pub mod testing;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use fabric::settings::{Network, Settings};
@@ -36,6 +37,10 @@ pub fn open(device: &str, port: u8, settings: &Settings) -> Result<Arc<dyn Devic
     }
     let (adapter, choice) = choice::choose(&machine, device, port, settings)?;
     verbs::open(adapter, choice, settings)
+}
+
+pub fn is_verbs(device: &dyn Device) -> bool {
+    (device as &dyn Any).is::<verbs::Device>()
 }
 
 /// What [`open`] would report. It opens no port to the network, so such a device has no address.

@@ -113,14 +113,19 @@ impl Poster {
             return Err(refuse_post(PostError::QueueFull));
         };
         // First, so that little need be kept across the post.
-        count(&self.counters, record, 1);
+        count(record, |counter, amount| {
+            self.counters.bump(counter, amount)
+        });
         post(self.first_id | u64::from(sequence)).map_err(|error| self.take_back(error))
     }
 
     #[cold]
     #[inline(never)]
     fn take_back(&self, error: PostError) -> Refusal {
-        count(&self.counters, self.outstanding.take_back(), -1);
+        let record = self.outstanding.take_back();
+        count(record, |counter, amount| {
+            self.counters.take_back(counter, amount)
+        });
         refuse_post(error)
     }
 }
@@ -138,10 +143,9 @@ fn code_of(operation: &Operation<'_>) -> DAT_DTOS {
     }
 }
 
-/// `times` is 1, or -1 to take a count back.
+/// Gives each counter that a post changes, with its amount.
 #[inline(always)]
-fn count(counters: &EpCounters, record: Record, times: i64) {
-    let times = times as u64;
+fn count(record: Record, change: impl Fn(DAT_EP_COUNTERS, u64)) {
     let counter = match record.operation() {
         DAT_DTO_SEND => DCNT_EP_POST_SEND,
         DAT_DTO_RECEIVE => DCNT_EP_POST_RECV,
@@ -149,10 +153,10 @@ fn count(counters: &EpCounters, record: Record, times: i64) {
         DAT_DTO_RDMA_READ => DCNT_EP_POST_READ,
         DAT_IB_DTO_RDMA_WRITE_IMMED => DCNT_EP_POST_WRITE_IMM,
         DAT_IB_DTO_SEND_UD => DCNT_EP_POST_SEND_UD,
-        DAT_IB_DTO_FETCH_ADD => return counters.bump(DCNT_EP_POST_FETCH_ADD, times),
-        DAT_IB_DTO_CMP_SWAP => return counters.bump(DCNT_EP_POST_CMP_SWAP, times),
+        DAT_IB_DTO_FETCH_ADD => return change(DCNT_EP_POST_FETCH_ADD, 1),
+        DAT_IB_DTO_CMP_SWAP => return change(DCNT_EP_POST_CMP_SWAP, 1),
         _ => return,
     };
-    counters.bump(counter, times);
-    counters.bump(counter + 1, u64::from(record.length).wrapping_mul(times));
+    change(counter, 1);
+    change(counter + 1, record.length.into());
 }

@@ -51,7 +51,10 @@ impl Evd {
     }
 
     pub(in crate::dat) fn attach_shared(&self, queue_pair: u32, share: &Arc<Share>, owner: Owner) {
-        (self.state.lock().work_queues.shared).insert(queue_pair, (share.clone(), owner));
+        let mut state = self.state.lock();
+        (state.work_queues.shared).insert(queue_pair, (share.clone(), owner));
+        // With a watermark, each dequeue passes its event through there.
+        state.events.reserve(1);
     }
 
     pub(in crate::dat) fn detach_shared(&self, queue_pair: u32, share: &Arc<Share>) {

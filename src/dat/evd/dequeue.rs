@@ -14,8 +14,24 @@ use crate::dat::sync::Unlock;
 use crate::dat::sync::{BiasedGuard, fence};
 use crate::transport::back_end::Poll;
 
-/// An EVD whose dequeue has more to do than to take one completion.
-pub struct Locked<'a>(BiasedGuard<'a, State>);
+/// How far a dequeue gets by its first poll.
+pub enum Begun<'a> {
+    /// A transfer has succeeded, and its event has been passed on.
+    Found,
+    Empty,
+    Unfinished(Unfinished<'a>),
+}
+
+/// A dequeue that has more to do, and still holds the lock.
+pub struct Unfinished<'a>(BiasedGuard<'a, State>);
+
+enum Polled {
+    /// As in [`Begun`].
+    Found,
+    Empty,
+    /// The completion has queued its event, or made none.
+    Other,
+}
 
 impl Evd {
     /// True if a dequeue would find nothing, and then it counts as one. It takes no lock.
@@ -43,34 +59,32 @@ impl Evd {
     pub fn dequeue(&self) -> Outcome<Option<Event>> {
         let mut found = None;
         match self.begin_dequeue(&self.polled, |transfer| found = Some(transfer)) {
-            Ok(_) => Ok(found.map(Event::from)),
-            Err(locked) => self.finish_dequeue(locked),
+            Begun::Found | Begun::Empty => Ok(found.map(Event::from)),
+            Begun::Unfinished(rest) => self.finish_dequeue(rest),
         }
     }
 
-    /// True if `take` has got the event of a transfer that has succeeded, and false if there is no event.
-    /// Anything else is left to `finish_dequeue`. `queue` is what `polled` holds.
+    /// `queue` is what `polled` holds, and `take` gets the event if one is found.
     #[inline(always)]
-    pub fn begin_dequeue(
-        &self,
-        queue: &impl Poll,
-        take: impl FnOnce(Transfer),
-    ) -> Result<bool, Locked<'_>> {
+    pub fn begin_dequeue(&self, queue: &impl Poll, take: impl FnOnce(Transfer)) -> Begun<'_> {
         let Some(mut state) = self.state.lock_by_bias() else {
-            return Err(Locked(self.state.lock()));
+            return Begun::Unfinished(Unfinished(self.state.lock()));
         };
-        if !unlikely(self.eventful.load(Relaxed))
-            && let Some(is_found) = self.poll(queue, &mut state, take)
-        {
-            state.unlock();
-            return Ok(is_found);
+        if unlikely(self.eventful.load(Relaxed)) {
+            return Begun::Unfinished(Unfinished(state));
         }
-        Err(Locked(state))
+        let begun = match self.poll(queue, &mut state, take) {
+            Polled::Found => Begun::Found,
+            Polled::Empty => Begun::Empty,
+            Polled::Other => return Begun::Unfinished(Unfinished(state)),
+        };
+        state.unlock();
+        begun
     }
 
     /// It may leave [`deferred`](crate::dat::deferred) work.
     #[inline(never)]
-    pub fn finish_dequeue(&self, Locked(mut state): Locked<'_>) -> Outcome<Option<Event>> {
+    pub fn finish_dequeue(&self, Unfinished(mut state): Unfinished<'_>) -> Outcome<Option<Event>> {
         if state.progress.is_some() {
             drop(state);
             self.advance_groups();
@@ -84,22 +98,17 @@ impl Evd {
                 break Some(queued);
             }
             let mut found = None;
-            if (self.poll(&self.polled, &mut state, |it| found = Some(it))).is_some() {
-                break found.map(Event::from);
+            match self.poll(&self.polled, &mut state, |it| found = Some(it)) {
+                Polled::Found | Polled::Empty => break found.map(Event::from),
+                Polled::Other => {}
             }
         };
         self.publish(&state);
         Ok(event)
     }
 
-    /// Whether `take` has got an event. `None` if the oldest completion has queued its own, or made none.
     #[inline(always)]
-    fn poll(
-        &self,
-        queue: &impl Poll,
-        state: &mut State,
-        take: impl FnOnce(Transfer),
-    ) -> Option<bool> {
+    fn poll(&self, queue: &impl Poll, state: &mut State, take: impl FnOnce(Transfer)) -> Polled {
         let polled = self.poll_then(
             queue,
             &mut state.batch,
@@ -108,11 +117,11 @@ impl Evd {
                 let events = &mut state.events;
                 if (state.work_queues).reap(completion, &self.ia, events, false, take) {
                     self.counters.tally(Tally::PolledAndFound);
-                    return Some(true);
+                    return Polled::Found;
                 }
                 rarely();
                 apart(|| self.counters.tally(Tally::Polled));
-                None
+                Polled::Other
             },
         );
         polled.unwrap_or_else(|| {
@@ -120,7 +129,7 @@ impl Evd {
                 Some(_) => Tally::PolledInVain,
                 None => Tally::NotFound,
             });
-            Some(false)
+            Polled::Empty
         })
     }
 }

@@ -12,7 +12,7 @@ mod work_id;
 mod work_queues;
 
 pub(super) use attachment::Attachment;
-pub use dequeue::Locked;
+pub use dequeue::{Begun, Unfinished};
 pub use dispatcher::Evd;
 pub(super) use owner::Owner;
 pub use state::Progress;

@@ -15,6 +15,10 @@ use crate::dat::handle::Handle;
 use crate::dat::ia::Ia;
 use crate::dat::outstanding::Record;
 
+// A bind falls between the two ranges of operations that `report` takes for transfers.
+const _: () =
+    assert!(DAT_DTO_RECEIVE < DAT_DTO_BIND_MW && DAT_DTO_BIND_MW < DAT_DTO_EXTENSION_BASE);
+
 /// What a completion needs to know of its endpoint.
 #[derive(Clone)]
 pub struct Owner {

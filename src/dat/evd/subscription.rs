@@ -29,7 +29,7 @@ impl Evd {
         Ok(Subscription(evd))
     }
 
-    /// Call it with no lock held. True if work may have been deferred.
+    /// Call it with no lock held. It may leave deferred work.
     #[cold]
     #[inline(never)]
     pub(super) fn advance_groups(&self) {

@@ -86,6 +86,7 @@ fn queue_shared(
     let (record, mut success) = (Record::shared(cookie), None);
     owner.report(record, &completion, ia, events, |it| success = Some(it));
     events.extend(success.map(Event::from));
+    // A receive is never suppressed, so the last event is this one.
     if let Some(Event::Transfer(_, held)) = events.back_mut() {
         *held = Some(claim);
     }

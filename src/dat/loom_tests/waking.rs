@@ -4,7 +4,7 @@ use loom::thread::spawn;
 
 use super::bench::Bench;
 use crate::dat::cno::{Cno, CnoWait};
-use crate::dat::evd::{Attachment, Evd, EvdWait, Owner, WorkId};
+use crate::dat::evd::{Attachment, Begun, Evd, EvdWait, Owner, WorkId};
 use crate::dat::event::Event;
 use crate::dat::handle::Handle;
 use crate::dat::outstanding::Record;
@@ -167,7 +167,7 @@ fn a_dequeue_sees_the_batch_that_another_thread_has_polled() {
         posts.iter().for_each(|it| bench.queue.push(it.1));
         let (theirs, queue) = (evd.clone(), bench.queue.clone());
         let other = spawn(move || theirs.is_surely_empty_on(&queue));
-        let dequeue = || matches!(evd.begin_dequeue(&bench.queue, drop), Ok(true));
+        let dequeue = || matches!(evd.begin_dequeue(&bench.queue, drop), Begun::Found);
         assert!(dequeue());
         assert!(!other.join().unwrap());
         assert!(dequeue() && evd.is_surely_empty_on(&bench.queue));

@@ -100,7 +100,7 @@ impl Transport for Direct {
     }
 
     fn is_on_verbs(&self) -> bool {
-        (&*self.shared.device as &dyn std::any::Any).is::<verbs::Device>()
+        devices::is_verbs(&*self.shared.device)
     }
 
     fn polls_serve_peers(&self) -> bool {

@@ -84,6 +84,11 @@ impl Transport for Proxied {
         Ok(Arc::new(ProxiedQueue::new(&self.shared, depth, token)?))
     }
 
+    /// An MSS client receives on its own device.
+    fn is_on_verbs(&self) -> bool {
+        (self.shared.terms.receiving_device()).is_some_and(|it| devices::is_verbs(&**it))
+    }
+
     /// On the Unix link a poll carries out the daemon's orders.
     fn polls_serve_peers(&self) -> bool {
         self.shared.terms.extended

@@ -28,7 +28,7 @@ const TRUSTED_AFTER: RangeInclusive<u32> = 64..=16384;
 const LONGEST_UNWATCHED: Duration = Duration::from_micros(500);
 /// The longest that a post lends its core to the peer's delivery thread.
 const LONGEST_LOAN: Duration = Duration::from_micros(200);
-/// A yield that takes longer has given the core to a third thread. So many calls then go without one.
+/// A yield that outlasts `LONGEST_LOAN` has given the core to a third thread. So many calls then go without one.
 const CROWDED_FOR: u32 = 4096;
 
 pub struct Peer {
