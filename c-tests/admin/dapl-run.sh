@@ -29,6 +29,7 @@ sets_what_is_unset() {
         I_MPI_FABRICS=dapl I_MPI_FALLBACK=1 {I_MPI_DAPL,I_MPI_DAPL_UD}_PROVIDER=mine
     given I_MPI_DAPL_PROVIDER_LIST=a,b
     reject_output given '^I_MPI_DAPL_PROVIDER='
+    expect_given {I_MPI_DAPL_UD,MV2_DAPL}_PROVIDER=a
     given I_MPI_DAPL_PROVIDER_LIST=a,b I_MPI_DAPL_PROVIDER=mine --provider "it's \$HOME"
     expect_given {I_MPI_DAPL,I_MPI_DAPL_UD,MV2_DAPL}"_PROVIDER=it's \$HOME"
     reject_output given PROVIDER_LIST

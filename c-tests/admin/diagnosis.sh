@@ -32,7 +32,11 @@ check 'slip: another API version' names_the_slip 's/u2.0/u1.2/' 'says u1.2'
 check 'slip: a missing field' names_the_slip 's/ ""$//' '7 fields'
 check 'slip: no quotes' names_the_slip 's/"shm 1"/shm 1/' '9 fields'
 check 'slip: a missing quote' names_the_slip 's/1"/1/' 'quote is not closed'
-check 'slip: a library that is not there' names_the_slip 's|/build/|/moved/|' 'does not load: .*No such file'
+names_the_library() {
+    names_the_slip 's|/build/|/moved/|' 'does not load: .*No such file'
+    expect_output info 'fix: put .*/build/lib/libdaplomcm.so.2.* in the fifth field'
+}
+check 'slip: a library that is not there' names_the_library
 check 'slip: a bad option' names_the_slip 's/shm 1/shm 1 cm=scm/' 'cm="scm" is not mcm or ucm'
 
 # mends_by_its_own_advice SED_SCRIPT REGEX

@@ -38,7 +38,7 @@ ping_cases() {
 for_each_ia ping_cases
 
 explains_a_failed_ping() {
-    exits 1 nobody dapl-info ping ofa-v2-shm 127.0.0.1 --qualifier 9
+    exits 1 nobody dapl-info ping ofa-v2-shm 127.0.0.1 --qualifier 0x9
     expect_error nobody 'cannot connect to 127.0.0.1, qualifier 9: .*dapl-info serve'
     exits 1 unknown dapl-info ping ofa-v2-typo --json
     expect_json unknown '.error | test("cannot open .ofa-v2-typo.*DAT_PROVIDER_NOT_FOUND")'

@@ -35,3 +35,23 @@ shows_the_daemon() {
     expect_output info 'proxied +fails .*has not answered'
 }
 check 'a daemon that is absent, running or stopped is shown as such' shows_the_daemon
+
+serve_ends_with_the_daemon() {
+    cd "$WORK" || return
+    use_conf < <(line proxied 'shm 1 role=mfo proxy=mpxyd.sock')
+    start daemon mpxyd --service . -O /dev/null
+    wait_until grep -q 'accepting clients' daemon.err
+    start server dapl-info serve proxied
+    wait_until grep -q qualifier server.out
+    kill "${PIDS[daemon]}"
+    finish server 1
+    expect_error server 'has lost its port, its device or its daemon'
+}
+check 'serve ends when its daemon has gone' serve_ends_with_the_daemon
+
+warns_of_an_unused_socket() {
+    use_conf < <(line direct 'shm 1 proxy=mpxyd.sock')
+    run hello build/tests/hello direct
+    expect_error hello 'proxy= has no effect without role='
+}
+check 'proxy= without a role draws a warning' warns_of_an_unused_socket

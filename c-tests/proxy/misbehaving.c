@@ -2,6 +2,9 @@
 #include "support/batch.h"
 #include "support/daemon.h"
 
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 enum { OPEN = 2, FREE_PAIR = 10, FREE_QUEUE = 12, CONNECT = 15, ACCEPT = 17, DISCONNECT = 21, POST = 25, RECEIVE = 28, QUERY_DEVICE = 32 };
@@ -44,6 +47,49 @@ CASE_THAT_IS(ALONE, half_a_message)
     finish(silent);
     finish(newcomer);
     finish(client);
+}
+
+static long count_daemon_threads(void)
+{
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/task", daemon_pid());
+    SYSTEM(stat(path, &status));
+    /* Each thread's folder links back to it. */
+    return (long)status.st_nlink - 2;
+}
+
+static bool is_refused(int socket, int patience_ms)
+{
+    return SYSTEM(poll(&(struct pollfd){socket, POLLIN, 0}, 1, patience_ms)) > 0;
+}
+
+/* The daemon gives each of them 10 s to speak. Those of a card must not keep out the clients of its socket. */
+CASE_THAT_IS(ALONE, more_silent_callers_than_it_has_places)
+{
+    enum { PLACES = 2048, DESCRIPTORS = 2 * PLACES };
+    struct rlimit limits;
+    SYSTEM(getrlimit(RLIMIT_NOFILE, &limits));
+    if (limits.rlim_max < DESCRIPTORS)
+        cannot_run("needs a ulimit -Hn of 4096");
+    limit_descriptors(DESCRIPTORS);
+    check_bystanders();
+    bool is_card = getenv("SCIF_NODE");
+    int callers[PLACES + 1];
+    for (size_t index = 0; index < COUNT(callers); index++)
+        callers[index] = is_card ? daemon_scif_endpoint() : daemon_socket();
+    CHECK(is_refused(callers[PLACES], 5000));
+    CHECK(!is_refused(callers[PLACES / 2], 0));
+    check_bystanders();
+    if (is_card) {
+        SYSTEM(unsetenv("SCIF_NODE"));
+        CHECK(daemon_figure("process_id") >= (uint64_t)daemon_pid());
+        set_variable("SCIF_NODE", "1");
+    }
+    for (size_t index = 0; index < COUNT(callers); index++)
+        close(callers[index]);
+    AWAIT(count_daemon_threads() < PLACES / 2);
+    finish(raw_open());
 }
 
 CASE_THAT_IS(ALONE, an_unknown_op_or_version)

@@ -60,6 +60,8 @@ refuses_to_start() {
     exits_with 1 -x
     exits_with 255 -O "$WORK/absent.conf"
     expect_error mpxyd 'absent.conf: no such file'
+    exits_with 255 --service "$WORK/absent"
+    expect_error mpxyd '--service .*absent: No such file'
     write_conf 'mcm_rw_signal_rate 0'
     exits_with 255 -O "$WORK/mpxyd.conf"
     expect_error mpxyd 'mpxyd.conf: line 4: mcm_rw_signal_rate "0"'

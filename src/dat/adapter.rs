@@ -52,8 +52,7 @@ impl Adapter {
         Self {
             repeater: Repeater::default(),
             disconnect_time: settings.disconnect_time,
-            counters_time: Some(settings.counters_time)
-                .filter(|it| settings.counters || !it.is_zero()),
+            counters_time: settings.counters.then_some(settings.counters_time),
             serving_queue: transport.polls_serve_peers().then(serving_queue).flatten(),
             profile,
             transport,

@@ -35,6 +35,9 @@ pub fn open(
 ) -> Result<Arc<dyn Transport>> {
     let entry = ConfEntry::new(instance, settings)?;
     let Some(over) = entry.choice.over else {
+        if instance.role.is_none() && instance.proxy != Path::new(DEFAULT_PROXY_SOCKET) {
+            log::warn!("proxy= has no effect without role=, so this IA does not use mpxyd");
+        }
         return direct::open(entry.device()?, &entry.direct(), observer);
     };
     // The device first: an MPI probes for many that are absent.

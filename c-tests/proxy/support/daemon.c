@@ -39,13 +39,19 @@ pid_t daemon_pid(void)
     return atoi(variable("PROXY_PID"));
 }
 
+int daemon_scif_endpoint(void)
+{
+    int endpoint = (int)SYSTEM(SCIF(open)());
+    SYSTEM(SCIF(connect)(endpoint, &(struct scif_portID){0, SCIF_OFED_PORT_8}));
+    return endpoint;
+}
+
 static struct raw connect_by_scif(void)
 {
-    struct raw raw = {.socket = (int)SYSTEM(SCIF(open)())};
+    struct raw raw = {.socket = daemon_scif_endpoint()};
     int listener = (int)SYSTEM(SCIF(open)()), port = (int)SYSTEM(SCIF(bind)(listener, 0));
-    struct scif_portID daemon = {0, SCIF_OFED_PORT_8};
+    struct scif_portID daemon;
     SYSTEM(SCIF(listen)(listener, 2));
-    SYSTEM(SCIF(connect)(raw.socket, &daemon));
     CHECK(raw_send(raw, &port, sizeof port));
     SYSTEM(SCIF(accept)(listener, &daemon, &raw.events, SCIF_ACCEPT_SYNC));
     SYSTEM(SCIF(accept)(listener, &daemon, &raw.windows, SCIF_ACCEPT_SYNC));

@@ -12,6 +12,8 @@ struct raw {
 
 /* A connection to the Unix socket on which nothing has been said. */
 int daemon_socket(void);
+/* The same on SCIF. */
+int daemon_scif_endpoint(void);
 ssize_t send_with_file(int socket, const void *bytes, size_t size, int file);
 
 struct raw raw_connect(void);

@@ -52,7 +52,8 @@ const C_INT_MAX: u64 = i32::MAX as u64;
 
 table! {
     log_file: PathBuf = std::env::temp_dir().join("mpxyd.log"), Path,
-        "The log, emptied at each start: a path, `stdout` or `stderr`.";
+        "The log, emptied at each start: a path, `stdout` or `stderr`. If it cannot be opened, the log \
+         says so and goes to standard output.";
     log_level: u32 = 0, Mask(0xffff_ffff),
         "What is logged beside errors: 0x1 warnings, 0x2 connections, 0x4 data, 0x8 information, \
          0x10 performance, 0x20 threads, 0x40 everything else.";

@@ -13,6 +13,7 @@ use mpxyd::config::Config;
 use mpxyd::process::lock::{self, Lock};
 use mpxyd::process::log::{self as log_file, ALWAYS};
 use mpxyd::process::{detach, life};
+use rustix::fs::Access;
 use sys::error::{Error, ErrorKind, Result};
 
 const BAD_OPTION: u8 = 1;
@@ -76,6 +77,9 @@ fn main() -> ExitCode {
 fn configure(options: &Options) -> Result<(Config, Vec<String>)> {
     let mut config = Config::default();
     if let Some(directory) = &options.service {
+        let unusable = |errno| Error::system(&format!("--service {}", directory.display()), errno);
+        // A slash at the end asks for a directory.
+        rustix::fs::access(directory.join(""), Access::WRITE_OK).map_err(unusable)?;
         config.log_file = "stderr".into();
         config.socket_path = directory.join("mpxyd.sock");
     }

@@ -156,9 +156,9 @@ pub static OPTIONS: [InstanceOption; 6] = [
     },
     InstanceOption {
         key: "proxy",
-        accepts: "a path",
+        accepts: "a path with no spaces",
         default: DEFAULT_PROXY_SOCKET,
-        meaning: "The Unix socket of mpxyd.",
+        meaning: "The Unix socket of mpxyd. It takes `role=` to use that daemon.",
         set: |data, text| (!text.is_empty()).then(|| data.proxy = text.into()),
     },
     InstanceOption {
@@ -198,7 +198,8 @@ impl InstanceData {
     fn from_words(text: &str) -> Result<Self> {
         let invalid = |cause: String| Error::new(ErrorKind::Invalid, cause);
         let is_not_option = |word: &&str| !word.contains('=');
-        let mut words = text.split_whitespace().peekable();
+        let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        let mut words = tight.split_whitespace().peekable();
         let device = words.next_if(is_not_option).ok_or_else(|| {
             invalid("it must start with a device, as in \"auto 1\" or \"mlx5_0 1\"".into())
         })?;
@@ -214,19 +215,16 @@ impl InstanceData {
         };
         let mut seen = Vec::new();
         for word in words {
-            let (option, value) = word
-                .split_once('=')
-                .and_then(|(key, value)| {
-                    let mut options = OPTIONS.iter();
-                    Some((options.find(|it| it.key.eq_ignore_ascii_case(key))?, value))
-                })
-                .ok_or_else(|| {
-                    let keys = OPTIONS.each_ref().map(|option| option.key).join("=, ");
-                    invalid(format!("{word:?} is none of the options {keys}="))
-                })?;
+            let (option, value) = option_and_value(word).ok_or_else(|| {
+                let keys = OPTIONS.each_ref().map(|option| option.key).join("=, ");
+                invalid(format!("{word:?} is none of the options {keys}="))
+            })?;
             let InstanceOption { key, accepts, .. } = option;
             if seen.contains(&key) {
                 return Err(invalid(format!("{key}= is given twice")));
+            }
+            if option_and_value(value).is_some() {
+                return Err(invalid(format!("{key}= has no value")));
             }
             seen.push(key);
             (option.set)(&mut data, value)
@@ -250,6 +248,12 @@ impl InstanceData {
             None => self.device.clone(),
         }
     }
+}
+
+fn option_and_value(word: &str) -> Option<(&'static InstanceOption, &str)> {
+    let (key, value) = word.split_once('=')?;
+    let option = OPTIONS.iter().find(|it| it.key.eq_ignore_ascii_case(key))?;
+    Some((option, value))
 }
 
 fn port(word: &str) -> Result<u8> {
@@ -289,6 +293,9 @@ mod tests {
         };
         assert_eq!(data.unwrap(), expected);
         assert_eq!(InstanceData::parse("shm cm=ucm").unwrap().port, 1);
+        let [clean, spaced] =
+            ["shm cm=ucm read=on", "shm cm = ucm read= on"].map(InstanceData::parse);
+        assert_eq!(spaced.unwrap(), clean.unwrap());
     }
 
     #[test]
@@ -322,6 +329,7 @@ mod tests {
             ("shm 1 ucm", ErrorKind::Invalid, "\"ucm\" is none of"),
             ("shm 1 cm=scm", ErrorKind::Invalid, "not mcm or ucm"),
             ("shm 1 proxy=", ErrorKind::Invalid, "not a path"),
+            ("shm proxy= role=mfo", ErrorKind::Invalid, "no value"),
             ("eth0 0 ofi=", ErrorKind::Invalid, "one provider"),
             (
                 "eth0 0 ofi=tcp ports=9-8",

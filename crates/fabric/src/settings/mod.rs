@@ -210,6 +210,7 @@ impl Settings {
             let message = format!("{name}={text:?} is not {accepts}; using {used}");
             complaints.push(Complaint { variable, message });
         }
+        settings.counters |= !settings.counters_time.is_zero();
         (settings, complaints)
     }
 

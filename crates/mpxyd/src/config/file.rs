@@ -9,6 +9,7 @@ use super::{Config, KEYS};
 use sys::error::{Error, ErrorKind, Result};
 
 const MOST_BYTES: u64 = 1 << 20;
+const QUOTES: [char; 2] = ['"', '\''];
 
 impl Config {
     /// Applies a file, and returns its warnings. `None` means that there is no such file.
@@ -35,7 +36,7 @@ impl Config {
             return Err(invalid("it holds NUL bytes; save it as plain UTF-8 text"));
         }
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let mut warnings = Vec::new();
+        let (mut warnings, mut affinity_polls) = (Vec::new(), false);
         for (line, number) in text.split(['\n', '\r']).zip(1..) {
             let Some((name, value)) = key_and_value(line) else {
                 continue;
@@ -44,16 +45,25 @@ impl Config {
                 warnings.push(format!("line {number}: unknown key {name:?} is ignored"));
                 continue;
             };
+            if value.starts_with(QUOTES) {
+                let name = key.name;
+                return Err(invalid(format!(
+                    "line {number}: {name} {value:?} has a stray quote"
+                )));
+            }
             if (key.set)(self, value).is_none() {
                 let (name, accepts) = (key.name, (key.accepts)());
                 return Err(invalid(format!(
                     "line {number}: {name} {value:?} is not {accepts}"
                 )));
             }
-            if key.name == "mcm_affinity" && self.mcm_affinity == Some(Affinity::Single) {
-                self.mcm_op_poll = true;
+            match key.name {
+                "mcm_affinity" => affinity_polls = self.mcm_affinity == Some(Affinity::Single),
+                "mcm_op_poll" => affinity_polls = false,
+                _ => {}
             }
         }
+        self.mcm_op_poll |= affinity_polls;
         self.round();
         Ok(warnings)
     }
@@ -73,7 +83,7 @@ fn key_and_value(line: &str) -> Option<(&str, &str)> {
     let (key, rest) = line.split_at(line.find(ends_key).unwrap_or(line.len()));
     let rest = rest.trim_start();
     let rest = rest.strip_prefix('=').unwrap_or(rest).trim_start();
-    let quoted = ['"', '\'']
+    let quoted = QUOTES
         .into_iter()
         .find_map(|quote| rest.strip_prefix(quote)?.split_once(quote))
         .filter(|(_, after)| before_comment(after).is_empty());

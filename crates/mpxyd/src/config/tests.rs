@@ -43,6 +43,7 @@ fn a_bad_value_names_its_line() {
         "buffer_pool_mb 99999999999999999999",
         "mcm_affinity 3",
         "log_file",
+        "log_file \"a.log",
         "socket_mode 0680",
         "socket_group no-such-group",
     ] {
@@ -73,6 +74,8 @@ fn sizes_are_rounded_and_capped() {
 fn affinity_2_polls_until_a_later_line_says_otherwise() {
     assert!(read("mcm_op_poll 0\nmcm_affinity 2").mcm_op_poll);
     assert!(!read("mcm_affinity 2\nmcm_op_poll 0\nmcm_depth 9").mcm_op_poll);
+    assert!(!read("mcm_affinity 2\nmcm_affinity 0").mcm_op_poll);
+    assert!(read("mcm_op_poll 1\nmcm_affinity 2\nmcm_affinity 0").mcm_op_poll);
 }
 
 #[test]

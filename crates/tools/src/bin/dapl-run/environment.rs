@@ -56,7 +56,17 @@ pub fn changes(chosen: Option<String>) -> Result<Vec<Change>, String> {
         changes.push(Change::Unset(PROVIDER_LIST));
     }
     let provider = chosen.map(OsString::from).or_else(|| value(PROVIDER));
-    let provider = provider.unwrap_or(DEFAULT_PROVIDER.into());
+    let listed = || {
+        Some(
+            value(PROVIDER_LIST)?
+                .to_str()?
+                .split(',')
+                .next()?
+                .trim()
+                .into(),
+        )
+    };
+    let provider = provider.or_else(listed).unwrap_or(DEFAULT_PROVIDER.into());
     for name in [PROVIDER, "I_MPI_DAPL_UD_PROVIDER", "MV2_DAPL_PROVIDER"] {
         let has_list = name == PROVIDER && value(PROVIDER_LIST).is_some();
         if is_chosen || (value(name).is_none() && !has_list) {

@@ -9,6 +9,7 @@ use dat_abi::*;
 use fabric::logging::printable;
 use fabric::settings::{InstanceData, Role};
 use serde::Serialize;
+use sys::installation;
 
 use crate::conf;
 use crate::conf::lines::{Entry, Line, Slip};
@@ -107,7 +108,12 @@ fn open(
     if let Err(Refusal { cause, .. }) = loader.load(&entry.library) {
         let fix = match cause.starts_with("libdat2") {
             true => "install daplomcm again: it has a libdat2 of its own".into(),
-            false => how_to_get_lines(file),
+            false if line.name.starts_with("ofa-v2-") => how_to_get_lines(file),
+            // Our block has no line of this name to take its place.
+            false => format!(
+                "put {} in the fifth field",
+                shell_word(&installation::library())
+            ),
         };
         return Err(failure(format!("the library does not load: {cause}"), &fix));
     }

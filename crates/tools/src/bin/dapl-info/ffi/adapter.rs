@@ -12,6 +12,8 @@ use dat_abi::*;
 use super::libdat::{self, dat, text};
 use crate::error::Result;
 
+/// How often a listener looks whether its IA has failed, in microseconds.
+const HEALTH_PERIOD: DAT_TIMEOUT = 1_000_000;
 const QUEUE_LENGTH: DAT_COUNT = 16;
 /// Polling for this long keeps the cost of a wake-up out of the latency.
 const POLL_TIME: Duration = Duration::from_micros(50);
@@ -56,6 +58,7 @@ impl fmt::Display for Address {
 pub struct Adapter {
     pub(super) ia: DAT_IA_HANDLE,
     pub(super) zone: DAT_PZ_HANDLE,
+    errors: DAT_EVD_HANDLE,
 }
 
 pub struct Description {
@@ -125,10 +128,24 @@ impl Adapter {
                 DAT_FALSE
             ))
         }?;
-        let mut adapter = Self { ia, zone };
+        let mut adapter = Self { ia, zone, errors };
         // SAFETY: the IA is open.
         unsafe { dat!(dat_pz_create(ia, &mut adapter.zone)) }?;
         Ok(adapter)
+    }
+
+    /// Fails once the IA can serve nobody any more.
+    fn check_health(&self) -> Result<()> {
+        // SAFETY: the EVD lives with the IA, and an event is plain C data.
+        unsafe {
+            let mut event: DAT_EVENT = mem::zeroed();
+            while dat!(dat_evd_dequeue(self.errors, &mut event)).is_ok() {
+                if event.event_number == DAT_ASYNC_ERROR_IA_CATASTROPHIC {
+                    return Err("the IA has lost its port, its device or its daemon".into());
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn describe(&self) -> Result<Description> {
@@ -205,6 +222,7 @@ impl Drop for Events<'_> {
 }
 
 pub struct Listener<'a> {
+    adapter: &'a Adapter,
     psp: DAT_PSP_HANDLE,
     requests: Events<'a>,
     pub qualifier: DAT_CONN_QUAL,
@@ -224,6 +242,7 @@ impl<'a> Listener<'a> {
             }
         }?;
         Ok(Self {
+            adapter,
             psp,
             requests,
             qualifier,
@@ -233,9 +252,20 @@ impl<'a> Listener<'a> {
     /// Waits for a caller whose private data starts with `greeting`, and rejects the others.
     pub fn next(&self, greeting: &[u8]) -> Result<Request<'_>> {
         loop {
-            let event = self.requests.next(DAT_TIMEOUT_INFINITE)?;
+            self.adapter.check_health()?;
             // SAFETY: this EVD gets only requests, whose data lives until they are answered.
             unsafe {
+                let mut event: DAT_EVENT = mem::zeroed();
+                match dat!(dat_evd_wait(
+                    self.requests.0,
+                    HEALTH_PERIOD,
+                    1,
+                    &mut event,
+                    &mut 0
+                )) {
+                    Err(failure) if failure.kind() == DAT_TIMEOUT_EXPIRED => continue,
+                    waited => waited?,
+                }
                 let request = event.event_data.cr_arrival_event_data.cr_handle;
                 let mut about: DAT_CR_PARAM = mem::zeroed();
                 dat!(dat_cr_query(request, DAT_CR_FIELD_ALL, &mut about))?;

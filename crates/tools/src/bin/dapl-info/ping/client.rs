@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Without it, both ends run here
     host: Option<String>,
     /// The connection qualifier that the server listens on
-    #[arg(long, default_value_t = DEFAULT_QUALIFIER, requires = "host")]
+    #[arg(long, default_value_t = DEFAULT_QUALIFIER, value_parser = super::qualifier, requires = "host")]
     qualifier: u16,
 }
 
@@ -54,7 +54,9 @@ pub fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let endpoint = Endpoint::new(&adapter, BLOCK_LENGTH)?;
     let connected = endpoint.connect(resolve(&host)?, qualifier, GREETING);
     let block = connected.map_err(|error| {
-        let advice = format!("is `dapl-info serve {name}` running there?");
+        let advice = format!(
+            "is `dapl-info serve {name}` running there, with the same options in its line?"
+        );
         format!("cannot connect to {host}, qualifier {qualifier}: {error}; {advice}")
     })?;
 

@@ -5,6 +5,8 @@
 pub mod client;
 pub mod server;
 
+use fabric::settings::value::Accepts;
+
 use crate::error::Result;
 use crate::ffi::Adapter;
 
@@ -50,6 +52,11 @@ fn pattern(round: u32) -> Vec<u8> {
 fn wrong_bytes(block: &[u8], round: u32) -> u64 {
     let pairs = block.iter().zip(pattern(round));
     pairs.filter(|(got, wanted)| *got != wanted).count() as u64
+}
+
+fn qualifier(text: &str) -> std::result::Result<u16, String> {
+    let accepts = Accepts::Number(0, u16::MAX.into());
+    (accepts.read(text).map(|it| it as u16)).ok_or_else(|| format!("it is not {accepts}"))
 }
 
 fn open(name: &str) -> Result<Adapter> {

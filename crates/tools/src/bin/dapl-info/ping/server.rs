@@ -16,7 +16,7 @@ pub struct Arguments {
     /// The IA name: the first field of a dat.conf line
     name: String,
     /// The connection qualifier to listen on; 0 takes a free one
-    #[arg(long, default_value_t = DEFAULT_QUALIFIER)]
+    #[arg(long, default_value_t = DEFAULT_QUALIFIER, value_parser = super::qualifier)]
     qualifier: u16,
     /// Be the other end of the parent's ping, and end with it
     #[arg(long, hide = true)]
