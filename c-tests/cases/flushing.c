@@ -48,6 +48,45 @@ CASE(sends_that_wait_for_a_receive_are_flushed_whichever_end_disconnects)
     }
 }
 
+static void post_silent_send(struct endpoint *endpoint, uint64_t id)
+{
+    OK(dat_ep_post_send(endpoint->ep, 0, NULL, cookie(id), DAT_COMPLETION_SUPPRESS_FLAG));
+}
+
+/* The first send arrives, and must stay silent. No other finds a receive. */
+CASE(silent_sends_that_are_posted_while_the_connection_ends_are_flushed)
+{
+    enum { COUNT = 200 };
+    for (int round = 0; round < 8; round++) {
+        struct pair pair = pair_connect(COUNT);
+        OK(dat_ep_post_recv(pair.far->ep, 0, NULL, cookie(0), 0));
+        post_silent_send(pair.near, 0);
+        EXPECT_STATUS(pair.far->receives, 0, DAT_DTO_SUCCESS);
+        /* Its acknowledgement raises no event to wait for. */
+        usleep(50000);
+        /* Over SCIF, only a failure shows where the successes end. */
+        uint64_t before_end = round / 2 % 2 || getenv("SCIF_NODE") ? 5 : 1;
+        for (uint64_t id = 1; id < COUNT; id++) {
+            if (id == before_end)
+                OK(dat_ep_disconnect((round % 2 && before_end == 1 ? pair.far : pair.near)->ep, DAT_CLOSE_ABRUPT_FLAG));
+            post_silent_send(pair.near, id);
+        }
+        /* A host asks a daemon to acknowledge only some of its silent sends. */
+        bool is_acknowledged = !daemon_receives() || !(adapter_features(pair.near->adapter) & DIRECT);
+        expect_flushed(pair.near->requests, is_acknowledged ? 1 : 0, COUNT);
+    }
+}
+
+CASE(freeing_flushes_silent_sends)
+{
+    struct pair pair = pair_connect(DEPTH);
+    for (uint64_t id = 0; id < DEPTH; id++)
+        post_silent_send(pair.near, id);
+    OK(dat_ep_free(pair.near->ep));
+    pair.near->ep = DAT_HANDLE_NULL;
+    expect_flushed(pair.near->requests, 0, DEPTH);
+}
+
 CASE(requests_after_a_disconnect_are_flushed)
 {
     struct pair pair = pair_connect(DEPTH);

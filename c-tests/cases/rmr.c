@@ -96,6 +96,24 @@ CASE_THAT_IS(NOISY, binding_again_ends_the_old_key)
     check_shut_out(&window, old);
 }
 
+CASE(a_bind_after_the_end_of_its_connection_changes_nothing)
+{
+    struct window window = window_new();
+    DAT_RMR_TRIPLET old = bind_to(&window, START, LENGTH, DAT_MEM_PRIV_REMOTE_WRITE_FLAG), late;
+    disconnect_endpoints(window.pair.near, window.pair.far);
+    OK(start_bind(&window, 0, SIZE, DAT_MEM_PRIV_REMOTE_WRITE_FLAG, &late));
+    DAT_EVENT event = EXPECT_EVENT(window.pair.far->requests, DAT_RMR_BIND_COMPLETION_EVENT);
+    CHECK_EQUAL(event.event_data.rmr_completion_event_data.status, DAT_RMR_BIND_FAILURE);
+    DAT_RMR_PARAM parameters;
+    OK(dat_rmr_query(window.rmr, DAT_RMR_FIELD_ALL, &parameters));
+    CHECK_EQUAL(parameters.rmr_context, old.rmr_context);
+    CHECK_EQUAL(parameters.lmr_triplet.segment_length, LENGTH);
+
+    window.pair = (struct pair){endpoint_new(window.pair.near->adapter, 8), endpoint_new(window.pair.far->adapter, 8)};
+    connect_endpoints(window.pair.near, window.pair.far);
+    CHECK_EQUAL(write_to(&window, old), DAT_DTO_SUCCESS);
+}
+
 CASE_THAT_IS(NOISY, unbinding_ends_the_key_and_releases_the_lmr)
 {
     struct window window = window_new();

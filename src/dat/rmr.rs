@@ -76,9 +76,11 @@ impl Rmr {
             access,
         });
         let mut bound = self.bound.lock();
-        next.key = ep.post_bind(self.handle, &*self.window, binding, ticket)?;
-        *bound = next;
-        Ok(bound.key)
+        let key = ep.post_bind(self.handle, &*self.window, binding, ticket)?;
+        if let Some(key) = key {
+            *bound = Bound { key, ..next };
+        }
+        Ok(key.unwrap_or_default())
     }
 
     fn share_pz(&self, other: &str, pz: Option<Handle>) -> Outcome {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use fabric::{Status, Token};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::handle::Handle;
@@ -27,6 +27,8 @@ pub struct Routes {
     pub has_failed: AtomicBool,
     /// The endpoints with a failed transfer that some thread has taken, and is yet to act on.
     pub failures: super::sync::Mutex<HashMap<Token, Status>>,
+    /// The endpoints that are being closed, and wait for their marker.
+    pub last_markers: Mutex<HashSet<Token>>,
 }
 
 impl Routes {

@@ -65,7 +65,7 @@ impl Channel {
             request_queue_token: request_evd.map_or(Token::default(), |evd| evd.token),
             receive_queue: queue(&parts.receive_evd),
             shared_queue: parts.srq.as_ref().map(|srq| srq.queue.clone()),
-            // With room for the marker of a graceful disconnect.
+            // With room for a marker.
             request_depth: (depth(&requests) + u32::from(requests.is_some() && !datagram))
                 .min(adapter.limits().queue_depth),
             receive_depth: depth(&receives),
@@ -153,11 +153,32 @@ impl Channel {
         if self.is_used && !self.shape.datagram {
             self.endpoint.disconnect();
             self.receives.iter().for_each(|queue| queue.settle());
+            self.settle_suppressed();
         }
         self.requests.iter().for_each(Attachment::settle);
         if self.shared.is_some() {
             self.endpoint.drain();
         }
         self.reap_receives();
+    }
+
+    /// A flush takes time, and only a completion behind suppressed requests shows that theirs have come.
+    fn settle_suppressed(&self) {
+        let is_silent = |it: &&Attachment| it.outstanding.ends_in_silence(it.outstanding.end());
+        let Some(requests) = self.requests.as_ref().filter(is_silent) else {
+            return;
+        };
+        let (token, awaited) = (self.token, &self.adapter.routes.last_markers);
+        awaited.lock().insert(token);
+        if self.post_marker() {
+            requests.wait_until(|| !awaited.lock().contains(&token));
+        }
+        awaited.lock().remove(&token);
+    }
+
+    /// Posts a write of no bytes, which changes nothing at the peer. False if it was refused.
+    pub fn post_marker(&self) -> bool {
+        let marker = cm::Probe::request(WorkId::Marker(self.token).into());
+        self.endpoint.post_send(&marker).is_ok()
     }
 }

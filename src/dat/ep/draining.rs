@@ -8,7 +8,6 @@ use sys::error::Result;
 
 use super::endpoint::{Control, Drain, Ep};
 use super::state::State;
-use crate::dat::evd::WorkId;
 
 /// A long transfer shows no progress until it ends, so the wait grows by its time at this speed.
 const SLOWEST_BYTES_PER_SECOND: u64 = 10 << 20;
@@ -65,11 +64,7 @@ impl Ep {
             return false;
         };
         let requests = &(channel.requests.as_ref().expect("it had requests")).outstanding;
-        if drain.needs_marker {
-            // A probe is a write of no bytes, which changes nothing at the peer.
-            let marker = cm::Probe::request(WorkId::Marker(channel.token).into());
-            drain.needs_marker = channel.endpoint.post_send(&marker).is_err();
-        }
+        drain.needs_marker = drain.needs_marker && !channel.post_marker();
         let (now, outstanding) = (Instant::now(), requests.outstanding_before(drain.end));
         if std::mem::replace(&mut drain.outstanding, outstanding) != outstanding {
             let transfer = requests.bytes_before_completion() / SLOWEST_BYTES_PER_SECOND;

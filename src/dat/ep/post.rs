@@ -1,7 +1,7 @@
 //! The data path's way down.
 
 use dat_abi::*;
-use fabric::{Binding, Key, Operation, QueuePair as _, Segment, Window};
+use fabric::{Binding, Key, Operation, QueuePair as _, Request, Segment, Window};
 use sys::biased::BiasedGuard;
 use sys::hint::{apart, rarely};
 
@@ -121,19 +121,32 @@ impl Ep {
         })
     }
 
+    /// The window's new key. `None` if the connection has ended, and the bind is only flushed.
     pub(in crate::dat) fn post_bind(
         &self,
         rmr: Handle,
         window: &dyn Window,
         binding: Option<Binding<'_>>,
         ticket: Ticket,
-    ) -> Outcome<Key> {
+    ) -> Outcome<Option<Key>> {
+        let state = self.control.lock().state;
+        let has_ended = matches!(state, State::DisconnectPending | State::Disconnected);
         let record = Record::bind(ticket.cookie, rmr, ticket.is_suppressed());
         let posted = self.sender.lock().as_ref().map(|poster| {
-            poster.submit(record, |id| {
-                poster
-                    .endpoint
-                    .bind(id, ticket.send_flags(), window, binding)
+            let (endpoint, flags) = (&poster.endpoint, ticket.send_flags());
+            poster.submit(record, |id| match has_ended {
+                false => endpoint.bind(id, flags, window, binding).map(Some),
+                // A device may change the window as the bind is posted, so a send takes its turn.
+                true => {
+                    let empty = Request {
+                        id,
+                        operation: Operation::Send,
+                        segments: &[],
+                        length: 0,
+                        flags,
+                    };
+                    endpoint.post_send(&empty).map(|()| None)
+                }
             })
         });
         posted.unwrap_or_else(|| Err(self.refuse_request()))

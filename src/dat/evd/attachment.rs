@@ -126,9 +126,14 @@ impl Attachment {
     /// Waits, though not for long, until all that is posted by now has completed. Call it with no
     /// lock held, since the completions may need the transport's thread.
     pub fn settle(&self) {
-        let (end, start) = (self.outstanding.end(), Instant::now());
-        let mut pause = Duration::ZERO;
-        while self.outstanding.first_owed(end).is_some() && start.elapsed() < FLUSH_PATIENCE {
+        let end = self.outstanding.end();
+        self.wait_until(|| self.outstanding.first_owed(end).is_none());
+    }
+
+    /// Gives up after a while. Call it with no lock held.
+    pub fn wait_until(&self, is_done: impl Fn() -> bool) {
+        let (start, mut pause) = (Instant::now(), Duration::ZERO);
+        while !is_done() && start.elapsed() < FLUSH_PATIENCE {
             std::thread::sleep(std::mem::replace(&mut pause, FLUSH_PAUSE));
             self.evd.complete(&[]);
         }

@@ -10,7 +10,7 @@ pub enum WorkId {
     Own { queue: u32, sequence: u32 },
     /// A request that the transport posts for itself.
     Internal(Token),
-    /// The empty write that shows when an endpoint's suppressed requests have succeeded.
+    /// The empty write that shows when an endpoint's suppressed requests have ended.
     Marker(Token),
     /// A buffer of a shared queue.
     Shared(u32),

@@ -99,6 +99,7 @@ fn reap_internal(id: u64, status: Status, adapter: &Adapter) {
     };
     report_failure(token, status, adapter);
     if let WorkId::Marker(_) = id.into() {
+        adapter.routes.last_markers.lock().remove(&token);
         deferred::report(&adapter.routes, token, Report::Drained);
     } else if id & PROBE_BIT != 0 && status == Status::Success {
         adapter.transport.probe_answered(token);

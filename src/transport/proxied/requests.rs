@@ -52,6 +52,8 @@ struct SharedReceive {
 struct WorkQueue {
     buffer: Arc<CompletionBuffer>,
     posted: Outstanding<Posted>,
+    /// A request has failed, so no later one can succeed.
+    has_failed: bool,
     ended: bool,
 }
 
@@ -75,9 +77,10 @@ impl WorkQueue {
         if self.ended { 0 } else { self.posted.len() }
     }
 
-    /// An unsignalled request may well have succeeded, so it is flushed only if `all`.
+    /// Unless `all`, an unsignalled request that may have succeeded is passed over.
     fn flush(&mut self, all: bool, ready: &mut Vec<Token>) {
         self.ended = true;
+        let all = all || self.has_failed;
         while let Some(place) = self.posted.iter().position(|it| all || it.signalled)
             && let Some(request) = self.posted.take(place + 1).next_back()
         {
@@ -92,6 +95,7 @@ impl OutstandingRequests {
         let work_queue = WorkQueue {
             buffer: buffer.clone(),
             posted: Outstanding::with_capacity(depth as usize),
+            has_failed: false,
             ended: false,
         };
         self.queues.insert(id, work_queue);
@@ -167,6 +171,7 @@ impl OutstandingRequests {
             let flushed = Completion::plain(skipped.id, Status::Flushed, 0);
             self.ready.extend(work_queue.buffer.push(flushed));
         }
+        work_queue.has_failed |= completion.status != Status::Success;
         let id = work_queue.posted.pop()?.id;
         (self.ready).extend(work_queue.buffer.push(Completion { id, ..completion }));
         Some(())
@@ -183,6 +188,17 @@ impl OutstandingRequests {
         self.ready
             .extend(self.sharers.get(&queue_pair)?.push(completion));
         Some(())
+    }
+
+    /// The daemon has reported all that it had to, up to the request with this name.
+    pub fn forget_through(&mut self, name: u64) {
+        if let Some(work_queue) = self.queues.get_mut(&WorkQueueId(name >> SEQUENCE_BITS)) {
+            let covered = work_queue.posted.covered_by(name, SEQUENCE_MASK);
+            let requests = work_queue.posted.iter().take(covered);
+            let count = requests.take_while(|it| !it.signalled).count();
+            self.posted -= work_queue.counted().min(count);
+            drop(work_queue.posted.take(count));
+        }
     }
 
     /// Flushes what an endpoint whose connection has ended is still owed.

@@ -62,6 +62,8 @@ pub struct Channel {
     /// An MSS client receives for itself.
     pub inbound: Option<Inbound>,
     pub phase: Phase,
+    /// The client's id for it.
+    pub last_request: u64,
     probe: Probe,
     /// When a drain is given up, or a failure is made known.
     pub deadline: Option<Instant>,
@@ -90,6 +92,7 @@ impl Channel {
             inbound: ring.map(|ring| Inbound::new(id, receives, domain, shared_queue, ring)),
             resources: Some(resources),
             phase: Phase::Idle,
+            last_request: 0,
             probe: Probe::Idle,
             deadline: None,
             is_broken: false,
@@ -182,6 +185,7 @@ impl Channel {
     }
 
     pub fn send(&mut self, order: Order, with: &mut ClientResources) {
+        self.last_request = order.id;
         match self.phase {
             Phase::Idle | Phase::Flushed => self.outbound.report(&order, Status::Flushed, with),
             _ => self.outbound.take(order, with),

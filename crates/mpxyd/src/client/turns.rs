@@ -6,7 +6,7 @@ use super::state::{Client, Ownership};
 use crate::adapter::Adapter;
 use crate::channel::{Activity, Failure, Phase, Work};
 use crate::counters::Counter;
-use proxy::mix::{Message, Status};
+use proxy::mix::{Closed, Message, Op, Status};
 
 /// How long a disconnect waits for a peer that takes none of what was completed early.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -133,7 +133,13 @@ impl Client {
         if pair.connection.is_some() {
             return Activity::Waiting;
         }
-        if let Some(event) = pair.last_event.take().filter(|_| pair.is_owned()) {
+        if let Some(mut event) = pair.last_event.take().filter(|_| pair.is_owned()) {
+            // The client flushes those that are still on their way here.
+            if event.op() == Op::Closed && !self.resources.link.is_scif {
+                let mut closed: Closed = event.body();
+                closed.last_request = pair.channel.last_request;
+                event = Message::event(Op::Closed, &closed);
+            }
             self.resources.link.announce(event);
         }
         if let Some(garbage) = pair.channel.retire(&mut self.resources) {

@@ -35,7 +35,8 @@ layouts! {
 
     pub struct Closed: 28 {
         pub context: u64,
-        pub pair_context: u64,
+        /// The id of the last request that the daemon took. Over SCIF, it is the pair's context.
+        pub last_request: u64,
         pub id: u32,
         pub pair: u32,
         pub event: u32,

@@ -114,8 +114,9 @@ impl<'a> Manager<'a> {
 
     /// Flushes, and raises the endpoint's last event, unless that was done before.
     fn close(&mut self, serial: u64, reason: CloseReason, private_data: &[u8]) {
-        let is_lost = self.shared.daemon.loss().is_some();
-        (self.shared).with_requests(|requests| requests.end(serial, is_lost));
+        // Over SCIF, nothing tells a silent success from a request that came too late.
+        let all = self.shared.terms.extended || self.shared.daemon.loss().is_some();
+        (self.shared).with_requests(|requests| requests.end(serial, all));
         self.raise_end(serial, reason, private_data);
     }
 

@@ -17,6 +17,9 @@ impl Manager<'_> {
         if event.op() == Op::Closed {
             let closed: Closed = event.body();
             if !matches!(self.stage_of(closed.context), None | Some(Stage::Idle)) {
+                if self.shared.terms.extended {
+                    (self.shared).with_requests(|it| it.forget_through(closed.last_request));
+                }
                 self.close(closed.context, closed.reason(), &[]);
             }
             return Ok(());
