@@ -142,8 +142,9 @@ static void send_with_a_bad_key(struct trial trial)
     from.lmr_context ^= 0x5a5a5a00;
     OK(post_receive(trial.far, whole(trial.target), 1));
     OK(post_send(trial.near, from, 1));
-    /* Soft-RoCE calls only a bad range a fault of protection. */
-    EXPECT_STATUS(trial.near->requests, 1, provided(SOFT_ROCE) ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_PROTECTION);
+    /* Soft-RoCE calls only a bad range a fault of protection. With a daemon, it never sees the key. */
+    bool is_soft_roces = provided(SOFT_ROCE | DIRECT);
+    EXPECT_STATUS(trial.near->requests, 1, is_soft_roces ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_LOCAL_PROTECTION);
     EXPECT_STATUS(trial.far->receives, 1, DAT_DTO_ERR_FLUSHED);
 }
 

@@ -129,7 +129,7 @@ through_the_proxy() {
     # Soft-RoCE's own limit for a message is the one that these cases must exceed.
     CASE_EXCLUDE='' IA_NAMES='mfo hst:mfo mfo:hst' selecting 'mfo:hst' \
         behind long_messages shared_daemon 'buffer_pool_mb 0' for_each_ia limit_cases
-    shared_daemon '' part cases 'hst:mfo mfo:hst' atomics
+    shared_daemon '' part cases 'hst:mfo mfo:hst' atomics 'hst:mfo: flushing'
     shared_daemon '' part intel-mpi 'mfo hst:mfo' 'hst:mfo: default mode' ' mfo: IMB-RMA'
     check 'mpxyd is sent a read-only file' own_daemon '' guest_case pages 'read_only_pages_of*' hst mfo
     check 'mpxyd outlasts another address' own_daemon '' guest_case device 'another_address*' mfo mfo-twin

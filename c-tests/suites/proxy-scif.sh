@@ -3,6 +3,7 @@
 . c-tests/proxy/lib.sh
 
 IA_NAMES=$(pairs_of hst mss mxs mfo | grep -vx hst:hst) over_scif shared_daemon '' for_each_ia transfer_cases
+IA_NAMES=mfo over_scif shared_daemon '' only ': flushing$' include_suite cases
 IA_NAMES='mfo hst:mxs mss:hst' SCALE=small over_scif shared_daemon '' \
     only ': (dtest( -[wWD])?|dtestcm -m|dtestsrq -S 0 by lid)$' include_suite stock
 
