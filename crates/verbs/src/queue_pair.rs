@@ -198,10 +198,15 @@ impl QueuePair {
         self.too_long[0].load(Acquire) != 0
     }
 
-    /// Takes a request that the driver must not see: too large, of the other service, or before the connection.
+    /// For a request that the driver must not see. It is refused if it is too large or of the other service,
+    /// and before the connection unless it is to be flushed.
     #[cold]
     #[inline(never)]
-    fn post_unready(&self, id: u64, (segments, length): (usize, u32), is_datagram: bool) -> Posted {
+    fn stand_in_for(
+        &self,
+        (segments, length): (usize, u32),
+        is_datagram: bool,
+    ) -> std::result::Result<&StandIn, PostError> {
         if segments > self.send_segments.max(1) {
             return Err(PostError::TooManySegments);
         } else if length > self.longest_transfer {
@@ -216,11 +221,10 @@ impl QueuePair {
         // SAFETY: we keep the domain, the queue and the token for longer than the stand-in.
         let create =
             || unsafe { StandIn::new(&self.domain, queue, config.send_depth, &self.token) };
-        let stand_in = self.stand_in.get_or_try_init(create).map_err(|error| {
+        self.stand_in.get_or_try_init(create).map_err(|error| {
             log::error!("a request cannot be flushed: {error}");
             PostError::Device(libc::EIO)
-        })?;
-        stand_in.flush(id)
+        })
     }
 
     #[inline(always)]
@@ -363,8 +367,7 @@ impl fabric::QueuePair for QueuePair {
         if segments > self.send_segments.max(1)
             || u64::from(length) >= self.too_long[usize::from(is_datagram)].load(Acquire)
         {
-            self.post_unready(request.id, size, is_datagram)?;
-            return Ok(());
+            return self.stand_in_for(size, is_datagram)?.flush(request.id);
         }
         let mut work = MaybeUninit::<ibv_send_wr>::uninit();
         let work = work.as_mut_ptr();
@@ -449,7 +452,7 @@ impl fabric::QueuePair for QueuePair {
         if !self.is_connected() {
             // SAFETY: the window is alive.
             let unchanged = Key(unsafe { (*window.window.raw()).rkey });
-            return self.post_unready(id, (0, 0), false).map(|()| unchanged);
+            return (self.stand_in_for((0, 0), false)?.flush(id)).map(|()| unchanged);
         }
         let bind_info = match binding {
             None => window.unbound(),

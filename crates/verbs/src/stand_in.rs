@@ -49,6 +49,7 @@ impl StandIn {
         }
     }
 
+    #[inline(always)]
     pub fn flush(&self, id: u64) -> Posted {
         let qp = self.qp.raw();
         // SAFETY: the queue pair is alive, and the function is its driver's.

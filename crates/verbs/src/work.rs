@@ -10,7 +10,7 @@ use super::handle::errno_of;
 use super::libraries::*;
 use fabric::{Access, Arrival, Completion, PostError, RemoteAddress, Segment, SendFlags, Status};
 use sys::cancellation;
-use sys::hint::{rarely, unlikely};
+use sys::hint::unlikely;
 
 pub type Posted = Result<(), PostError>;
 pub type PostReceive<T> =
@@ -88,14 +88,18 @@ pub fn scatter_list(segments: &[Segment]) -> *mut ibv_sge {
 
 #[inline(always)]
 pub fn posted(status: c_int) -> Posted {
-    if status == 0 {
-        return Ok(());
+    match status {
+        0 => Ok(()),
+        _ => Err(refusal(status)),
     }
-    rarely();
-    Err(match errno_of(status) {
+}
+
+#[cold]
+fn refusal(status: c_int) -> PostError {
+    match errno_of(status) {
         libc::ENOMEM => PostError::QueueFull,
         errno => PostError::Device(errno),
-    })
+    }
 }
 
 /// # Safety
@@ -109,9 +113,9 @@ pub unsafe fn post_receive<T>(
 ) -> Posted {
     // SAFETY: the caller's promise.
     posted(unsafe {
-        match unlikely(segments.iter().any(|segment| segment.length == 0)) {
-            true => post_without_empty_segments(post, queue, id, segments),
-            false => post_segments(post, queue, id, segments),
+        match segments.iter().all(|segment| segment.length != 0) {
+            true => post_segments(post, queue, id, segments),
+            false => post_without_empty_segments(post, queue, id, segments),
         }
     })
 }
@@ -171,36 +175,33 @@ pub unsafe fn poll_then<T>(
 ) -> Option<T> {
     let mut entry = MaybeUninit::<ibv_wc>::uninit();
     let entry = entry.as_mut_ptr();
-    // SAFETY: each field is set here, or read only where ibv_poll_cq(3) says that it is valid.
+    // SAFETY: each field is read only where ibv_poll_cq(3) says that it is valid.
     unsafe {
-        ((*entry).byte_len, (*entry).wc_flags) = (0, 0);
         if !poll(entry) {
             return None;
         }
         let plain = |status| Completion::plain((*entry).wr_id, status, (*entry).qp_num);
-        let success = Completion {
+        let received = || Completion {
             length: (*entry).byte_len,
             ..plain(Status::Success)
         };
-        let has_immediate = (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0;
-        if !unlikely((*entry).status != IBV_WC_SUCCESS) && !unlikely(has_immediate) {
-            return Some(take(&success));
-        }
-        let with_immediate = |arrival| Completion {
-            arrival,
-            immediate: (*entry).imm_data_invalidated_rkey_union.imm_data,
-            ..success
+        let other = if unlikely((*entry).status != IBV_WC_SUCCESS) {
+            plain(failure((*entry).status))
+        } else if (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV == 0 {
+            return Some(take(&plain(Status::Success)));
+        } else if unlikely((*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0) {
+            Completion {
+                arrival: match (*entry).opcode {
+                    ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM => Arrival::WriteWithImmediate,
+                    _ => Arrival::MessageWithImmediate,
+                },
+                immediate: (*entry).imm_data_invalidated_rkey_union.imm_data,
+                ..received()
+            }
+        } else {
+            return Some(take(&received()));
         };
-        Some(take(&match (*entry).status {
-            IBV_WC_SUCCESS => match (*entry).opcode {
-                ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM => {
-                    with_immediate(Arrival::WriteWithImmediate)
-                }
-                ibv_wc_opcode::IBV_WC_RECV => with_immediate(Arrival::MessageWithImmediate),
-                _ => success,
-            },
-            status => plain(failure(status)),
-        }))
+        Some(take(&other))
     }
 }
 

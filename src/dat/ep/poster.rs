@@ -113,9 +113,8 @@ impl Poster {
             return Err(refuse_post(PostError::QueueFull));
         };
         // First, so that little need be kept across the post.
-        count(record, |counter, amount| {
-            self.counters.bump(counter, amount)
-        });
+        let counters = &*self.counters;
+        count(record, |counter, amount| counters.bump(counter, amount));
         post(self.first_id | u64::from(sequence)).map_err(|error| self.take_back(error))
     }
 
