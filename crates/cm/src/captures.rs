@@ -9,15 +9,14 @@ pub const FILES: [&str; 6] = [
     "mcm-mfo-mfo",
 ];
 
-/// One message.
-pub struct Line {
+pub struct CapturedMessage {
     /// `client`, `server` or `daemon`.
     pub sender: String,
     pub bytes: Vec<u8>,
     fields: Vec<(String, String)>,
 }
 
-impl Line {
+impl CapturedMessage {
     /// The value of `key=`, in decimal or with `0x`. `imm` is hexadecimal without it.
     pub fn number(&self, key: &str) -> u64 {
         let (_, value) = self.fields.iter().find(|(name, _)| name == key).unwrap();
@@ -29,7 +28,7 @@ impl Line {
 }
 
 /// The lines of one of [`FILES`] whose kind is `datagram`, `write_imm` or `mix`.
-pub fn read(file: &str, kind: &str) -> Vec<Line> {
+pub fn read(file: &str, kind: &str) -> Vec<CapturedMessage> {
     let path = format!(
         "{}/../../tests/captures/{file}.txt",
         env!("CARGO_MANIFEST_DIR")
@@ -38,13 +37,13 @@ pub fn read(file: &str, kind: &str) -> Vec<Line> {
     text.lines().filter_map(|line| parse(line, kind)).collect()
 }
 
-fn parse(line: &str, wanted: &str) -> Option<Line> {
+fn parse(line: &str, wanted: &str) -> Option<CapturedMessage> {
     let words: Vec<_> = line.split(' ').collect();
     let [sender, kind, fields @ .., hex] = &words[..] else {
         panic!("not a captured message: {line}");
     };
     let fields = fields.iter().map(|field| field.split_once('=').unwrap());
-    (*kind == wanted).then(|| Line {
+    (*kind == wanted).then(|| CapturedMessage {
         sender: sender.to_string(),
         bytes: hex::decode(hex).unwrap(),
         fields: fields.map(|(k, v)| (k.into(), v.into())).collect(),

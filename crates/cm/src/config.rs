@@ -59,10 +59,10 @@ impl Timers {
     }
 }
 
-/// The wait after a message has been sent `sends` times. Each time of a resend is twice the one before.
+/// The wait after a message has been sent `sends` times. It doubles from one resend to the next.
 pub(super) fn backoff(protocol: Protocol, first: Duration, sends: u32) -> Duration {
     let doublings = match protocol {
-        // Its times count from the first send, and MCM's from the last.
+        // UCM doubles the time since the first send, so its first two waits are equal.
         Protocol::Ucm => sends.saturating_sub(2),
         Protocol::Mcm => sends.saturating_sub(1),
     };
@@ -76,7 +76,7 @@ pub fn agree_mtu(local: Mtu, peer: Option<Mtu>, chosen: bool) -> Mtu {
     local.min(peer.unwrap_or(if chosen { local } else { Mtu::Bytes2048 }))
 }
 
-/// It follows `DAPL_ACK_TIMER`, as the time does that a probe takes to fail: by default 10 s and 35 s.
+/// By default 10 s. It scales with `DAPL_ACK_TIMER`, as do the 35 s that a probe takes to fail.
 pub fn probe_interval(device: &DeviceInfo, settings: &Settings) -> Option<Duration> {
     let ack_timeout = Duration::from_nanos(4096 << settings.ack_timer);
     (!device.link_layer.is_in_software())

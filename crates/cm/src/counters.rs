@@ -45,19 +45,13 @@ pub struct Counters {
 
 impl Counters {
     pub fn of_library(&self) -> Vec<(&'static str, u64)> {
-        let all = self
-            .table()
-            .into_iter()
-            .map(|(name, _, count)| (name, count));
-        all.filter(|(name, _)| !name.is_empty()).collect()
+        let rows = self.table().into_iter().filter(|row| !row.0.is_empty());
+        rows.map(|(name, _, count)| (name, count)).collect()
     }
 
     pub fn of_daemon(&self) -> Vec<(&'static str, u64)> {
-        let all = self
-            .table()
-            .into_iter()
-            .map(|(_, name, count)| (name, count));
-        all.filter(|(name, _)| !name.is_empty()).collect()
+        let rows = self.table().into_iter().filter(|row| !row.1.is_empty());
+        rows.map(|(_, name, count)| (name, count)).collect()
     }
 
     /// Each count with its name in the library and in the daemon, which is empty where one lacks it.

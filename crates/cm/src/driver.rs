@@ -131,15 +131,14 @@ impl Driver {
                 self.device.resolve(address, qualifier, Token(id.0))
             }
         };
-        match &started {
-            Ok(()) => {}
-            Err(error) if error.kind == ErrorKind::Unreachable => {
-                self.fail_connect(now, id, error);
-                return Ok(id);
+        if let Err(error) = started {
+            if error.kind != ErrorKind::Unreachable {
+                self.machine.fail(now, id, CloseReason::Disconnected);
+                return Err(error);
             }
-            Err(_) => self.machine.fail(now, id, CloseReason::Disconnected),
+            self.fail_connect(now, id, &error);
         }
-        started.map(|()| id)
+        Ok(id)
     }
 
     fn send_request(

@@ -2,6 +2,11 @@
 //!
 //! The [`Machine`] does no I/O and reads no clock. The [`Driver`] runs it on a device.
 //! `docs/connections.md` describes the protocols.
+//!
+//! The *owner* is the code that has the queue pairs and acts on the machine's events: a transport of
+//! the library, or the daemon. *The original* is the C provider that this one replaces.
+
+#![forbid(unsafe_code)]
 
 mod address;
 #[cfg(any(test, feature = "captures"))]

@@ -80,8 +80,8 @@ pub struct Message {
     pub segment_bits: u8,
     /// MCM only.
     pub rings: ProxyRings,
-    /// The sender is this library or its daemon, not the original. A REQ and a REP say so on the
-    /// wire, and the machine repeats it in the RTU that it hands to its owner.
+    /// The *mark*: the sender is this library or its daemon, not the original. A REQ and a REP say so
+    /// on the wire, and the machine repeats it in the RTU that it hands to its owner.
     pub is_marked: bool,
     /// With the mark: how many RDMA reads each of the sender's MCM queue pairs serves at once.
     pub read_depth: u8,

@@ -203,7 +203,7 @@ impl Machine {
     /// this is the second call.
     pub fn disconnect(&mut self, now: Instant, id: ConnectionId) {
         match self.state(id) {
-            Some(State::Connected) => self.take_leave(now, id),
+            Some(State::Connected) => self.begin_disconnect(now, id),
             _ => self.fail(now, id, CloseReason::Disconnected),
         }
     }
@@ -231,7 +231,7 @@ impl Machine {
                 if state == State::Replied && !self.record(id).datagram {
                     self.send_bare(id, Op::Rtu);
                 }
-                self.take_leave(now, id);
+                self.begin_disconnect(now, id);
             }
             State::WaitDrep => self.report(id, CloseReason::Disconnected, None),
         }
@@ -255,8 +255,7 @@ impl Machine {
         for &(id, reason) in &waiting {
             self.close(now, id, reason);
         }
-        let mut reasons = waiting.iter().map(|&(_, reason)| reason);
-        reasons.any(|reason| reason == CloseReason::Unreachable)
+        waiting.iter().any(|it| it.1 == CloseReason::Unreachable)
     }
 
     pub(super) fn refuse(&mut self, now: Instant, id: ConnectionId, data: Option<Vec<u8>>) {

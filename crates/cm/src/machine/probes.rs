@@ -14,6 +14,7 @@ use foldhash::HashMap;
 use super::record::Peer;
 use crate::table::ConnectionId;
 use fabric::{Operation, RemoteAddress, Request, SendFlags};
+use sys::sleep::earliest;
 
 /// Owners are asked for answers this often in a round, while any is missing.
 const CHECKS_PER_ROUND: u32 = 10;
@@ -81,7 +82,7 @@ impl Probes {
     pub fn next_timeout(&self) -> Option<Instant> {
         let round = self.next_round.filter(|_| !self.peers.is_empty());
         let check = self.next_check.filter(|_| !self.awaited.is_empty());
-        round.into_iter().chain(check).min()
+        earliest(round, check)
     }
 
     fn begin_round(&mut self) {

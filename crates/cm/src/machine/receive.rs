@@ -173,7 +173,7 @@ impl Machine {
             _ if record.datagram && !matches!(record.refusal, Refusal::Needless) => {}
             _ => {
                 self.send(&reply.turned().bare(Op::Rtu));
-                self.take_leave_again(now, id, &reply);
+                self.disconnect_again(now, id, &reply);
             }
         }
         if !first {
@@ -186,13 +186,13 @@ impl Machine {
         self.send_bare(id, Op::Rtu);
     }
 
-    /// The peer has `heard` nothing of the end of this connection, which is in time-wait.
-    fn take_leave_again(&mut self, now: Instant, id: ConnectionId, heard: &Message) {
+    /// `heard` shows that the peer knows nothing of the end of this connection, which is in time-wait.
+    fn disconnect_again(&mut self, now: Instant, id: ConnectionId, heard: &Message) {
         let record = self.record(id);
         if !record.datagram && !record.peer_closed {
             record.message = Some(Box::new(heard.turned()));
             self.set_timer(id, None);
-            self.take_leave(now, id);
+            self.begin_disconnect(now, id);
         }
     }
 
@@ -223,7 +223,7 @@ impl Machine {
             }
             State::TimeWait if first => {
                 record.refusal = Refusal::Needless;
-                self.take_leave_again(now, id, &rtu);
+                self.disconnect_again(now, id, &rtu);
             }
             State::Connected | State::WaitDrep | State::TimeWait => {
                 self.counters.repeated.count(Op::Rtu);

@@ -88,6 +88,7 @@ pub enum Refusal {
     Needless,
     /// Nothing listened, so no request was raised.
     Unheard,
+    /// A REJ_CM. It holds until the handshake gives a reason for another.
     #[default]
     ByProvider,
     ByConsumer(Vec<u8>),

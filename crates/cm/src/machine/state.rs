@@ -163,7 +163,7 @@ impl Machine {
     }
 
     /// Tells a peer that may think itself connected.
-    pub(super) fn take_leave(&mut self, now: Instant, id: ConnectionId) {
+    pub(super) fn begin_disconnect(&mut self, now: Instant, id: ConnectionId) {
         self.stop_probing(id);
         let record = self.record(id);
         if record.datagram {

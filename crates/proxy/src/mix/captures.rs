@@ -10,7 +10,7 @@ pub fn captured(files: &[&str]) -> Vec<(Direction, Message)> {
     let lines = files
         .iter()
         .flat_map(|file| cm::captures::read(file, "mix"));
-    let decode = |line: cm::captures::Line| {
+    let decode = |line: cm::captures::CapturedMessage| {
         let direction = match (line.sender.as_str(), line.bytes[2]) {
             ("daemon", 2) => Direction::Reply,
             ("daemon", _) => Direction::Event,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::*;
-use cm::captures::{self, Line};
+use cm::captures::{self, CapturedMessage};
 
 #[derive(Debug, PartialEq)]
 struct Write {
@@ -13,7 +13,7 @@ struct Write {
 }
 
 impl Write {
-    fn captured(line: &Line) -> Self {
+    fn captured(line: &CapturedMessage) -> Self {
         Self {
             target: RemoteAddress {
                 address: line.number("addr"),
