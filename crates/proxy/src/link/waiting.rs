@@ -11,6 +11,11 @@ pub(super) fn gone(who: &str) -> Error {
     Error::new(ErrorKind::Unreachable, format!("{who} has gone"))
 }
 
+pub(super) fn too_late() -> Error {
+    let cause = "the other end did not go on in time";
+    Error::new(ErrorKind::Unreachable, cause)
+}
+
 /// What `descriptor` is ready for within `timeout`. A hang-up is reported unasked.
 pub(super) fn poll(descriptor: BorrowedFd<'_>, wanted: PollFlags, timeout: Duration) -> PollFlags {
     let mut watched = [PollFd::from_borrowed_fd(descriptor, wanted)];
@@ -21,8 +26,7 @@ pub(super) fn poll(descriptor: BorrowedFd<'_>, wanted: PollFlags, timeout: Durat
 
 pub(super) fn await_input(descriptor: BorrowedFd<'_>, deadline: Instant) -> Result<()> {
     let Some(left) = deadline.checked_duration_since(Instant::now()) else {
-        let cause = "the other end did not go on in time";
-        return Err(Error::new(ErrorKind::Unreachable, cause));
+        return Err(too_late());
     };
     poll(descriptor, PollFlags::IN, left);
     Ok(())

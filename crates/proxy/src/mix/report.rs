@@ -8,7 +8,6 @@ use super::header::Malformed;
 use super::message::Message;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Report {
     pub version: String,
     pub process_id: u32,
@@ -18,7 +17,6 @@ pub struct Report {
 
 /// One open port of one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct PortReport {
     pub device: String,
     pub port: u8,
@@ -30,7 +28,6 @@ pub struct PortReport {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct ClientReport {
     /// As the client gave it, so in its own PID namespace.
     pub process_id: u32,

@@ -11,7 +11,7 @@ use super::endpoint::{Endpoint, Page};
 use super::library::{HOST, PortId, READ, READ_WRITE};
 use super::ring::Ring;
 use crate::link::ends::{Channel, Link, Window, whole_pages};
-use crate::link::waiting::{await_input, gone, poll};
+use crate::link::waiting::{gone, poll, too_late};
 use fabric::Memory;
 use sys::error::Result;
 use sys::last_word;
@@ -53,7 +53,7 @@ impl Client {
                 if operations.has_hung_up(Duration::ZERO) {
                     return Err(gone("it"));
                 } else if Instant::now() > deadline {
-                    await_input(listener.as_fd(), deadline)?;
+                    return Err(too_late());
                 }
             }
             Ok(Arc::new(listener.accept_peer()?.0))

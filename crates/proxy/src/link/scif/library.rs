@@ -1,8 +1,10 @@
 //! `libscif.so.0`, loaded when it is first needed and never unloaded.
 
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 
 use libc::off_t;
+use libloading::os::unix::{self, RTLD_NOW};
 use once_cell::sync::Lazy;
 
 use sys::cancellation;
@@ -34,20 +36,13 @@ macro_rules! library {
         }
 
         fn load() -> Option<Library> {
-            // SAFETY: the name ends in NUL.
-            let handle = unsafe { libc::dlopen(c"libscif.so.0".as_ptr(), libc::RTLD_NOW) };
-            if handle.is_null() {
-                return None;
+            // SAFETY: the types are those of scif.h, and the library is never unloaded.
+            unsafe {
+                let library = ManuallyDrop::new(unix::Library::open(Some("libscif.so.0"), RTLD_NOW).ok()?);
+                Some(Library {
+                    $($name: *library.get(concat!("scif_", stringify!($name)).as_bytes()).ok()?,)*
+                })
             }
-            Some(Library {
-                // SAFETY: the name ends in NUL, and the type is the one in scif.h.
-                $($name: unsafe {
-                    type Function = unsafe extern "C" fn($($argument),*) -> $result;
-                    let name = concat!("scif_", stringify!($name), "\0");
-                    let symbol = libc::dlsym(handle, name.as_ptr().cast());
-                    std::mem::transmute::<*mut c_void, Option<Function>>(symbol)?
-                },)*
-            })
         }
     };
 }

@@ -1,6 +1,6 @@
 //! What each of the daemon's counters counts.
 
-/// `None` for a counter of another release.
+/// `None` for a name that is no counter.
 pub fn meaning(counter: &str) -> Option<String> {
     let meaning = match counter.strip_prefix("MCM_")? {
         "IA_OPEN" => "clients that opened the port",
