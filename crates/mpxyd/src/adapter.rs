@@ -14,7 +14,7 @@ use cm::mailbox::MailboxConfig;
 use cm::{Address, ConnectionId, Driver, Timers, wire};
 use fabric::settings::{Protocol, Settings};
 use fabric::{Device, Route, Token};
-use proxy::link::Place;
+use proxy::link::Permit;
 use sys::error::Result;
 use sys::sleep::earliest;
 
@@ -52,14 +52,14 @@ pub struct Adapter {
     /// When the driver's device wants its next service.
     pub service_due: Option<Instant>,
     pub connections: HashMap<ConnectionId, Owner>,
-    _place: Option<Place>,
+    _permit: Option<Permit>,
 }
 
 impl Adapter {
     pub fn new(
         device: Arc<dyn Device>,
         management: Arc<dyn Device>,
-        place: Option<Place>,
+        permit: Option<Permit>,
         config: &Config,
     ) -> Result<Self> {
         let mail = MailboxConfig {
@@ -100,7 +100,7 @@ impl Adapter {
             counters: Arc::default(),
             service_due: Some(Instant::now()),
             connections: HashMap::new(),
-            _place: place,
+            _permit: permit,
         })
     }
 

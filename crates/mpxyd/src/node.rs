@@ -20,7 +20,7 @@ use super::worker::Workers;
 use fabric::Device;
 use fabric::settings::Settings;
 use proxy::link::unix::most_own_addresses;
-use proxy::link::{MOST_CLIENTS, Place, Places};
+use proxy::link::{MOST_CLIENTS, Permit, Quota};
 use sys::error::{Error, ErrorKind, Result};
 use sys::thread;
 
@@ -55,9 +55,9 @@ fn unwatch<'a>(epoll: &OwnedFd, descriptors: impl IntoIterator<Item = BorrowedFd
 
 pub struct Node {
     pub ports: BTreeMap<u32, Port>,
-    port_places: Arc<Places>,
+    port_quota: Arc<Quota>,
     /// For the adapters that clients have to themselves.
-    address_places: Arc<Places>,
+    address_quota: Arc<Quota>,
     workers: Workers,
     pub task_sender: TaskSender<Node>,
     task_queue: TaskQueue<Node>,
@@ -75,8 +75,8 @@ impl Node {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC);
         let node = Self {
             ports: BTreeMap::new(),
-            port_places: Places::new(MAX_PORTS, "open ports"),
-            address_places: Places::new(most_own_addresses(), "addresses for clients"),
+            port_quota: Quota::new(MAX_PORTS, "open ports"),
+            address_quota: Quota::new(most_own_addresses(), "addresses for clients"),
             workers,
             task_sender,
             task_queue,
@@ -141,7 +141,7 @@ impl Node {
 
     /// Asks to be woken by clients and devices, looks once more, and sleeps. False if it found work.
     fn sleep(&mut self) -> bool {
-        let longest = self.clients().filter_map(|client| client.rest()).min();
+        let longest = self.clients().filter_map(|client| client.arm()).min();
         let is_idle = !self.pass();
         if is_idle {
             self.tidy();
@@ -149,7 +149,7 @@ impl Node {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             self.wait(longest.into_iter().chain(left).min());
         }
-        self.clients().for_each(|client| client.session().resume());
+        self.clients().for_each(|client| client.session().disarm());
         is_idle
     }
 
@@ -205,7 +205,7 @@ impl Node {
 
     fn close_port(&mut self, number: u32) {
         if let Some(mut port) = self.ports.remove(&number) {
-            port.place = None;
+            port.permit = None;
             port.close();
             let of_clients = port.clients.values_mut().map(|client| client.session());
             unwatch(&self.epoll, of_clients.flat_map(|it| it.descriptors()));
@@ -215,12 +215,12 @@ impl Node {
     }
 
     /// Ports that nobody uses stay open until their places are needed.
-    fn place_for_port(&mut self, user: u32) -> Result<Place> {
+    fn permit_for_port(&mut self, user: u32) -> Result<Permit> {
         loop {
             let unused = self.find_port(|port| port.pending_opens == 0 && port.clients.is_empty());
-            match (self.port_places.take(user), unused) {
+            match (self.port_quota.take(user), unused) {
                 (Err(_), Some(number)) => self.close_port(number),
-                (place, _) => return place,
+                (permit, _) => return permit,
             }
         }
     }
@@ -275,11 +275,11 @@ impl Node {
         if let Some(number) = self.find_port(is_same) {
             return Ok(number);
         }
-        let place = self.place_for_port(user)?;
+        let permit = self.permit_for_port(user)?;
         let adapter = Adapter::new(device.clone(), device, None, &self.workers.config)?;
         let number = self.new_number();
         self.watch(adapter.descriptor(), key(number, ADAPTER + SHARED))?;
-        let port = Port::new(adapter, place);
+        let port = Port::new(adapter, permit);
         log::info!("opened {port}");
         self.ports.insert(number, port);
         Ok(number)
@@ -291,14 +291,14 @@ impl Node {
         port.add_name(&pending.port_name);
         port.pending_opens += 1;
         let (device, workers) = (port.device().clone(), self.workers.clone());
-        let (place, task_sender) = (self.place_for_address(&pending), self.task_sender.clone());
+        let (permit, task_sender) = (self.permit_for_address(&pending), self.task_sender.clone());
         self.workers.opener.run(move || {
-            let own_adapter = |place| {
+            let own_adapter = |permit| {
                 let management = open_device(&pending, &workers.config)?;
-                Adapter::new(device.clone(), management, Some(place), &workers.config)
+                Adapter::new(device.clone(), management, Some(permit), &workers.config)
             };
             let prepared = (pending.prepare(&*device, &workers))
-                .and_then(|prepared| Ok((prepared, place.map(own_adapter).transpose()?)));
+                .and_then(|prepared| Ok((prepared, permit.map(own_adapter).transpose()?)));
             task_sender.send(move |node| {
                 (node.ports.entry(number)).and_modify(|port| port.pending_opens -= 1);
                 match prepared {
@@ -310,12 +310,12 @@ impl Node {
     }
 
     /// `None` if the client must make do with the port's shared address, as all do on SCIF.
-    fn place_for_address(&self, pending: &PendingOpen) -> Option<Place> {
-        let place = self.address_places.take(pending.session.client().user?);
+    fn permit_for_address(&self, pending: &PendingOpen) -> Option<Permit> {
+        let permit = self.address_quota.take(pending.session.client().user?);
         let warn = |error: &Error| {
             log::warn!("a client shares its qualifiers with others: {error}; raise `ulimit -n`");
         };
-        place.inspect_err(warn).ok()
+        permit.inspect_err(warn).ok()
     }
 
     fn admit(&mut self, pending: PendingOpen, prepared: Prepared, own: Option<Adapter>, port: u32) {

@@ -11,7 +11,7 @@ use super::counters::Counter;
 use super::process::log::ALWAYS;
 use cm::mailbox::Mailbox;
 use fabric::{Device, Event};
-use proxy::link::Place;
+use proxy::link::Permit;
 use proxy::mix::PortReport;
 
 /// How many names of one port are remembered. Others are looked up at each open.
@@ -22,7 +22,7 @@ pub struct Port {
     pub clients: BTreeMap<u32, Box<Client>>,
     pub adapters: Adapters,
     /// Part of the share of the user who had it opened, until it is closed.
-    pub place: Option<Place>,
+    pub permit: Option<Permit>,
     /// They keep it open, as its clients do.
     pub pending_opens: usize,
     pub names: Vec<(String, u8)>,
@@ -33,11 +33,11 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn new(adapter: Adapter, place: Place) -> Self {
+    pub fn new(adapter: Adapter, permit: Permit) -> Self {
         Self {
             clients: BTreeMap::new(),
             adapters: Adapters::new(adapter),
-            place: Some(place),
+            permit: Some(permit),
             pending_opens: 0,
             names: Vec::new(),
             events: Vec::new(),

@@ -178,7 +178,7 @@ impl Nodes {
         let node = Node::new(Workers {
             config: self.config.clone(),
             placement: self.placement.clone(),
-            pair_places: Arc::default(),
+            endpoint_quotas: Arc::default(),
             opener: Worker::spawn(&name("open"), cpu())?,
             builder: Worker::spawn(&name("make"), cpu())?,
             sweeper: Worker::spawn(&name("free"), cpu())?,

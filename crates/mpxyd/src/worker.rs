@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::config::Config;
 use super::placement::{self, Placement};
 use fabric::DeviceInfo;
-use proxy::link::{Place, Places};
+use proxy::link::{Permit, Quota};
 use sys::error::Result;
 use sys::thread;
 
@@ -57,12 +57,12 @@ impl Worker {
 
 /// The endpoints that each device has room for, by its name.
 #[derive(Default)]
-pub struct PairPlaces(Mutex<HashMap<String, Arc<Places>>>);
+pub struct EndpointQuotas(Mutex<HashMap<String, Arc<Quota>>>);
 
-impl PairPlaces {
-    pub fn take(&self, device: &DeviceInfo, user: u32) -> Result<Place> {
+impl EndpointQuotas {
+    pub fn take(&self, device: &DeviceInfo, user: u32) -> Result<Permit> {
         // An endpoint takes up to two queue pairs.
-        let new = || Places::new(device.limits.queue_pairs as usize / 2, "endpoints");
+        let new = || Quota::new(device.limits.queue_pairs as usize / 2, "endpoints");
         (self.0.lock().entry(device.name.clone()).or_insert_with(new)).take(user)
     }
 }
@@ -72,7 +72,7 @@ impl PairPlaces {
 pub struct Workers {
     pub config: Arc<Config>,
     pub placement: Arc<Placement>,
-    pub pair_places: Arc<PairPlaces>,
+    pub endpoint_quotas: Arc<EndpointQuotas>,
     /// Opens devices and makes the pools of new clients, which can take long.
     pub opener: Worker,
     /// Makes queue pairs and their rings.

@@ -97,7 +97,8 @@ impl RingMemory {
         id: u64,
         post: Post<'_>,
     ) -> Result<(), PostError> {
-        let (offset, length) = (self.outbox.offset(post.place), post.bytes.len() as u32);
+        let offset = self.outbox.offset(post.outbox_slot);
+        let length = post.bytes.len() as u32;
         self.outbox.buffer.write(offset, post.bytes);
         let mut flags = SendFlags::empty();
         flags.set(SendFlags::SIGNALLED, post.signalled);

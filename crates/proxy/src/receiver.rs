@@ -148,7 +148,7 @@ impl<T: Default> Receiver<T> {
                         .encode(),
                     target: ring.slot(slot),
                     immediate: Immediate { kind, slot },
-                    place: oldest.slot,
+                    outbox_slot: oldest.slot,
                     signalled: true,
                 })?;
                 self.entry_head = slot;

@@ -180,6 +180,6 @@ pub struct Post<'a> {
     pub target: RemoteAddress,
     pub immediate: Immediate,
     /// The descriptor's slot, also for an entry. No other post in flight from this half has it.
-    pub place: u16,
+    pub outbox_slot: u16,
     pub signalled: bool,
 }

@@ -148,7 +148,7 @@ impl<T> Sender<T> {
             bytes: &descriptor.encode()[..length],
             target: self.descriptors.slot(slot),
             immediate: Immediate { kind, slot },
-            place: slot,
+            outbox_slot: slot,
             signalled: self.config.origin != Origin::Host
                 || descriptor.flags.contains(Flags::PROXY_SIGNAL),
         });

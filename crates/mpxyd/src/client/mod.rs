@@ -171,9 +171,9 @@ impl Client {
     }
 
     /// Asks to be woken for any work, and says how long the thread may sleep.
-    pub fn rest(&mut self) -> Option<Duration> {
+    pub fn arm(&mut self) -> Option<Duration> {
         self.completions.watch(&self.resources.counters);
-        (!self.resources.link.is_cut()).then(|| self.session().rest())?
+        (!self.resources.link.is_cut()).then(|| self.session().arm())?
     }
 
     pub fn on_woken(&mut self, queue: u32) {

@@ -6,7 +6,7 @@ use crate::channel::{Channel, ChannelResources, Plan};
 use crate::counters::Counter;
 use cm::Address;
 use fabric::{Device, Route};
-use proxy::link::{Identity, Place};
+use proxy::link::{Identity, Permit};
 use proxy::mix::{self, MAX_SEGMENTS, Message, PairSide};
 use sys::error::Result;
 
@@ -41,8 +41,9 @@ impl Client {
             return violation("a queue pair names a shared receive queue that does not exist");
         }
         let &Identity { user, process, .. } = self.resources.link.session.client();
-        let place = user.map(|user| self.workers.pair_places.take(adapter.device.info(), user));
-        let place = place.transpose()?;
+        let quotas = &self.workers.endpoint_quotas;
+        let permit = user.map(|user| quotas.take(adapter.device.info(), user));
+        let permit = permit.transpose()?;
         let (client, each) = (self.number, self.depths.completions());
         let (completions, device_queue) =
             self.completions.reserve(&*adapter.device, client, each)?;
@@ -65,7 +66,7 @@ impl Client {
                 |process| check_claim(&*device, process, &port_claimed, asked.receive.number);
             let built = claimant
                 .map_or(Ok(()), check)
-                .and_then(|()| Ok((plan.build(&config)?, place)));
+                .and_then(|()| Ok((plan.build(&config)?, permit)));
             task_sender.send(move |client| {
                 let reply = client.finish_pair(&request, object, built, queues, device_queue);
                 client.reply(&request, reply);
@@ -78,12 +79,12 @@ impl Client {
         &mut self,
         request: &Message,
         id: u32,
-        built: Result<(ChannelResources, Option<Place>)>,
+        built: Result<(ChannelResources, Option<Permit>)>,
         queues: [u32; 2],
         device_queue: u32,
     ) -> Result<Message> {
         self.building = false;
-        let (resources, place) = built.inspect_err(|_| self.completions.release(device_queue))?;
+        let (resources, permit) = built.inspect_err(|_| self.completions.release(device_queue))?;
         let asked: mix::Pair = request.body();
         let reply = self.describe_pair(asked, id, &resources);
         let reporting = queues.map(|id| {
@@ -105,7 +106,7 @@ impl Client {
             },
             is_ready: false,
             deadline: None,
-            _place: place,
+            _permit: permit,
         };
         self.pairs.insert(id, Box::new(pair));
         self.schedule(id);

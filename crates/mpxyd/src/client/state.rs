@@ -14,7 +14,7 @@ use crate::tasks::TaskSender;
 use crate::worker::Workers;
 use cm::{Address, CloseReason, ConnectionId, Offer};
 use fabric::{Advertisement, Mtu, ProtectionDomain};
-use proxy::link::Place;
+use proxy::link::Permit;
 use proxy::mix::{Message, PathAttributes, Status};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -123,7 +123,7 @@ pub struct Pair {
     /// Its entry in the client's deadlines.
     pub(super) deadline: Option<Instant>,
     /// Its part of its user's share.
-    pub(super) _place: Option<Place>,
+    pub(super) _permit: Option<Permit>,
 }
 
 pub(super) enum Ownership {

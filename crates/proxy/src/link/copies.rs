@@ -1,4 +1,4 @@
-//! The books of a session's copies, which are numbered as they start and finish in that order.
+//! The record of a session's copies, which are numbered as they start and finish in that order.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -58,9 +58,9 @@ pub struct CopyRequest<'a> {
 
 impl CopyRequest<'_> {
     /// The link's name for its part of the pool. Panics if that is not all inside.
-    pub(super) fn place(&self) -> u64 {
+    pub(super) fn link_offset(&self) -> u64 {
         self.pool.span(self.offset, self.memory.length as usize);
-        self.pool.place + self.offset as u64
+        self.pool.link_offset + self.offset as u64
     }
 }
 
@@ -77,7 +77,7 @@ pub struct Copies {
     pub(super) unfinished: Range<u64>,
     pub(super) failed: bool,
     /// The failures belong to others.
-    onlooker: bool,
+    ignores_failures: bool,
 }
 
 #[derive(Default)]
@@ -114,7 +114,7 @@ impl CopyTracker {
         Copies {
             unfinished: self.finished..self.started,
             failed: false,
-            onlooker: true,
+            ignores_failures: true,
         }
     }
 
@@ -123,7 +123,7 @@ impl CopyTracker {
             return Progress::Pending;
         }
         let numbers = std::mem::take(&mut copies.unfinished);
-        copies.failed |= !copies.onlooker && self.failures.take_any(numbers);
+        copies.failed |= !copies.ignores_failures && self.failures.take_any(numbers);
         match copies.failed {
             true => Progress::Failed,
             false => Progress::Done,

@@ -161,14 +161,14 @@ pub trait Session: Send {
     fn on_readable(&mut self);
     /// Asks that new requests and finished copies make a descriptor readable. Look once more
     /// afterwards, then sleep for no longer than the result.
-    fn rest(&mut self) -> Option<Duration>;
+    fn arm(&mut self) -> Option<Duration>;
     /// For a daemon that spins: whether the client polls on this core, and has got events or orders
     /// since the last call.
     fn needs_core(&mut self) -> bool {
         false
     }
-    /// Ends the rest, which saves the client a system call.
-    fn resume(&self) {}
+    /// Takes that request back, which saves the client a system call.
+    fn disarm(&self) {}
     /// Tells the client that the session is over, ahead of the drop, where the link can.
     fn hang_up(&mut self) {}
 
@@ -176,11 +176,11 @@ pub trait Session: Send {
     fn receive_within(&mut self, into: &mut [u8], patience: Duration) -> Result<()> {
         let (deadline, mut filled) = (Instant::now() + patience, 0);
         loop {
-            self.rest();
+            self.arm();
             self.on_readable();
             filled += self.receive(Channel::Operations, &mut into[filled..])?;
             if filled == into.len() {
-                self.resume();
+                self.disarm();
                 return Ok(());
             }
             await_input(self.descriptors()[0], deadline)?;
@@ -188,10 +188,20 @@ pub trait Session: Send {
     }
 }
 
-/// The pages that hold `memory`: their start, the memory's offset in the first, and their length.
-pub(super) fn whole_pages(memory: Memory) -> (u64, u32, u64) {
+/// The pages that hold some memory.
+pub(super) struct Pages {
+    pub start: u64,
+    /// Where the memory starts in the first.
+    pub lead: u32,
+    pub length: u64,
+}
+
+pub(super) fn whole_pages(memory: Memory) -> Pages {
     let page = rustix::param::page_size() as u64;
     let lead = memory.address() % page;
-    let length = (lead + memory.length()).max(1).next_multiple_of(page);
-    (memory.address() - lead, lead as u32, length)
+    Pages {
+        start: memory.address() - lead,
+        lead: lead as u32,
+        length: (lead + memory.length()).max(1).next_multiple_of(page),
+    }
 }

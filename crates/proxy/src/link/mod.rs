@@ -6,8 +6,8 @@
 
 mod copies;
 mod ends;
-mod places;
 mod pool;
+mod quota;
 pub mod scif;
 pub mod unix;
 mod waiting;
@@ -16,5 +16,5 @@ pub use copies::{Copies, CopyKind, CopyRequest, Progress};
 pub use ends::{
     Channel, Greeting, Identity, Link, Listener, MOST_CLIENTS, POSTED_BYTES, Session, Window,
 };
-pub use places::{Place, Places};
 pub use pool::{Pool, PoolMaker};
+pub use quota::{Permit, Quota};

@@ -16,8 +16,8 @@ pub struct Pool {
     // First, so that it ends before the pages go.
     pub(super) _registration: Option<OnDrop>,
     pub(super) buffer: RegisteredBuffer,
-    /// The link's name for the first byte: a SCIF offset, or a place in the client's shared file.
-    pub(super) place: u64,
+    /// The link's name for the first byte: a SCIF offset, or an offset in the client's shared file.
+    pub(super) link_offset: u64,
     /// Keeps the pool's pages in that file.
     pub(super) extent: Option<Arc<dyn Send + Sync>>,
 }

@@ -119,7 +119,7 @@ impl Link for Client {
         let (offset, registration) = self.windows.register(memory, rights)?;
         Ok(Window {
             offset,
-            lead: whole_pages(memory).1,
+            lead: whole_pages(memory).lead,
             _registration: registration,
         })
     }

@@ -127,8 +127,8 @@ impl Endpoint {
 
     /// Opens the pages of `memory` to the peer, at the offset that it returns.
     pub fn register(self: &Arc<Self>, memory: Memory, rights: c_int) -> Result<(u64, OnDrop)> {
-        let (start, _, length) = whole_pages(memory);
-        let (start, length) = (start as *mut _, length as usize);
+        let pages = whole_pages(memory);
+        let (start, length) = (pages.start as *mut _, pages.length as usize);
         // SAFETY: the memory is lent.
         let offset = call("scif_register", |scif| unsafe {
             (scif.register)(self.raw(), start, length, 0, rights, 0)

@@ -109,8 +109,8 @@ impl ScifSession {
         let (length, is_delivery) = (transfer.length, transfer.connection.is_some());
         let by_cpu = if length < SMALL { RMA_USECPU } else { 0 };
         let flags = by_cpu | if transfer.waits { RMA_ORDERED } else { 0 };
-        let places = (transfer.local, transfer.remote);
-        let copied = self.windows.copy(is_delivery, places, length, flags);
+        let offsets = (transfer.local, transfer.remote);
+        let copied = self.windows.copy(is_delivery, offsets, length, flags);
         (copied.inspect_err(|error| self.has_died |= error.kind == ErrorKind::Unreachable)).is_ok()
     }
 
@@ -141,9 +141,9 @@ struct Pools(Arc<Endpoint>);
 impl PoolMaker for Pools {
     fn create(&self, domain: &dyn ProtectionDomain, length: usize, access: Access) -> Result<Pool> {
         let buffer = RegisteredBuffer::new(domain, length, access)?;
-        let (place, registration) = self.0.register_buffer(&buffer)?;
+        let (link_offset, registration) = self.0.register_buffer(&buffer)?;
         Ok(Pool {
-            place,
+            link_offset,
             _registration: Some(registration),
             buffer,
             extent: None,
@@ -199,7 +199,7 @@ impl Session for ScifSession {
         let (address, length) = (request.memory.address, request.memory.length);
         let mut body = Transfer {
             connection: None,
-            local: request.place(),
+            local: request.link_offset(),
             remote: address,
             length,
             waits: false,
@@ -251,7 +251,7 @@ impl Session for ScifSession {
         self.readable = [true; 2];
     }
 
-    fn rest(&mut self) -> Option<Duration> {
+    fn arm(&mut self) -> Option<Duration> {
         // Neither a finished copy nor the send ring makes a descriptor readable.
         if !self.tracker.is_idle() || self.ring.is_some() {
             return Some(Duration::ZERO);

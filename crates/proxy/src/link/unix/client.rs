@@ -13,12 +13,12 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
+use super::copier::Copier;
 use super::file;
 use super::handshake::{receive_answer, send_hello};
 use super::layout::Shared;
 use super::orders::{Order, SLOTS};
 use super::socket::Socket;
-use super::stager::Stager;
 use super::stream::{Reader, Stream, Writer};
 use crate::link::copies::Failures;
 use crate::link::ends::{Channel, Link, Window, whole_pages};
@@ -46,7 +46,7 @@ struct Common {
     socket: Socket,
     shared: Shared,
     /// Locked for the length of a copy.
-    stager: Arc<Mutex<Stager>>,
+    copier: Arc<Mutex<Copier>>,
     /// The numbers of the orders that have failed, and that may still be asked about.
     failures: Mutex<Failures>,
     ended: AtomicBool,
@@ -54,7 +54,7 @@ struct Common {
 
 struct Client {
     common: Arc<Common>,
-    _copier: OnDrop,
+    _copying_thread: OnDrop,
     requests: Mutex<Writer>,
     answers: Mutex<Writer>,
     replies: Mutex<Reader>,
@@ -69,18 +69,18 @@ pub fn connect(path: &Path) -> Result<Box<dyn Link>> {
     let common = Arc::new(Common {
         socket,
         shared: Shared::map(file.as_fd())?,
-        stager: Arc::new(Mutex::new(Stager::new(file, file_bytes))),
+        copier: Arc::new(Mutex::new(Copier::new(file, file_bytes))),
         failures: Mutex::default(),
         ended: AtomicBool::new(false),
     });
-    let copier = OnDrop::thread(
+    let copying_thread = OnDrop::thread(
         "dapl-copier",
         common.clone(),
         Common::copy_until_ended,
         Common::end,
     );
     Ok(Box::new(Client {
-        _copier: copier?,
+        _copying_thread: copying_thread?,
         common,
         requests: Mutex::default(),
         answers: Mutex::default(),
@@ -150,7 +150,7 @@ impl Common {
         while !self.ended.load(SeqCst) {
             let look = || self.serve_orders() || self.ended.load(SeqCst);
             if !self.serve_orders() {
-                self.shared.copier.sleep_unless(None, look);
+                self.shared.copying_thread.sleep_unless(None, look);
             }
         }
     }
@@ -164,14 +164,14 @@ impl Common {
             if !orders.serve(|number, order| self.copy(number, order)) {
                 return served > 0;
             }
-            self.rouse_daemon();
+            self.wake_daemon();
         }
-        self.shared.copier.wake();
+        self.shared.copying_thread.wake();
         true
     }
 
     fn copy(&self, number: u64, order: Order) -> bool {
-        let succeeded = self.stager.lock().copy(order, || {
+        let succeeded = self.copier.lock().copy(order, || {
             // After the reads of the pool.
             fence(Acquire);
             !self.ended.load(SeqCst) && self.shared.is_closed.load(Relaxed) == 0
@@ -183,8 +183,8 @@ impl Common {
     }
 
     #[inline]
-    fn rouse_daemon(&self) {
-        if self.shared.daemon_rests.lower() {
+    fn wake_daemon(&self) {
+        if self.shared.daemon_sleeps.lower() {
             self.socket.ring();
         }
     }
@@ -192,9 +192,9 @@ impl Common {
     /// When it returns, no copy is under way or can start.
     fn end(&self) {
         self.ended.store(true, SeqCst);
-        drop(self.stager.lock());
+        drop(self.copier.lock());
         self.shared.caller.wake();
-        self.shared.copier.wake();
+        self.shared.copying_thread.wake();
     }
 
     /// Waits for a hang-up, and leaves the doorbell to the thread that awaits events.
@@ -212,7 +212,7 @@ impl Common {
     ) -> Result<()> {
         while !self.ended.load(SeqCst) {
             message = &message[stream.write(writer, message)..];
-            self.rouse_daemon();
+            self.wake_daemon();
             if message.is_empty() {
                 return Ok(());
             }
@@ -277,7 +277,7 @@ impl Link for Client {
             common.shared.client_polls.store(1, Relaxed);
         }
         if length == 0 {
-            // A thread that polls has a core already, for which the copier would have to wait.
+            // A thread that polls has a core already, for which the copying thread would have to wait.
             common.serve_orders();
         }
         Ok(length)
@@ -288,7 +288,7 @@ impl Link for Client {
         while orders.finished() < numbers.end.min(orders.given()) {
             if !common.serve_orders() {
                 // Another thread has the turn.
-                drop(common.stager.lock());
+                drop(common.copier.lock());
                 std::thread::yield_now();
             }
         }
@@ -300,13 +300,13 @@ impl Link for Client {
         // A daemon that has been moved here cannot say so until it runs.
         let may_be_here = shared.client_core.is_shared_with(&shared.daemon_core)
             || vain_polls.is_multiple_of(POLLS_PER_YIELD);
-        if may_be_here && !shared.daemon_rests.is_raised() {
+        if may_be_here && !shared.daemon_sleeps.is_raised() {
             std::thread::yield_now();
         }
     }
 
     fn arm(&self) {
-        self.common.shared.client_rests.raise();
+        self.common.shared.client_sleeps.raise();
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -314,7 +314,7 @@ impl Link for Client {
     }
 
     fn on_readable(&self) {
-        if !self.common.socket.answer() {
+        if !self.common.socket.clear_doorbell() {
             self.common.end();
         }
     }
@@ -333,13 +333,13 @@ impl Link for Client {
     }
 
     fn register(&self, memory: Memory) -> Result<Window> {
-        let stager = self.common.stager.clone();
-        let name = stager.lock().windows.open(memory)?;
+        let copier = self.common.copier.clone();
+        let name = copier.lock().windows.open(memory)?;
         Ok(Window {
             offset: name,
-            lead: whole_pages(memory).1,
+            lead: whole_pages(memory).lead,
             // Once it is dropped, no copy touches the window's memory.
-            _registration: OnDrop::new(move || stager.lock().windows.close(name)),
+            _registration: OnDrop::new(move || copier.lock().windows.close(name)),
         })
     }
 }

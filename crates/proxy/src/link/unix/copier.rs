@@ -1,125 +1,177 @@
-//! The daemon's side of the [`orders`](super::orders): it gives them, and takes note of their ends.
+//! The client's copies between its own memory and the pools.
+//!
+//! Memory that the consumer has unmapped, or that may not be written, is an error and no crash.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::os::fd::{AsFd, AsRawFd};
+use std::ptr;
+use std::sync::atomic::AtomicU64;
 
-use super::layout::Control;
-use super::orders::{Order, SLOTS};
-use crate::link::copies::{Copies, CopyKind, CopyRequest, CopyTracker};
+use rustix::mm::{Advice, madvise};
+use rustix::param::page_size;
+
+use super::orders::Order;
+use super::windows::Windows;
+use crate::link::copies::{CopyKind, Failures};
+use fabric::{Atomic, Mapping};
+use sys::cache::{LINE, Stores};
+use sys::fork::UnsharedFd;
 use sys::last_word;
 
-/// How long an order waits for a client that has been polling, before its thread is woken.
-const WAIT_FOR_POLL: Duration = Duration::from_micros(10);
+/// The file is mapped in parts as they are used, since address space may be limited.
+const VIEW_BYTES: u64 = 8 << 20;
+const VIEWS: usize = 16;
 
 pub struct Copier {
-    pub tracker: CopyTracker,
-    /// The unfinished orders. Each keeps its pool's pages.
-    queue: VecDeque<(Order, Option<Arc<dyn Send + Sync>>)>,
-    pub given: u64,
-    /// Since when an order has been left to a poll.
-    left_since: Option<Instant>,
+    pub windows: Windows,
+    file: UnsharedFd,
+    file_bytes: u64,
+    /// Each with its offset in the file.
+    views: [Option<(u64, Mapping)>; VIEWS],
+    stores: Stores,
+    /// The connections of which a delivery has failed.
+    broken: Failures,
 }
 
 impl Copier {
-    pub fn new() -> Self {
+    pub fn new(file: UnsharedFd, file_bytes: u64) -> Self {
         Self {
-            tracker: CopyTracker::default(),
-            queue: VecDeque::with_capacity(SLOTS as usize),
-            given: 0,
-            left_since: None,
+            windows: Windows::default(),
+            file,
+            file_bytes,
+            views: Default::default(),
+            stores: Stores::default(),
+            broken: Failures::default(),
         }
     }
 
-    pub fn start(&mut self, control: &Control, copies: &mut Copies, request: CopyRequest<'_>) {
-        let mut order = Order {
-            kind: request.kind,
-            connection: request.connection,
-            place: request.place(),
-            name: request.memory.address,
-            length: request.memory.length,
-            last_bytes: [0; last_word::LONGEST],
+    /// `is_valid` says whether the pools still hold what the daemon put there.
+    pub fn copy(&mut self, order: Order, is_valid: impl Fn() -> bool) -> bool {
+        if order.kind == CopyKind::Fetch {
+            return self.carry_out(order, is_valid);
+        }
+        let has_landed = !self.broken.contains(order.connection) && self.carry_out(order, is_valid);
+        if !has_landed {
+            self.broken.insert(order.connection);
+        }
+        has_landed
+    }
+
+    fn carry_out(&mut self, order: Order, is_valid: impl Fn() -> bool) -> bool {
+        let (file_offset, length) = (order.file_offset, order.length as usize);
+        let Some(address) = self.windows.locate(order.name, order.length) else {
+            return length == 0;
         };
-        if order.kind == CopyKind::DeliverLast {
-            let length = order.length as usize;
-            let count = length.min(last_word::LONGEST);
-            let last_bytes = &mut order.last_bytes[last_word::LONGEST - count..];
-            request
-                .pool
-                .read(request.offset + length - count, last_bytes);
+        if file_offset.saturating_add(length as u64) > self.file_bytes || !is_valid() {
+            return false;
         }
-        self.tracker.start(copies);
-        self.queue.push_back((order, request.pool.extent.clone()));
-        self.give(control);
+        match order.kind {
+            CopyKind::Fetch | CopyKind::Read => {
+                is_readable(address, length) && self.fetch(address, length, file_offset)
+            }
+            CopyKind::Atomic(atomic) => apply(atomic, address, length)
+                .is_some_and(|old| self.fetch(&raw const old as u64, length, file_offset)),
+            CopyKind::Deliver => self.deliver(address, length, file_offset),
+            CopyKind::DeliverLast => {
+                let count = last_word::length_of(address, length);
+                let end = address + (length - count) as u64;
+                // The kernel has just shown that it can write to a page in which the rest ended.
+                let is_tried = count < length && !end.is_multiple_of(page_size() as u64);
+                let may_end = self.deliver(address, length - count, file_offset)
+                    && (is_tried || count == 0 || last_word::is_writable(end))
+                    && is_valid();
+                if may_end {
+                    let bytes = &order.last_bytes[last_word::LONGEST - count..];
+                    // SAFETY: the word lies in an open window, and in a page that is writable.
+                    unsafe { last_word::copy_last(bytes.as_ptr(), end as *mut u8, count) };
+                }
+                may_end
+            }
+        }
     }
 
-    /// Takes note of finished orders, and gives more.
-    pub fn advance(&mut self, control: &Control) {
-        if self.queue.is_empty() {
-            return;
+    /// By our own stores, which can go past the cache, and which `ulimit -f` does not concern.
+    fn fetch(&mut self, mut address: u64, mut length: usize, mut file_offset: u64) -> bool {
+        while length > 0 {
+            let offset = (file_offset % VIEW_BYTES) as usize;
+            let part = length.min(VIEW_BYTES as usize - offset);
+            let Some(view) = self.view(file_offset - offset as u64) else {
+                return false;
+            };
+            // SAFETY: the source is ours or in an open window, and the target in the view and the file.
+            unsafe {
+                let (from, to) = (address as *const u8, view.add(offset));
+                match offset.is_multiple_of(LINE) {
+                    true => self.stores.copy(from, to, part),
+                    false => ptr::copy_nonoverlapping(from, to, part),
+                }
+            }
+            (address, length, file_offset) = (
+                address + part as u64,
+                length - part,
+                file_offset + part as u64,
+            );
         }
-        if self.reap(control) {
-            self.give(control);
-        } else if self
-            .left_since
-            .is_some_and(|since| since.elapsed() > WAIT_FOR_POLL)
+        true
+    }
+
+    fn view(&mut self, file_offset: u64) -> Option<*mut u8> {
+        let index = (file_offset / VIEW_BYTES) as usize % VIEWS;
+        if let Some((_, view)) = self.views[index]
+            .as_ref()
+            .filter(|(at, _)| *at == file_offset)
         {
-            self.stop_waiting_for_poll(control);
+            return Some(view.start());
         }
+        let map = || Mapping::sparse(self.file.as_fd(), file_offset, VIEW_BYTES as usize);
+        let view = map().or_else(|_| {
+            self.views = Default::default();
+            map()
+        });
+        let view = view.inspect_err(|error| log::error!("cannot reach mpxyd's pool: {error}"));
+        Some(
+            self.views[index]
+                .insert((file_offset, view.ok()?))
+                .1
+                .start(),
+        )
     }
 
-    /// Makes sure that some thread of the client carries out all that it has been given.
-    pub fn stop_waiting_for_poll(&mut self, control: &Control) {
-        if self.left_since.take().is_some() && control.orders.is_unattended(self.given) {
-            control.client_polls.store(0, Relaxed);
-            control.copier.wake();
+    /// By the kernel, which heeds the rights of the pages.
+    fn deliver(&self, address: u64, length: usize, file_offset: u64) -> bool {
+        let (file, mut done) = (self.file.as_raw_fd(), 0);
+        while done < length as u64 {
+            let (to, left, from) = (address + done, length as u64 - done, file_offset + done);
+            // SAFETY: the range lies in an open window. A raw call is no cancellation point.
+            match unsafe { libc::syscall(libc::SYS_pread64, file, to, left, from) } {
+                moved @ 1.. => done += moved as u64,
+                _ => return false,
+            }
         }
+        true
     }
+}
 
-    /// Fails what a client that has gone has left undone.
-    pub fn abandon(&mut self, control: &Control) {
-        self.reap(control);
-        while !self.queue.is_empty() {
-            self.finish(true);
-        }
-        self.given = self.tracker.finished();
+/// Gives the old value of the word, which lies in an open window.
+fn apply(atomic: Atomic, address: u64, length: usize) -> Option<u64> {
+    let is_word = length == size_of::<u64>() && address.is_multiple_of(length as u64);
+    if !is_word || !last_word::is_writable(address) {
+        return None;
     }
+    // SAFETY: the word is lent and aligned, and its page is writable.
+    Some(atomic.apply(unsafe { AtomicU64::from_ptr(address as *mut u64) }))
+}
 
-    fn give(&mut self, control: &Control) {
-        let (first, before) = (self.tracker.finished(), self.given);
-        let end = first + SLOTS.min(self.queue.len() as u64);
-        while self.given < end {
-            let (order, _) = &self.queue[(self.given - first) as usize];
-            control.orders.give(self.given, order);
-            self.given += 1;
-        }
-        if self.given == before {
-            return;
-        }
-        if control.client_polls.load(Relaxed) == 0 {
-            control.copier.wake();
-        } else {
-            self.left_since.get_or_insert_with(Instant::now);
-        }
-    }
-
-    fn reap(&mut self, control: &Control) -> bool {
-        let numbers = self.tracker.finished()..control.orders.finished().min(self.given);
-        let any = !numbers.is_empty();
-        numbers.for_each(|number| self.finish(control.orders.has_failed(number)));
-        any
-    }
-
-    fn finish(&mut self, failed: bool) {
-        let number = self.tracker.finished();
-        if failed {
-            self.tracker.failures.insert(number);
-        }
-        self.tracker.finish_before(number + 1);
-        self.queue.pop_front();
-        if self.queue.is_empty() {
-            self.left_since = None;
-        }
-    }
+fn is_readable(address: u64, length: usize) -> bool {
+    let pages = address as usize & !(page_size() - 1)..address as usize + length;
+    // Every kernel has this call, which reads a word, and is told to wake and move nobody.
+    let is_page_readable = |page: usize| {
+        let (call, unused) = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, 0u32);
+        // SAFETY: the kernel checks the address, and no byte changes.
+        let result =
+            unsafe { libc::syscall(libc::SYS_futex, page, call, 0, 0usize, &raw const unused, 1) };
+        result >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+    };
+    // SAFETY: the advice changes no byte.
+    let populated = unsafe { madvise(pages.start as _, pages.len(), Advice::LinuxPopulateRead) };
+    populated.is_ok() || pages.step_by(page_size()).all(is_page_readable)
 }

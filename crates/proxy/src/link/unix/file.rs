@@ -13,8 +13,8 @@ use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::layout::CONTROL_BYTES;
-use crate::link::places::Place;
 use crate::link::pool::{Pool, PoolMaker};
+use crate::link::quota::Permit;
 use fabric::{Access, Mapping, ProtectionDomain, RegisteredBuffer};
 use sys::error::{Error, ErrorKind, Result};
 use sys::{hand_over, thread};
@@ -63,7 +63,7 @@ struct Inner {
     file: OwnedFd,
     length: u64,
     extents: Mutex<Extents>,
-    _place: Arc<Place>,
+    _permit: Arc<Permit>,
 }
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ pub struct Extent {
 }
 
 impl ClientFile {
-    pub fn new(file: OwnedFd, place: Arc<Place>) -> Result<Self> {
+    pub fn new(file: OwnedFd, permit: Arc<Permit>) -> Result<Self> {
         hand_over::check_sealed(file.as_fd(), 0)?;
         // It fails if the file is longer already.
         let _ = fs::ftruncate(&file, allowed_length());
@@ -89,7 +89,7 @@ impl ClientFile {
             length: checked_length(file.as_fd())?,
             file,
             extents: Mutex::default(),
-            _place: place,
+            _permit: permit,
         })))
     }
 
@@ -136,7 +136,7 @@ impl PoolMaker for ClientFile {
         Ok(Pool {
             _registration: None,
             buffer: RegisteredBuffer::register(domain, mapping.into(), access)?,
-            place: extent.range.start,
+            link_offset: extent.range.start,
             extent: Some(Arc::new(extent)),
         })
     }

@@ -23,11 +23,11 @@ pub struct Control {
     pub requests: Stream<{ 64 << 10 }>,
     pub replies: Stream<{ 4 << 10 }>,
     /// The daemon sleeps. It is rung on the socket for a request or a finished order.
-    pub daemon_rests: Padded<WaitFlag>,
+    pub daemon_sleeps: Padded<WaitFlag>,
     /// The daemon has more than fits. It is rung on the socket when the client has read.
     pub daemon_lacks_room: Padded<WaitFlag>,
     /// The client is rung on the socket for an event.
-    pub client_rests: Padded<WaitFlag>,
+    pub client_sleeps: Padded<WaitFlag>,
     /// The consumer's threads that wait for a completion.
     pub waiters: Padded<Waiters>,
     /// Where the daemon last spun, and where the client last polled in vain.
@@ -38,7 +38,7 @@ pub struct Control {
     /// Set once the daemon has ended the session, and may have put the pools to other uses.
     pub is_closed: Padded<AtomicU32>,
     pub caller: Padded<Sleeper>,
-    pub copier: Padded<Sleeper>,
+    pub copying_thread: Padded<Sleeper>,
     /// From the client, on EV.
     pub answers: Stream<{ 4 << 10 }>,
     pub events: Stream<{ 64 << 10 }>,

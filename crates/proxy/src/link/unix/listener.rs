@@ -18,7 +18,7 @@ use super::layout::Shared;
 use super::session::UnixSession;
 use super::socket::Socket;
 use crate::link::ends::{Greeting, Identity, Listener, MOST_CLIENTS, Session};
-use crate::link::places::{Place, Places};
+use crate::link::quota::{Permit, Quota};
 use sys::error::{Error, ErrorKind, Result};
 use sys::{RELEASE, hand_over};
 
@@ -34,8 +34,8 @@ struct UnixListener {
     socket: OwnedFd,
     path: PathBuf,
     inode: u64,
-    /// A client has one from its arrival until the last thing of its own is closed.
-    places: Arc<Places>,
+    /// A client has a permit from its arrival until the last thing of its own is closed.
+    quota: Arc<Quota>,
 }
 
 /// Replaces a socket that nobody listens on. The name is removed again by the drop.
@@ -52,7 +52,7 @@ pub fn listen(path: &Path, group: Option<u32>, mode: u32) -> Result<Box<dyn List
             socket,
             path,
             inode,
-            places: Places::new(most_clients(), "places for clients"),
+            quota: Quota::new(most_clients(), "places for clients"),
         })
     };
     // Nobody can connect before `listen`, whatever the first permissions are.
@@ -112,8 +112,8 @@ impl Listener for UnixListener {
         let peer =
             hand_over::credentials(&socket).map_err(|error| Error::system("SO_PEERCRED", error))?;
         // Users who are not mapped here all have the overflow id, and so one share between them.
-        match self.places.take(peer.uid) {
-            Ok(place) => Ok(Some(Box::new(move |by| greet(socket, peer, place, by)))),
+        match self.quota.take(peer.uid) {
+            Ok(permit) => Ok(Some(Box::new(move |by| greet(socket, peer, permit, by)))),
             Err(error) => {
                 log::error!("refused a client: {error}");
                 send_answer(&socket, RELEASE, Some(&error));
@@ -126,11 +126,11 @@ impl Listener for UnixListener {
 fn greet(
     mut socket: Socket,
     peer: libc::ucred,
-    place: Place,
+    permit: Permit,
     deadline: Instant,
 ) -> Result<Box<dyn Session>> {
-    let place = Arc::new(place);
-    socket.place = Some(place.clone());
+    let permit = Arc::new(permit);
+    socket.permit = Some(permit.clone());
     let client = Identity {
         name: format!("process {} of user {}", peer.pid, peer.uid),
         scif_node: None,
@@ -138,7 +138,7 @@ fn greet(
         process: Some(peer.pid as u32),
     };
     let taken = receive_hello(socket.as_fd(), deadline)
-        .and_then(|file| ClientFile::new(file, place))
+        .and_then(|file| ClientFile::new(file, permit))
         .and_then(|file| Ok((Shared::map(file.as_fd())?, file)));
     send_answer(&socket, RELEASE, taken.as_ref().err());
     let (shared, file) = taken.map_err(|error| error.during(&client.name))?;

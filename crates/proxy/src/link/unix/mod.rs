@@ -10,11 +10,11 @@ mod file;
 mod handshake;
 mod layout;
 mod listener;
+mod order_queue;
 mod orders;
 mod session;
 mod sleepers;
 mod socket;
-mod stager;
 mod stream;
 #[cfg(all(test, not(loom)))]
 mod tests;

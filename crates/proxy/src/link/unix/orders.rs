@@ -18,8 +18,7 @@ pub struct Order {
     pub kind: CopyKind,
     /// Of all but a `Fetch`.
     pub connection: u64,
-    /// In the shared file.
-    pub place: u64,
+    pub file_offset: u64,
     /// In one of the client's windows.
     pub name: u64,
     pub length: u32,
@@ -31,7 +30,7 @@ pub struct Order {
 #[repr(C)]
 struct Slot {
     connection: AtomicU64,
-    place: AtomicU64,
+    file_offset: AtomicU64,
     name: AtomicU64,
     last_bytes: AtomicU64,
     operands: [AtomicU64; 2],
@@ -57,7 +56,7 @@ impl Orders {
     pub fn give(&self, number: u64, order: &Order) {
         let slot = self.slot(number);
         slot.connection.store(order.connection, Relaxed);
-        slot.place.store(order.place, Relaxed);
+        slot.file_offset.store(order.file_offset, Relaxed);
         slot.name.store(order.name, Relaxed);
         (slot.last_bytes).store(u64::from_ne_bytes(order.last_bytes), Relaxed);
         slot.length.store(order.length, Relaxed);
@@ -121,7 +120,7 @@ impl Orders {
                 code => CopyKind::Atomic(Atomic::new(code != 4, operands)),
             },
             connection: slot.connection.load(Relaxed),
-            place: slot.place.load(Relaxed),
+            file_offset: slot.file_offset.load(Relaxed),
             name: slot.name.load(Relaxed),
             last_bytes: slot.last_bytes.load(Relaxed).to_ne_bytes(),
             length: slot.length.load(Relaxed),
@@ -136,7 +135,7 @@ mod tests {
     const ORDER: Order = Order {
         kind: CopyKind::DeliverLast,
         connection: 5,
-        place: 1,
+        file_offset: 1,
         name: 2,
         length: 3,
         last_bytes: [4; last_word::LONGEST],

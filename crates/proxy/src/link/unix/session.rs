@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use super::copier::Copier;
 use super::file::ClientFile;
 use super::layout::Shared;
+use super::order_queue::OrderQueue;
 use super::socket::Socket;
 use super::stream::{Reader, Writer};
 use crate::link::copies::{Copies, CopyRequest, Progress};
@@ -24,7 +24,7 @@ pub struct UnixSession {
     file: ClientFile,
     readers: [Reader; 2],
     writers: [Writer; 2],
-    copier: Copier,
+    order_queue: OrderQueue,
     ended: bool,
     /// The client has got events or orders.
     has_news: bool,
@@ -39,7 +39,7 @@ impl UnixSession {
             file,
             readers: Default::default(),
             writers: Default::default(),
-            copier: Copier::new(),
+            order_queue: OrderQueue::new(),
             ended: false,
             has_news: false,
         }
@@ -95,7 +95,7 @@ impl Session for UnixSession {
             Channel::Events => {
                 self.has_news = true;
                 self.shared.waiters.wake();
-                if self.shared.client_rests.lower() {
+                if self.shared.client_sleeps.lower() {
                     self.socket.ring();
                 }
             }
@@ -111,24 +111,24 @@ impl Session for UnixSession {
         self.has_news = true;
         match self.ended {
             true => copies.failed = true,
-            false => self.copier.start(&self.shared, copies, request),
+            false => self.order_queue.start(&self.shared, copies, request),
         }
     }
 
     fn all_copies(&self) -> Copies {
-        self.copier.tracker.all()
+        self.order_queue.tracker.all()
     }
 
     fn orders_of(&self, copies: &Copies) -> Option<Range<u64>> {
-        Some(copies.unfinished.clone()).filter(|numbers| numbers.end <= self.copier.given)
+        Some(copies.unfinished.clone()).filter(|numbers| numbers.end <= self.order_queue.given)
     }
 
     fn progress(&mut self, copies: &mut Copies) -> Progress {
         match self.ended {
-            true => self.copier.abandon(&self.shared),
-            false => self.copier.advance(&self.shared),
+            true => self.order_queue.abandon(&self.shared),
+            false => self.order_queue.advance(&self.shared),
         }
-        self.copier.tracker.progress(copies)
+        self.order_queue.tracker.progress(copies)
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -136,14 +136,14 @@ impl Session for UnixSession {
     }
 
     fn on_readable(&mut self) {
-        if !self.socket.answer() {
+        if !self.socket.clear_doorbell() {
             self.end();
         }
     }
 
-    fn rest(&mut self) -> Option<Duration> {
-        self.shared.daemon_rests.raise();
-        self.copier.stop_waiting_for_poll(&self.shared);
+    fn arm(&mut self) -> Option<Duration> {
+        self.shared.daemon_sleeps.raise();
+        self.order_queue.stop_waiting_for_poll(&self.shared);
         None
     }
 
@@ -152,8 +152,8 @@ impl Session for UnixSession {
         std::mem::take(&mut self.has_news) && is_shared
     }
 
-    fn resume(&self) {
-        self.shared.daemon_rests.lower();
+    fn disarm(&self) {
+        self.shared.daemon_sleeps.lower();
     }
 
     fn hang_up(&mut self) {

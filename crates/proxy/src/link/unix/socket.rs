@@ -7,14 +7,14 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvFlags, ReturnFlags, SendFlags, Shutdown};
 
-use crate::link::places::Place;
+use crate::link::quota::Permit;
 use sys::fork::UnsharedFd;
 use sys::thread;
 
 pub struct Socket {
     descriptor: Option<UnsharedFd>,
     /// In the daemon, the client's. It is held until the socket is closed.
-    pub place: Option<Arc<Place>>,
+    pub permit: Option<Arc<Permit>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,18 +30,18 @@ impl Socket {
     pub fn new(socket: UnsharedFd) -> Self {
         // Or a read would skip an urgent byte unseen, and close the descriptors that came with it.
         let _ = net::sockopt::set_socket_oobinline(&socket, true);
-        let (descriptor, place) = (Some(socket), None);
-        Self { descriptor, place }
+        let (descriptor, permit) = (Some(socket), None);
+        Self { descriptor, permit }
     }
 
     pub fn ring(&self) {
-        // A full socket is readable already, and a hang-up is seen by `answer`.
+        // A full socket is readable already, and a hang-up is seen by `clear_doorbell`.
         let _ = net::send(self, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
     }
 
     /// Takes some rings. False if the other end has gone, or does more than ring.
-    pub fn answer(&self) -> bool {
-        matches!(self.listen(), Heard::Nothing | Heard::Rings)
+    pub fn clear_doorbell(&self) -> bool {
+        matches!(self.read(), Heard::Nothing | Heard::Rings)
     }
 
     pub fn hang_up(&self) {
@@ -49,7 +49,7 @@ impl Socket {
         let _ = net::shutdown(self, Shutdown::Both);
     }
 
-    fn listen(&self) -> Heard {
+    fn read(&self) -> Heard {
         let mut rings = [0; 64];
         let (into, no_room) = (IoSliceMut::new(&mut rings), RecvAncillaryBuffer::default());
         let flags = RecvFlags::DONTWAIT | RecvFlags::PEEK;
@@ -77,15 +77,15 @@ impl AsFd for Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         self.hang_up();
-        let last = std::iter::repeat_with(|| self.listen()).find(|&heard| heard != Heard::Rings);
+        let last = std::iter::repeat_with(|| self.read()).find(|&heard| heard != Heard::Rings);
         if let (Some(Heard::Descriptors), Some(socket)) = (last, self.descriptor.take()) {
             // Not by the drop of an `UnsharedFd`, which closes under a lock that all threads share.
             let socket = std::os::fd::IntoRawFd::into_raw_fd(socket);
-            let place = self.place.take();
+            let permit = self.permit.take();
             let _ = thread::spawn("mpxyd-close", move || {
                 // SAFETY: the descriptor is ours, and is not used again.
                 unsafe { rustix::io::close(socket) };
-                drop(place);
+                drop(permit);
             });
         }
     }

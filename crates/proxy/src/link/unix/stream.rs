@@ -112,7 +112,7 @@ mod tests {
         use sys::sync::WaitFlag;
 
         #[test]
-        fn loom_a_resting_daemon_finds_the_request_or_is_rung() {
+        fn loom_a_sleeping_daemon_finds_the_request_or_is_rung() {
             loom::model(|| {
                 let shared = Arc::new((stream::<4>(), WaitFlag::default()));
                 let client = shared.clone();

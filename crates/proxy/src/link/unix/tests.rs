@@ -104,7 +104,7 @@ fn bytes_of(buffer: &Buffer) -> Vec<u8> {
 fn outcome(session: &mut dyn Session, copies: &mut Copies) -> Progress {
     let start = Instant::now();
     loop {
-        let longest = session.rest();
+        let longest = session.arm();
         match session.progress(copies) {
             Progress::Pending => is_rung(session, longest.unwrap_or(PATIENCE)),
             outcome => return outcome,
@@ -282,11 +282,11 @@ fn another_release_is_refused_by_name_at_both_ends() {
 }
 
 #[test]
-fn only_a_resting_end_is_rung() {
+fn only_a_sleeping_end_is_rung() {
     let (link, mut session) = pair();
     link.post(b"a").unwrap();
     assert!(!is_rung(&*session, Duration::ZERO));
-    session.rest();
+    session.arm();
     link.send(Channel::Events, b"b").unwrap();
     assert!(is_rung(&*session, Duration::ZERO));
 

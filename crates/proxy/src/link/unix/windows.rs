@@ -28,7 +28,7 @@ impl Default for Windows {
 impl Windows {
     /// Returns the name of the memory's first page.
     pub fn open(&mut self, memory: Memory) -> Result<u64> {
-        let length = whole_pages(memory).2;
+        let length = whole_pages(memory).length;
         let name = (self.room_from(self.next, length))
             .or_else(|| self.room_from(NAMES.start, length))
             .ok_or_else(|| Error::new(ErrorKind::Exhausted, "too much memory is registered"))?;
@@ -41,7 +41,7 @@ impl Windows {
         loop {
             let end = name.checked_add(length).filter(|&end| end <= NAMES.end)?;
             let last = self.open.range(..end).next_back();
-            match last.map(|(&start, &memory)| start + whole_pages(memory).2) {
+            match last.map(|(&start, &memory)| start + whole_pages(memory).length) {
                 Some(taken) if taken > name => name = taken,
                 _ => return Some(name),
             }
@@ -55,7 +55,7 @@ impl Windows {
     /// The address of `length` bytes, if they all lie in the memory of one window.
     pub fn locate(&self, name: u64, length: u32) -> Option<u64> {
         let (&start, &memory) = self.open.range(..=name).next_back()?;
-        let address = whole_pages(memory).0.checked_add(name - start)?;
+        let address = whole_pages(memory).start.checked_add(name - start)?;
         memory.offset_of(address, length.into()).map(|_| address)
     }
 }
