@@ -1,7 +1,11 @@
 //! The proxy's protocols, shared by the library and the daemon.
 //!
-//! A sender writes [descriptors](Descriptor) into a ring of proxy-in, which fetches the data,
-//! delivers it, and writes [entries](Entry) into a ring of the sender. [`Sender`] and [`Receiver`]
+//! A client and its daemon exchange the messages of [`mix`] over a [`link`].
+//!
+//! The rest is the protocol of *proxy-in*, the part of a daemon that receives for a client. A sender
+//! cuts each [`Transfer`] into *segments*, which here are stretches of its bytes and not the pieces
+//! of its memory. It writes a [`Descriptor`] for each into a ring of proxy-in. That fetches the data,
+//! delivers it, and answers with an [`Entry`] in a ring of the sender. [`Sender`] and [`Receiver`]
 //! are the two halves, and do no I/O. [`RingMemory`] is the memory between them.
 
 mod daemon;

@@ -21,6 +21,9 @@ const LONGEST_RESULT: u32 = RESULT_BUFFER_BYTES as u32 / 4;
 const ATOMIC_BYTES: u32 = 8;
 
 /// What a proxied path can carry. The original knows only the first three.
+///
+/// It is [`Operation`] without datagrams. So it borrows nothing, can be queued and compared, and has
+/// an encoding for each value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Send,

@@ -16,7 +16,7 @@ use fabric::{
     CompletionQueue, PostError, QueuePair, QueuePairConfig, Request, Segment, SendFlags, Service,
     Token, own,
 };
-use proxy::mix::{Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Pair, PairSide, Post};
+use proxy::mix::{self, Flags, INLINE_BYTES, MAX_SEGMENTS, Message, Op, Post, QueuePairSide};
 use proxy::{Kind, Transfer};
 use sys::error::{Error, ErrorKind, Result};
 
@@ -54,30 +54,30 @@ impl ProxiedEndpoint {
         let shared_queue: Option<&ProxiedSharedQueue> =
             shared_queue.map(|it| fabric::own(it)).transpose()?;
 
-        let side = PairSide {
+        let side = QueuePairSide {
             kind: Address::RELIABLE,
             send_depth: config.request_depth,
             receive_depth: config.receive_depth,
             send_segments: config.request_segments,
             receive_segments: config.receive_segments,
-            ..PairSide::default()
+            ..QueuePairSide::default()
         };
-        let pair = Pair {
-            send: PairSide {
+        let pair = mix::QueuePair {
+            send: QueuePairSide {
                 send_queue: requests.or(receives).map_or(0, |queue| queue.id),
                 ..side
             },
-            receive: PairSide {
+            receive: QueuePairSide {
                 number: own.as_ref().map_or(0, |own| own.number()),
                 receive_queue: receives.map_or(0, |queue| queue.id),
                 id: shared_queue.map_or(0, |queue| queue.id),
                 ..side
             },
-            ..Pair::default()
+            ..mix::QueuePair::default()
         };
         let request =
-            (shared.terms).in_domain(Message::request(Op::CreatePair, &pair), domain.number);
-        let made: Pair = shared.daemon.call(&request)?.body();
+            (shared.terms).in_domain(Message::request(Op::CreateQueuePair, &pair), domain.number);
+        let made: mix::QueuePair = shared.daemon.call(&request)?.body();
 
         shared.with_requests(|all| {
             if let Some(ProxiedQueue { buffer, .. }) = requests {
@@ -136,7 +136,7 @@ impl ProxiedEndpoint {
     /// When it returns, the daemon has let go of all buffers, and its last completions are taken.
     fn free_pair(&self) {
         if !self.is_freed.swap(true, Relaxed) {
-            (self.shared.daemon).free(&Message::request(Op::FreePair, &()).with_id(self.pair));
+            (self.shared.daemon).free(&Message::request(Op::FreeQueuePair, &()).with_id(self.pair));
             self.shared.read_events();
         }
     }

@@ -70,14 +70,14 @@ impl Client {
             Op::Reject => self.reject(request, adapter)?,
             Op::Ready | Op::Established => self.confirm(request, adapter),
             Op::Disconnect => self.disconnect(request, adapter),
-            Op::ModifyPair | Op::PollQueue => {}
+            Op::ModifyQueuePair | Op::PollQueue => {}
             _ if self.building || self.held_reply.is_some() => {
                 violation("it did not wait for a reply")?
             }
             op @ (Op::Open | Op::Report) => violation(format!("{op:?} must be a first message"))?,
-            Op::CreatePair => (self.begin_pair(request, adapter))
+            Op::CreateQueuePair => (self.begin_pair(request, adapter))
                 .unwrap_or_else(|error| self.reply(request, Err(error))),
-            Op::FreePair => self.free_pair(request, adapter),
+            Op::FreeQueuePair => self.free_pair(request, adapter),
             Op::FreeRegion => self.free_region(request),
             _ => {
                 let outcome = self.answer(request, adapter);

@@ -7,7 +7,7 @@ use crate::counters::Counter;
 use cm::Address;
 use fabric::{Device, Route};
 use proxy::link::{Identity, Permit};
-use proxy::mix::{self, MAX_SEGMENTS, Message, PairSide};
+use proxy::mix::{self, MAX_SEGMENTS, Message, QueuePairSide};
 use sys::error::Result;
 
 /// Peers will send to the queue pair that an MSS client names.
@@ -22,7 +22,7 @@ fn check_claim(device: &dyn Device, process: u32, port: &Route, number: u32) -> 
 
 /// Only our own clients name a domain, and fill this in.
 fn shared_queue_of(request: &Message) -> Option<u32> {
-    let id = request.body::<mix::Pair>().receive.id;
+    let id = request.body::<mix::QueuePair>().receive.id;
     request.domain().and(Some(id)).filter(|id| *id != 0)
 }
 
@@ -30,7 +30,7 @@ impl Client {
     /// Unless it fails, the reply follows when the pair has been made.
     pub(super) fn begin_pair(&mut self, request: &Message, adapter: &Adapter) -> Result<()> {
         within(limit::PAIRS, self.pairs.len(), "queue pairs")?;
-        let asked: mix::Pair = request.body();
+        let asked: mix::QueuePair = request.body();
         let proxy_in = self.terms.address.is_proxy_in();
         let receive_queue = proxy_in.then_some(asked.receive.receive_queue);
         let queues = [asked.send.send_queue, receive_queue.unwrap_or(0)];
@@ -85,7 +85,7 @@ impl Client {
     ) -> Result<Message> {
         self.building = false;
         let (resources, permit) = built.inspect_err(|_| self.completions.release(device_queue))?;
-        let asked: mix::Pair = request.body();
+        let asked: mix::QueuePair = request.body();
         let reply = self.describe_pair(asked, id, &resources);
         let reporting = queues.map(|id| {
             let (queue, users) = self.queues.get_mut(&id)?;
@@ -115,10 +115,15 @@ impl Client {
         Ok(request.reply(&reply))
     }
 
-    fn describe_pair(&self, asked: mix::Pair, id: u32, resources: &ChannelResources) -> mix::Pair {
+    fn describe_pair(
+        &self,
+        asked: mix::QueuePair,
+        id: u32,
+        resources: &ChannelResources,
+    ) -> mix::QueuePair {
         const INITIALISED: u8 = 1;
         let config = &self.resources.config;
-        let side = PairSide {
+        let side = QueuePairSide {
             kind: Address::RELIABLE,
             state: INITIALISED,
             current_state: INITIALISED,
@@ -130,14 +135,14 @@ impl Client {
             max_inline: config.mcm_ib_inline,
             id,
             context: id.into(),
-            ..PairSide::default()
+            ..QueuePairSide::default()
         };
-        mix::Pair {
+        mix::QueuePair {
             send: side,
             receive: resources.receiving.as_ref().map_or(asked.receive, |_| side),
             last_slot: config.proxy_tx_depth - 1,
             inline_threshold: config.buffer_inline_threshold,
-            ..mix::Pair::default()
+            ..mix::QueuePair::default()
         }
     }
 }

@@ -2,7 +2,8 @@
 //! client's memory, and copies that only the daemon starts. It knows nothing of the messages.
 //!
 //! A client holds a [`Link`], and the daemon a [`Session`] from a [`Listener`]. [`unix`] serves the
-//! processes of this host, and [`scif`] a coprocessor card.
+//! processes of this host, and [`scif`] a coprocessor card. The original calls the two streams OP and EV,
+//! and so do we: see [`Channel`].
 
 mod copies;
 mod ends;

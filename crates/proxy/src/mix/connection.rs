@@ -35,7 +35,7 @@ layouts! {
 
     pub struct Closed: 28 {
         pub context: u64,
-        /// The id of the last request that the daemon took. Over SCIF, it is the pair's context.
+        /// The id of the last request that the daemon took. Over SCIF, it is the queue pair's context.
         pub last_request: u64,
         pub id: u32,
         pub pair: u32,

@@ -34,7 +34,7 @@ bitflags::bitflags! {
         const SET = 0x20;
         /// In an open: the user chose the MTU.
         const MTU = 0x40;
-        /// In [`Op::CreateRegion`] and [`Op::CreatePair`]: the header's id is the client's number
+        /// In [`Op::CreateRegion`] and [`Op::CreateQueuePair`]: the header's id is the client's number
         /// for the domain, and a region's rights are filled in.
         const IN_DOMAIN = 0x80;
     }
@@ -57,11 +57,11 @@ pub enum Op {
     FreeListener = 5,
     CreateRegion = 6,
     FreeRegion = 7,
-    CreatePair = 8,
+    CreateQueuePair = 8,
     /// Never sent, and ignored.
-    ModifyPair = 9,
+    ModifyQueuePair = 9,
     /// The header's id is the queue pair's.
-    FreePair = 10,
+    FreeQueuePair = 10,
     CreateQueue = 11,
     /// The header's id is the queue's.
     FreeQueue = 12,

@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 use super::connection::{Closed, Handshake, Listen};
 use super::device::{DeviceAttributes, Open, PortAttributes, ProviderAttributes};
 use super::header::{Direction, Flags, Header, Malformed, OLDEST_VERSION, Op, Status, VERSION};
-use super::objects::{Domain, OldRegion, Pair, Queue, Region, Ring};
+use super::objects::{Domain, OldRegion, Queue, QueuePair, Region, Ring};
 use super::work::{Completions, INLINE_BYTES, Post};
 
 const OLD_HANDSHAKE_LEN: usize = 232;
@@ -36,7 +36,7 @@ impl Op {
                 true => size_of::<OldRegion>(),
                 false => size_of::<Region>(),
             },
-            (Self::CreatePair, _) => size_of::<Pair>(),
+            (Self::CreateQueuePair, _) => size_of::<QueuePair>(),
             (Self::CreateQueue, _) => size_of::<Queue>(),
             (Self::CreateDomain | Self::FreeDomain, _) => size_of::<Domain>(),
             (Self::MapRing | Self::UnmapRing, _) => size_of::<Ring>(),
@@ -48,10 +48,10 @@ impl Op {
             }
             (Self::QueryDevice, Reply) => size_of::<DeviceAttributes>(),
             (Self::QueryPort, Reply) => size_of::<PortAttributes>(),
-            (Self::FreeListener | Self::FreeRegion | Self::FreePair | Self::FreeQueue, _)
+            (Self::FreeListener | Self::FreeRegion | Self::FreeQueuePair | Self::FreeQueue, _)
             | (Self::ProviderAttributes | Self::QueryDevice | Self::QueryPort | Self::Report, _)
             | (Self::CreateSharedQueue | Self::FreeSharedQueue, _)
-            | (Self::ModifyPair | Self::PollQueue, Request) => 0,
+            | (Self::ModifyQueuePair | Self::PollQueue, Request) => 0,
             _ => return None,
         })
     }

@@ -4,8 +4,8 @@
 //! [`Message::decode`] checks the framing, and the methods of the bodies check their content.
 //! Integers are in host order. Unused fields are sent as zeros and never read.
 //!
-//! Ours adds these, on the Unix link only: [`Flags::IN_DOMAIN`], [`Flags::CONTINUED`], the endings of
-//! a connection beyond the original's two, reads, atomics, shared receive queues and the [`Report`].
+//! We add these to the original's, on the Unix link only: [`Flags::IN_DOMAIN`], [`Flags::CONTINUED`],
+//! more than its two endings of a connection, reads, atomics, shared receive queues and the [`Report`].
 
 #[cfg(any(test, feature = "captures"))]
 pub mod captures;
@@ -24,7 +24,7 @@ pub use connection::{Closed, Handshake, Listen};
 pub use device::{DeviceAttributes, Open, PathAttributes, PortAttributes, ProviderAttributes};
 pub use header::{Direction, Flags, Malformed, OLDEST_VERSION, Op, Status, VERSION};
 pub use message::Message;
-pub use objects::{Domain, Pair, PairSide, Queue, Region, Ring};
+pub use objects::{Domain, Queue, QueuePair, QueuePairSide, Region, Ring};
 pub use report::{ClientReport, PortReport, Report, Unfinished};
 pub use work::{
     Completed, Completions, INLINE_BYTES, LONGEST_LIST, MAX_SEGMENTS, MOST_POSTED,

@@ -42,10 +42,9 @@ layouts! {
         pub context: u64,
     }
 
-    /// A queue pair.
-    pub struct Pair: 136 {
-        pub send: PairSide,
-        pub receive: PairSide,
+    pub struct QueuePair: 136 {
+        pub send: QueuePairSide,
+        pub receive: QueuePairSide,
         pub pool_offset: u64,
         pub slots_offset: u64,
         pub pool_length: u32,
@@ -56,7 +55,7 @@ layouts! {
         pub inline_threshold: u32,
     }
 
-    pub struct PairSide: 52 {
+    pub struct QueuePairSide: 52 {
         /// The verbs type.
         pub kind: u8,
         pub state: u8,
@@ -70,7 +69,7 @@ layouts! {
         pub send_segments: u32,
         pub receive_segments: u32,
         pub max_inline: u32,
-        /// In the reply's send side: the id of the whole pair. In the receive side of a request that
+        /// In the reply's send side: the id of the queue pair. In the receive side of a request that
         /// is in a domain: the shared queue that it receives from, or 0.
         pub id: u32,
         /// Read from the send side. 0 is none.

@@ -49,7 +49,6 @@ layouts! {
         segments: Segments,
     }
 
-
     pub struct Completions: 200 {
         /// The client's, for the queue.
         pub context: u64,

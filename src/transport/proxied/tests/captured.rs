@@ -29,9 +29,11 @@ fn fields(op: Op, direction: Direction) -> (Vec<Range<usize>>, Vec<Range<usize>>
         (Op::FreeRegion, Request) => (vec![], vec![16..20]),
         (Op::CreateQueue, Request) => (vec![20..24], vec![8..16, 16..20]),
         (Op::CreateQueue, _) => (vec![3..4, 20..24], vec![16..20]),
-        (Op::CreatePair, Request) => (vec![8..9, 44..48, 60..61], vec![20..24, 28..32, 100..104]),
-        (Op::CreatePair, _) => (vec![3..4, 8..9, 40..44, 136..144], vec![12..16]),
-        (Op::FreePair | Op::FreeListener, Request) => (vec![4..8], vec![]),
+        (Op::CreateQueuePair, Request) => {
+            (vec![8..9, 44..48, 60..61], vec![20..24, 28..32, 100..104])
+        }
+        (Op::CreateQueuePair, _) => (vec![3..4, 8..9, 40..44, 136..144], vec![12..16]),
+        (Op::FreeQueuePair | Op::FreeListener, Request) => (vec![4..8], vec![]),
         (Op::FreeQueue, Request) => (vec![], vec![4..8]),
         (Op::Listen, _) => (vec![16..20], vec![8..16]),
         (Op::Connect, Request) => (
