@@ -8,6 +8,7 @@
 #[allow(unsafe_code)]
 mod buffer;
 mod call;
+mod digest;
 mod engine;
 #[allow(unsafe_code)]
 mod reduction;
@@ -15,7 +16,8 @@ mod schedule;
 mod topology;
 
 pub use buffer::{Block, Buffer};
-pub use call::{Call, Digest, Parts};
+pub use call::{Call, Parts};
+pub use digest::Digest;
 pub use engine::{Ended, Engine, Fault, HEADER_BYTES, Request, SHORT_BYTES, WINDOW, Wire};
 pub use reduction::Reduction;
 pub use topology::{Rank, Topology};

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dat_abi::*;
 
+use crate::boundary::uncancelled;
 use crate::catalogue::Key;
-use crate::lock::uncancelled;
 use crate::status::{NOT_AN_IA, NOT_IMPLEMENTED, Outcome, bad_argument, error, outcome};
 use crate::{handles, log, providers};
 

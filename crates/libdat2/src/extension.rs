@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use dat_abi::*;
 
 use crate::adapters::{HAS_EXTENSION, usual_key};
-use crate::lock::uncancelled;
+use crate::boundary::uncancelled;
 use crate::status::{NOT_AN_IA, NOT_IMPLEMENTED, bad_argument, error, outcome};
 use crate::{handles, providers};
 

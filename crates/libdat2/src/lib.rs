@@ -7,6 +7,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod adapters;
+mod boundary;
 mod catalogue;
 mod extension;
 mod forward;

@@ -1,11 +1,6 @@
-//! A lock that can be held across `fork`, and a way to put off `pthread_cancel`.
+//! A lock that can be held across `fork`.
 
 use std::cell::UnsafeCell;
-use std::ffi::c_int;
-
-use dat_abi::DAT_RETURN;
-
-use crate::status::{Outcome, guarded};
 
 pub struct Lock<T> {
     mutex: UnsafeCell<libc::pthread_mutex_t>,
@@ -56,21 +51,4 @@ impl<T> Lock<T> {
         // SAFETY: there is no other thread.
         unsafe { self.mutex.get().write(libc::PTHREAD_MUTEX_INITIALIZER) };
     }
-}
-
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
-}
-
-/// Runs the body of an export as [`guarded`] does, and with no cancellation. That would unwind through
-/// Rust, and leave a provider half loaded.
-pub fn uncancelled(body: impl FnOnce() -> Outcome) -> DAT_RETURN {
-    const DISABLE: c_int = 1;
-    let mut before = 0;
-    // SAFETY: it only sets a flag of this thread.
-    unsafe { pthread_setcancelstate(DISABLE, &mut before) };
-    let result = guarded(body);
-    // SAFETY: as above.
-    unsafe { pthread_setcancelstate(before, &mut before) };
-    result
 }

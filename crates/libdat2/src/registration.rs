@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use dat_abi::*;
 
+use crate::boundary::{guarded, uncancelled};
 use crate::catalogue::{CATALOGUE, Key};
-use crate::lock::uncancelled;
 use crate::providers;
-use crate::status::{Outcome, bad_argument, guarded};
+use crate::status::{Outcome, bad_argument};
 
 /// Runs as the library is loaded.
 #[unsafe(no_mangle)]

@@ -1,7 +1,6 @@
 //! Return codes, and their names.
 
 use std::ffi::c_char;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use dat_abi::*;
 
@@ -25,14 +24,6 @@ pub fn outcome(code: DAT_RETURN) -> Outcome {
         Ok(())
     } else {
         Err(code)
-    }
-}
-
-/// Runs the body of an export, and lets no panic out.
-pub fn guarded(body: impl FnOnce() -> Outcome) -> DAT_RETURN {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(outcome) => outcome.err().unwrap_or(DAT_SUCCESS),
-        Err(_) => error(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE),
     }
 }
 
