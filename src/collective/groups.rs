@@ -28,12 +28,12 @@ pub struct Groups {
     all: Vec<Membership>,
     /// The groups that may have something to do.
     busy: Vec<u32>,
-    /// Something has happened to one of them since the engines last ran.
-    is_roused: bool,
+    /// Something has happened to a busy group since the engines last ran.
+    engines_are_due: bool,
     /// The groups whose creation has failed here, so that late callers do not try for ever.
     failed: VecDeque<u32>,
     /// Their handles, for the caller to free once it has let go of the lock.
-    pub unborn: Vec<Handle>,
+    pub handles_to_free: Vec<Handle>,
     pub last_rejection: Option<Instant>,
 }
 
@@ -65,7 +65,7 @@ impl Groups {
 
     #[inline]
     fn note_busy(&mut self, id: u32) {
-        self.is_roused = true;
+        self.engines_are_due = true;
         if self.busy.last() != Some(&id) && !self.busy.contains(&id) {
             self.busy.push(id);
         }
@@ -73,7 +73,7 @@ impl Groups {
 
     /// The group, which the next `advance` will look at.
     #[inline]
-    pub fn rouse(&mut self, id: u32) -> Option<&mut Membership> {
+    pub fn schedule(&mut self, id: u32) -> Option<&mut Membership> {
         let place = self.place_of(id).ok()?;
         self.note_busy(id);
         Some(&mut self.all[place])
@@ -96,7 +96,7 @@ impl Groups {
         let mut has_moved = false;
         for turn in 0.. {
             // First, so that a new operation's messages leave at once.
-            if std::mem::take(&mut self.is_roused) {
+            if std::mem::take(&mut self.engines_are_due) {
                 self.run_engines();
             }
             // A consumer whose operations have all ended is not kept for another look.
@@ -104,7 +104,7 @@ impl Groups {
                 break;
             }
             has_moved = true;
-            if !self.is_roused {
+            if !self.engines_are_due {
                 break;
             }
         }
@@ -112,8 +112,8 @@ impl Groups {
     }
 
     /// Has the next `advance` look at every busy group, as it must when time has passed.
-    pub fn rouse_all(&mut self) {
-        self.is_roused = true;
+    pub fn schedule_all(&mut self) {
+        self.engines_are_due = true;
     }
 
     fn run_engines(&mut self) {
@@ -138,7 +138,7 @@ impl Groups {
         let membership = self.all.remove(place);
         self.failed.truncate(FAILURES_REMEMBERED - 1);
         self.failed.push_front(membership.id);
-        self.unborn.push(membership.handle);
+        self.handles_to_free.push(membership.handle);
         membership.evd.raise_last(Collective {
             kind: DAT_IB_COLLECTIVE_CREATE_DATA,
             is_good: false,
@@ -185,7 +185,7 @@ impl Groups {
         // What came before the connection's end still counts.
         self.take_transfers();
         let (id, rank) = owner_of(connection.ep);
-        let membership = self.rouse(id)?;
+        let membership = self.schedule(id)?;
         membership.links.find(rank, connection.ep)?;
         match connection.number {
             DAT_CONNECTION_EVENT_ESTABLISHED => membership.links.note_established(rank),
@@ -216,11 +216,11 @@ impl Groups {
         let (id, from) = (greeting.group.get(), greeting.from.get() as Rank);
         let is_forming = greeting.is_formed == 0;
         let is_to_come = is_forming && !self.failed.contains(&id);
-        let Some(membership) = self.rouse(id) else {
+        let Some(membership) = self.schedule(id) else {
             return is_to_come.then_some(false);
         };
         let links = &mut membership.links;
-        let outcome = match (links.is_meant(greeting), links.is_formed) {
+        let outcome = match (links.is_for_this_member(greeting), links.is_formed) {
             // The caller has freed this group, and is making it again.
             (true, true) if is_forming => Ok(false),
             _ if membership.has_failed => return None,

@@ -93,7 +93,9 @@ impl Group {
 
     fn with<T>(&self, act: impl FnOnce(&mut Membership) -> Outcome<T>) -> Outcome<T> {
         self.member.with_groups(|groups| {
-            let membership = groups.rouse(self.id).filter(|it| it.handle == self.handle);
+            let membership = groups
+                .schedule(self.id)
+                .filter(|it| it.handle == self.handle);
             act(membership.ok_or_else(|| Self::KIND.invalid())?)
         })
     }

@@ -18,16 +18,16 @@ use crate::dat::cr::Cr;
 use crate::dat::handle::Handle;
 use crate::dat::refusal::Refusal;
 
-const SHORTEST_REST: Duration = Duration::from_millis(1);
-pub const LONGEST_REST: Duration = Duration::from_millis(64);
+const SHORTEST_BACKOFF: Duration = Duration::from_millis(1);
+pub const LONGEST_BACKOFF: Duration = Duration::from_millis(64);
 
 #[derive(Default)]
 enum Connection {
     #[default]
     Absent,
-    /// With the length of the rest after a rejection.
+    /// With how long to wait if it is rejected.
     Calling(Box<Link>, Duration),
-    Resting(Instant, Duration),
+    BackingOff(Instant, Duration),
     Accepted(Box<Link>),
     Established(Box<Link>),
     Ended,
@@ -38,7 +38,8 @@ pub struct Links {
     group: u32,
     me: Rank,
     addresses: Vec<Address>,
-    pub members: u64,
+    /// A digest of `addresses`.
+    members: u64,
     pub is_formed: bool,
     connections: Vec<Connection>,
     sends_under_way: usize,
@@ -77,9 +78,11 @@ impl Links {
 
     #[cold]
     fn call(&mut self, to: Rank) -> Result<(), Fault> {
-        let rest = match self.connections[to] {
-            Connection::Absent => SHORTEST_REST,
-            Connection::Resting(end, rest) if end <= Instant::now() => LONGEST_REST.min(2 * rest),
+        let backoff = match self.connections[to] {
+            Connection::Absent => SHORTEST_BACKOFF,
+            Connection::BackingOff(end, backoff) if end <= Instant::now() => {
+                LONGEST_BACKOFF.min(2 * backoff)
+            }
             _ => return Ok(()),
         };
         let greeting = Greeting {
@@ -95,11 +98,11 @@ impl Links {
             .ep
             .connect(&address.port, qualifier, DAT_TIMEOUT_INFINITE, greeting))
         .map_err(fault(to))?;
-        self.connections[to] = Connection::Calling(link, rest);
+        self.connections[to] = Connection::Calling(link, backoff);
         Ok(())
     }
 
-    pub fn is_meant(&self, greeting: &Greeting) -> bool {
+    pub fn is_for_this_member(&self, greeting: &Greeting) -> bool {
         let (from, to) = (greeting.from.get() as Rank, greeting.to.get() as Rank);
         greeting.members == self.members
             && to == self.me
@@ -110,7 +113,7 @@ impl Links {
     /// False if the caller is to try again.
     pub fn accept(&mut self, request: &Cr, from: Rank) -> Result<bool, Fault> {
         match self.connections[from] {
-            Connection::Absent | Connection::Resting(..) => {}
+            Connection::Absent | Connection::BackingOff(..) => {}
             Connection::Calling(..) if from < self.me => {}
             _ => return Ok(false),
         }
@@ -144,8 +147,8 @@ impl Links {
     }
 
     pub fn note_rejected(&mut self, rank: Rank) {
-        if let Connection::Calling(_, rest) = self.connections[rank] {
-            self.connections[rank] = Connection::Resting(Instant::now() + rest, rest);
+        if let Connection::Calling(_, backoff) = self.connections[rank] {
+            self.connections[rank] = Connection::BackingOff(Instant::now() + backoff, backoff);
         }
     }
 

@@ -13,7 +13,7 @@ use sys::thread;
 
 use super::address::Address;
 use super::groups::Groups;
-use super::links::LONGEST_REST;
+use super::links::LONGEST_BACKOFF;
 use super::site::{Listener, Site};
 use crate::dat::cno::Agent;
 use crate::dat::evd::Progress;
@@ -165,7 +165,7 @@ impl Member {
     fn advance_locked(&self, groups: &mut Groups) -> bool {
         let has_moved = groups.advance();
         self.is_busy.store(groups.is_busy(), Relaxed);
-        while let Some(handle) = groups.unborn.pop() {
+        while let Some(handle) = groups.handles_to_free.pop() {
             let ia = self.ia.clone();
             deferred::defer(move || drop(ia.release(handle)));
         }
@@ -232,7 +232,7 @@ impl Member {
         {
             site.transfers.set_enabled(!consumer_polls);
         }
-        groups.rouse_all();
+        groups.schedule_all();
         groups.take_connection_events(&listener.connections);
         let is_probing = now >= *next_probe;
         if is_probing {
@@ -242,7 +242,7 @@ impl Member {
         let has_moved = self.advance_locked(&mut groups);
         let is_calling_again = groups
             .last_rejection
-            .is_some_and(|it| now < it + 2 * LONGEST_REST);
+            .is_some_and(|it| now < it + 2 * LONGEST_BACKOFF);
         let pause = if has_moved && !consumer_polls {
             Duration::ZERO
         } else if consumer_polls || is_calling_again && groups.is_busy() {

@@ -4,6 +4,9 @@
 //! A consumer that dequeues or waits on a group's EVD advances the operations itself. The thread
 //! does so when nobody else does, and makes and ends all connections.
 //!
+//! A member has a [`membership`] in each of its [`groups`], and a membership has a [`link`] to each rank
+//! that it exchanges frames with. The consumer holds a group by its [`handle`].
+//!
 //! The member's lock is taken before any lock of `dat`.
 
 mod address;

@@ -1,4 +1,4 @@
-//! `dapl-info settings`: the variables in force, and the slips among them.
+//! `dapl-info settings`: the variables in force, and the mistakes among them.
 
 use std::fmt::{self, Display};
 
@@ -39,15 +39,16 @@ pub fn list() -> Listing {
     let bad_values = complaints.iter().map(|Complaint { variable, message }| {
         Finding::new(message, format!("correct it, or `unset {}`", variable.name))
     });
-    let strangers = std::env::vars_os().filter_map(|(name, _)| stranger(&name.to_string_lossy()));
+    let unknown_names =
+        std::env::vars_os().filter_map(|(name, _)| unknown_name(&name.to_string_lossy()));
     Listing {
         variables: rows.collect(),
-        warnings: bad_values.chain(strangers).collect(),
+        warnings: bad_values.chain(unknown_names).collect(),
     }
 }
 
 /// A finding if `name` looks like one of our variables and is not.
-fn stranger(name: &str) -> Option<Finding> {
+fn unknown_name(name: &str) -> Option<Finding> {
     let known = VARIABLES.iter().map(|variable| variable.name);
     let upper = name.to_ascii_uppercase();
     if !upper.starts_with("DAPL_") || known.clone().any(|it| it == name) {
@@ -99,15 +100,15 @@ mod tests {
             ("DAPL_DEBUG_TYPE", "DAPL_DBG_TYPE"),
             ("dapl_ib_mtu", "DAPL_IB_MTU"),
         ] {
-            assert!(stranger(typed).unwrap().fix.contains(meant), "{typed}");
+            assert!(unknown_name(typed).unwrap().fix.contains(meant), "{typed}");
         }
         assert!(
-            stranger("DAPL_CM_ARP_RETRY_COUNT")
+            unknown_name("DAPL_CM_ARP_RETRY_COUNT")
                 .unwrap()
                 .fix
                 .starts_with("unset")
         );
-        assert_eq!(stranger("DAPL_IB_MTU"), None);
-        assert_eq!(stranger("I_MPI_DAPL_UD"), None);
+        assert_eq!(unknown_name("DAPL_IB_MTU"), None);
+        assert_eq!(unknown_name("I_MPI_DAPL_UD"), None);
     }
 }

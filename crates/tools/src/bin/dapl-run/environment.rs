@@ -57,14 +57,8 @@ pub fn changes(chosen: Option<String>) -> Result<Vec<Change>, String> {
     }
     let provider = chosen.map(OsString::from).or_else(|| value(PROVIDER));
     let listed = || {
-        Some(
-            value(PROVIDER_LIST)?
-                .to_str()?
-                .split(',')
-                .next()?
-                .trim()
-                .into(),
-        )
+        let list = value(PROVIDER_LIST)?;
+        Some(list.to_str()?.split(',').next()?.trim().into())
     };
     let provider = provider.or_else(listed).unwrap_or(DEFAULT_PROVIDER.into());
     for name in [PROVIDER, "I_MPI_DAPL_UD_PROVIDER", "MV2_DAPL_PROVIDER"] {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use sys::installation;
 
 use crate::conf;
-use crate::conf::lines::{Entry, Line, Slip};
+use crate::conf::lines::{Entry, Line, Unusable};
 use crate::conf::registry::{self, Loader};
 use crate::output::{BAD, Finding, GOOD, shell_word};
 use crate::probe::{self, Refusal};
@@ -47,20 +47,20 @@ pub fn judge(bytes: &[u8], file: &Path, warnings: &mut Vec<Finding>) -> Vec<Verd
     let mut loader = Loader::default();
     let lines = registry::lines_of(bytes, file, &mut loader);
     let mut verdicts: Vec<Verdict> = Vec::new();
-    let mut slips = Vec::new();
+    let mut reported = Vec::new();
     for line in &lines {
         let outcome = match &line.entry {
-            Err(Slip::Malformed(finding)) if !line.is_ours => {
+            Err(Unusable::Malformed(finding)) if !line.is_ours => {
                 // CRLF would otherwise fill the screen.
-                if !slips.contains(&finding) {
-                    slips.push(finding);
+                if !reported.contains(&finding) {
+                    reported.push(finding);
                     let place = format!("{} line {}", file.display(), line.number);
                     warnings.push(finding.clone().at(place));
                 }
                 continue;
             }
             _ if !line.is_ours => continue,
-            Err(Slip::Hidden(finding) | Slip::Malformed(finding)) => {
+            Err(Unusable::Hidden(finding) | Unusable::Malformed(finding)) => {
                 Err(Failure::Other(finding.clone()))
             }
             // Of the lines with one name, those that change nothing are not shown.

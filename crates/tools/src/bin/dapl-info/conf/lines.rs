@@ -14,7 +14,7 @@ pub struct Line {
     pub number: usize,
     pub name: String,
     pub is_ours: bool,
-    pub entry: Result<Entry, Slip>,
+    pub entry: Result<Entry, Unusable>,
 }
 
 /// What `dat_ia_open` can find.
@@ -24,8 +24,9 @@ pub struct Entry {
     pub instance_data: String,
 }
 
+/// Why `dat_ia_open` cannot find a line.
 #[derive(Debug)]
-pub enum Slip {
+pub enum Unusable {
     /// Well formed, and for another kind of program or switched off.
     Hidden(Finding),
     Malformed(Finding),
@@ -39,9 +40,9 @@ pub fn parse(bytes: &[u8], file: &str, is_original: bool) -> Vec<Line> {
             (path.rsplit('/').next()).is_some_and(|it| it.starts_with(OUR_LIBRARY))
         };
         let entry = match (line.entry, line.variation.filter(|_| is_original)) {
-            (Err(fault), _) => Err(Slip::Malformed(explain(&fault, file, is_original))),
-            (_, Some(variation)) => Err(Slip::Malformed(blame_the_editor(variation, file))),
-            (Ok(entry), None) => find(&entry).map_err(Slip::Hidden),
+            (Err(fault), _) => Err(Unusable::Malformed(explain(&fault, file, is_original))),
+            (_, Some(variation)) => Err(Unusable::Malformed(explain_variation(variation, file))),
+            (Ok(entry), None) => find(&entry).map_err(Unusable::Hidden),
         };
         Line {
             number: line.number,
@@ -98,7 +99,7 @@ fn explain(fault: &Fault, file: &str, is_original: bool) -> Finding {
     Finding::new(problem, fix)
 }
 
-fn blame_the_editor(variation: Variation, file: &str) -> Finding {
+fn explain_variation(variation: Variation, file: &str) -> Finding {
     let sed = |script| format!("sed -i --follow-symlinks '{script}' {file}");
     let (problem, fix) = match variation {
         Variation::ByteOrderMark => (
@@ -122,7 +123,7 @@ mod tests {
     const GOOD: &str = r#"a u2.0 nonthreadsafe default libdaplomcm.so.2 dapl.2.0 "shm 1" """#;
 
     #[test]
-    fn each_slip_is_named_for_the_libdat2_that_minds_it() {
+    fn each_mistake_is_named_for_the_libdat2_that_minds_it() {
         for (from, to, named, ours_reads_it) in [
             ("nonthreadsafe", "threadsafe", "says threadsafe", false),
             ("default", "nondefault", "says nondefault", false),
@@ -139,7 +140,8 @@ mod tests {
                 |is_original| parse(GOOD.replace(from, to).as_bytes(), "f", is_original).remove(0);
             assert!(only(true).is_ours, "{to}");
             assert_eq!(only(false).entry.is_ok(), ours_reads_it, "{to}");
-            let (Slip::Hidden(finding) | Slip::Malformed(finding)) = only(true).entry.unwrap_err();
+            let (Unusable::Hidden(finding) | Unusable::Malformed(finding)) =
+                only(true).entry.unwrap_err();
             assert!(finding.problem.contains(named), "{to}: {finding}");
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use dat_abi::conf::{names, places};
 use once_cell::sync::Lazy;
 
-use super::lines::{self, Entry, Line, Slip};
+use super::lines::{self, Entry, Line, Unusable};
 use crate::output::{Finding, shell_word};
 use crate::probe::{self, Answer, Libdat2};
 
@@ -50,7 +50,8 @@ pub fn lines_of(bytes: &[u8], file: &Path, loader: &mut Loader) -> Vec<Line> {
         }
     }
     for (name, data) in names::OWN {
-        let has_it = |it: &Line| it.name == name && !matches!(it.entry, Err(Slip::Malformed(_)));
+        let has_it =
+            |it: &Line| it.name == name && !matches!(it.entry, Err(Unusable::Malformed(_)));
         if !lines.iter().any(has_it) {
             lines.push(Line {
                 number: 0,
