@@ -26,8 +26,9 @@ use sys::sync::{AtomicU32, AtomicU64, Padded, WaitFlag};
 pub const BATCH: u64 = if cfg!(loom) { 2 } else { batch::LONGEST as u64 };
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 const DATA_BYTES: usize = 128 << 10;
-/// How far beyond its last payload a stream asks for lines. Between distant cores, nearer ones gain nothing.
-const AHEAD: usize = 8 * LINE;
+/// A processor that reads so many bytes in a row fetches about as many more. It would take the lines of the next
+/// payload from the sender, so a gap follows.
+const READ_AHEAD: usize = 1024;
 pub const RING_BYTES: usize = PAGE + DATA_BYTES;
 pub const INLINE_BYTES: usize = cache::SHORT;
 const IN_FIRST_LINE: usize = LINE - offset_of!(Slot, inline);
@@ -433,7 +434,9 @@ impl Producer {
     ) -> usize {
         assert!(length <= LONGEST_PAYLOAD);
         let start = self.data_start(length);
-        self.data_end = (start + length as u64).next_multiple_of(LINE as u64);
+        let has_gap = (READ_AHEAD..=cache::LONGEST_PLAIN).contains(&length);
+        let stride = length.next_multiple_of(LINE) + if has_gap { READ_AHEAD } else { 0 };
+        self.data_end = start + stride as u64;
         let place = start as usize % DATA_BYTES;
         // SAFETY: the caller's promise, and a payload never wraps.
         unsafe {
@@ -443,12 +446,10 @@ impl Producer {
                 _ => gather(segments, offset, length, to),
             }
         }
-        // A longer copy takes its lines faster by itself.
+        // A stream asks for the lines of its third payload from now. A longer copy takes them faster by itself.
         if length <= cache::LONGEST_PLAIN && self.streak() > 0 {
-            let (data, next) = (
-                self.ring().data.get().cast::<u8>(),
-                self.data_end as usize + AHEAD,
-            );
+            let data = self.ring().data.get().cast::<u8>();
+            let next = place + 3 * stride;
             for offset in (next..next + length).step_by(LINE) {
                 cache::prepare_to_write(data.wrapping_add(offset % DATA_BYTES));
             }
