@@ -145,7 +145,7 @@ impl Lock {
         let (flag, thread) = (self.biased_flag(), this_thread());
         // A second lock by one thread finds its flag raised, and so does not succeed.
         if flag.load(Relaxed) == thread {
-            flag.store(flag.load(Relaxed) + RAISED, Relaxed);
+            flag.store(thread + RAISED, Relaxed);
             light_fence(SeqCst);
             if ptr::eq(self.biased_flag(), flag) {
                 return Some(flag);
