@@ -128,7 +128,7 @@ pub struct ExchangeId(pub u64);
 /// disconnects, with no event, and ends all access to the buffers of its requests.
 pub trait Endpoint: Send + Sync {
     /// What [`Completion::queue_pair`] says for this endpoint's receives.
-    fn receive_queue_pair(&self) -> u32;
+    fn receiver_number(&self) -> u32;
 
     fn connect(
         &self,
@@ -155,11 +155,11 @@ pub trait Endpoint: Send + Sync {
     }
 
     /// The queue pair to which `post_send` only passes requests on. Ask once it is connected.
-    fn send_pair(&self) -> Option<Arc<dyn QueuePair>> {
+    fn send_queue_pair(&self) -> Option<Arc<dyn QueuePair>> {
         None
     }
     /// The same for `post_receive`, at any time.
-    fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
+    fn receive_queue_pair(&self) -> Option<Arc<dyn QueuePair>> {
         None
     }
 

@@ -8,21 +8,21 @@ enum { POSTED_RECEIVES = 16 };
 /* When the leader sent each message, once the timed loop has begun. */
 static double *sent_at;
 
-static inline void ping_pong(struct lane *lane, size_t count,
-                             void (*send)(struct lane *lane, bool is_last),
-                             void (*await)(struct lane *lane))
+static inline void ping_pong(struct flow *flow, size_t count,
+                             void (*send)(struct flow *flow, bool is_last),
+                             void (*await)(struct flow *flow))
 {
-    bool leads = lane->party->leads;
+    bool leads = flow->party->leads;
     for (size_t turn = 0; turn < count; turn++) {
         if (!leads)
-            await(lane);
-        send(lane, turn + 1 == count);
+            await(flow);
+        send(flow, turn + 1 == count);
         if (sent_at)
             sent_at[turn] = now();
         if (leads)
-            await(lane);
+            await(flow);
     }
-    lane_settle(lane);
+    flow_settle(flow);
 }
 
 static int ascending(const void *first, const void *second)
@@ -32,28 +32,28 @@ static int ascending(const void *first, const void *second)
 }
 
 struct timed_loop {
-    struct lane *lane;
-    void (*loop)(struct lane *lane, size_t count);
+    struct flow *flow;
+    void (*loop)(struct flow *flow, size_t count);
     size_t count;
 };
 
 static void *run_timed_loop(void *argument)
 {
     struct timed_loop *timed = argument;
-    MEET(timed->lane->party->peer);
-    timed->loop(timed->lane, timed->count);
+    MEET(timed->flow->party->peer);
+    timed->loop(timed->flow, timed->count);
     return NULL;
 }
 
-static void measure(struct lane *lane, void (*loop)(struct lane *lane, size_t count))
+static void measure(struct flow *flow, void (*loop)(struct flow *flow, size_t count))
 {
-    size_t trips = calibrate(lane, loop);
-    memset(lane->in->bytes, 0, lane->in->size);
-    if (lane->party->leads)
+    size_t trips = calibrate(flow, loop);
+    memset(flow->in->bytes, 0, flow->in->size);
+    if (flow->party->leads)
         sent_at = memset(allocate(trips + 1, sizeof *sent_at), 1, (trips + 1) * sizeof *sent_at);
-    struct timed_loop timed = {lane, loop, trips + 1};
+    struct timed_loop timed = {flow, loop, trips + 1};
     pthread_t second;
-    if (lane->party->habits.changes_thread)
+    if (flow->party->habits.changes_thread)
         CHECK(!pthread_create(&second, NULL, run_timed_loop, &timed) && !pthread_join(second, NULL));
     else
         run_timed_loop(&timed);
@@ -70,42 +70,42 @@ static void measure(struct lane *lane, void (*loop)(struct lane *lane, size_t co
     free(sent_at);
 }
 
-static void send_and_replace(struct lane *lane, bool is_last)
+static void send_and_replace(struct flow *flow, bool is_last)
 {
-    lane_send(lane, is_last);
-    lane_receive(lane);
+    flow_send(flow, is_last);
+    flow_receive(flow);
 }
 
-static void poll_message(struct lane *lane)
+static void poll_message(struct flow *flow)
 {
-    poll_transfer(lane->endpoint->receives);
+    poll_transfer(flow->endpoint->receives);
 }
 
-static void sleep_for_message(struct lane *lane)
+static void sleep_for_message(struct flow *flow)
 {
     DAT_EVENT event;
     DAT_COUNT more;
-    OK(dat_evd_wait(lane->endpoint->receives, DAT_TIMEOUT_INFINITE, 1, &event, &more));
-    CHECK_TRANSFER(event, 0, lane->in->size);
+    OK(dat_evd_wait(flow->endpoint->receives, DAT_TIMEOUT_INFINITE, 1, &event, &more));
+    CHECK_TRANSFER(event, 0, flow->in->size);
 }
 
-static void polled_sends(struct lane *lane, size_t count)
+static void polled_sends(struct flow *flow, size_t count)
 {
-    ping_pong(lane, count, send_and_replace, poll_message);
+    ping_pong(flow, count, send_and_replace, poll_message);
 }
 
-static void awaited_sends(struct lane *lane, size_t count)
+static void awaited_sends(struct flow *flow, size_t count)
 {
-    ping_pong(lane, count, send_and_replace, sleep_for_message);
+    ping_pong(flow, count, send_and_replace, sleep_for_message);
 }
 
-static void measure_sends(struct party *party, void (*loop)(struct lane *lane, size_t count))
+static void measure_sends(struct party *party, void (*loop)(struct flow *flow, size_t count))
 {
-    struct lane lane = lane_open(party);
+    struct flow flow = flow_open(party);
     for (int posted = 0; posted < POSTED_RECEIVES; posted++)
-        lane_receive(&lane);
-    measure(&lane, loop);
-    lane_verify(&lane, party->amount);
+        flow_receive(&flow);
+    measure(&flow, loop);
+    flow_verify(&flow, party->amount);
 }
 
 void send_latency(struct party *party)
@@ -122,11 +122,11 @@ void sleeping_send_latency(struct party *party)
 static void measure_spaced_sends(struct party *party, bool registers)
 {
     enum { TRIPS = 20000 };
-    struct lane lane = lane_open(party);
-    struct adapter *adapter = lane.endpoint->adapter;
+    struct flow flow = flow_open(party);
+    struct adapter *adapter = flow.endpoint->adapter;
     double *took = allocate(TRIPS, sizeof *took);
     for (int posted = 0; posted < POSTED_RECEIVES; posted++)
-        lane_receive(&lane);
+        flow_receive(&flow);
     MEET(party->peer);
     for (size_t trip = 0; trip < TRIPS && party->leads; trip++) {
         struct buffer region;
@@ -135,17 +135,17 @@ static void measure_spaced_sends(struct party *party, bool registers)
             OK(dat_lmr_free(region.lmr));
         }
         double start = now();
-        send_and_replace(&lane, trip + 1 == TRIPS);
-        poll_message(&lane);
+        send_and_replace(&flow, trip + 1 == TRIPS);
+        poll_message(&flow);
         took[trip] = now() - start;
     }
     if (party->leads) {
         qsort(took, TRIPS, sizeof *took, ascending);
         report("p50-us", took[TRIPS / 2] * 1e6 / 2);
     } else {
-        polled_sends(&lane, TRIPS);
+        polled_sends(&flow, TRIPS);
     }
-    lane_verify(&lane, party->amount);
+    flow_verify(&flow, party->amount);
     free(took);
 }
 
@@ -165,35 +165,35 @@ static volatile uint8_t *flag_of(struct buffer *buffer)
     return &buffer->bytes[buffer->size - 1];
 }
 
-static void watch_memory(struct lane *lane)
+static void watch_memory(struct flow *flow)
 {
-    SPIN_UNTIL(*flag_of(lane->in));
-    *flag_of(lane->in) = 0;
+    SPIN_UNTIL(*flag_of(flow->in));
+    *flag_of(flow->in) = 0;
 }
 
-static void watch_memory_and_poll(struct lane *lane)
+static void watch_memory_and_poll(struct flow *flow)
 {
     DAT_EVENT event;
-    SPIN_UNTIL((dat_evd_dequeue(lane->endpoint->receives, &event), *flag_of(lane->in)));
-    *flag_of(lane->in) = 0;
+    SPIN_UNTIL((dat_evd_dequeue(flow->endpoint->receives, &event), *flag_of(flow->in)));
+    *flag_of(flow->in) = 0;
 }
 
-static void silent_writes(struct lane *lane, size_t count)
+static void silent_writes(struct flow *flow, size_t count)
 {
-    ping_pong(lane, count, lane_write, watch_memory);
+    ping_pong(flow, count, flow_write, watch_memory);
 }
 
-static void polled_writes(struct lane *lane, size_t count)
+static void polled_writes(struct flow *flow, size_t count)
 {
-    ping_pong(lane, count, lane_write, watch_memory_and_poll);
+    ping_pong(flow, count, flow_write, watch_memory_and_poll);
 }
 
-static void measure_writes(struct party *party, void (*loop)(struct lane *lane, size_t count))
+static void measure_writes(struct party *party, void (*loop)(struct flow *flow, size_t count))
 {
-    struct lane lane = lane_open(party);
-    *flag_of(lane.out) = 1;
-    measure(&lane, loop);
-    lane_verify(&lane, party->amount - 1);
+    struct flow flow = flow_open(party);
+    *flag_of(flow.out) = 1;
+    measure(&flow, loop);
+    flow_verify(&flow, party->amount - 1);
 }
 
 void polled_write_latency(struct party *party)

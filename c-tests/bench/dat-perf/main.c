@@ -83,7 +83,7 @@ int main(int count, char **words)
                           (option == 'g' && (habits->segments = 2)) ||
                           (option == 'q' && (habits->uses_srq = true)) ||
                           (option == 'T' && (habits->changes_thread = true));
-        if (!understood || habits->signal_every - 1 >= LANE_DEPTH || habits->window == 0)
+        if (!understood || habits->signal_every - 1 >= FLOW_DEPTH || habits->window == 0)
             usage();
     }
     if (count - optind != 3 || sscanf(words[optind + 2], "%zu", &leader.party.amount) != 1)

@@ -40,7 +40,7 @@ work_function idle_processor_use, empty_dequeues;
 void report(const char *figure, double value);
 
 /* An endpoint that is connected to the other side, with one buffer for each direction. */
-struct lane {
+struct flow {
     struct party *party;
     struct endpoint *endpoint;
     struct buffer *out, *in;
@@ -56,17 +56,17 @@ struct lane {
     unsigned signal_every, most_unreaped;
 };
 
-enum { LANE_DEPTH = 256 };
+enum { FLOW_DEPTH = 256 };
 
-struct lane lane_open(struct party *party);
-struct lane lane_open_on(struct party *party, struct adapter *adapter);
+struct flow flow_open(struct party *party);
+struct flow flow_open_on(struct party *party, struct adapter *adapter);
 /* Waits for every completion that was asked for. */
-void lane_settle(struct lane *lane);
+void flow_settle(struct flow *flow);
 /* Fails unless the first `length` bytes that came in are the other side's. */
-void lane_verify(struct lane *lane, size_t length);
+void flow_verify(struct flow *flow, size_t length);
 
 /* Runs `loop` briefly on both sides, and returns the count that fills the side's time. */
-size_t calibrate(struct lane *lane, void (*loop)(struct lane *lane, size_t count));
+size_t calibrate(struct flow *flow, void (*loop)(struct flow *flow, size_t count));
 
 /* It never yields, as the peers' benchmarks do not. */
 #define SPIN_UNTIL(condition) \
@@ -90,48 +90,48 @@ static inline void poll_transfer(DAT_EVD_HANDLE evd)
             check_code(HERE, #call, code, DAT_SUCCESS, ~0u); \
     } while (0)
 
-static inline void lane_reap_down_to(struct lane *lane, unsigned unreaped)
+static inline void flow_reap_down_to(struct flow *flow, unsigned unreaped)
 {
-    for (; lane->unreaped > unreaped; lane->unreaped--)
-        poll_transfer(lane->endpoint->requests);
+    for (; flow->unreaped > unreaped; flow->unreaped--)
+        poll_transfer(flow->endpoint->requests);
 }
 
 /* Makes room for one more request, and returns its flags. */
-static inline DAT_COMPLETION_FLAGS lane_next_flags(struct lane *lane, bool must_signal)
+static inline DAT_COMPLETION_FLAGS flow_next_flags(struct flow *flow, bool must_signal)
 {
-    lane_reap_down_to(lane, lane->most_unreaped);
-    if (++lane->unsignalled < lane->signal_every && !must_signal)
+    flow_reap_down_to(flow, flow->most_unreaped);
+    if (++flow->unsignalled < flow->signal_every && !must_signal)
         return DAT_COMPLETION_SUPPRESS_FLAG;
-    lane->unsignalled = 0;
-    lane->unreaped++;
+    flow->unsignalled = 0;
+    flow->unreaped++;
     return DAT_COMPLETION_DEFAULT_FLAG;
 }
 
 #define NO_COOKIE ((DAT_DTO_COOKIE){.as_64 = 0})
 
-static inline void lane_send(struct lane *lane, bool must_signal)
+static inline void flow_send(struct flow *flow, bool must_signal)
 {
-    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    POSTED(dat_ep_post_send(lane->endpoint->ep, lane->segments, lane->whole_out, NO_COOKIE, flags));
+    DAT_COMPLETION_FLAGS flags = flow_next_flags(flow, must_signal);
+    POSTED(dat_ep_post_send(flow->endpoint->ep, flow->segments, flow->whole_out, NO_COOKIE, flags));
 }
 
-static inline void lane_write(struct lane *lane, bool must_signal)
+static inline void flow_write(struct flow *flow, bool must_signal)
 {
-    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    POSTED(dat_ep_post_rdma_write(lane->endpoint->ep, lane->segments, lane->whole_out, NO_COOKIE, &lane->far_in, flags));
+    DAT_COMPLETION_FLAGS flags = flow_next_flags(flow, must_signal);
+    POSTED(dat_ep_post_rdma_write(flow->endpoint->ep, flow->segments, flow->whole_out, NO_COOKIE, &flow->far_in, flags));
 }
 
-static inline void lane_read(struct lane *lane, bool must_signal)
+static inline void flow_read(struct flow *flow, bool must_signal)
 {
-    DAT_COMPLETION_FLAGS flags = lane_next_flags(lane, must_signal);
-    POSTED(dat_ep_post_rdma_read(lane->endpoint->ep, lane->segments, lane->whole_in, NO_COOKIE, &lane->far_out, flags));
+    DAT_COMPLETION_FLAGS flags = flow_next_flags(flow, must_signal);
+    POSTED(dat_ep_post_rdma_read(flow->endpoint->ep, flow->segments, flow->whole_in, NO_COOKIE, &flow->far_out, flags));
 }
 
-static inline void lane_receive(struct lane *lane)
+static inline void flow_receive(struct flow *flow)
 {
-    if (lane->srq)
-        POSTED(dat_srq_post_recv(lane->srq, lane->segments, lane->whole_in, NO_COOKIE));
+    if (flow->srq)
+        POSTED(dat_srq_post_recv(flow->srq, flow->segments, flow->whole_in, NO_COOKIE));
     else
-        POSTED(dat_ep_post_recv(lane->endpoint->ep, lane->segments, lane->whole_in, NO_COOKIE,
+        POSTED(dat_ep_post_recv(flow->endpoint->ep, flow->segments, flow->whole_in, NO_COOKIE,
                                 DAT_COMPLETION_DEFAULT_FLAG));
 }

@@ -1,74 +1,74 @@
 /* Transfers in one direction, timed until the last has arrived. */
 #include "perf.h"
 
-static void measure(struct lane *lane, void (*loop)(struct lane *lane, size_t count))
+static void measure(struct flow *flow, void (*loop)(struct flow *flow, size_t count))
 {
-    size_t count = calibrate(lane, loop);
-    memset(lane->in->bytes, 0, lane->in->size);
-    MEET(lane->party->peer);
+    size_t count = calibrate(flow, loop);
+    memset(flow->in->bytes, 0, flow->in->size);
+    MEET(flow->party->peer);
     double start = now();
-    loop(lane, count);
+    loop(flow, count);
     double rate = (double)count / (now() - start);
-    if (lane->party->leads) {
+    if (flow->party->leads) {
         report("M/s", rate / 1e6);
-        report("GB/s", rate * (double)lane->in->size / 1e9);
+        report("GB/s", rate * (double)flow->in->size / 1e9);
     }
 }
 
-static void sends(struct lane *lane, size_t count)
+static void sends(struct flow *flow, size_t count)
 {
-    if (lane->party->leads) {
+    if (flow->party->leads) {
         for (size_t left = count; left > 0; left--)
-            lane_send(lane, left == 1);
-        lane_settle(lane);
+            flow_send(flow, left == 1);
+        flow_settle(flow);
     } else {
         for (size_t left = count; left > 0; left--) {
-            poll_transfer(lane->endpoint->receives);
-            lane_receive(lane);
+            poll_transfer(flow->endpoint->receives);
+            flow_receive(flow);
         }
     }
-    MEET(lane->party->peer);
+    MEET(flow->party->peer);
 }
 
 void send_stream(struct party *party)
 {
-    struct lane lane = lane_open(party);
-    for (int posted = 0; posted < LANE_DEPTH; posted++)
-        lane_receive(&lane);
-    measure(&lane, sends);
+    struct flow flow = flow_open(party);
+    for (int posted = 0; posted < FLOW_DEPTH; posted++)
+        flow_receive(&flow);
+    measure(&flow, sends);
     if (!party->leads)
-        lane_verify(&lane, party->amount);
+        flow_verify(&flow, party->amount);
 }
 
-/* The lanes of a measurement of bursts. */
-static size_t lane_count;
+/* The flows of a measurement of bursts. */
+static size_t flow_count;
 
-/* A window of sends, dealt out over the lanes, and then one reply. Each receive is posted again as it
+/* A window of sends, dealt out over the flows, and then one reply. Each receive is posted again as it
    completes. */
-static void bursts(struct lane *lanes, size_t count)
+static void bursts(struct flow *flows, size_t count)
 {
-    bool leads = lanes->party->leads;
-    struct lane *lane = lanes;
+    bool leads = flows->party->leads;
+    struct flow *flow = flows;
     for (size_t left = count; left > 0;) {
-        for (size_t sends = lanes->party->habits.window; sends > 0 && left > 0; sends--, left--) {
+        for (size_t sends = flows->party->habits.window; sends > 0 && left > 0; sends--, left--) {
             if (leads) {
-                lane_send(lane, left <= lane_count);
+                flow_send(flow, left <= flow_count);
             } else {
-                poll_transfer(lane->endpoint->receives);
-                lane_receive(lane);
+                poll_transfer(flow->endpoint->receives);
+                flow_receive(flow);
             }
-            if (++lane == lanes + lane_count)
-                lane = lanes;
+            if (++flow == flows + flow_count)
+                flow = flows;
         }
         if (leads) {
-            poll_transfer(lanes->endpoint->receives);
-            lane_receive(lanes);
+            poll_transfer(flows->endpoint->receives);
+            flow_receive(flows);
         } else {
-            lane_send(lanes, left == 0);
+            flow_send(flows, left == 0);
         }
     }
-    for (lane = lanes; lane < lanes + lane_count; lane++)
-        lane_settle(lane);
+    for (flow = flows; flow < flows + flow_count; flow++)
+        flow_settle(flow);
 }
 
 /* Opens of one name share a port, so the others are NAME-2 and NAME-3. */
@@ -82,17 +82,17 @@ static struct adapter *open_apart(const struct party *party, size_t index)
 /* Each receiver has an IA of its own. They take turns on one core. */
 static void measure_bursts(struct party *party, size_t receivers)
 {
-    struct lane *lanes = allocate(receivers, sizeof *lanes);
-    for (lane_count = 0; lane_count < receivers; lane_count++) {
-        bool is_open = party->leads && lane_count > 0;
-        lanes[lane_count] = lane_open_on(party, is_open ? lanes->endpoint->adapter : open_apart(party, lane_count));
-        for (int posted = 0; posted < LANE_DEPTH; posted++)
-            lane_receive(&lanes[lane_count]);
+    struct flow *flows = allocate(receivers, sizeof *flows);
+    for (flow_count = 0; flow_count < receivers; flow_count++) {
+        bool is_open = party->leads && flow_count > 0;
+        flows[flow_count] = flow_open_on(party, is_open ? flows->endpoint->adapter : open_apart(party, flow_count));
+        for (int posted = 0; posted < FLOW_DEPTH; posted++)
+            flow_receive(&flows[flow_count]);
     }
-    measure(lanes, bursts);
+    measure(flows, bursts);
     for (size_t index = 0; index < (party->leads ? 1 : receivers); index++)
-        lane_verify(&lanes[index], party->amount);
-    free(lanes);
+        flow_verify(&flows[index], party->amount);
+    free(flows);
 }
 
 void send_bursts(struct party *party)
@@ -106,61 +106,61 @@ void fan_out(struct party *party)
 }
 
 /* The target sleeps on its socket, and makes no call. */
-static void one_sided(struct lane *lane, size_t count, void (*post)(struct lane *lane, bool is_last))
+static void one_sided(struct flow *flow, size_t count, void (*post)(struct flow *flow, bool is_last))
 {
-    if (lane->party->leads) {
+    if (flow->party->leads) {
         for (size_t left = count; left > 0; left--)
-            post(lane, left == 1);
-        lane_settle(lane);
+            post(flow, left == 1);
+        flow_settle(flow);
     }
-    MEET(lane->party->peer);
+    MEET(flow->party->peer);
 }
 
-static void writes(struct lane *lane, size_t count)
+static void writes(struct flow *flow, size_t count)
 {
-    one_sided(lane, count, lane_write);
+    one_sided(flow, count, flow_write);
 }
 
-static void reads(struct lane *lane, size_t count)
+static void reads(struct flow *flow, size_t count)
 {
-    one_sided(lane, count, lane_read);
+    one_sided(flow, count, flow_read);
 }
 
 void write_stream(struct party *party)
 {
-    struct lane lane = lane_open(party);
-    measure(&lane, writes);
+    struct flow flow = flow_open(party);
+    measure(&flow, writes);
     if (!party->leads)
-        lane_verify(&lane, party->amount);
+        flow_verify(&flow, party->amount);
 }
 
 /* The target polls an EVD until a send tells it of the end. */
-static void polled_writes(struct lane *lane, size_t count)
+static void polled_writes(struct flow *flow, size_t count)
 {
-    if (lane->party->leads) {
+    if (flow->party->leads) {
         for (size_t left = count; left > 0; left--)
-            lane_write(lane, false);
-        POSTED(dat_ep_post_send(lane->endpoint->ep, 0, NULL, NO_COOKIE, lane_next_flags(lane, true)));
-        lane_settle(lane);
+            flow_write(flow, false);
+        POSTED(dat_ep_post_send(flow->endpoint->ep, 0, NULL, NO_COOKIE, flow_next_flags(flow, true)));
+        flow_settle(flow);
     } else {
-        lane_receive(lane);
-        poll_transfer(lane->endpoint->receives);
+        flow_receive(flow);
+        poll_transfer(flow->endpoint->receives);
     }
-    MEET(lane->party->peer);
+    MEET(flow->party->peer);
 }
 
 void polled_write_stream(struct party *party)
 {
-    struct lane lane = lane_open(party);
-    measure(&lane, polled_writes);
+    struct flow flow = flow_open(party);
+    measure(&flow, polled_writes);
     if (!party->leads)
-        lane_verify(&lane, party->amount);
+        flow_verify(&flow, party->amount);
 }
 
 void read_stream(struct party *party)
 {
-    struct lane lane = lane_open(party);
-    measure(&lane, reads);
+    struct flow flow = flow_open(party);
+    measure(&flow, reads);
     if (party->leads)
-        lane_verify(&lane, party->amount);
+        flow_verify(&flow, party->amount);
 }

@@ -156,5 +156,5 @@ pub struct Limits {
     pub shared_queue_segments: u32,
     pub atomics: bool,
     /// Whether [`QueuePair::deepen`](super::QueuePair::deepen) does anything.
-    pub deepens_pairs: bool,
+    pub deepens_queue_pairs: bool,
 }

@@ -4,6 +4,8 @@
 //! has a `port` for each device in use, and a port has its `client`s. A client is reached through a
 //! `client_link`, and each of its queue pairs is served by a `channel`.
 
+#![forbid(unsafe_code)]
+
 mod adapter;
 mod adapters;
 mod channel;

@@ -138,9 +138,9 @@ impl Port {
                 self.tell(token.into(), |client, _| client.on_overflow());
             }
             Event::QueuePairFailed(token) => {
-                counters.count(Counter::PairEvent);
-                counters.count(Counter::PairError);
-                self.tell(token.into(), Client::on_pair_failed);
+                counters.count(Counter::QueuePairEvent);
+                counters.count(Counter::QueuePairError);
+                self.tell(token.into(), Client::on_queue_pair_failed);
             }
             Event::Unreachable(route, error) => {
                 adapter.cm.on_unreachable(Instant::now(), route, &error)

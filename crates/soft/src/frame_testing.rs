@@ -30,7 +30,7 @@ impl Target {
     /// Its queue pair is connected to the queue pair [`REMOTE`] of the peer.
     pub fn new() -> Self {
         let (end, mut connections) = (End::new(), Connections::default());
-        let number = end.pair.number();
+        let number = end.queue_pair.number();
         let source = Source {
             port: LINK,
             link: u32::MAX,
@@ -52,13 +52,18 @@ impl Target {
     }
 
     pub fn connection(&mut self) -> &mut Connection {
-        self.connections.get_mut(self.end.pair.number()).unwrap()
+        self.connections
+            .get_mut(self.end.queue_pair.number())
+            .unwrap()
     }
 
     /// Posts a receive, and gives the peer credit for it.
     pub fn post_receive(&mut self, id: u64, into: Segment) {
-        self.end.pair.post_receive(id, &[into]).unwrap();
-        let connection = self.connections.get_mut(self.end.pair.number()).unwrap();
+        self.end.queue_pair.post_receive(id, &[into]).unwrap();
+        let connection = self
+            .connections
+            .get_mut(self.end.queue_pair.number())
+            .unwrap();
         connection.renew_credit(&mut self.end.device.shared.lock().local);
     }
 
@@ -77,7 +82,7 @@ impl Target {
     pub fn header(&self, kind: Kind, at: Segment) -> Header {
         Header {
             kind,
-            to: self.end.pair.number().into(),
+            to: self.end.queue_pair.number().into(),
             from: REMOTE.into(),
             length: at.length.into(),
             key: self.cipher.encode(at.key).0.into(),
@@ -182,7 +187,7 @@ pub fn fuzz_frames(bytes: &[u8]) {
         }
     }
 
-    target.end.pair.flush();
+    target.end.queue_pair.flush();
     let ids = std::iter::from_fn(|| target.end.receives.poll()).map(|done| done.id);
     assert_eq!(ids.collect::<Vec<_>>(), [0, 1, 2, 3]);
     let mut contents = [0; 7 * SPAN];

@@ -19,7 +19,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::shm::hazard::Hazard;
 use crate::shm::ring::{Arrived, Entry, Kind, Producer, RING_BYTES, Ring};
 
-const PAIR: u32 = 5;
+const QUEUE_PAIR: u32 = 5;
 
 /// The consumer's thread must be joined before the producer is dropped.
 fn ring() -> (Producer, &'static Ring) {
@@ -56,7 +56,7 @@ fn push(producer: &mut Producer, key: u32) {
     }
     let entry = Entry {
         kind: Kind::SplitWrite,
-        queue_pair: PAIR,
+        queue_pair: QUEUE_PAIR,
         key,
         immediate: 0,
         extent: 0,
@@ -66,12 +66,12 @@ fn push(producer: &mut Producer, key: u32) {
 
 fn open_record() -> Box<QueueRecord> {
     let record = Box::<QueueRecord>::default();
-    record.set_state(PublishedState::Open, PAIR);
+    record.set_state(PublishedState::Open, QUEUE_PAIR);
     record
 }
 
 fn claim(record: &QueueRecord, shared: &QueueRecord) -> bool {
-    declare_and_claim((record, PAIR), (shared, &mut 0), 0)
+    declare_and_claim((record, QUEUE_PAIR), (shared, &mut 0), 0)
 }
 
 fn with_few_preemptions(model: fn()) {
@@ -132,13 +132,13 @@ fn loom_a_send_that_finds_its_queue_pair_open_is_drained() {
         let own = record.clone();
         let receiver = spawn(move || {
             let far = far;
-            own.set_state(PublishedState::Closed, PAIR);
+            own.set_state(PublishedState::Closed, QUEUE_PAIR);
             far.0.peek(0).is_some()
         });
         push(&mut producer, 1);
         ring.active.set();
         Doorbell::default().announce(&ring.active, 0);
-        let completed = record.is(PublishedState::Open, PAIR);
+        let completed = record.is(PublishedState::Open, QUEUE_PAIR);
         assert!(receiver.join().unwrap() || !completed);
     });
 }
@@ -149,15 +149,15 @@ fn loom_no_copy_follows_the_flush_of_its_request() {
         let shared = Arc::new((open_record(), Hazard::default(), AtomicU32::new(0)));
         let far = shared.clone();
         let copier = spawn(move || {
-            far.1.around(Key(7), PAIR, || {
-                if far.0.is(PublishedState::Open, PAIR) {
+            far.1.around(Key(7), QUEUE_PAIR, || {
+                if far.0.is(PublishedState::Open, QUEUE_PAIR) {
                     far.2.swap(1, Relaxed);
                 }
             });
         });
         let (record, hazard, buffer) = &*shared;
-        record.set_state(PublishedState::Closed, PAIR);
-        while hazard.names(Guarded::Buffers(PAIR)) {
+        record.set_state(PublishedState::Closed, QUEUE_PAIR);
+        while hazard.names(Guarded::Buffers(QUEUE_PAIR)) {
             yield_now();
         }
         buffer.swap(2, Relaxed);
@@ -203,13 +203,13 @@ fn loom_a_deep_queue_tells_a_sender_before_its_messages_run_out() {
     });
 }
 
-/// A shared queue with one receive, and the records of that and of two open pairs.
+/// A shared queue with one receive, and the records of that and of two open queue pairs.
 fn one_shared_receive() -> (Receives, Arc<[Box<QueueRecord>; 3]>) {
     let records = Arc::new(<[Box<QueueRecord>; 3]>::default());
     let mut receives = Receives::new(DomainId(1), 1, 1, true).unwrap();
     receives.post(&records[0], &Regions::new(), 0, &[]).unwrap();
-    for pair in &records[1..] {
-        pair.set_state(PublishedState::Open, PAIR);
+    for queue_pair in &records[1..] {
+        queue_pair.set_state(PublishedState::Open, QUEUE_PAIR);
     }
     (receives, records)
 }
@@ -230,13 +230,13 @@ fn loom_reclaiming_credit_never_promises_a_shared_receive_twice() {
 }
 
 #[test]
-fn loom_a_late_claim_on_a_closed_pair_strands_no_shared_receive() {
+fn loom_a_late_claim_on_a_closed_queue_pair_strands_no_shared_receive() {
     with_few_preemptions(|| {
         let (mut receives, records) = one_shared_receive();
         let [shared, closed, open] = &*records;
         let far = records.clone();
         let sender = spawn(move || claim(&far[1], &far[0]));
-        closed.set_state(PublishedState::Closed, PAIR);
+        closed.set_state(PublishedState::Closed, QUEUE_PAIR);
         let settle = || settle(shared, std::iter::empty());
         receives.renew_credit(shared, settle().or_else(settle).unwrap());
         sender.join().unwrap();

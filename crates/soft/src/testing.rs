@@ -20,7 +20,7 @@ pub struct End {
     pub sends: Arc<dyn CompletionQueue>,
     pub receives: Arc<dyn CompletionQueue>,
     pub buffer: RegisteredBuffer,
-    pub pair: Arc<dyn QueuePair>,
+    pub queue_pair: Arc<dyn QueuePair>,
 }
 
 fn config(
@@ -46,7 +46,7 @@ impl End {
         let domain = device.create_domain().unwrap();
         let [sends, receives] =
             [1, 2].map(|token| device.create_completion_queue(64, Token(token)).unwrap());
-        let pair = domain
+        let queue_pair = domain
             .create_queue_pair(&config(&sends, &receives))
             .unwrap();
         let buffer = RegisteredBuffer::new(&*domain, BUFFER_BYTES, Access::all()).unwrap();
@@ -56,7 +56,7 @@ impl End {
             sends,
             receives,
             buffer,
-            pair,
+            queue_pair,
         }
     }
 
@@ -72,12 +72,12 @@ impl End {
     pub fn connect(&self, to: &Self) {
         let path = Path {
             route: to.route(),
-            queue_pair: to.pair.number(),
+            queue_pair: to.queue_pair.number(),
             mtu: Mtu::Bytes4096,
             reads_in: 1,
             reads_out: 1,
         };
-        self.pair.connect(&path).unwrap();
+        self.queue_pair.connect(&path).unwrap();
     }
 
     /// What it publishes of its queue pair.
@@ -88,7 +88,7 @@ impl End {
                 .lock()
                 .local
                 .tables
-                .queue(self.pair.number()),
+                .queue(self.queue_pair.number()),
         );
         // SAFETY: a port's own tables stay where they are.
         unsafe { &*record }
@@ -113,11 +113,11 @@ impl End {
             length,
             flags: SendFlags::SIGNALLED,
         };
-        self.pair.post_send(&request).unwrap();
+        self.queue_pair.post_send(&request).unwrap();
     }
 
     pub fn post_receive(&self, id: u64, offset: usize, length: u32) {
-        self.pair
+        self.queue_pair
             .post_receive(id, &[self.buffer.segment(offset, length)])
             .unwrap();
     }
@@ -149,7 +149,10 @@ pub fn fuzz(bytes: &[u8]) {
     let [victim, peer] = &ends;
     let region = RegisteredBuffer::new(&*victim.domain, SPAN, Access::LOCAL_WRITE).unwrap();
     let deliver = |id, length| {
-        (victim.pair.post_receive(id, &[region.segment(64, 1024)])).unwrap();
+        (victim
+            .queue_pair
+            .post_receive(id, &[region.segment(64, 1024)]))
+        .unwrap();
         peer.post(id, Operation::Send, 0, length);
     };
     // The first message makes the ring active.
@@ -187,7 +190,7 @@ pub fn fuzz(bytes: &[u8]) {
     }
     let first = victim.sends.poll().map(|done| done.id);
     victim.service();
-    victim.pair.flush();
+    victim.queue_pair.flush();
     let ids = |queue: &dyn CompletionQueue| {
         std::iter::from_fn(|| queue.poll())
             .map(|done| done.id)

@@ -52,7 +52,7 @@ pub fn is_all_mapped(address: u64, length: usize) -> bool {
     unsafe { rustix::mm::msync(start, offset + length, rustix::mm::MsyncFlags::ASYNC) }.is_ok()
 }
 
-/// Copies so that the tail lands last, in whole stores, each byte once.
+/// Copies so that the last word lands last, in whole stores, each byte once.
 ///
 /// # Safety
 /// Both ranges must hold `length` bytes, and `to` must be writable.
@@ -96,8 +96,8 @@ mod tests {
             (6, 4, 2),
             (4, 100, 8),
         ];
-        for (address, length, tail) in cases {
-            assert_eq!(length_of(address, length), tail, "{length} at {address}");
+        for (address, length, last) in cases {
+            assert_eq!(length_of(address, length), last, "{length} at {address}");
         }
     }
 

@@ -47,7 +47,7 @@ pub fn limits(adapter: &Adapter, port: &ibv_port_attr) -> Limits {
         shared_queue_depth: count(device.max_srq_wr).min(completable),
         shared_queue_segments: count(device.max_srq_sge).min(MOST_SEGMENTS as u32),
         atomics: device.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE,
-        deepens_pairs: false,
+        deepens_queue_pairs: false,
     }
 }
 

@@ -79,7 +79,7 @@ impl Channel {
             .map_err(Refusal::lacking(DAT_RESOURCE_TEP))?;
         let shared = match (&parts.srq, share, &parts.receive_evd) {
             (Some(srq), Some(share), Some(evd)) => {
-                let queue_pair = endpoint.receive_queue_pair();
+                let queue_pair = endpoint.receiver_number();
                 Some(SharedAttachment::new(evd, srq, share, queue_pair, owner))
             }
             _ => None,
@@ -134,7 +134,7 @@ impl Channel {
         Some(self.poster(
             self.requests.as_ref()?,
             self.shape.request_segments,
-            self.endpoint.send_pair(),
+            self.endpoint.send_queue_pair(),
         ))
     }
 
@@ -142,7 +142,7 @@ impl Channel {
         Some(self.poster(
             self.receives.as_ref()?,
             self.shape.receive_segments,
-            self.endpoint.receive_pair(),
+            self.endpoint.receive_queue_pair(),
         ))
     }
 

@@ -20,7 +20,7 @@ pub struct DirectEndpoint {
 }
 
 impl Endpoint for DirectEndpoint {
-    fn receive_queue_pair(&self) -> u32 {
+    fn receiver_number(&self) -> u32 {
         self.queues.receive().number()
     }
 
@@ -58,16 +58,19 @@ impl Endpoint for DirectEndpoint {
 
     fn peer(&self) -> fabric::PeerReport {
         // Where a daemon receives for the peer, the queue pair leads to that.
-        let mut report = self.send_pair().map(|it| it.peer()).unwrap_or_default();
+        let mut report = self
+            .send_queue_pair()
+            .map(|it| it.peer())
+            .unwrap_or_default();
         report.process = report.process.or(self.queues.peer_process.get().copied());
         report
     }
 
-    fn send_pair(&self) -> Option<Arc<dyn QueuePair>> {
+    fn send_queue_pair(&self) -> Option<Arc<dyn QueuePair>> {
         (self.queues.proxy_sender.get().is_none()).then(|| self.queues.send.clone())
     }
 
-    fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
+    fn receive_queue_pair(&self) -> Option<Arc<dyn QueuePair>> {
         Some(self.queues.receive().clone())
     }
 

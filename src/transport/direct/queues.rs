@@ -35,7 +35,7 @@ pub struct Queues {
     pub config: EndpointConfig,
 }
 
-/// Those of the send pair's two queues.
+/// Those of the send queue pair's two queues.
 fn depths_for_proxy(config: &EndpointConfig, limits: &Limits) -> [u32; 2] {
     let send_depth = config.request_depth.max(proxy_sender::SEND_DEPTH);
     [send_depth.min(limits.queue_depth), proxy_sender::SLOTS]
@@ -86,7 +86,7 @@ impl Queues {
                 ..whole.clone()
             })?;
             // The peer is not known yet, so there must be a way to send to a proxy-in.
-            let [send_depth, receive_depth] = match limits.deepens_pairs {
+            let [send_depth, receive_depth] = match limits.deepens_queue_pairs {
                 true => [config.request_depth, 0],
                 false => depths_for_proxy(config, limits),
             };

@@ -24,7 +24,7 @@ pub struct ProxiedEndpoint {
     shared: Arc<Shared>,
     serial: u64,
     /// The daemon's id.
-    pair: u32,
+    queue_pair: u32,
     inline_threshold: u32,
     own: Option<Arc<dyn QueuePair>>,
     peer: Arc<OnceLock<Peer>>,
@@ -62,7 +62,7 @@ impl ProxiedEndpoint {
             receive_segments: config.receive_segments,
             ..QueuePairSide::default()
         };
-        let pair = mix::QueuePair {
+        let queue_pair = mix::QueuePair {
             send: QueuePairSide {
                 send_queue: requests.or(receives).map_or(0, |queue| queue.id),
                 ..side
@@ -75,8 +75,10 @@ impl ProxiedEndpoint {
             },
             ..mix::QueuePair::default()
         };
-        let request =
-            (shared.terms).in_domain(Message::request(Op::CreateQueuePair, &pair), domain.number);
+        let request = (shared.terms).in_domain(
+            Message::request(Op::CreateQueuePair, &queue_pair),
+            domain.number,
+        );
         let made: mix::QueuePair = shared.daemon.call(&request)?.body();
 
         shared.with_requests(|all| {
@@ -92,7 +94,7 @@ impl ProxiedEndpoint {
         });
         let connection = Connection {
             token: config.token,
-            pair: made.send.id,
+            queue_pair: made.send.id,
             own: own.clone(),
             reads_in: config.reads_in,
             ..Connection::default()
@@ -102,7 +104,7 @@ impl ProxiedEndpoint {
         Ok(Self {
             shared: shared.clone(),
             serial,
-            pair: made.send.id,
+            queue_pair: made.send.id,
             inline_threshold: made.inline_threshold.min(INLINE_BYTES as u32),
             own,
             peer,
@@ -134,9 +136,10 @@ impl ProxiedEndpoint {
     }
 
     /// When it returns, the daemon has let go of all buffers, and its last completions are taken.
-    fn free_pair(&self) {
+    fn free_queue_pair(&self) {
         if !self.is_freed.swap(true, Relaxed) {
-            (self.shared.daemon).free(&Message::request(Op::FreeQueuePair, &()).with_id(self.pair));
+            (self.shared.daemon)
+                .free(&Message::request(Op::FreeQueuePair, &()).with_id(self.queue_pair));
             self.shared.read_events();
         }
     }
@@ -157,7 +160,7 @@ fn own_queue_pair(
         Some(queue) => queue,
         None => device.create_completion_queue(1, Token::default())?,
     };
-    let pair = domain.create_queue_pair(&QueuePairConfig {
+    let queue_pair = domain.create_queue_pair(&QueuePairConfig {
         service: Service::Reliable,
         token: Token(serial),
         send_queue: queue.clone(),
@@ -168,12 +171,14 @@ fn own_queue_pair(
         send_segments: 1,
         receive_segments: config.receive_segments,
     })?;
-    Ok(Some(pair))
+    Ok(Some(queue_pair))
 }
 
 impl Endpoint for ProxiedEndpoint {
-    fn receive_queue_pair(&self) -> u32 {
-        self.own.as_ref().map_or(self.pair, |own| own.number())
+    fn receiver_number(&self) -> u32 {
+        self.own
+            .as_ref()
+            .map_or(self.queue_pair, |own| own.number())
     }
 
     fn connect(
@@ -203,14 +208,14 @@ impl Endpoint for ProxiedEndpoint {
         self.begun.store(true, Relaxed);
     }
 
-    fn receive_pair(&self) -> Option<Arc<dyn QueuePair>> {
+    fn receive_queue_pair(&self) -> Option<Arc<dyn QueuePair>> {
         self.own.clone()
     }
 
     fn drain(&self) {
         match &self.own {
             Some(own) => own.drain(),
-            None => self.free_pair(),
+            None => self.free_queue_pair(),
         }
     }
 
@@ -232,7 +237,7 @@ impl Endpoint for ProxiedEndpoint {
         if transfer.length <= self.inline_threshold && is_ready {
             let (empty, mut gathered) = ([Segment::default(); MAX_SEGMENTS], false);
             let unnamed = &empty[..segments.len().min(MAX_SEGMENTS)];
-            let post = Post::send(self.pair, id, transfer, unnamed);
+            let post = Post::send(self.queue_pair, id, transfer, unnamed);
             let message = Message::inline_send(&post, |room| {
                 gathered = self.domain.regions.gather(segments, room);
             });
@@ -243,7 +248,7 @@ impl Endpoint for ProxiedEndpoint {
         }
         (self.domain.regions).post(segments, kind.has_result(), |named| {
             let length = Segment::total(named) as u32;
-            let post = Post::send(self.pair, id, Transfer { length, ..transfer }, named);
+            let post = Post::send(self.queue_pair, id, Transfer { length, ..transfer }, named);
             Message::request(Op::Send, &post)
         });
         Ok(())
@@ -256,7 +261,7 @@ impl Endpoint for ProxiedEndpoint {
         self.check_count(segments)?;
         let queue = WorkQueueId::receives(self.serial);
         if let Some(id) = (self.shared).with_requests(|it| it.enter(queue, id, true))? {
-            (self.domain.regions).post_receive(self.pair, Flags::empty(), id, segments);
+            (self.domain.regions).post_receive(self.queue_pair, Flags::empty(), id, segments);
         }
         Ok(())
     }
@@ -265,7 +270,7 @@ impl Endpoint for ProxiedEndpoint {
 impl Drop for ProxiedEndpoint {
     fn drop(&mut self) {
         (self.shared).manage(|connections| connections.remove(self.serial));
-        self.free_pair();
-        (self.shared).with_requests(|it| it.forget(self.serial, self.pair));
+        self.free_queue_pair();
+        (self.shared).with_requests(|it| it.forget(self.serial, self.queue_pair));
     }
 }

@@ -101,8 +101,8 @@ impl OutstandingRequests {
         self.queues.insert(id, work_queue);
     }
 
-    pub fn forget(&mut self, serial: u64, pair: u32) {
-        self.sharers.remove(&pair);
+    pub fn forget(&mut self, serial: u64, queue_pair: u32) {
+        self.sharers.remove(&queue_pair);
         for id in WorkQueueId::both(serial) {
             self.posted -= self.queues.remove(&id).map_or(0, |it| it.counted());
         }

@@ -13,7 +13,7 @@ use proxy::mix::Handshake;
 #[derive(Default)]
 pub struct Connection {
     pub token: Token,
-    pub pair: u32,
+    pub queue_pair: u32,
     pub own: Option<Arc<dyn QueuePair>>,
     pub reads_in: u8,
     /// The endpoint reads it when it posts.

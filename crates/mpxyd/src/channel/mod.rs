@@ -146,7 +146,7 @@ impl Channel {
         let resources = self.resources.as_mut().expect("an idle channel has it");
         resources.expect_peer(peer.source.receive.is_proxy_in())?;
         self.outbound.peer_takes_reads = peer.takes_reads();
-        self.outbound.posts_parts = resources.sending_pair.takes_parts();
+        self.outbound.posts_parts = resources.sending_queue_pair.takes_parts();
         if peer.source.receive.is_proxy_in() {
             let eager = config.mcm_eager_completion;
             let sending = SenderConfig {
@@ -228,8 +228,8 @@ impl Channel {
                 }
                 let Immediate { kind, slot } = Immediate::decode(completion.immediate)?;
                 if self.phase != Phase::Stopped {
-                    let pair = resources.pair_numbered(completion.queue_pair);
-                    (pair.post_receive(completion.id, &[])).map_err(Failure::Post)?;
+                    let queue_pair = resources.queue_pair_numbered(completion.queue_pair);
+                    (queue_pair.post_receive(completion.id, &[])).map_err(Failure::Post)?;
                 }
                 match (kind, inbound, &resources.receiving) {
                     (RingKind::Entries, ..) => {
@@ -258,7 +258,7 @@ impl Channel {
             return false;
         };
         let request = Probe::request(Work::Probe.id(self.id));
-        (self.probe).advance(|| resources.sending_pair.post_send(&request).is_ok())
+        (self.probe).advance(|| resources.sending_queue_pair.post_send(&request).is_ok())
     }
 
     /// Moves data both ways, for one turn.
@@ -281,7 +281,7 @@ impl Channel {
         if self.phase != Phase::Connected && self.outbound.is_drained() {
             inbound.close();
         }
-        all_posted(inbound.fetch(resources.receiving_pair(), with))?;
+        all_posted(inbound.fetch(resources.receiving_queue_pair(), with))?;
         let delivered = inbound.deliver(with);
         // The peer stops when it hears of it, so what was completed early must have got there.
         if self.owes_death && (!with.config.mcm_eager_completion || self.outbound.is_drained()) {
@@ -289,7 +289,7 @@ impl Channel {
         }
         // A receive completes before its sender hears of it.
         with.link.flush();
-        all_posted(inbound.answer(resources.receiving_pair(), ring, with))?;
+        all_posted(inbound.answer(resources.receiving_queue_pair(), ring, with))?;
         match delivered {
             Ok(more) => activity = activity.max(more),
             Err(refusal) => {

@@ -330,7 +330,7 @@ impl Outbound {
         resources: &ChannelResources,
         with: &mut ClientResources,
     ) -> Result<(), PostError> {
-        let (queue_pair, piece) = (&*resources.sending_pair, &self.staged[0]);
+        let (queue_pair, piece) = (&*resources.sending_queue_pair, &self.staged[0]);
         let (request, cut, from_message) = (piece.request, piece.cut, piece.from_message);
         let (pool, offset) = match &piece.room {
             Room::Empty => with.send_pool.locate(&self.share, None),

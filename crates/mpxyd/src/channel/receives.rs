@@ -100,11 +100,11 @@ impl SharedQueues {
         }
     }
 
-    /// Puts `pair` in line for one receive. It does so even if there are some, since the pair whose
+    /// Puts `queue_pair` in line for one receive. It does so even if there are some, since the queue pair whose
     /// turn comes first would otherwise take them all.
-    pub fn wait(&mut self, id: u32, pair: u32) {
+    pub fn wait(&mut self, id: u32, queue_pair: u32) {
         if let Some(queue) = self.by_id.get_mut(&id) {
-            queue.waiting.push_back(pair);
+            queue.waiting.push_back(queue_pair);
             self.to_serve.push(id);
         }
     }
@@ -120,9 +120,9 @@ impl SharedQueues {
     }
 
     /// Takes back what a queue pair has not used, when its connection is over.
-    pub fn leave(&mut self, id: u32, pair: u32, own: &mut Receives) {
+    pub fn leave(&mut self, id: u32, queue_pair: u32, own: &mut Receives) {
         if let Some(queue) = self.by_id.get_mut(&id) {
-            queue.waiting.retain(|waiting| *waiting != pair);
+            queue.waiting.retain(|waiting| *waiting != queue_pair);
             while own.pass(&mut queue.posted) {}
             self.to_serve.push(id);
         }
@@ -145,23 +145,23 @@ mod tests {
     }
 
     #[test]
-    fn nobody_passes_a_pair_that_waits_and_an_unused_receive_comes_back_whole() {
+    fn nobody_passes_a_queue_pair_that_waits_and_an_unused_receive_comes_back_whole() {
         let (mut queues, mut first) = (SharedQueues::default(), Receives::default());
         queues.insert(QUEUE);
         queues.wait(QUEUE, 1);
         begin(&mut queues, 10);
         queues.post(QUEUE, 77);
         queues.wait(QUEUE, 2);
-        let (pair, posted) = queues.next_to_serve().unwrap();
-        assert!(pair == 1 && posted.pass(&mut first));
+        let (queue_pair, posted) = queues.next_to_serve().unwrap();
+        assert!(queue_pair == 1 && posted.pass(&mut first));
         assert!(queues.next_to_serve().is_none());
 
         begin(&mut queues, 5);
         queues.leave(QUEUE, 1, &mut first);
         queues.post(QUEUE, 78);
-        let (pair, posted) = queues.next_to_serve().unwrap();
+        let (queue_pair, posted) = queues.next_to_serve().unwrap();
         let left = Vec::from_iter(posted.iter().map(|it| (it.id, it.list.length)));
-        assert_eq!((pair, left), (2, vec![(77, 10), (78, 5)]));
+        assert_eq!((queue_pair, left), (2, vec![(77, 10), (78, 5)]));
         assert_eq!(queues.remove(QUEUE), Some(2));
     }
 }

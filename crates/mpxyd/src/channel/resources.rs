@@ -51,9 +51,9 @@ pub struct Plan {
 
 pub struct ChannelResources {
     // The queue pairs come first, so that they stop before the rings go.
-    pub sending_pair: Arc<dyn QueuePair>,
-    /// Absent between two proxy-ins, where one pair carries both directions.
-    own_receiving_pair: Option<Arc<dyn QueuePair>>,
+    pub sending_queue_pair: Arc<dyn QueuePair>,
+    /// Absent between two proxy-ins, where one queue pair carries both directions.
+    own_receiving_queue_pair: Option<Arc<dyn QueuePair>>,
     pub sending: RingMemory,
     pub receiving: Option<RingMemory>,
     pub plan: Plan,
@@ -67,8 +67,8 @@ impl Plan {
         Ok(ChannelResources {
             sending: RingMemory::of_sender(domain, slots, config.proxy_tx_depth)?,
             receiving: self.proxy_in.then(receiving).transpose()?,
-            sending_pair: self.queue_pair(send + receive + PROBES, 2 * receive)?,
-            own_receiving_pair: None,
+            sending_queue_pair: self.queue_pair(send + receive + PROBES, 2 * receive)?,
+            own_receiving_queue_pair: None,
             plan: self,
         })
     }
@@ -89,14 +89,14 @@ impl Plan {
 }
 
 impl ChannelResources {
-    pub fn receiving_pair(&self) -> &dyn QueuePair {
-        &**(self.own_receiving_pair.as_ref()).unwrap_or(&self.sending_pair)
+    pub fn receiving_queue_pair(&self) -> &dyn QueuePair {
+        &**(self.own_receiving_queue_pair.as_ref()).unwrap_or(&self.sending_queue_pair)
     }
 
-    pub fn pair_numbered(&self, number: u32) -> &dyn QueuePair {
-        match self.sending_pair.number() == number {
-            true => &*self.sending_pair,
-            false => self.receiving_pair(),
+    pub fn queue_pair_numbered(&self, number: u32) -> &dyn QueuePair {
+        match self.sending_queue_pair.number() == number {
+            true => &*self.sending_queue_pair,
+            false => self.receiving_queue_pair(),
         }
     }
 
@@ -111,10 +111,10 @@ impl ChannelResources {
     /// Gets ready for a peer that is, or may not be, a proxy-in.
     pub fn expect_peer(&mut self, proxy_in: bool) -> Result<()> {
         if proxy_in || self.receiving.is_none() {
-            self.own_receiving_pair = None;
-        } else if self.own_receiving_pair.is_none() {
+            self.own_receiving_queue_pair = None;
+        } else if self.own_receiving_queue_pair.is_none() {
             let depth = self.plan.depths.receive;
-            self.own_receiving_pair = Some(self.plan.queue_pair(depth, depth)?);
+            self.own_receiving_queue_pair = Some(self.plan.queue_pair(depth, depth)?);
         }
         Ok(())
     }
@@ -122,28 +122,32 @@ impl ChannelResources {
     /// Connects to the sender of a REQ or a REP.
     pub fn join(&self, channel: u32, peer: &Message, mtu: Mtu) -> Result<()> {
         let depths = self.plan.depths;
-        let connect = |pair: &dyn QueuePair, to: &cm::Address, rings: u32| {
+        let connect = |queue_pair: &dyn QueuePair, to: &cm::Address, rings: u32| {
             for _ in 0..rings * depths.receive {
-                pair.post_receive(Work::RingReceive.id(channel), &[])?;
+                queue_pair.post_receive(Work::RingReceive.id(channel), &[])?;
             }
             let reads_out = depths.reads_out.min(peer.reads_served());
-            pair.connect(&peer.path_to(to, mtu, depths.reads_in, reads_out))
+            queue_pair.connect(&peer.path_to(to, mtu, depths.reads_in, reads_out))
         };
         let (theirs, to_proxy_in) = (&peer.source, peer.source.receive.is_proxy_in());
-        match (&self.own_receiving_pair, self.receiving.is_some()) {
-            (_, true) if to_proxy_in => connect(&*self.sending_pair, &theirs.send, 2),
-            (Some(receiving_pair), _) => {
-                connect(&**receiving_pair, &theirs.send, 1)?;
-                connect(&*self.sending_pair, &theirs.receive, 0)
+        match (&self.own_receiving_queue_pair, self.receiving.is_some()) {
+            (_, true) if to_proxy_in => connect(&*self.sending_queue_pair, &theirs.send, 2),
+            (Some(receiving_queue_pair), _) => {
+                connect(&**receiving_queue_pair, &theirs.send, 1)?;
+                connect(&*self.sending_queue_pair, &theirs.receive, 0)
             }
-            (None, _) => connect(&*self.sending_pair, &theirs.receive, to_proxy_in.into()),
+            (None, _) => connect(
+                &*self.sending_queue_pair,
+                &theirs.receive,
+                to_proxy_in.into(),
+            ),
         }
     }
 
     pub fn flush(&self) {
-        self.sending_pair.flush();
-        if let Some(pair) = &self.own_receiving_pair {
-            pair.flush();
+        self.sending_queue_pair.flush();
+        if let Some(queue_pair) = &self.own_receiving_queue_pair {
+            queue_pair.flush();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::state::{Client, Connection, Listener, Pair, limit, violation, within};
+use super::state::{Client, Connection, Listener, QueuePair, limit, violation, within};
 use crate::adapter::{Adapter, Owner};
 use crate::counters::Counter;
 use cm::{Address, CloseReason, ConnectionId, Offer, ProxyRings, Remote, Side};
@@ -45,11 +45,15 @@ impl Client {
 
     pub(super) fn connect(&mut self, request: &Message, adapter: &mut Adapter) -> Result<Message> {
         let handshake: Handshake = request.body();
-        let (asked, pair) = (handshake.message(cm::Op::Req)?, handshake.pair);
+        let (asked, queue_pair) = (handshake.message(cm::Op::Req)?, handshake.queue_pair);
         within(limit::CONNECTIONS, self.connections.len(), "connections")?;
-        let unused = self.pairs.get_mut(&pair).filter(|pair| pair.is_unused());
-        let Some(resources) = unused.and_then(|pair| pair.channel.resources.as_mut()) else {
-            return violation(format!("it has no unused queue pair {pair}"));
+        let unused = self
+            .queue_pairs
+            .get_mut(&queue_pair)
+            .filter(|queue_pair| queue_pair.is_unused());
+        let Some(resources) = unused.and_then(|queue_pair| queue_pair.channel.resources.as_mut())
+        else {
+            return violation(format!("it has no unused queue pair {queue_pair}"));
         };
         // The role in the address cannot be relied on, since consumers pass on only its start.
         resources.expect_peer(false)?;
@@ -64,12 +68,12 @@ impl Client {
             }
         };
         let (now, qualifier) = (Instant::now(), asked.destination_port as u16);
-        let offer = self.offer(pair, &asked, self.terms.mtu);
+        let offer = self.offer(queue_pair, &asked, self.terms.mtu);
         let is_timed = asked.destination_queue_pair == 0 && handshake.listener != 0;
         let timeout = is_timed.then(|| Duration::from_micros(handshake.listener));
         let (cm, data) = (&mut adapter.cm, &asked.private_data);
         let id = cm.connect(now, (to, qualifier), Some(address), &offer, data, timeout)?;
-        let number = self.add_connection(id, Some(pair), handshake.context, adapter);
+        let number = self.add_connection(id, Some(queue_pair), handshake.context, adapter);
         Ok(request.reply(&Handshake {
             context: number.into(),
             id: number,
@@ -80,34 +84,41 @@ impl Client {
     pub(super) fn accept(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
         let handshake: Handshake = request.body();
         let answer = handshake.message(cm::Op::Rep)?;
-        let (number, pair_id, context) = (handshake.id, handshake.pair, handshake.listener);
-        let Some(pair) = self.pairs.get_mut(&pair_id).filter(|pair| pair.is_unused()) else {
+        let (number, queue_pair_id, context) =
+            (handshake.id, handshake.queue_pair, handshake.listener);
+        let Some(queue_pair) = self
+            .queue_pairs
+            .get_mut(&queue_pair_id)
+            .filter(|queue_pair| queue_pair.is_unused())
+        else {
             return violation(format!(
-                "it accepted on queue pair {pair_id}, which is not free"
+                "it accepted on queue pair {queue_pair_id}, which is not free"
             ));
         };
         let Some(connection) = self.connections.get_mut(&number) else {
             // A peer that went before the accept ends as one that goes just after it.
-            self.close_pair(pair_id, (context, number), CloseReason::Broken, None);
+            self.close_queue_pair(queue_pair_id, (context, number), CloseReason::Broken, None);
             return Ok(());
         };
-        if connection.pair.is_some() {
+        if connection.queue_pair.is_some() {
             return violation(format!(
                 "it accepted connection {number}, which is no request"
             ));
         }
-        (connection.pair, connection.context) = (Some(pair_id), context);
-        pair.connection = Some(number);
+        (connection.queue_pair, connection.context) = (Some(queue_pair_id), context);
+        queue_pair.connection = Some(number);
         let id = connection.id;
         // The client's copy of the request says nothing that we rely on.
         let Some(theirs) = adapter.cm.machine.request(id).cloned() else {
             return Ok(());
         };
-        let replied = self.join(pair_id, &theirs, &answer).and_then(|offer| {
-            let reads_in = answer.reads_in;
-            let offer = Offer { reads_in, ..offer };
-            (adapter.cm.machine).accept(Instant::now(), id, &offer, &answer.private_data)
-        });
+        let replied = self
+            .join(queue_pair_id, &theirs, &answer)
+            .and_then(|offer| {
+                let reads_in = answer.reads_in;
+                let offer = Offer { reads_in, ..offer };
+                (adapter.cm.machine).accept(Instant::now(), id, &offer, &answer.private_data)
+            });
         if let Err(error) = replied {
             self.fail_connection(id, &error, adapter);
         }
@@ -117,7 +128,12 @@ impl Client {
     pub(super) fn reject(&mut self, request: &Message, adapter: &mut Adapter) -> Result<()> {
         let handshake: Handshake = request.body();
         let (number, answer) = (handshake.id, handshake.message(cm::Op::RejUser)?);
-        if let Some(&Connection { id, pair: None, .. }) = self.connections.get(&number) {
+        if let Some(&Connection {
+            id,
+            queue_pair: None,
+            ..
+        }) = self.connections.get(&number)
+        {
             self.connections.remove(&number);
             adapter.connections.remove(&id);
             let data = (!handshake.is_providers_refusal()).then_some(&*answer.private_data);
@@ -149,8 +165,8 @@ impl Client {
 
     pub(super) fn disconnect(&mut self, request: &Message, adapter: &mut Adapter) {
         let number = self.connection_named_in(request);
-        if let Some(pair) = number.and_then(|number| self.pair_of(number)) {
-            self.hang_up(pair, adapter);
+        if let Some(queue_pair) = number.and_then(|number| self.queue_pair_of(number)) {
+            self.hang_up(queue_pair, adapter);
         }
     }
 
@@ -169,8 +185,8 @@ impl Client {
                 }
             }
             cm::Event::Probe { id } => {
-                if let Some(pair) = self.pair_of(object)
-                    && self.tied_pair(pair).channel.probe()
+                if let Some(queue_pair) = self.queue_pair_of(object)
+                    && self.tied_queue_pair(queue_pair).channel.probe()
                 {
                     adapter.cm.machine.probe_answered(id);
                 }
@@ -182,9 +198,14 @@ impl Client {
                 reason, rejection, ..
             } => {
                 if let Some(connection) = self.connections.remove(&object)
-                    && let Some(pair) = connection.pair
+                    && let Some(queue_pair) = connection.queue_pair
                 {
-                    self.close_pair(pair, (connection.context, object), reason, rejection);
+                    self.close_queue_pair(
+                        queue_pair,
+                        (connection.context, object),
+                        reason,
+                        rejection,
+                    );
                 }
             }
         }
@@ -208,10 +229,10 @@ impl Client {
     }
 
     fn on_reply(&mut self, number: u32, reply: &cm::Message) -> Result<()> {
-        let Some(pair) = self.pair_of(number) else {
+        let Some(queue_pair) = self.queue_pair_of(number) else {
             return Ok(());
         };
-        let offer = self.join(pair, reply, &reply.turned())?;
+        let offer = self.join(queue_pair, reply, &reply.turned())?;
         (self.connections.entry(number)).and_modify(|own| own.confirmation = Some(offer));
         self.announce_step(Op::Reply, number, reply);
         Ok(())
@@ -219,17 +240,17 @@ impl Client {
 
     /// False if the connection has failed instead.
     fn establish(&mut self, number: u32, rtu: Option<&cm::Message>, adapter: &mut Adapter) -> bool {
-        let Some(pair) = self.pair_of(number) else {
+        let Some(queue_pair) = self.queue_pair_of(number) else {
             return false;
         };
-        self.schedule(pair);
-        let established = self.tied_pair(pair).channel.establish(rtu);
+        self.schedule(queue_pair);
+        let established = self.tied_queue_pair(queue_pair).channel.establish(rtu);
         let failed = |error| self.fail_connection(self.connections[&number].id, &error, adapter);
         established.map_err(failed).is_ok()
     }
 
-    /// Stops a pair whose connection is over. The client hears of it after the last completion.
-    fn close_pair(
+    /// Stops a queue pair whose connection is over. The client hears of it after the last completion.
+    fn close_queue_pair(
         &mut self,
         id: u32,
         (context, number): (u64, u32),
@@ -247,25 +268,25 @@ impl Client {
         let closed = |reason| Message::event(Op::Closed, &Closed::new(context, number, reason));
         // The original's clients know only two endings.
         let is_plain = self.resources.link.is_scif;
-        let pair = self.tied_pair(id);
-        pair.last_event = Some(match reason {
+        let queue_pair = self.tied_queue_pair(id);
+        queue_pair.last_event = Some(match reason {
             RejectedByPeer => rejected(Op::RejectedByUser, cm::Op::RejUser),
             NoListener => rejected(Op::Reject, cm::Op::RejCm),
             Broken | Disconnected if is_plain => closed(Disconnected),
             Unreachable if is_plain => closed(TimedOut),
-            Disconnected if pair.channel.is_broken => closed(Broken),
+            Disconnected if queue_pair.channel.is_broken => closed(Broken),
             reason => closed(reason),
         });
-        pair.connection = None;
-        pair.channel.stop();
+        queue_pair.connection = None;
+        queue_pair.channel.stop();
         self.schedule(id);
     }
 
-    /// Connects a pair to the sender of a REQ or a REP, and gives what to answer.
+    /// Connects a queue pair to the sender of a REQ or a REP, and gives what to answer.
     fn join(&mut self, id: u32, theirs: &cm::Message, ours: &cm::Message) -> Result<Offer> {
         let mtu = cm::agree_mtu(self.terms.mtu, theirs.mtu, self.terms.is_mtu_chosen);
         let (config, takes_reads) = (self.resources.config.clone(), !self.resources.link.is_scif);
-        self.tied_pair(id)
+        self.tied_queue_pair(id)
             .channel
             .join(theirs, mtu, takes_reads, &config)?;
         Ok(self.offer(id, ours, mtu))
@@ -280,24 +301,25 @@ impl Client {
             true => cm::Reads::Unadvertised,
             false => cm::Reads::served(ours.reads == cm::Reads::Advertised),
         };
-        let pair = self.tied_pair(id);
-        let own_receiver = match pair.own_receiver {
+        let queue_pair = self.tied_queue_pair(id);
+        let own_receiver = match queue_pair.own_receiver {
             0 => ours.source.receive.queue_pair,
             number => number,
         };
-        let resources = pair
+        let resources = queue_pair
             .channel
             .resources
             .as_ref()
             .expect("it has not been flushed");
         let receiving = match resources.receiving {
-            Some(_) => resources.receiving_pair().number(),
+            Some(_) => resources.receiving_queue_pair().number(),
             None => own_receiver,
         };
         Offer {
             side: Side {
                 receive: receiver.of_queue_pair(receiving, Address::RELIABLE),
-                send: daemon.of_queue_pair(resources.sending_pair.number(), Address::RELIABLE),
+                send: daemon
+                    .of_queue_pair(resources.sending_queue_pair.number(), Address::RELIABLE),
             },
             reads_in: 0,
             mtu,
@@ -310,18 +332,18 @@ impl Client {
     fn add_connection(
         &mut self,
         id: ConnectionId,
-        pair: Option<u32>,
+        queue_pair: Option<u32>,
         context: u64,
         adapter: &mut Adapter,
     ) -> u32 {
         let number = (self.ids.connections).next(|id| self.connections.contains_key(&id));
-        if let Some(pair) = pair {
-            self.tied_pair(pair).connection = Some(number);
+        if let Some(queue_pair) = queue_pair {
+            self.tied_queue_pair(queue_pair).connection = Some(number);
         }
         adapter.connections.insert(id, self.owner(number));
         let connection = Connection {
             id,
-            pair,
+            queue_pair,
             is_leaving: false,
             context,
             confirmation: None,
@@ -341,12 +363,12 @@ impl Client {
         }
     }
 
-    fn pair_of(&self, connection: u32) -> Option<u32> {
-        self.connections.get(&connection)?.pair
+    fn queue_pair_of(&self, connection: u32) -> Option<u32> {
+        self.connections.get(&connection)?.queue_pair
     }
 
-    fn tied_pair(&mut self, id: u32) -> &mut Pair {
-        (self.pairs.get_mut(&id)).expect("a pair outlives its connection")
+    fn tied_queue_pair(&mut self, id: u32) -> &mut QueuePair {
+        (self.queue_pairs.get_mut(&id)).expect("a queue pair outlives its connection")
     }
 
     fn owner(&self, object: u32) -> Owner {

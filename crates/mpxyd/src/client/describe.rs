@@ -64,18 +64,20 @@ impl Client {
     }
 
     pub fn report(&self) -> ClientReport {
-        let (role, pairs) = (self.terms.address.role, self.pairs.values());
+        let (role, queue_pairs) = (self.terms.address.role, self.queue_pairs.values());
         ClientReport {
             process_id: self.terms.process_id,
             role: role.map(|role| role.to_string()).unwrap_or_default(),
-            queue_pairs: self.pairs.len() as u32,
+            queue_pairs: self.queue_pairs.len() as u32,
             connections: self.connections.len() as u32,
             regions: self.resources.regions.count() as u32,
             send_pool_bytes: self.resources.send_pool.used() as u64,
             receive_pool_bytes: self.resources.receive_pool.used() as u64,
             bytes_out: self.resources.bytes_out,
             bytes_in: self.resources.bytes_in,
-            unfinished: pairs.filter_map(|it| it.channel.unfinished()).collect(),
+            unfinished: queue_pairs
+                .filter_map(|it| it.channel.unfinished())
+                .collect(),
             stalled_requests: 0,
         }
     }
@@ -91,6 +93,6 @@ fn share_of(device: &DeviceInfo, is_card: bool) -> DeviceInfo {
         limits.region_bytes = u32::MAX.into();
     }
     limits.completion_queues = limit::QUEUES as u32;
-    limits.queue_pairs = limits.queue_pairs.min(limit::PAIRS as u32);
+    limits.queue_pairs = limits.queue_pairs.min(limit::QUEUE_PAIRS as u32);
     share
 }

@@ -6,8 +6,8 @@ mod describe;
 mod objects;
 mod open;
 mod overflow;
-mod pairs;
 mod posts;
+mod queue_pairs;
 mod state;
 mod turns;
 
@@ -30,7 +30,7 @@ impl Client {
     pub fn pass(&mut self, adapter: &mut Adapter) -> bool {
         let mut busy = self.take_requests(adapter);
         busy |= self.take_completions(self.resources.config.mcm_wc_max);
-        busy |= self.run_pairs(adapter);
+        busy |= self.run_queue_pairs(adapter);
         let link = &mut self.resources.link;
         if let Some((reply, copies)) = &mut self.held_reply
             && !link.is_pending(copies)
@@ -75,9 +75,9 @@ impl Client {
                 violation("it did not wait for a reply")?
             }
             op @ (Op::Open | Op::Report) => violation(format!("{op:?} must be a first message"))?,
-            Op::CreateQueuePair => (self.begin_pair(request, adapter))
+            Op::CreateQueuePair => (self.begin_queue_pair(request, adapter))
                 .unwrap_or_else(|error| self.reply(request, Err(error))),
-            Op::FreeQueuePair => self.free_pair(request, adapter),
+            Op::FreeQueuePair => self.free_queue_pair(request, adapter),
             Op::FreeRegion => self.free_region(request),
             _ => {
                 let outcome = self.answer(request, adapter);
@@ -130,13 +130,13 @@ impl Client {
             self.resources.counters.count(Counter::ListenerFreed);
         }
         self.connections.retain(|_, connection| {
-            if connection.pair.is_none() {
+            if connection.queue_pair.is_none() {
                 adapter.abandon(connection.id);
             }
-            connection.pair.is_some()
+            connection.queue_pair.is_some()
         });
-        for pair in Vec::from_iter(self.pairs.keys().copied()) {
-            self.give_up_pair(pair, None, adapter);
+        for queue_pair in Vec::from_iter(self.queue_pairs.keys().copied()) {
+            self.give_up_queue_pair(queue_pair, None, adapter);
         }
     }
 
@@ -150,7 +150,7 @@ impl Client {
     }
 
     pub fn has_departed(&self) -> bool {
-        self.presence == Presence::Gone && self.pairs.is_empty() && !self.building
+        self.presence == Presence::Gone && self.queue_pairs.is_empty() && !self.building
     }
 
     /// Counts what is freed with the client.

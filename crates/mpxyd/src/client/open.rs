@@ -154,7 +154,7 @@ impl PendingOpen {
 
         let depths = Depths::new(config, &device.limits);
         Client {
-            pairs: BTreeMap::new(),
+            queue_pairs: BTreeMap::new(),
             resources: ClientResources {
                 config: config.clone(),
                 counters,

@@ -16,17 +16,17 @@ impl Client {
             if !staging.unwanted.is_empty() {
                 (self.workers.sweeper).dispose(std::mem::take(&mut staging.unwanted));
             }
-            while let Some((pair, length)) = self.resources.staging(direction).wanted.pop() {
+            while let Some((queue_pair, length)) = self.resources.staging(direction).wanted.pop() {
                 self.make_buffer(length, direction.access(), move |client, made| {
-                    client.on_overflow_made(pair, direction, made);
+                    client.on_overflow_made(queue_pair, direction, made);
                 });
             }
-            (relieved.into_iter().flatten()).for_each(|pair| self.schedule(pair));
+            (relieved.into_iter().flatten()).for_each(|queue_pair| self.schedule(queue_pair));
         }
-        while let Some(pair) = self.resources.wanting_results.pop() {
+        while let Some(queue_pair) = self.resources.wanting_results.pop() {
             let access = Access::LOCAL_WRITE | Access::REMOTE_WRITE;
             self.make_buffer(RESULT_BUFFER_BYTES, access, move |client, made| {
-                client.on_results_made(pair, made);
+                client.on_results_made(queue_pair, made);
             });
         }
     }
@@ -52,8 +52,8 @@ impl Client {
     }
 
     fn on_results_made(&mut self, id: u32, made: Result<Pool>) {
-        let unwanted = match self.pairs.get_mut(&id) {
-            Some(pair) => pair.channel.outbound.results.on_made(made),
+        let unwanted = match self.queue_pairs.get_mut(&id) {
+            Some(queue_pair) => queue_pair.channel.outbound.results.on_made(made),
             None => made.ok(),
         };
         self.resources.send_pool.unwanted.extend(unwanted);
@@ -62,7 +62,8 @@ impl Client {
 
     fn on_overflow_made(&mut self, id: u32, direction: Direction, made: Result<Pool>) {
         let made = made.map_err(|error| error.during("an overflow buffer"));
-        let share = (self.pairs.get_mut(&id)).and_then(|pair| pair.channel.share(direction));
+        let share = (self.queue_pairs.get_mut(&id))
+            .and_then(|queue_pair| queue_pair.channel.share(direction));
         (self.resources.staging(direction)).on_overflow_made(share, made);
         self.schedule(id);
     }

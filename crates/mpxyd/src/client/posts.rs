@@ -9,15 +9,18 @@ use sys::error::Result;
 
 impl Client {
     fn check_backlog(&self) -> Result<()> {
-        // Each pair may still count a receive whose success went ahead of its copies.
-        let backlog = self.resources.backlog.saturating_sub(self.pairs.len());
+        // Each queue pair may still count a receive whose success went ahead of its copies.
+        let backlog = self
+            .resources
+            .backlog
+            .saturating_sub(self.queue_pairs.len());
         within(MOST_POSTED, backlog, "posted requests")
     }
 
     pub(super) fn post_shared(&mut self, request: &Message) -> Result<()> {
         self.check_backlog()?;
         let (post, with): (Post, _) = (request.body(), &mut self.resources);
-        let number = post.pair;
+        let number = post.queue_pair;
         let Some(lists) = with.shared_queues.lists(number) else {
             return violation(format!(
                 "it posted to shared queue {number}, which it does not have"
@@ -32,15 +35,16 @@ impl Client {
         Ok(())
     }
 
-    /// Gives the receives of shared queues to the pairs that wait for them, one each in turn.
-    pub(super) fn serve_waiting_pairs(&mut self) {
+    /// Gives the receives of shared queues to the queue pairs that wait for them, one each in turn.
+    pub(super) fn serve_waiting_queue_pairs(&mut self) {
         while let Some((id, posted)) = self.resources.shared_queues.next_to_serve() {
-            if let Some(pair) = self.pairs.get_mut(&id) {
-                pair.channel
+            if let Some(queue_pair) = self.queue_pairs.get_mut(&id) {
+                queue_pair
+                    .channel
                     .inbound
                     .iter_mut()
                     .for_each(|half| half.take_shared(posted));
-                pair.schedule(&mut self.ready);
+                queue_pair.schedule(&mut self.ready);
             }
         }
     }
@@ -48,13 +52,17 @@ impl Client {
     pub(super) fn post(&mut self, request: &Message, direction: Direction) -> Result<()> {
         self.check_backlog()?;
         let (post, with): (Post, _) = (request.body(), &mut self.resources);
-        let (id, number) = (post.id, post.pair);
-        let Some(pair) = self.pairs.get_mut(&number).filter(|pair| pair.is_owned()) else {
+        let (id, number) = (post.id, post.queue_pair);
+        let Some(queue_pair) = self
+            .queue_pairs
+            .get_mut(&number)
+            .filter(|queue_pair| queue_pair.is_owned())
+        else {
             return violation(format!(
                 "it posted to queue pair {number}, which it does not have"
             ));
         };
-        let Some(lists) = pair.channel.lists(direction) else {
+        let Some(lists) = queue_pair.channel.lists(direction) else {
             return violation(
                 "it posted a receive, but receives for itself or from a shared queue",
             );
@@ -68,8 +76,8 @@ impl Client {
         }
         if let Direction::Inbound = direction {
             with.counters.count(Counter::ReceivePosted);
-            pair.channel.receive(id, with);
-            pair.schedule(&mut self.ready);
+            queue_pair.channel.receive(id, with);
+            queue_pair.schedule(&mut self.ready);
             return Ok(());
         }
 
@@ -98,8 +106,8 @@ impl Client {
             (_, None) => with.counters.count(Counter::WriteTaken),
         }
         log::debug!(target: "data", "{}: queue pair {number} posts {transfer:?}", with.link);
-        pair.channel.send(Order { id, transfer, data }, with);
-        pair.schedule(&mut self.ready);
+        queue_pair.channel.send(Order { id, transfer, data }, with);
+        queue_pair.schedule(&mut self.ready);
         Ok(())
     }
 }

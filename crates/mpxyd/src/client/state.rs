@@ -23,10 +23,10 @@ pub(super) mod limit {
     pub const DOMAINS: usize = 1 << 16;
     pub const REGIONS: usize = 1 << 18;
     pub const QUEUES: usize = 1 << 16;
-    pub const PAIRS: usize = 4096;
+    pub const QUEUE_PAIRS: usize = 4096;
     pub const LISTENERS: usize = 1024;
     /// Twice the queue pairs, for requests that wait for an answer.
-    pub const CONNECTIONS: usize = 2 * PAIRS;
+    pub const CONNECTIONS: usize = 2 * QUEUE_PAIRS;
 }
 
 /// A request that no working client sends. It ends the client, unless it has a reply.
@@ -49,7 +49,7 @@ pub(super) struct AllIds {
     pub(super) regions: Ids,
     pub(super) queues: Ids,
     pub(super) shared_queues: Ids,
-    pub(super) pairs: Ids,
+    pub(super) queue_pairs: Ids,
     pub(super) connections: Ids,
 }
 
@@ -68,7 +68,7 @@ pub(super) enum Presence {
 
 pub struct Client {
     // First, so that the queue pairs stop before the pools go.
-    pub(super) pairs: BTreeMap<u32, Box<Pair>>,
+    pub(super) queue_pairs: BTreeMap<u32, Box<QueuePair>>,
     pub(super) resources: ClientResources,
     pub(super) completions: Completions,
     pub(super) domain: Arc<dyn ProtectionDomain>,
@@ -90,7 +90,7 @@ pub struct Client {
     /// The reply to a freed region, until the copies that were under way have finished.
     pub(super) held_reply: Option<(Message, Copies)>,
 
-    /// The pairs that have work, and those that wait for the link's copies.
+    /// The queue pairs that have work, and those that wait for the link's copies.
     pub(super) ready: VecDeque<u32>,
     pub(super) copying: Vec<u32>,
     pub(super) deadlines: BTreeSet<(Instant, u32)>,
@@ -108,7 +108,7 @@ pub struct Terms {
     pub is_mtu_chosen: bool,
 }
 
-pub struct Pair {
+pub struct QueuePair {
     pub channel: Channel,
     /// The queue pair on which an MSS client receives for itself.
     pub own_receiver: u32,
@@ -134,7 +134,7 @@ pub(super) enum Ownership {
     Orphaned,
 }
 
-impl Pair {
+impl QueuePair {
     pub fn is_owned(&self) -> bool {
         matches!(self.ownership, Ownership::Owned)
     }
@@ -155,7 +155,7 @@ impl Pair {
 pub struct Connection {
     pub id: ConnectionId,
     /// Absent while a request waits for the client's answer.
-    pub pair: Option<u32>,
+    pub queue_pair: Option<u32>,
     /// The client has asked for its end.
     pub is_leaving: bool,
     /// The client's name for it.
@@ -176,8 +176,8 @@ impl Connection {
 
 impl Client {
     pub(super) fn schedule(&mut self, id: u32) {
-        if let Some(pair) = self.pairs.get_mut(&id) {
-            pair.schedule(&mut self.ready);
+        if let Some(queue_pair) = self.queue_pairs.get_mut(&id) {
+            queue_pair.schedule(&mut self.ready);
         }
     }
 

@@ -29,7 +29,7 @@ layouts! {
         pub context: u64,
         /// The daemon's id for the connection.
         pub id: u32,
-        pub pair: u32,
+        pub queue_pair: u32,
         pub embedded: [u8; wire::MAX_LEN],
     }
 
@@ -38,7 +38,7 @@ layouts! {
         /// The id of the last request that the daemon took. Over SCIF, it is the queue pair's context.
         pub last_request: u64,
         pub id: u32,
-        pub pair: u32,
+        pub queue_pair: u32,
         pub event: u32,
     }
 }

@@ -281,7 +281,7 @@ impl DeviceAttributes {
             shared_queue_depth: count(self.max_srq_wr),
             shared_queue_segments: count(self.max_srq_sge),
             atomics: self.atomic_cap != 0,
-            deepens_pairs: false,
+            deepens_queue_pairs: false,
         }
     }
 }

@@ -79,21 +79,21 @@ fn our_posts_are_the_originals() {
         fields.extend((transfer.kind != Kind::Send).then_some(48..60));
         let ours = if let Some(data) = theirs.inline_data() {
             fields.push(144..144 + data.len());
-            let post = Post::send(post.pair, post.id, transfer, &[]);
+            let post = Post::send(post.queue_pair, post.id, transfer, &[]);
             Message::inline_send(&post, |room| room.copy_from_slice(data))
         } else {
             fields.extend([32..36, 80..96]);
             let segments = &post.segments().unwrap()[..1];
             Message::request(
                 Op::Send,
-                &Post::send(post.pair, post.id, transfer, segments),
+                &Post::send(post.queue_pair, post.id, transfer, segments),
             )
         };
         assert_same(&ours, &theirs, &fields);
     }
     for theirs in captured_as(Direction::Request, Op::Receive) {
         let post: Post = theirs.body();
-        let ours = Post::receive(post.pair, post.id, &post.segments().unwrap()[..1]);
+        let ours = Post::receive(post.queue_pair, post.id, &post.segments().unwrap()[..1]);
         let ours = Message::request(Op::Receive, &ours);
         assert_same(&ours, &theirs, &[16..40, 80..96]);
     }

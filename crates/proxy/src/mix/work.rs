@@ -40,7 +40,7 @@ layouts! {
     /// A request or a receive.
     pub struct Post: 136 {
         pair_context: u64,
-        pub pair: u32,
+        pub queue_pair: u32,
         pub length: u32,
         /// The original's daemon takes 0 for a free slot.
         pub id: u64,
@@ -74,18 +74,18 @@ layouts! {
 
 impl Post {
     /// Panics with more than [`MAX_SEGMENTS`].
-    pub fn send(pair: u32, id: u64, transfer: Transfer, segments: &[Segment]) -> Self {
+    pub fn send(queue_pair: u32, id: u64, transfer: Transfer, segments: &[Segment]) -> Self {
         Self {
             length: transfer.length,
             kind: WireKind::new(transfer.kind, transfer.flags.bits()),
-            ..Self::receive(pair, id, segments)
+            ..Self::receive(queue_pair, id, segments)
         }
     }
 
     /// Panics with more than [`MAX_SEGMENTS`]. Their total must fit in 32 bits.
-    pub fn receive(pair: u32, id: u64, segments: &[Segment]) -> Self {
+    pub fn receive(queue_pair: u32, id: u64, segments: &[Segment]) -> Self {
         let mut post = Self {
-            pair,
+            queue_pair,
             length: Segment::total(segments) as u32,
             id,
             segment_count: segments.len() as u32,

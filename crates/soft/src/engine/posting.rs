@@ -344,7 +344,7 @@ impl Engine {
         let sender = self.senders.known(number);
         sender.stall(&mut self.stalled[0]);
         let sent = sender.messages_sent();
-        if wait == Wait::Credit && sender.starved_at.replace(sent) != Some(sent) {
+        if wait == Wait::Credit && sender.waited_for_credit_at.replace(sent) != Some(sent) {
             sender.waits += 1;
         }
         self.thread.has_stalled = true;

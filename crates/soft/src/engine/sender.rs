@@ -22,7 +22,7 @@ pub struct Sender {
     /// Whether it is on the engine's list of queue pairs to try again.
     pub is_stalled: bool,
     /// How many messages it had sent when it last found no credit.
-    pub starved_at: Option<u64>,
+    pub waited_for_credit_at: Option<u64>,
     /// How many of its messages have found none.
     pub waits: u64,
     /// A request or a receive has closed it, which the owner learns only from the completion.

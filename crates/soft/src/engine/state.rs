@@ -133,7 +133,7 @@ impl Engine {
             completion_queue: send_queue,
             issued: 0,
             is_stalled: false,
-            starved_at: None,
+            waited_for_credit_at: None,
             waits: 0,
             has_failed: false,
             is_flushing: false,

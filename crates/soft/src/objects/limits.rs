@@ -26,7 +26,7 @@ pub const LIMITS: Limits = Limits {
     shared_queue_depth: 1 << 16,
     shared_queue_segments: MOST_SEGMENTS as u32,
     atomics: true,
-    deepens_pairs: true,
+    deepens_queue_pairs: true,
 };
 
 pub fn within(what: &str, asked: u32, limit: u32) -> Result<()> {

@@ -36,7 +36,7 @@ fn forge<'a>(from: &'a End, entry: Entry, payload: &[u8]) -> &'a Claim {
 fn aimed(kind: Kind, to: &End, at: RemoteAddress, immediate: u32) -> Entry {
     Entry {
         kind,
-        queue_pair: to.pair.number(),
+        queue_pair: to.queue_pair.number(),
         key: at.key.0,
         immediate,
         extent: at.address,
@@ -103,7 +103,7 @@ fn the_key_of_a_window_is_no_local_key() {
     };
     let window = from.domain.create_window().unwrap();
     let key = from
-        .pair
+        .queue_pair
         .bind(0, SendFlags::empty(), &*window, Some(binding))
         .unwrap();
     from.post_from(
@@ -126,7 +126,7 @@ fn a_receive_is_held_to_its_key() {
             Access::LOCAL_WRITE,
             length,
             |ends @ [from, to], forbidden| {
-                to.pair.post_receive(0, &[forbidden.segment]).unwrap();
+                to.queue_pair.post_receive(0, &[forbidden.segment]).unwrap();
                 from.post(0, Operation::Send, 0, length as u32);
                 forbidden.expect(next(ends, &*to.receives).status, Status::LocalProtection);
                 forbidden.expect(next(ends, &*from.sends).status, Status::RemoteResponder);
@@ -154,7 +154,7 @@ fn a_receive_whose_region_is_freed_later_is_not_filled() {
             length: length as u32,
             key: region.local_key(),
         };
-        to.pair.post_receive(0, &[segment]).unwrap();
+        to.queue_pair.post_receive(0, &[segment]).unwrap();
         drop(region);
         fill(from, 0, length, 1);
         from.post(0, Operation::Send, 0, segment.length);
@@ -165,7 +165,7 @@ fn a_receive_whose_region_is_freed_later_is_not_filled() {
 
 #[test]
 fn a_datagram_is_held_to_its_local_key_and_its_q_key() {
-    let datagram_pair = |end: &End, qkey| {
+    let datagram_queue_pair = |end: &End, qkey| {
         let config = QueuePairConfig {
             service: Service::Datagram { qkey },
             token: Token(4),
@@ -174,7 +174,7 @@ fn a_datagram_is_held_to_its_local_key_and_its_q_key() {
         end.domain.create_queue_pair(&config).unwrap()
     };
     let send = |ends @ [from, to]: &[End; 2], segment, qkey| {
-        let (sender, receiver) = (datagram_pair(from, qkey), datagram_pair(to, 1));
+        let (sender, receiver) = (datagram_queue_pair(from, qkey), datagram_queue_pair(to, 1));
         receiver
             .post_receive(0, &[to.buffer.segment(0, 64)])
             .unwrap();
@@ -323,7 +323,7 @@ fn the_target_copies_its_half_only_for_an_open_queue_pair() {
         (PublishedState::Closed, Outcome::Void),
     ] {
         let ends @ [from, to] = &connected();
-        from.record().set_state(state, from.pair.number());
+        from.record().set_state(state, from.queue_pair.number());
         assert_eq!(
             split(
                 Kind::SplitWrite,
@@ -362,7 +362,7 @@ fn a_queue_pair_hears_only_its_own_peer() {
 #[test]
 fn a_closed_queue_pair_hears_nobody() {
     let [from, to] = &connected();
-    to.pair.flush();
+    to.queue_pair.flush();
     forge(
         from,
         aimed(Kind::Write, to, to.buffer.remote(0), 0),
@@ -389,7 +389,7 @@ fn only_the_other_end_of_an_open_connection_reads() {
     let [from, to] = &connected();
     from.post(0, Operation::Read(to.buffer.remote(0)), 0, 8);
     assert_eq!(from.sends.poll().unwrap().status, Status::Success);
-    to.pair.flush();
+    to.queue_pair.flush();
     assert!(reads_nothing(from, to), "a closed one");
 }
 
@@ -405,7 +405,7 @@ fn nothing_is_sent_to_a_queue_pair_that_has_closed() {
     assert_eq!(to.receives.poll(), None);
     assert_eq!(next(ends, &*from.sends).status, Status::Success);
     let before = produced();
-    to.pair.flush();
+    to.queue_pair.flush();
     write();
     assert_eq!(produced(), before);
 }
@@ -418,13 +418,13 @@ fn a_copy_checks_the_queue_pair_again_under_its_hazard() {
     from.post(0, Operation::Read(target), 0, 8);
     assert_eq!(from.sends.poll().unwrap().status, Status::Success);
     fill(from, 0, LONG, 1);
-    to.pair.flush();
+    to.queue_pair.flush();
 
     let segments = [from.buffer.segment(0, LONG as u32)];
     let write = Action::Write(target, None);
     let mut work = Work::new(0, write, LONG as u32, SendFlags::empty());
     let engine = &mut *from.device.shared.lock();
-    let connection = &mut engine.senders.known(from.pair.number()).connection;
+    let connection = &mut engine.senders.known(from.queue_pair.number()).connection;
     let mut transfer = connection
         .transfer::<false>((&engine.local, &mut engine.shm), &mut work, &segments)
         .unwrap();

@@ -42,7 +42,7 @@ impl Target {
     }
 
     fn is(&self, state: PublishedState) -> bool {
-        self.end.record().is(state, self.end.pair.number())
+        self.end.record().is(state, self.end.queue_pair.number())
     }
 
     fn has_landed(&self, length: usize) -> bool {
@@ -53,15 +53,16 @@ impl Target {
         )
     }
 
-    fn datagram_pair(&self, service: Service) -> Arc<dyn QueuePair> {
+    fn datagram_queue_pair(&self, service: Service) -> Arc<dyn QueuePair> {
         let config = QueuePairConfig {
             service,
             ..self.end.config()
         };
-        let pair = self.end.domain.create_queue_pair(&config).unwrap();
-        pair.post_receive(1, &[self.end.buffer.segment(0, 1024)])
+        let queue_pair = self.end.domain.create_queue_pair(&config).unwrap();
+        queue_pair
+            .post_receive(1, &[self.end.buffer.segment(0, 1024)])
             .unwrap();
-        pair
+        queue_pair
     }
 
     fn received(&self) -> Option<(Status, usize)> {
@@ -271,7 +272,7 @@ fn a_frame_must_come_from_the_connected_queue_pair_while_that_is_open() {
         |target, _| target.peer.link = LINK + 1,
         |_, header| header.from = (REMOTE + 1).into(),
         |_, header| header.to += 1,
-        |target, _| target.end.pair.flush(),
+        |target, _| target.end.queue_pair.flush(),
     ];
     for (nth, spoil) in spoilers.into_iter().enumerate() {
         for kind in [Kind::Write, Kind::Send, Kind::Response] {
@@ -291,7 +292,7 @@ fn a_frame_must_come_from_the_connected_queue_pair_while_that_is_open() {
 fn a_note_counts_only_from_that_queue_pair_and_for_requests_that_were_sent() {
     let mut target = Target::new();
     target.connection().initiator.requests = 2;
-    let to = target.end.pair.number().into();
+    let to = target.end.queue_pair.number().into();
     let note = |state, from: u32, done: u32| Header {
         note: Note {
             state,
@@ -440,7 +441,7 @@ fn a_stranger_can_make_us_await_no_payload() {
 #[test]
 fn a_datagram_needs_a_domain_that_has_accepted_its_sender_and_the_q_key() {
     let mut target = Target::new();
-    let pair = target.datagram_pair(Service::Datagram { qkey: QKEY });
+    let queue_pair = target.datagram_queue_pair(Service::Datagram { qkey: QKEY });
     let domain = target
         .end
         .device
@@ -448,22 +449,22 @@ fn a_datagram_needs_a_domain_that_has_accepted_its_sender_and_the_q_key() {
         .lock()
         .local
         .receivers
-        .known(pair.number())
+        .known(queue_pair.number())
         .domain();
-    target.takes(datagram(pair.number(), QKEY), 8, false);
+    target.takes(datagram(queue_pair.number(), QKEY), 8, false);
     target.peer.domains = vec![DomainId(domain.0 + 1)];
-    target.takes(datagram(pair.number(), QKEY), 8, false);
+    target.takes(datagram(queue_pair.number(), QKEY), 8, false);
     target.peer.domains.push(domain);
-    target.takes(datagram(pair.number(), QKEY + 1), 8, false);
+    target.takes(datagram(queue_pair.number(), QKEY + 1), 8, false);
     assert_eq!(target.received(), None);
-    target.takes(datagram(pair.number(), QKEY), 8, false);
+    target.takes(datagram(queue_pair.number(), QKEY), 8, false);
     assert_eq!(target.received(), Some((Status::Success, GRH_LEN + 8)));
 }
 
 #[test]
 fn management_takes_short_datagrams_from_anyone_and_answers_another_protocol_once() {
     let mut target = Target::new();
-    let _pair = target.datagram_pair(Service::Management { qkey: QKEY });
+    let _queue_pair = target.datagram_queue_pair(Service::Management { qkey: QKEY });
     target.peer.is_accepted = false;
     assert!(
         target

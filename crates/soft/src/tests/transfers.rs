@@ -116,7 +116,7 @@ fn a_note_gives_no_credit_two_billion_sends_later() {
     let mut engine = second.device.shared.lock();
     let Carrier::Shm(remote) = &mut engine
         .senders
-        .known(second.pair.number())
+        .known(second.queue_pair.number())
         .connection
         .carrier
     else {
@@ -204,10 +204,10 @@ fn a_request_is_not_flushed_while_the_target_copies_its_half() {
             },
             ..Work::new(0, action(at), segment.length, SendFlags::SIGNALLED)
         };
-        let (shared, number) = (&from.device.shared, from.pair.number());
+        let (shared, number) = (&from.device.shared, from.queue_pair.number());
         shared.lock().senders.known(number).push(work, &[segment]);
         (shared.port.segment.ring(0).hazard).around(segment.key, number, || {
-            from.pair.flush();
+            from.queue_pair.flush();
             from.post(1, Operation::Send, 0, 8);
             assert_eq!(from.sends.poll(), None);
         });
@@ -352,7 +352,7 @@ fn a_peer_maps_more_of_the_tables_as_it_needs_them() {
 }
 
 #[test]
-fn a_pair_that_has_failed_unseen_is_reported_when_its_peer_goes() {
+fn a_queue_pair_that_has_failed_unseen_is_reported_when_its_peer_goes() {
     let [stays, goes] = connected();
     stays.post(0, Operation::Read(RemoteAddress::default()), 0, 8);
     drop(goes);
@@ -367,14 +367,14 @@ fn a_completed_send_is_never_flushed() {
     (0..2).for_each(|id| to.post_receive(id, 0, 8));
     from.post(0, Operation::Send, 0, 8);
     assert_eq!(from.sends.poll().unwrap().status, Status::Success);
-    to.pair.flush();
+    to.queue_pair.flush();
     from.post(1, Operation::Send, 0, 8);
     assert_eq!(
         [0, 1].map(|_| to.receives.poll().unwrap().status),
         [Status::Success, Status::Flushed]
     );
     assert_eq!(from.sends.poll(), None);
-    from.pair.flush();
+    from.queue_pair.flush();
     assert_eq!(from.sends.poll().unwrap().status, Status::Flushed);
 }
 
@@ -392,8 +392,11 @@ fn a_consumed_message_is_not_flushed_while_its_count_lags() {
     // As in the midst of a run of messages.
     to.record().counts.delivered.store(0, Relaxed);
     let mut engine = from.device.shared.lock();
-    assert_eq!(engine.senders.known(from.pair.number()).waiting.len(), 1);
-    engine.close(from.pair.number());
+    assert_eq!(
+        engine.senders.known(from.queue_pair.number()).waiting.len(),
+        1
+    );
+    engine.close(from.queue_pair.number());
     drop(engine);
     assert_eq!(from.sends.poll().unwrap().status, Status::Success);
 }

@@ -22,7 +22,7 @@ fn data_flows_both_ways_and_a_disconnect_flushes_both_ends() {
             (endpoints[from].post_send(&request(11, Operation::Send, &whole(from)))).unwrap();
             let arrival = hosts[to].completion();
             assert_eq!((arrival.id, arrival.length), (10, 8));
-            assert_eq!(arrival.queue_pair, endpoints[to].receive_queue_pair());
+            assert_eq!(arrival.queue_pair, endpoints[to].receiver_number());
             assert_eq!(hosts[from].completion().status, Status::Success);
             let mut bytes = [0; 8];
             buffers[to].read(0, &mut bytes);

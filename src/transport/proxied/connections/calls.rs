@@ -63,7 +63,7 @@ impl Manager<'_> {
             // The daemon repeats a look-up for as long as we wait.
             listener: (timeout.filter(|_| is_look_up)).map_or(0, |it| it.as_micros() as u64),
             context: serial,
-            pair: self.connection(serial).pair,
+            queue_pair: self.connection(serial).queue_pair,
             ..Handshake::carrying(&request)
         };
         let reply = shared.daemon.ask(&Message::request(Op::Connect, &step))?;
@@ -136,7 +136,7 @@ impl Manager<'_> {
         reply.source.receive = self.own_address(serial).unwrap_or(reply.source.receive);
         let step = Handshake {
             listener: serial,
-            pair: self.connection(serial).pair,
+            queue_pair: self.connection(serial).queue_pair,
             embedded: Handshake::carrying(&reply).embedded,
             ..request.step
         };

@@ -1,6 +1,6 @@
 //! The making of a client's queue pairs.
 
-use super::state::{Client, Ownership, Pair, Presence, limit, violation, within};
+use super::state::{Client, Ownership, Presence, QueuePair, limit, violation, within};
 use crate::adapter::{Adapter, Owner};
 use crate::channel::{Channel, ChannelResources, Plan};
 use crate::counters::Counter;
@@ -27,9 +27,9 @@ fn shared_queue_of(request: &Message) -> Option<u32> {
 }
 
 impl Client {
-    /// Unless it fails, the reply follows when the pair has been made.
-    pub(super) fn begin_pair(&mut self, request: &Message, adapter: &Adapter) -> Result<()> {
-        within(limit::PAIRS, self.pairs.len(), "queue pairs")?;
+    /// Unless it fails, the reply follows when the queue pair has been made.
+    pub(super) fn begin_queue_pair(&mut self, request: &Message, adapter: &Adapter) -> Result<()> {
+        within(limit::QUEUE_PAIRS, self.queue_pairs.len(), "queue pairs")?;
         let asked: mix::QueuePair = request.body();
         let proxy_in = self.terms.address.is_proxy_in();
         let receive_queue = proxy_in.then_some(asked.receive.receive_queue);
@@ -47,7 +47,10 @@ impl Client {
         let (client, each) = (self.number, self.depths.completions());
         let (completions, device_queue) =
             self.completions.reserve(&*adapter.device, client, each)?;
-        let object = self.ids.pairs.next(|id| self.pairs.contains_key(&id));
+        let object = self
+            .ids
+            .queue_pairs
+            .next(|id| self.queue_pairs.contains_key(&id));
         let plan = Plan {
             domain: self.domain.clone(),
             completions,
@@ -68,14 +71,14 @@ impl Client {
                 .map_or(Ok(()), check)
                 .and_then(|()| Ok((plan.build(&config)?, permit)));
             task_sender.send(move |client| {
-                let reply = client.finish_pair(&request, object, built, queues, device_queue);
+                let reply = client.finish_queue_pair(&request, object, built, queues, device_queue);
                 client.reply(&request, reply);
             });
         });
         Ok(())
     }
 
-    fn finish_pair(
+    fn finish_queue_pair(
         &mut self,
         request: &Message,
         id: u32,
@@ -86,14 +89,14 @@ impl Client {
         self.building = false;
         let (resources, permit) = built.inspect_err(|_| self.completions.release(device_queue))?;
         let asked: mix::QueuePair = request.body();
-        let reply = self.describe_pair(asked, id, &resources);
+        let reply = self.describe_queue_pair(asked, id, &resources);
         let reporting = queues.map(|id| {
             let (queue, users) = self.queues.get_mut(&id)?;
             *users += 1;
             Some(*queue)
         });
         let (domain, shared_queue) = (request.domain().unwrap_or(0), shared_queue_of(request));
-        let pair = Pair {
+        let queue_pair = QueuePair {
             channel: Channel::new(id, resources, reporting, domain, shared_queue),
             own_receiver: asked.receive.number,
             connection: None,
@@ -108,14 +111,14 @@ impl Client {
             deadline: None,
             _permit: permit,
         };
-        self.pairs.insert(id, Box::new(pair));
+        self.queue_pairs.insert(id, Box::new(queue_pair));
         self.schedule(id);
-        self.resources.counters.count(Counter::PairCreated);
+        self.resources.counters.count(Counter::QueuePairCreated);
         self.resources.counters.count(Counter::RingsAllocated);
         Ok(request.reply(&reply))
     }
 
-    fn describe_pair(
+    fn describe_queue_pair(
         &self,
         asked: mix::QueuePair,
         id: u32,
@@ -127,7 +130,7 @@ impl Client {
             kind: Address::RELIABLE,
             state: INITIALISED,
             current_state: INITIALISED,
-            number: resources.sending_pair.number(),
+            number: resources.sending_queue_pair.number(),
             send_depth: config.proxy_tx_depth,
             receive_depth: config.proxy_rx_depth,
             send_segments: MAX_SEGMENTS as u32,
