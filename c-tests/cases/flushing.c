@@ -87,6 +87,30 @@ CASE(freeing_flushes_silent_sends)
     expect_flushed(pair.near->requests, 0, DEPTH);
 }
 
+static void free_endpoint(void *endpoint, DAT_EVD_HANDLE evd)
+{
+    (void)evd;
+    DAT_EP_HANDLE *ep = &((struct endpoint *)endpoint)->ep;
+    OK(dat_ep_free(*ep));
+    __atomic_store_n(ep, DAT_HANDLE_NULL, __ATOMIC_RELEASE);
+}
+
+/* The agent of a connection's event runs on the provider's thread, which can do nothing else meanwhile. */
+CASE(freeing_from_an_agent_flushes_silent_sends)
+{
+    struct pair pair = pair_connect(DEPTH);
+    struct adapter *adapter = pair.near->adapter;
+    for (uint64_t id = 0; id < DEPTH; id++)
+        post_silent_send(pair.near, id);
+    DAT_CNO_HANDLE cno;
+    OK(dat_cno_create(adapter->ia, (DAT_OS_WAIT_PROXY_AGENT){pair.near, free_endpoint}, &cno));
+    struct contact contact = adapter_contact(adapter);
+    OK(dat_evd_modify_cno(adapter->listener.evd, cno));
+    OK(start_connect(endpoint_new(pair.far->adapter, 1)->ep, contact, NULL, 0));
+    AWAIT(!__atomic_load_n(&pair.near->ep, __ATOMIC_ACQUIRE));
+    expect_flushed(pair.near->requests, 0, DEPTH);
+}
+
 CASE(requests_after_a_disconnect_are_flushed)
 {
     struct pair pair = pair_connect(DEPTH);

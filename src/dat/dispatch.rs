@@ -72,7 +72,7 @@ fn deliver(routes: &Routes, event: Event) -> Option<()> {
         Event::CompletionReady(queue) => routes.find::<Evd>(queue)?.attend(),
         Event::CompletionOverflow(queue) => routes.find::<Evd>(queue)?.report_overflow(),
         Event::Completed { queue, completions } => {
-            routes.find::<Evd>(queue)?.complete(&completions);
+            routes.find::<Evd>(queue)?.complete(completions);
         }
         Event::Several(events) => deferred::sharing_wake_ups(|| {
             for event in events {

@@ -8,6 +8,7 @@
 //! An event may name a token whose object has just been dropped. The last reference to any object,
 //! the transport included, may be dropped from inside an event.
 
+use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use fabric::{
     AddressHandle, Binding, Completion, CompletionQueue, DeviceInfo, Gid, Key, PostError,
     ProtectionDomain, QueuePair, Request, Segment, SendFlags, SharedQueue, Token, Window,
 };
+use parking_lot::Mutex;
 use sys::error::Result;
 
 /// A port's address as consumers see it, posing as a `sockaddr_in6` or a `sockaddr_in`.
@@ -142,6 +144,10 @@ pub trait Endpoint: Send + Sync {
     /// Flushes, cancels a handshake or tells the peer, and ends in one [`Event::Closed`] unless one
     /// was raised already. It is also the answer to a failed completion.
     fn disconnect(&self);
+    /// What [`Event::Completed`] has yet to bring, for a caller that cannot wait for the transport's thread.
+    fn own_completions(&self) -> Option<OwnCompletions> {
+        None
+    }
     /// As [`QueuePair::drain`], for an endpoint on a shared queue. Only the drop may follow.
     fn drain(&self);
     /// Lets go of a datagram handshake's record. False if it is not this endpoint's.
@@ -208,13 +214,31 @@ pub enum Event {
     /// the observer empties the queue first, also when there are none.
     Completed {
         queue: Token,
-        completions: Vec<Completion>,
+        completions: OwnCompletions,
     },
     /// Events that are ready together, in order. A waiter need be woken only after the last.
     Several(Vec<Event>),
     PortDown,
     /// The device or the daemon is gone for good.
     Failed,
+}
+
+/// Completions that the transport made itself for one endpoint. Its clones share them, and each is taken once.
+#[derive(Clone, Default)]
+pub struct OwnCompletions(Arc<Mutex<VecDeque<Completion>>>);
+
+impl OwnCompletions {
+    pub fn add(&self, completions: &mut Vec<Completion>) {
+        self.0.lock().extend(completions.drain(..));
+    }
+}
+
+impl Iterator for OwnCompletions {
+    type Item = Completion;
+
+    fn next(&mut self) -> Option<Completion> {
+        self.0.lock().pop_front()
+    }
 }
 
 pub struct DatagramPeer {

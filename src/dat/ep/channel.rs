@@ -126,7 +126,7 @@ impl Channel {
     pub fn reap_receives(&self) {
         let own = self.receives.as_ref().map(|queue| &queue.evd);
         if let Some(evd) = own.or(self.shared.as_ref().map(|shared| &shared.evd)) {
-            evd.complete(&[]);
+            evd.complete([]);
         }
     }
 
@@ -153,6 +153,7 @@ impl Channel {
         if self.is_used && !self.shape.datagram {
             self.endpoint.disconnect();
             self.receives.iter().for_each(|queue| queue.settle());
+            self.take_own_completions();
             self.settle_suppressed();
         }
         self.requests.iter().for_each(Attachment::settle);
@@ -160,6 +161,13 @@ impl Channel {
             self.endpoint.drain();
         }
         self.reap_receives();
+    }
+
+    /// The transport's thread would bring them, but it may be inside an agent, or be this one.
+    fn take_own_completions(&self) {
+        if let (Some(requests), Some(made)) = (&self.requests, self.endpoint.own_completions()) {
+            requests.evd.complete(made);
+        }
     }
 
     /// A flush takes time, and only a completion behind suppressed requests shows that theirs have come.
@@ -171,6 +179,7 @@ impl Channel {
         let (token, awaited) = (self.token, &self.adapter.routes.last_markers);
         awaited.lock().insert(token);
         if self.post_marker() {
+            self.take_own_completions();
             requests.wait_until(|| !awaited.lock().contains(&token));
         }
         awaited.lock().remove(&token);

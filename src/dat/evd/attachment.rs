@@ -135,7 +135,7 @@ impl Attachment {
         let (start, mut pause) = (Instant::now(), Duration::ZERO);
         while !is_done() && start.elapsed() < FLUSH_PATIENCE {
             std::thread::sleep(std::mem::replace(&mut pause, FLUSH_PAUSE));
-            self.evd.complete(&[]);
+            self.evd.complete([]);
         }
     }
 

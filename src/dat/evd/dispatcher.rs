@@ -122,10 +122,10 @@ impl Evd {
     }
 
     /// Takes in all that the completion queue holds, and then `made`.
-    pub(in crate::dat) fn complete(&self, made: &[Completion]) {
+    pub(in crate::dat) fn complete(&self, made: impl IntoIterator<Item = Completion>) {
         self.change(|state| {
             self.pull_unasked(state, usize::MAX);
-            for &completion in made {
+            for completion in made {
                 self.absorb(state, completion);
             }
         });

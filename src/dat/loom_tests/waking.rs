@@ -135,7 +135,7 @@ fn a_completion_ends_a_wait_whoever_takes_it_from_the_queue() {
         let (theirs, queue) = (evd.clone(), bench.queue.clone());
         let transport = spawn(move || {
             queue.push(completion);
-            theirs.complete(&[]);
+            theirs.complete([]);
         });
         assert!(is_the_send(&wait(&bench, &evd, 1).unwrap()));
         transport.join().unwrap();
@@ -152,7 +152,7 @@ fn a_dequeue_sees_a_completion_that_another_thread_is_moving() {
         bench.queue.push(completion);
         let theirs = evd.clone();
         let consumer = spawn(move || theirs.is_surely_empty());
-        evd.complete(&[]);
+        evd.complete([]);
         assert!(!consumer.join().unwrap());
         assert!(is_the_send(&dequeue(&evd).unwrap()));
     });

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::addressing::remote_of;
 use super::queues::Queues;
 use super::worker::Shared;
-use crate::transport::seam::{Destination, Endpoint, ExchangeId, RequestId};
+use crate::transport::seam::{Destination, Endpoint, ExchangeId, OwnCompletions, RequestId};
 use cm::ConnectionId;
 use fabric::readable::ReadableDomain;
 use fabric::{Binding, Key, PostError, QueuePair, Request, Segment, SendFlags, Window};
@@ -45,6 +45,10 @@ impl Endpoint for DirectEndpoint {
         if !self.queues.config.datagram {
             (self.shared).call(|manager, now| manager.disconnect(now, &self.queues));
         }
+    }
+
+    fn own_completions(&self) -> Option<OwnCompletions> {
+        Some(self.queues.proxy_sender.get()?.lock().hand_up())
     }
 
     fn drain(&self) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::queues::Queues;
-use crate::transport::seam::{Event, PROBE_BIT};
+use crate::transport::seam::{Event, OwnCompletions, PROBE_BIT};
 use cm::Probe;
 use fabric::{CompletionQueue, Device, Status, Token};
 use sys::error::Result;
@@ -45,7 +45,7 @@ impl Prober {
             // The consumer may never poll.
             events.extend((*probe == Probe::Posted).then(|| Event::Completed {
                 queue: config.request_queue_token,
-                completions: Vec::new(),
+                completions: OwnCompletions::default(),
             }));
         }
         probe.advance(|| queues.receive().post_send(&Probe::request(id)).is_ok())

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::transport::seam::{EndpointConfig, Event};
+use crate::transport::seam::{EndpointConfig, Event, OwnCompletions};
 use cm::{Message, Offer, ProxyRings};
 use fabric::readable::ReadableDomain;
 use fabric::{
@@ -102,6 +102,7 @@ pub struct ProxySender {
     /// Signalled requests that are wholly in flight.
     awaited: usize,
     completions: Vec<Completion>,
+    handed_up: OwnCompletions,
     /// Whether the request queue holds completions of descriptors, which free the send queue.
     needs_drain: bool,
     /// What a flushed receive means: that the peer has gone, unless we flushed the queue pair.
@@ -149,6 +150,7 @@ impl ProxySender {
             descriptors_sent: 0,
             awaited: 0,
             completions: Vec::new(),
+            handed_up: OwnCompletions::default(),
             needs_drain: false,
             flushed_as: Status::Transport,
             ended: false,
@@ -426,8 +428,13 @@ impl ProxySender {
         let needs_drain = std::mem::take(&mut self.needs_drain);
         (needs_drain || !self.completions.is_empty()).then(|| Event::Completed {
             queue: self.config.request_queue_token,
-            completions: std::mem::take(&mut self.completions),
+            completions: self.hand_up(),
         })
+    }
+
+    pub fn hand_up(&mut self) -> OwnCompletions {
+        self.handed_up.add(&mut self.completions);
+        self.handed_up.clone()
     }
 
     /// Whether the connection has broken since the last call.

@@ -237,7 +237,7 @@ fn completions(host: &Host, count: usize) -> Vec<(u64, Status)> {
         while let Some(own) = host.queue.poll() {
             assert_eq!(own.id, INTERNAL_ID);
         }
-        all.extend(completions.iter().map(|it| (it.id, it.status)));
+        all.extend(completions.map(|it| (it.id, it.status)));
     }
     all
 }
@@ -434,7 +434,7 @@ fn a_failed_call_on_the_way_to_a_proxy_in_is_clean() {
         let mut ids = Vec::new();
         while ids.len() < 2 {
             if let Event::Completed { completions, .. } = host.event() {
-                ids.extend(completions.iter().map(|it| it.id));
+                ids.extend(completions.map(|it| it.id));
             }
         }
         assert_eq!(ids, [1, 2]);
