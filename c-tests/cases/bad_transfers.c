@@ -165,6 +165,21 @@ CASE_THAT_IS(NOISY, a_write_from_past_the_local_end)
     for_each_size(provided(SHM) ? 0 : INLINE_SIZES, ALL_RIGHTS, ALL_RIGHTS, write_from_past_the_end);
 }
 
+static void write_badly_behind_a_silent_write(struct trial trial)
+{
+    struct buffer *sink = buffer_new(trial.far->adapter, trial.size);
+    DAT_RMR_TRIPLET to = remote(sink);
+    DAT_LMR_TRIPLET from = whole(trial.local);
+    OK(dat_ep_post_rdma_write(trial.near->ep, 1, &from, cookie(0), &to, DAT_COMPLETION_SUPPRESS_FLAG));
+    write_from_past_the_end(trial);
+    CHECK_PATTERN(sink->bytes, trial.size, 1);
+}
+
+CASE_THAT_IS(NOISY, a_silent_write_before_a_bad_one_lands)
+{
+    for_each_size(provided(SHM) ? 0 : INLINE_SIZES, ALL_RIGHTS, ALL_RIGHTS, write_badly_behind_a_silent_write);
+}
+
 static void read_into_read_only(struct trial trial)
 {
     OK(post_read(trial.near, whole(trial.local), remote(trial.target), 1));

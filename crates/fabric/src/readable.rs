@@ -54,6 +54,11 @@ impl ReadableDomain {
         own::<ListedRegion>(region).map_or(region, |listed| &*listed.region)
     }
 
+    /// Refuses a segment that lies outside the region of its key.
+    pub fn check(&self, segment: Segment) -> Result<()> {
+        self.with_region_of(segment, |_| Ok(()))
+    }
+
     /// Where a peer can read `segment`, until its region is dropped. `None` if it must be staged.
     pub fn expose(&self, segment: Segment) -> Result<Option<RemoteAddress>> {
         self.with_region_of(segment, |registration| {

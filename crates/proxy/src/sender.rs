@@ -98,6 +98,11 @@ impl<T> Sender<T> {
         self.window - self.in_flight.len()
     }
 
+    /// Whether every segment has been answered.
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
     /// Whether a transfer of this kind may be cut into segments.
     pub fn cuts(&self, kind: Kind) -> bool {
         kind != Kind::Send || self.config.peer_is_ours

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::transport::seam::{EndpointConfig, Event, OwnCompletions};
-use cm::{Message, Offer, ProxyRings};
+use cm::{Message, Offer, Probe, ProxyRings};
 use fabric::readable::ReadableDomain;
 use fabric::{
     Access, Completion, PostError, QueuePair, RegisteredBuffer, RemoteAddress, Request, Segment,
@@ -32,6 +32,18 @@ struct Waiting {
     segments: Vec<Segment>,
     sent: u32,
     is_begun: bool,
+}
+
+impl Waiting {
+    fn new(id: u64, transfer: Transfer, segments: Vec<Segment>) -> Self {
+        Self {
+            id,
+            transfer,
+            segments,
+            sent: 0,
+            is_begun: false,
+        }
+    }
 }
 
 struct InFlight {
@@ -173,13 +185,7 @@ impl ProxySender {
         }
         let mut segments = self.spare.pop().unwrap_or_default();
         request.segments.clone_into(&mut segments);
-        self.waiting.push_back(Waiting {
-            id: request.id,
-            transfer,
-            segments,
-            sent: 0,
-            is_begun: false,
-        });
+        (self.waiting).push_back(Waiting::new(request.id, transfer, segments));
         Ok(self.pump() || self.ended)
     }
 
@@ -191,7 +197,13 @@ impl ProxySender {
                 continue;
             };
             match halt {
-                // The requests before a bad one still complete as they deserve.
+                // The requests before a bad one still complete as they deserve. Silent ones ask for no
+                // entry, so an empty write asks for them.
+                Halt::Failed(_) if self.awaited == 0 && self.follows_others(&request) => {
+                    self.waiting.push_front(request);
+                    self.waiting.push_front(self.empty_write());
+                    continue;
+                }
                 Halt::Failed(status) if self.awaited == 0 => {
                     self.queue_pair.flush();
                     self.flush_in_flight();
@@ -207,6 +219,17 @@ impl ProxySender {
         false
     }
 
+    /// Whether an empty write can go between those that are in flight and this one.
+    fn follows_others(&self, request: &Waiting) -> bool {
+        !self.ring.is_idle() && !request.is_begun && request.id != self.config.internal_id
+    }
+
+    fn empty_write(&self) -> Waiting {
+        let request = Probe::request(self.config.internal_id);
+        let transfer = Transfer::of(&request).expect("it is no datagram");
+        Waiting::new(request.id, transfer, Vec::new())
+    }
+
     fn send_rest(&mut self, request: &mut Waiting) -> Result<(), Halt> {
         let is_fenced = request.transfer.flags.contains(SendFlags::FENCE) && !request.is_begun;
         if is_fenced && self.results.as_ref().is_some_and(|it| it.space.used() > 0) {
@@ -217,6 +240,11 @@ impl ProxySender {
                 return Err(Halt::NoRoom);
             }
             let cut = self.next_cut(request);
+            // Nothing leaves of a request with a bad key.
+            if !request.is_begun && !cut.last {
+                parts(&request.segments, 0, request.transfer.length)
+                    .try_for_each(|part| self.domain.check(part))?;
+            }
             self.send_cut(request, &cut)?;
             request.sent += if cut.is_trial { 0 } else { cut.length };
             request.is_begun = true;
