@@ -77,9 +77,8 @@ CASE(silent_sends_that_are_posted_while_the_connection_ends_are_flushed)
     }
 }
 
-CASE(freeing_flushes_silent_sends)
+static void free_with_silent_sends(struct pair pair)
 {
-    struct pair pair = pair_connect(DEPTH);
     for (uint64_t id = 0; id < DEPTH; id++)
         post_silent_send(pair.near, id);
     OK(dat_ep_free(pair.near->ep));
@@ -87,28 +86,58 @@ CASE(freeing_flushes_silent_sends)
     expect_flushed(pair.near->requests, 0, DEPTH);
 }
 
-static void free_endpoint(void *endpoint, DAT_EVD_HANDLE evd)
+CASE(freeing_flushes_silent_sends)
 {
-    (void)evd;
-    DAT_EP_HANDLE *ep = &((struct endpoint *)endpoint)->ep;
-    OK(dat_ep_free(*ep));
-    __atomic_store_n(ep, DAT_HANDLE_NULL, __ATOMIC_RELEASE);
+    free_with_silent_sends(pair_connect(DEPTH));
 }
 
-/* The agent of a connection's event runs on the provider's thread, which can do nothing else meanwhile. */
-CASE(freeing_from_an_agent_flushes_silent_sends)
+struct errand {
+    void (*body)(struct pair);
+    struct pair pair;
+    bool is_done;
+};
+
+static void run_errand(void *argument, DAT_EVD_HANDLE evd)
 {
-    struct pair pair = pair_connect(DEPTH);
+    (void)evd;
+    struct errand *errand = argument;
+    errand->body(errand->pair);
+    __atomic_store_n(&errand->is_done, true, __ATOMIC_RELEASE);
+}
+
+/* The agent for a connection request runs on the near end's provider thread, which does nothing else meanwhile. */
+static void run_in_agent(void (*body)(struct pair), struct pair pair)
+{
+    struct errand errand = {body, pair, false};
     struct adapter *adapter = pair.near->adapter;
-    for (uint64_t id = 0; id < DEPTH; id++)
-        post_silent_send(pair.near, id);
-    DAT_CNO_HANDLE cno;
-    OK(dat_cno_create(adapter->ia, (DAT_OS_WAIT_PROXY_AGENT){pair.near, free_endpoint}, &cno));
     struct contact contact = adapter_contact(adapter);
+    DAT_CNO_HANDLE cno;
+    OK(dat_cno_create(adapter->ia, (DAT_OS_WAIT_PROXY_AGENT){&errand, run_errand}, &cno));
     OK(dat_evd_modify_cno(adapter->listener.evd, cno));
     OK(start_connect(endpoint_new(pair.far->adapter, 1)->ep, contact, NULL, 0));
-    AWAIT(!__atomic_load_n(&pair.near->ep, __ATOMIC_ACQUIRE));
-    expect_flushed(pair.near->requests, 0, DEPTH);
+    AWAIT(__atomic_load_n(&errand.is_done, __ATOMIC_ACQUIRE));
+}
+
+CASE(an_agent_that_frees_gets_its_silent_sends_flushed)
+{
+    run_in_agent(free_with_silent_sends, pair_connect(DEPTH));
+}
+
+/* On TCP the disconnect finds a buffer lent to libfabric. */
+static void disconnect_after_a_long_write(struct pair pair)
+{
+    struct buffer *local = buffer_new(pair.near->adapter, 50 * KIB);
+    OK(post_write(pair.near, whole(local), remote(buffer_new(pair.far->adapter, local->size)), 1));
+    OK(dat_ep_disconnect(pair.near->ep, DAT_CLOSE_ABRUPT_FLAG));
+    CHECK_EQUAL(completion_of(POLL_EVENT(pair.near->requests)).user_cookie.as_64, 1);
+}
+
+CASE(an_agent_that_disconnects_in_mid_write_gets_its_completion)
+{
+    REQUIRE(DIRECT);
+    struct pair pair = pair_connect(DEPTH);
+    CHECK_CARRIES(pair.near, pair.far);
+    run_in_agent(disconnect_after_a_long_write, pair);
 }
 
 CASE(requests_after_a_disconnect_are_flushed)

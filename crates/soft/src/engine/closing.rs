@@ -4,6 +4,7 @@ use fabric::{Event, Status};
 
 use super::sender::Carrier;
 use super::state::Engine;
+use crate::local::delivery::Caller;
 use crate::local::news::{Due, Lost};
 use crate::local::published::PublishedState;
 use crate::local::queues::State;
@@ -150,6 +151,14 @@ impl Engine {
         // Its link may have gone to another peer.
         (self.shm.links.get_mut(source.link as usize)).filter(|it| it.port == source.port)?;
         (sender.connection).transfer((&self.local, &mut self.shm), work, segments)
+    }
+
+    /// For a caller that waits for a flush, and may be the thread whose tick would bring it.
+    pub fn hasten_closing(&mut self) {
+        if !self.closing.is_empty() {
+            self.keep_up_network();
+            self.poll_network(Caller::Library);
+        }
     }
 
     pub(super) fn finish_closing(&mut self) {

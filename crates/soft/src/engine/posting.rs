@@ -283,6 +283,8 @@ impl Engine {
     /// Returns whether anything had come.
     pub fn poll_network(&mut self, caller: Caller) -> bool {
         let has_found = self.deliver_from_network(caller);
+        // libfabric may have given back the buffers that they wait for.
+        self.finish_closing();
         self.attend_queue_pairs();
         while let Some(number) =
             (self.network.as_mut()).and_then(|it| it.ofi.next_runnable(&mut self.local, caller))

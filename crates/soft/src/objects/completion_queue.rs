@@ -86,6 +86,7 @@ impl fabric::CompletionQueue for CompletionQueue {
         let mut engine = self.shared.lock();
         if !self.filled.load(Relaxed) {
             engine.progress_unasked();
+            engine.hasten_closing();
         }
         engine.local.completions.pop(self.id)
     }
