@@ -6,9 +6,13 @@ use fabric::Completion;
 pub const LONGEST: usize = 16;
 
 /// Unlike a `VecDeque` it starts over at the front, which is in the cache, and its push is no call.
+///
+/// In this order, `next` does not lie beside the vector's length. The compiler would clear both in one wide
+/// store, and where that crosses a cache line, a load of either has to wait for it.
+#[repr(C)]
 pub struct Batch {
-    completions: Vec<Completion>,
     next: usize,
+    completions: Vec<Completion>,
 }
 
 impl Default for Batch {
