@@ -80,6 +80,15 @@ impl Work {
             && !matches!(self.stage, Stage::Unconfirmed(_) | Stage::Finished(_))
     }
 
+    /// Whether it is a write that has all left, and whose success makes no completion.
+    #[inline(always)]
+    pub fn is_silent_write_on_its_way(&self) -> bool {
+        matches!(
+            (self.action, self.stage, self.signalled),
+            (Action::Write(..), Stage::Unconfirmed(_), false)
+        )
+    }
+
     #[inline(always)]
     pub fn new(id: u64, action: Action, length: u32, flags: SendFlags) -> Self {
         let signalled = flags.contains(SendFlags::SIGNALLED);

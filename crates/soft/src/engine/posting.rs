@@ -12,7 +12,7 @@ use super::state::Engine;
 use crate::local::delivery::{Caller, MTU};
 use crate::local::news::Due;
 use crate::local::queues::State;
-use crate::request::{Action, LONGEST_TRANSFER, Stage, Wait, Work};
+use crate::request::{LONGEST_TRANSFER, Stage, Wait, Work};
 use crate::shm::identity::is_port_number;
 use crate::shm::patience::{Advice, Patience};
 use crate::shm::remote::Remote;
@@ -153,11 +153,9 @@ impl Engine {
     /// looks at it until a later post or the thread's next tick.
     #[inline(always)]
     fn leave_unwatched(&mut self, number: u32, work: &Work, segments: &[Segment]) -> bool {
-        let (Action::Write(..), Stage::Unconfirmed(_), false) =
-            (work.action, work.stage, work.signalled)
-        else {
+        if !work.is_silent_write_on_its_way() {
             return false;
-        };
+        }
         let sender = self.senders.known(number);
         let Carrier::Shm(remote) = &sender.connection.carrier else {
             return false;
@@ -374,6 +372,12 @@ impl Engine {
             let Some(peer) = self.shm.links.peer(link) else {
                 return wait;
             };
+            if (caller, wait) == (Caller::Library, Some(Wait::Peer))
+                && self.senders.known(number).has_only_silent_writes()
+                && peer.may_leave_lying()
+            {
+                return Some(Wait::Time);
+            }
             if advice == Advice::LastTry {
                 if let (Some(Wait::Peer), Some(patience)) = (wait, patience) {
                     Patience::give_up(patience, peer);

@@ -144,6 +144,13 @@ impl Sender {
         }
     }
 
+    /// True if nobody waits for any of its waiting requests to complete.
+    pub fn has_only_silent_writes(&mut self) -> bool {
+        (0..self.waiting.len()).all(|nth| {
+            (self.waiting.get_mut(nth)).is_some_and(|it| it.0.is_silent_write_on_its_way())
+        })
+    }
+
     /// Puts it on the list of queue pairs to try again.
     #[inline(always)]
     pub fn stall(&mut self, stalled: &mut Vec<u32>) {

@@ -59,8 +59,10 @@ pub struct Peer {
     /// How many waits have found its consumer polling, and how many make it [trusted](Self::is_trusted).
     polled_waits: u32,
     polled_waits_needed: u32,
-    /// The end in the ring of the last write that was left to its consumer, and when that was.
-    unwatched: Option<(u64, Instant)>,
+    /// The end in the ring of the last write that was left to its consumer.
+    unwatched_until: u64,
+    /// How much it had consumed when our thread found such a write still lying, and when that was.
+    found_lying: Option<(u64, Instant)>,
 }
 
 impl Peer {
@@ -90,7 +92,8 @@ impl Peer {
             yields_to_skip: 0,
             polled_waits: 0,
             polled_waits_needed: *TRUSTED_AFTER.start(),
-            unwatched: None,
+            unwatched_until: 0,
+            found_lying: None,
         }
     }
 
@@ -176,7 +179,6 @@ impl Peer {
     /// our core, it may have that for a moment, while the peer has consumed no more than `sleep_at`.
     #[cold]
     pub fn call_for_delivery(&mut self, sleep_at: Option<u64>) {
-        self.check_trust();
         let doorbell = &*Header::beside(&self.tables).doorbell.delivery;
         let ring = self.outbound.ring();
         // SAFETY: it has no preconditions.
@@ -270,19 +272,26 @@ impl Peer {
         self.polled_waits >= self.polled_waits_needed && self.doorbell().is_polled()
     }
 
+    #[inline(always)]
     pub fn note_unwatched(&mut self) {
-        self.unwatched = Some((self.outbound.produced(), Instant::now()));
+        self.unwatched_until = self.outbound.produced();
     }
 
-    /// A write that it leaves lying waits for our thread's next tick, so each makes trust harder to earn.
-    fn check_trust(&mut self) {
-        if let Some((end, since)) = self.unwatched.take()
-            && self.outbound.refresh() < end
-            && since.elapsed() > LONGEST_UNWATCHED
-        {
-            self.polled_waits = 0;
-            self.polled_waits_needed = (16 * self.polled_waits_needed).min(*TRUSTED_AFTER.end());
+    /// Whether our thread should still leave the unwatched writes to the peer's consumer. Their time runs from
+    /// its first look, so that a post reads no clock. Each time that it runs out makes trust harder to earn.
+    pub fn may_leave_lying(&mut self) -> bool {
+        let (consumed, produced) = (self.outbound.refresh(), self.outbound.produced());
+        if self.unwatched_until != produced || consumed == produced {
+            return false;
         }
+        self.found_lying.take_if(|(then, _)| *then != consumed);
+        let (_, since) = self.found_lying.get_or_insert((consumed, Instant::now()));
+        if since.elapsed() <= LONGEST_UNWATCHED {
+            return true;
+        }
+        (self.unwatched_until, self.polled_waits) = (0, 0);
+        self.polled_waits_needed = (16 * self.polled_waits_needed).min(*TRUSTED_AFTER.end());
+        false
     }
 
     pub fn note_miss(&mut self) {
