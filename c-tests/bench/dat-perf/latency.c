@@ -205,3 +205,36 @@ void silent_write_latency(struct party *party)
 {
     measure_writes(party, silent_writes);
 }
+
+/* Both sides write at once, and then watch memory. The buffers' halves take turns, so that no write can
+   land before the last one's flag is cleared. */
+static void crossing_writes(struct flow *flow, size_t count)
+{
+    size_t half = flow->in->size / 2;
+    for (size_t turn = 0; turn < count; turn++) {
+        size_t start = turn % 2 * half;
+        DAT_LMR_TRIPLET from = segment(flow->out, start, half);
+        DAT_RMR_TRIPLET to = within(flow->far_in, start, half);
+        POSTED(dat_ep_post_rdma_write(flow->endpoint->ep, 1, &from, NO_COOKIE, &to,
+                                      flow_next_flags(flow, turn + 1 == count)));
+        volatile uint8_t *flag = &flow->in->bytes[start + half - 1];
+        SPIN_UNTIL(*flag);
+        *flag = 0;
+    }
+    flow_settle(flow);
+}
+
+void crossing_write_latency(struct party *party)
+{
+    party->amount *= 2;
+    struct flow flow = flow_open(party);
+    size_t last = party->amount / 2 - 1;
+    flow.out->bytes[last] = *flag_of(flow.out) = 1;
+    size_t count = calibrate(&flow, crossing_writes);
+    MEET(party->peer);
+    double start = now();
+    crossing_writes(&flow, count);
+    if (party->leads)
+        report("us", (now() - start) * 1e6 / (double)count);
+    flow_verify(&flow, last);
+}

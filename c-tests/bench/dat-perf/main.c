@@ -14,6 +14,7 @@ static const struct work {
     {"registering-latency", registering_send_latency, "the same with a registration between them"},
     {"polled-write-latency", polled_write_latency, "RDMA writes; the target polls an EVD too"},
     {"silent-write-latency", silent_write_latency, "RDMA writes; the target only watches memory"},
+    {"crossing-write-latency", crossing_write_latency, "the same, with both sides writing at once"},
     {"send-stream", send_stream, "rate and bandwidth of sends of N bytes"},
     {"send-bursts", send_bursts, "the same with a reply after each window of sends"},
     {"fan-out", fan_out, "the same to three receivers, on IA_NAME, IA_NAME-2 and IA_NAME-3"},

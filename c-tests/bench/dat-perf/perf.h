@@ -31,7 +31,7 @@ struct party {
 typedef void work_function(struct party *party);
 
 work_function send_latency, sleeping_send_latency, polled_write_latency, silent_write_latency;
-work_function spaced_send_latency, registering_send_latency;
+work_function crossing_write_latency, spaced_send_latency, registering_send_latency;
 work_function send_stream, send_bursts, fan_out, write_stream, polled_write_stream, read_stream;
 work_function connection_burst, connection_growth, region_growth, peer_growth;
 work_function idle_processor_use, empty_dequeues;

@@ -75,7 +75,9 @@ impl Patience {
             return Advice::LastTry;
         }
         if this.calls == 1 {
-            peer.call_for_delivery(Some(consumed));
+            if peer.call_for_delivery() {
+                peer.lend_core(consumed, port.doorbell());
+            }
             this.calls = 2;
             return Advice::RetryAtOnce;
         }

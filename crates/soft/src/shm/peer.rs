@@ -175,12 +175,10 @@ impl Peer {
         }
     }
 
-    /// Has a thread of the peer consume the ring, since its consumer does not. If that thread needs
-    /// our core, it may have that for a moment, while the peer has consumed no more than `sleep_at`.
+    /// Has a thread of the peer consume the ring, since its consumer does not. True if that thread needs our core.
     #[cold]
-    pub fn call_for_delivery(&mut self, sleep_at: Option<u64>) {
-        let doorbell = &*Header::beside(&self.tables).doorbell.delivery;
-        let ring = self.outbound.ring();
+    pub fn call_for_delivery(&mut self) -> bool {
+        let doorbell = &*self.doorbell().delivery;
         // SAFETY: it has no preconditions.
         let cpu = (unsafe { libc::sched_getcpu() } + 1) as u32;
         let needs_our_core = cpu != 0 && doorbell.thread_cpu.load(Relaxed) == cpu;
@@ -192,9 +190,18 @@ impl Peer {
             0 => self.wake_thread(),
             _ => wake_all_on(&doorbell.calls),
         }
+        self.called_at = Some(Instant::now());
+        needs_our_core
+    }
+
+    /// Lets its delivery thread have our core for a moment, while it has consumed no more than `consumed`.
+    #[cold]
+    pub fn lend_core(&mut self, consumed: u64, our_doorbell: &Doorbell) {
+        let doorbell = &*Header::beside(&self.tables).doorbell.delivery;
+        let ring = self.outbound.ring();
         // Each way to lend it the core costs more than the one before: its wake-up may have taken the core
         // already, a yield may be ignored, and a sleep has to set a timer.
-        let is_owed = || needs_our_core && sleep_at == Some(ring.consumed());
+        let is_owed = || ring.consumed() == consumed;
         self.yields_to_skip = self.yields_to_skip.saturating_sub(1);
         if self.yields_to_skip == 0 && is_owed() {
             let start = Instant::now();
@@ -205,7 +212,8 @@ impl Peer {
         }
         if is_owed() {
             doorbell.lender.raise();
-            if is_owed() {
+            // One who lends a core to our own thread waits for the lock that we hold, and may be this peer.
+            if is_owed() && !our_doorbell.delivery.lender.is_raised() {
                 sleep_on(doorbell.lender.word(), 1, Some(LONGEST_LOAN));
             }
         }
@@ -236,7 +244,7 @@ impl Peer {
     /// Stops waiting for it to consume what follows `consumed`.
     pub fn give_up_at(&mut self, consumed: u64) {
         self.stuck = Some(consumed);
-        self.call_for_delivery(None);
+        self.call_for_delivery();
     }
 
     /// Whether it has consumed nothing since we last gave up on it.
