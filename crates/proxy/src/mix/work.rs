@@ -39,7 +39,7 @@ mod completed {
 layouts! {
     /// A request or a receive.
     pub struct Post: 136 {
-        pair_context: u64,
+        queue_pair_context: u64,
         pub queue_pair: u32,
         pub length: u32,
         /// The original's daemon takes 0 for a free slot.

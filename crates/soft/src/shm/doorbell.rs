@@ -46,7 +46,8 @@ pub struct DeliveryDoorbell {
     /// One more than the processor of the last caller, and than the one that the thread keeps to. 0 is none.
     pub caller_cpu: AtomicU32,
     pub thread_cpu: AtomicU32,
-    /// A caller has lent it a core, and sleeps on this word until it has delivered.
+    /// A caller has lent it a core, and may sleep on this word until it has delivered. The port's own posts
+    /// meanwhile keep awake, since they hold the lock that it needs.
     pub lender: WaitFlag,
 }
 

@@ -61,7 +61,7 @@ pub struct Peer {
     polled_waits_needed: u32,
     /// The end in the ring of the last write that was left to its consumer.
     unwatched_until: u64,
-    /// How much it had consumed when our thread found such a write still lying, and when that was.
+    /// How much it had consumed when the library first found such a write still lying, and when that was.
     found_lying: Option<(u64, Instant)>,
 }
 
@@ -285,11 +285,11 @@ impl Peer {
         self.unwatched_until = self.outbound.produced();
     }
 
-    /// Whether our thread should still leave the unwatched writes to the peer's consumer. Their time runs from
+    /// Whether the library should still leave the unwatched writes to the peer's consumer. Their time runs from
     /// its first look, so that a post reads no clock. Each time that it runs out makes trust harder to earn.
     pub fn may_leave_lying(&mut self) -> bool {
-        let (consumed, produced) = (self.outbound.refresh(), self.outbound.produced());
-        if self.unwatched_until != produced || consumed == produced {
+        let consumed = self.outbound.refresh();
+        if consumed >= self.unwatched_until {
             return false;
         }
         self.found_lying.take_if(|(then, _)| *then != consumed);
