@@ -108,6 +108,11 @@ impl Host {
     pub fn closed(&self) -> CloseReason {
         match self.event() {
             Event::Closed { reason, .. } => reason,
+            // An earlier event may have brought this one's completions already.
+            Event::Completed { completions, .. } => {
+                assert_eq!(completions.count(), 0);
+                self.closed()
+            }
             _ => panic!("not closed"),
         }
     }
