@@ -120,8 +120,9 @@ static void stop_daemon(void)
     sleep_us(10000);
 }
 
-/* A direct sender fails by itself, while the daemon has descriptors that it has yet to read. */
-CASE_THAT_IS(NOISY, a_send_that_is_flushed_by_a_later_fault_is_not_read)
+/* A direct sender fails by itself, while the daemon has descriptors that it has yet to read. The failure gives
+   back the earlier send's buffer too, so it must wait for them. */
+CASE_THAT_IS(NOISY, a_send_is_read_before_a_later_fault_gives_it_back)
 {
     struct stream_of_sends stream = sends_new();
     struct pair pair = {endpoint_new(stream.pair.near->adapter, 4), endpoint_new(stream.pair.far->adapter, 4)};
@@ -135,12 +136,12 @@ CASE_THAT_IS(NOISY, a_send_that_is_flushed_by_a_later_fault_is_not_read)
     stop_daemon();
     OK(dat_ep_post_send(pair.near->ep, 1, &good, cookie(0), DAT_COMPLETION_SUPPRESS_FLAG));
     OK(post_send(pair.near, bad, 1));
-    while (completion_of(WAIT_EVENT(pair.near->requests)).user_cookie.as_64 != 1) {
-    }
-    memset(stream.source->bytes, NEW, MIB);
+    EXPECT_QUIET(pair.near->requests);
     SYSTEM(kill(daemon_pid(), SIGCONT));
-    if (completion_of(WAIT_EVENT(pair.far->receives)).status == DAT_DTO_SUCCESS)
-        CHECK_FILLED(stream.target->bytes, MIB, OLD);
+    EXPECT_STATUS(pair.near->requests, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
+    memset(stream.source->bytes, NEW, MIB);
+    CHECK_TRANSFER(WAIT_EVENT(pair.far->receives), 0, MIB);
+    CHECK_FILLED(stream.target->bytes, MIB, OLD);
 }
 
 /* The daemon is stopped meanwhile, so that it orders the later copies before the first has failed. */
