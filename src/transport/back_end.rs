@@ -34,32 +34,34 @@ macro_rules! fabric {
     ($name:ident) => {
         pub enum $name {}
 
-        impl Fabric for $name {
+        impl $name {
+            /// The variant has the name of its type parameter.
             #[inline(always)]
-            fn queue_pair(back_end: &WorkQueue) -> Option<&impl QueuePair> {
-                let BackEnd::$name(queue) = back_end else {
-                    rarely();
-                    return None;
-                };
-                Some(&**queue)
-            }
-
-            #[inline(always)]
-            fn shared_queue(back_end: &SharedReceives) -> Option<&impl SharedQueue> {
-                let BackEnd::$name(queue) = back_end else {
-                    rarely();
-                    return None;
-                };
-                Some(&**queue)
-            }
-
-            #[inline(always)]
-            fn completions(back_end: &Completions) -> Option<&impl Poll> {
+            fn pick<Soft, Verbs, Other>(
+                back_end: &BackEnd<Soft, Verbs, Other>,
+            ) -> Option<&Arc<$name>> {
                 let BackEnd::$name(queue) = back_end else {
                     rarely();
                     return None;
                 };
                 Some(queue)
+            }
+        }
+
+        impl Fabric for $name {
+            #[inline(always)]
+            fn queue_pair(back_end: &WorkQueue) -> Option<&impl QueuePair> {
+                Self::pick(back_end).map(Arc::as_ref)
+            }
+
+            #[inline(always)]
+            fn shared_queue(back_end: &SharedReceives) -> Option<&impl SharedQueue> {
+                Self::pick(back_end).map(Arc::as_ref)
+            }
+
+            #[inline(always)]
+            fn completions(back_end: &Completions) -> Option<&impl Poll> {
+                Self::pick(back_end)
             }
         }
     };

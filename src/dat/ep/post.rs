@@ -136,14 +136,11 @@ impl Ep {
             let (endpoint, flags) = (&poster.endpoint, ticket.send_flags());
             poster.submit(record, |id| match has_ended {
                 false => endpoint.bind(id, flags, window, binding).map(Some),
-                // A device may change the window as the bind is posted, so a send takes its turn.
+                // A device may change the window as the bind is posted, so an empty write takes its turn.
                 true => {
                     let empty = Request {
-                        id,
-                        operation: Operation::Send,
-                        segments: &[],
-                        length: 0,
                         flags,
+                        ..cm::Probe::request(id)
                     };
                     endpoint.post_send(&empty).map(|()| None)
                 }

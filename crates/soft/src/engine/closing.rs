@@ -153,7 +153,7 @@ impl Engine {
         (sender.connection).transfer((&self.local, &mut self.shm), work, segments)
     }
 
-    /// For a caller that waits for a flush, and may be the thread whose tick would bring it.
+    /// For a caller that waits for a flush, and may be the thread whose service would bring it.
     pub fn hasten_closing(&mut self) {
         if !self.closing.is_empty() {
             self.keep_up_network();

@@ -77,7 +77,6 @@ impl Engine {
         if std::mem::take(&mut thread.needs_tick) | std::mem::take(&mut thread.must_retry) {
             self.local.news.due |= Due::RETRY;
         }
-        self.finish_closing();
         self.local.take_back_turns();
         self.local.reclaim_credit();
         self.shm.tick(&mut self.local);

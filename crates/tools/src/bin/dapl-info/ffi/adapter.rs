@@ -205,11 +205,18 @@ impl<'a> Events<'a> {
             let mut event = mem::zeroed();
             while dat!(dat_evd_dequeue(self.0, &mut event)).is_err() {
                 if start.elapsed() > POLL_TIME {
-                    dat!(dat_evd_wait(self.0, timeout, 1, &mut event, &mut 0))?;
-                    break;
+                    return Ok(self.wait(timeout)?);
                 }
             }
             Ok(event)
+        }
+    }
+
+    fn wait(&self, timeout: DAT_TIMEOUT) -> std::result::Result<DAT_EVENT, libdat::Failure> {
+        // SAFETY: the EVD is live, and an event is plain C data.
+        unsafe {
+            let mut event = mem::zeroed();
+            dat!(dat_evd_wait(self.0, timeout, 1, &mut event, &mut 0)).map(|()| event)
         }
     }
 }
@@ -253,19 +260,12 @@ impl<'a> Listener<'a> {
     pub fn next(&self, greeting: &[u8]) -> Result<Request<'_>> {
         loop {
             self.adapter.check_health()?;
+            let event = match self.requests.wait(HEALTH_PERIOD) {
+                Err(failure) if failure.kind() == DAT_TIMEOUT_EXPIRED => continue,
+                waited => waited?,
+            };
             // SAFETY: this EVD gets only requests, whose data lives until they are answered.
             unsafe {
-                let mut event: DAT_EVENT = mem::zeroed();
-                match dat!(dat_evd_wait(
-                    self.requests.0,
-                    HEALTH_PERIOD,
-                    1,
-                    &mut event,
-                    &mut 0
-                )) {
-                    Err(failure) if failure.kind() == DAT_TIMEOUT_EXPIRED => continue,
-                    waited => waited?,
-                }
                 let request = event.event_data.cr_arrival_event_data.cr_handle;
                 let mut about: DAT_CR_PARAM = mem::zeroed();
                 dat!(dat_cr_query(request, DAT_CR_FIELD_ALL, &mut about))?;
